@@ -1,0 +1,4 @@
+helper_sources += \
+	helper/cache/allowance.c helper/cache/allowance.h \
+	helper/cache/keeper.c helper/cache/keeper.h \
+	helper/cache/shelf.c helper/cache/shelf.h

@@ -1,0 +1,13 @@
+helper_sources += \
+	helper/cli/batch.c \
+	helper/cli/cache.c \
+	helper/cli/commands.h \
+	helper/cli/config.c \
+	helper/cli/cp.c \
+	helper/cli/epilog.c \
+	helper/cli/help.c helper/cli/help.h \
+	helper/cli/in_job.c \
+	helper/cli/recover.c \
+	helper/cli/report.c \
+	helper/cli/run.c \
+	helper/cli/submit.c

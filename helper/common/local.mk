@@ -1,0 +1,20 @@
+common_sources = \
+	helper/common/audit.c helper/common/audit.h \
+	helper/common/clock.c helper/common/clock.h \
+	helper/common/contract.h \
+	helper/common/error.c helper/common/error.h \
+	helper/common/io.c helper/common/io.h \
+	helper/common/launch.c helper/common/launch.h \
+	helper/common/memory.c helper/common/memory.h \
+	helper/common/message.c helper/common/message.h \
+	helper/common/path.c helper/common/path.h \
+	helper/common/process.c helper/common/process.h \
+	helper/common/room.c helper/common/room.h \
+	helper/common/scratch.c helper/common/scratch.h \
+	helper/common/settings.c helper/common/settings.h \
+	helper/common/slurm_command.c helper/common/slurm_command.h \
+	helper/common/slurm_config.c helper/common/slurm_config.h \
+	helper/common/spelling.c helper/common/spelling.h \
+	helper/common/text.c helper/common/text.h \
+	helper/common/text_set.c helper/common/text_set.h \
+	helper/common/units.c helper/common/units.h

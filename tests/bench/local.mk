@@ -1,0 +1,10 @@
+# Built on demand, by tests/bench/run.
+EXTRA_PROGRAMS += tests/bench/coordinator tests/bench/stand-in tests/bench/slow-fs
+tests_bench_stand_in_SOURCES = tests/bench/stand_in.c tests/bench/stand_in_bucket.c \
+	tests/bench/stand_in_bucket.h
+tests_bench_stand_in_CFLAGS = $(helper_flags)
+tests_bench_stand_in_LDADD = $(sstage_LDADD)
+tests_bench_slow_fs_SOURCES = tests/bench/slow_fs.c
+tests_bench_slow_fs_LDADD = -lfuse3
+tests_bench_coordinator_CFLAGS = $(helper_flags)
+tests_bench_coordinator_LDADD = $(sstage_LDADD)
