@@ -32,7 +32,7 @@ def test_the_command_of_run_keeps_its_own_help(user, separator):
 
 
 def test_sbatch_and_run_list_the_options_of_the_manual(slurm, user):
-    table = manual.sections("jobs.md")["Options of sbatch"]
+    table = "".join(map(manual.sections("jobs.md").get, ["Options of sbatch", "Options of a rule"]))
     options = set(re.findall(r"^\| `(--stage-[a-z-]+)", table, re.MULTILINE))
     run = user.sstage("run", "--help").stdout
     for text in (user.run("sbatch", "--help").stdout, run):
