@@ -34,9 +34,12 @@ AS_IF([test "$enable_plugin" = yes], [
 AM_CONDITIONAL([PLUGIN], [test "$enable_plugin" = yes])
 
 AC_ARG_ENABLE([sanitizers],
-  [AS_HELP_STRING([--enable-sanitizers], [build the helper with ASan and UBSan, for tests])])
-AS_IF([test "$enable_sanitizers" = yes],
-  [SANITIZE="-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+  [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@],
+    [for tests: build the helper with -fsanitize=LIST, such as thread @<:@address,undefined@:>@])],
+  [], [enable_sanitizers=no])
+AS_CASE([$enable_sanitizers], [yes], [enable_sanitizers=address,undefined])
+AS_IF([test "$enable_sanitizers" != no],
+  [SANITIZE="-O1 -fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZE])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -126,6 +126,10 @@ build() {
 in_sandbox() {
     local directory=$1
     shift
-    as_root env PYTHONPATH="$source_dir/etc" PYTHONDONTWRITEBYTECODE=1 STAGE_TOOLS="$tools_dir" \
+    local name settings=(STAGE_TOOLS="$tools_dir")
+    for name in "${!STAGE_@}"; do
+        settings+=("$name=${!name}") # sudo would drop them.
+    done
+    as_root env PYTHONPATH="$source_dir/etc" PYTHONDONTWRITEBYTECODE=1 "${settings[@]}" \
         "$python" -m sandbox --install "$directory/install$sandbox_prefix" "$python" "$@"
 }

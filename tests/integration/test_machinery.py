@@ -1,6 +1,8 @@
 """The test machinery itself: a fake that lies, or a guard that sleeps, would pass anything."""
 
 import io
+import os
+import re
 
 import boto3
 import botocore.config
@@ -62,9 +64,10 @@ def test_boto3_sees_the_faults_of_the_fake_s3(fake, client):
     assert get() == b"content"
 
 
-def test_the_helper_under_test_has_sanitizers(user):
-    libraries = user.run("ldd", layout.SSTAGE).stdout
-    assert "libasan" in libraries and "libubsan" in libraries
+def test_the_helper_under_test_has_the_sanitizers_asked_for(user):
+    expected = {"address,undefined": {"libasan", "libubsan"}, "thread": {"libtsan"}, "no": set()}
+    libraries = set(re.findall(r"lib\w+san", user.run("ldd", layout.SSTAGE).stdout))
+    assert libraries == expected[os.environ["STAGE_SANITIZERS"]]
 
 
 def test_a_drained_node_is_noticed(own_slurm):

@@ -10,7 +10,7 @@ from sandbox.users import Login
 
 from . import files
 
-SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|: runtime error: ")
 USAGE, STAGE_IN_FAILED, STAGE_OUT_FAILED = 64, 74, 75
 
 
@@ -19,7 +19,8 @@ def sanitizer_environment(directory):
     directory.mkdir()
     directory.chmod(0o1777)
     common = f"log_path={directory}/report:exitcode=99"
-    return {"ASAN_OPTIONS": common, "UBSAN_OPTIONS": f"{common}:halt_on_error=1:print_stacktrace=1"}
+    return {"ASAN_OPTIONS": common, "TSAN_OPTIONS": common,
+            "UBSAN_OPTIONS": f"{common}:halt_on_error=1:print_stacktrace=1"}
 
 
 def take_reports(directory):
