@@ -1,6 +1,7 @@
 #include "transfer/decoder.h"
 
-#include <archive.h>
+#include "transfer/libarchive.h"
+
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
 
@@ -24,12 +25,12 @@ struct decoder *decoder_new(bool is_gzip, decoder_source *source, void *context)
     decoder->gzip.crc_flag = ISAL_GZIP;
     if (is_gzip)
         return decoder;
-    decoder->filters = memory_checked(archive_read_new());
-    archive_read_support_filter_zstd(decoder->filters);
-    archive_read_support_filter_xz(decoder->filters);
-    archive_read_support_filter_bzip2(decoder->filters);
-    archive_read_support_format_raw(decoder->filters);
-    archive_read_support_format_empty(decoder->filters);
+    decoder->filters = memory_checked(libarchive.read_new());
+    libarchive.read_support_filter_zstd(decoder->filters);
+    libarchive.read_support_filter_xz(decoder->filters);
+    libarchive.read_support_filter_bzip2(decoder->filters);
+    libarchive.read_support_format_raw(decoder->filters);
+    libarchive.read_support_format_empty(decoder->filters);
     return decoder;
 }
 
@@ -81,12 +82,13 @@ static ssize_t read_filtered(struct decoder *decoder, const void **bytes)
     la_int64_t offset;
     int status = ARCHIVE_OK;
     if (!decoder->opened)
-        status = archive_read_open(filters, decoder, NULL, feed, NULL)
-                     ?: archive_read_next_header(filters, &header);
+        status = libarchive.read_open(filters, decoder, NULL, feed, NULL)
+                     ?: libarchive.read_next_header(filters, &header);
     decoder->opened = true;
     if (status == ARCHIVE_OK)
-        status = archive_read_data_block(filters, bytes, &length, &offset);
-    return status < ARCHIVE_OK ? complain(decoder, archive_error_string(filters)) : (ssize_t)length;
+        status = libarchive.read_data_block(filters, bytes, &length, &offset);
+    return status < ARCHIVE_OK ? complain(decoder, libarchive.error_string(filters))
+                               : (ssize_t)length;
 }
 
 ssize_t decoder_read(struct decoder *decoder, const void **bytes)
@@ -106,6 +108,6 @@ const char *decoder_complaint(const struct decoder *decoder)
 void decoder_free(struct decoder *decoder)
 {
     if (decoder)
-        archive_read_free(decoder->filters);
+        libarchive.read_free(decoder->filters);
     free(decoder);
 }

@@ -4,16 +4,14 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "common/text_set.h"
-#include "transfer/archive_names.h"
 #include "transfer/decoder.h"
 #include "transfer/item_room.h"
 #include "transfer/landing.h"
+#include "transfer/libarchive.h"
 #include "transfer/listing.h"
 #include "transfer/retry.h"
 #include "transfer/stream.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,8 +78,8 @@ static int refuse(const struct extraction *extraction, const char *reason, struc
 
 static int explain(const struct extraction *extraction, struct error *error)
 {
-    return refuse(extraction, FIRST_OF(archive_error_string(extraction->archive), "it is damaged"),
-                  error);
+    return refuse(extraction,
+                  FIRST_OF(libarchive.error_string(extraction->archive), "it is damaged"), error);
 }
 
 static int write_contents(const struct extraction *extraction, struct item *member, int fd,
@@ -93,7 +91,7 @@ static int write_contents(const struct extraction *extraction, struct item *memb
     uint64_t stored = 0;
     uint64_t end = 0;
     int status;
-    while ((status = archive_read_data_block(extraction->archive, &bytes, &length, &offset)) ==
+    while ((status = libarchive.read_data_block(extraction->archive, &bytes, &length, &offset)) ==
            ARCHIVE_OK) {
         /* The size in a header may be a lie, or mostly holes. */
         if (item_claim(member, stored += length, error) < 0)
@@ -174,7 +172,7 @@ static int place(struct extraction *extraction, struct item *member, struct arch
                  struct error *error)
 {
     struct entry *entry = &member->entry;
-    if (item_claim(member, archive_entry_sparse_count(header) ? 0 : entry->size, error) < 0)
+    if (item_claim(member, libarchive.entry_sparse_count(header) ? 0 : entry->size, error) < 0)
         return -1;
     note_directory(&extraction->directories, entry);
     if (entry->kind == ENTRY_DIRECTORY) {
@@ -185,10 +183,10 @@ static int place(struct extraction *extraction, struct item *member, struct arch
     /* Of two members of one name, the later counts, as with tar. */
     if (!text_set_add(&extraction->written, entry->target))
         unlink(entry->target);
-    if (archive_entry_hardlink(header) || entry->kind == ENTRY_LINK)
+    if (libarchive.entry_hardlink(header) || entry->kind == ENTRY_LINK)
         count_member(extraction, entry);
-    if (archive_entry_hardlink(header))
-        return link_to_member(extraction, member, archive_entry_hardlink(header), error);
+    if (libarchive.entry_hardlink(header))
+        return link_to_member(extraction, member, libarchive.entry_hardlink(header), error);
     if (entry->kind == ENTRY_LINK) {
         note_if_leading_out(extraction, member);
         landing_make_special(member);
@@ -208,18 +206,18 @@ static int take_member(struct extraction *extraction, struct archive_entry *head
                        struct error *error)
 {
     struct flow *flow = extraction->item->flow;
-    const char *stated = archive_entry_pathname(header);
+    const char *stated = libarchive.entry_pathname(header);
     if (!stated || *stated == '/' || path_climbs(stated))
         return error_set(error, "cannot extract %s: the member %s would land outside its target",
                          extraction->url, FIRST_OF(stated, "with an unreadable name"));
     AUTO_FREE char *name = path_clean(stated);
-    const struct stat *status = archive_entry_stat(header);
+    const struct stat *status = libarchive.entry_stat(header);
     bool is_directory = S_ISDIR(status->st_mode);
     if (!*name || !selection_wants(&flow->route->members, name, is_directory) ||
-        is_repeated(extraction, name, archive_entry_hardlink(header)))
+        is_repeated(extraction, name, libarchive.entry_hardlink(header)))
         return 0;
     if (!is_directory && !S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode) &&
-        !archive_entry_hardlink(header)) {
+        !libarchive.entry_hardlink(header)) {
         flow->engine->note("skipped %s in %s: it is a socket, a pipe or a device", name,
                            extraction->url);
         return 0;
@@ -228,7 +226,7 @@ static int take_member(struct extraction *extraction, struct archive_entry *head
     text_replace(&member->entry.source, text_copy(extraction->item->entry.source));
     member->is_member = true;
     member->link_text =
-        S_ISLNK(status->st_mode) ? FIRST_OF(archive_entry_symlink(header), "") : NULL;
+        S_ISLNK(status->st_mode) ? FIRST_OF(libarchive.entry_symlink(header), "") : NULL;
     member->entry.kind = is_directory        ? ENTRY_DIRECTORY
                          : member->link_text ? ENTRY_LINK
                                              : ENTRY_FILE;
@@ -244,9 +242,9 @@ static int take_member(struct extraction *extraction, struct archive_entry *head
 /* Only a zip's index, at its end, has its modes and links. */
 static void expect_zip(struct extraction *extraction)
 {
-    archive_read_support_format_zip(extraction->archive);
+    libarchive.read_support_format_zip(extraction->archive);
     if (stream_can_jump(extraction->stream))
-        archive_read_set_seek_callback(extraction->archive, jump);
+        libarchive.read_set_seek_callback(extraction->archive, jump);
     else
         extraction->item->flow->engine->note(
             "%s: the server has no ranges, so the zip's modes and links become plain files",
@@ -258,7 +256,7 @@ static int conclude(struct extraction *extraction, struct error *error)
 {
     struct archive *archive = extraction->archive;
     if (extraction->decoder &&
-        archive_filter_bytes(archive, 0) == archive_read_header_position(archive))
+        libarchive.filter_bytes(archive, 0) == libarchive.read_header_position(archive))
         return refuse(extraction, "it is cut short", error);
     const void *bytes;
     ssize_t count = 0;
@@ -270,12 +268,12 @@ static int conclude(struct extraction *extraction, struct error *error)
 static int read_members(struct extraction *extraction, struct error *error)
 {
     struct archive *archive = extraction->archive;
-    int status = archive_read_open(archive, extraction, NULL, read_block, NULL);
+    int status = libarchive.read_open(archive, extraction, NULL, read_block, NULL);
     if (status < ARCHIVE_WARN)
         return refuse(extraction, "it is not a tar or zip archive, or its start is damaged", error);
     struct archive_entry *header;
     while (status >= ARCHIVE_WARN &&
-           (status = archive_read_next_header(archive, &header)) != ARCHIVE_EOF) {
+           (status = libarchive.read_next_header(archive, &header)) != ARCHIVE_EOF) {
         if (status == ARCHIVE_RETRY)
             break;
         if (extraction->item->flow->cancelled)
@@ -296,13 +294,13 @@ static int unpack(struct extraction *extraction, struct error *error)
         /* In the C locale a tar's names stay as they are; in UTF-8 they would be normalised. */
         extraction->decoder =
             decoder_new(count >= 2 && memcmp(start, "\x1f\x8b", 2) == 0, read_source, extraction);
-        archive_read_support_format_tar(extraction->archive);
+        libarchive.read_support_format_tar(extraction->archive);
         return read_members(extraction, error);
     }
     expect_zip(extraction);
-    locale_t before = archive_names_begin();
+    locale_t before = libarchive_names_begin();
     int result = read_members(extraction, error);
-    archive_names_end(before);
+    libarchive_names_end(before);
     return result;
 }
 
@@ -316,9 +314,9 @@ static int extract(struct item *item, const struct object *object, struct error 
 {
     struct extraction extraction = {
         item, location_url(&item->flow->route->source, item->entry.source),
-        stream_open(item, object, error), .archive = memory_checked(archive_read_new())};
+        stream_open(item, object, error), .archive = memory_checked(libarchive.read_new())};
     int result = extraction.stream ? unpack(&extraction, error) : -1;
-    archive_read_free(extraction.archive);
+    libarchive.read_free(extraction.archive);
     decoder_free(extraction.decoder);
     stream_free(extraction.stream);
     /* Before another try. After any other failure, the whole target is given up. */
@@ -348,7 +346,9 @@ static int look_and_extract(struct item *item, struct retry *retry)
     if (store && item_learn_version(item, &object, error) < 0)
         return -1;
     enum admission admission = item_admit(item, error);
-    return admission <= ADMIT_SKIP ? admission : extract(item, store ? &object : NULL, error);
+    if (admission <= ADMIT_SKIP)
+        return admission;
+    return libarchive_load(error) < 0 ? -1 : extract(item, store ? &object : NULL, error);
 }
 
 void extract_item(struct item *item)

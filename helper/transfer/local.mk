@@ -1,5 +1,4 @@
 helper_sources += \
-	helper/transfer/archive_names.h \
 	helper/transfer/copy.c helper/transfer/copy.h \
 	helper/transfer/decoder.c helper/transfer/decoder.h \
 	helper/transfer/directories.c helper/transfer/directories.h \
@@ -10,6 +9,7 @@ helper_sources += \
 	helper/transfer/item.c helper/transfer/item.h \
 	helper/transfer/item_room.c helper/transfer/item_room.h \
 	helper/transfer/landing.c helper/transfer/landing.h \
+	helper/transfer/libarchive.c helper/transfer/libarchive.h \
 	helper/transfer/listing.c helper/transfer/listing.h \
 	helper/transfer/listing_ranges.c helper/transfer/listing_ranges.h \
 	helper/transfer/outlet.c helper/transfer/outlet.h \

@@ -2,11 +2,9 @@
 
 #include "common/io.h"
 #include "common/path.h"
-#include "transfer/archive_names.h"
+#include "transfer/libarchive.h"
 #include "transfer/outlet.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -116,7 +114,7 @@ static int explain(struct writing *writing)
     if (writing->failed)
         return -1;
     return error_set(&writing->error, "cannot pack %s: %s", writing->item->entry.source,
-                     FIRST_OF(archive_error_string(writing->archive), "libarchive failed"));
+                     FIRST_OF(libarchive.error_string(writing->archive), "libarchive failed"));
 }
 
 static int add_contents(struct writing *writing, int fd, const struct item *file)
@@ -129,7 +127,7 @@ static int add_contents(struct writing *writing, int fd, const struct item *file
             return error_system(&writing->error, "cannot read %s", file->entry.source);
         if (writing->item->flow->cancelled)
             return error_set_kind(&writing->error, ERROR_CANCELLED, "interrupted");
-        if (archive_write_data(writing->archive, block, (size_t)count) < 0 || writing->failed)
+        if (libarchive.write_data(writing->archive, block, (size_t)count) < 0 || writing->failed)
             return explain(writing);
     }
     return item_check_source(file, fd, &writing->error);
@@ -143,22 +141,22 @@ static void describe_holes(struct archive_entry *header, int fd, const struct st
     off_t start;
     for (off_t end = 0;
          (start = lseek(fd, end, SEEK_DATA)) >= 0 && (end = lseek(fd, start, SEEK_HOLE)) > start;)
-        archive_entry_sparse_add_entry(header, start, end - start);
+        libarchive.entry_sparse_add_entry(header, start, end - start);
     if (errno != ENXIO || start >= 0)
-        archive_entry_sparse_clear(header);
+        libarchive.entry_sparse_clear(header);
     else if (lseek(fd, 0, SEEK_DATA) < 0)
-        archive_entry_sparse_add_entry(header, size, 0);
+        libarchive.entry_sparse_add_entry(header, size, 0);
 }
 
 static void describe_sharing(struct writing *writing, int fd, const struct stat *status)
 {
     struct archive_entry *header = writing->header;
     struct archive_entry *unused;
-    archive_entry_set_dev(header, status->st_dev);
-    archive_entry_set_ino64(header, (la_int64_t)status->st_ino);
-    archive_entry_set_nlink(header, (unsigned)status->st_nlink);
-    archive_entry_linkify(writing->hard_links, &header, &unused);
-    if (!archive_entry_hardlink(header))
+    libarchive.entry_set_dev(header, status->st_dev);
+    libarchive.entry_set_ino64(header, (la_int64_t)status->st_ino);
+    libarchive.entry_set_nlink(header, (unsigned)status->st_nlink);
+    libarchive.entry_linkify(writing->hard_links, &header, &unused);
+    if (!libarchive.entry_hardlink(header))
         describe_holes(header, fd, status);
 }
 
@@ -167,7 +165,7 @@ static int write_header(struct writing *writing, const char *name)
 {
     bool is_raw = writing->is_zip && mbstowcs(NULL, name, 0) == (size_t)-1;
     locale_t before = uselocale(is_raw ? LC_GLOBAL_LOCALE : (locale_t)0);
-    int status = archive_write_header(writing->archive, writing->header);
+    int status = libarchive.write_header(writing->archive, writing->header);
     uselocale(before);
     return status < ARCHIVE_WARN || writing->failed ? explain(writing) : 0;
 }
@@ -192,36 +190,36 @@ static int add_member(struct writing *writing, const char *name)
         return -1;
     if (S_ISLNK(status->st_mode) && readlink(path, link, sizeof(link) - 1) < 0)
         return error_system(&writing->error, "cannot read %s", path);
-    struct archive_entry *header = archive_entry_clear(writing->header);
-    archive_entry_copy_pathname(header, *name ? name : path_name(path));
-    archive_entry_set_mode(header, status->st_mode & (S_IFMT | ACCESSPERMS));
-    archive_entry_set_uid(header, status->st_uid);
-    archive_entry_set_gid(header, status->st_gid);
-    archive_entry_set_mtime(header, status->st_mtim.tv_sec, 0);
-    archive_entry_set_size(header, fd >= 0 ? status->st_size : 0);
+    struct archive_entry *header = libarchive.entry_clear(writing->header);
+    libarchive.entry_copy_pathname(header, *name ? name : path_name(path));
+    libarchive.entry_set_mode(header, status->st_mode & (S_IFMT | ACCESSPERMS));
+    libarchive.entry_set_uid(header, status->st_uid);
+    libarchive.entry_set_gid(header, status->st_gid);
+    libarchive.entry_set_mtime(header, status->st_mtim.tv_sec, 0);
+    libarchive.entry_set_size(header, fd >= 0 ? status->st_size : 0);
     if (*link)
-        archive_entry_copy_symlink(header, link);
+        libarchive.entry_copy_symlink(header, link);
     if (fd >= 0 && !writing->is_zip)
         describe_sharing(writing, fd, status);
     if (write_header(writing, *name ? name : path_name(path)) < 0)
         return -1;
-    return fd >= 0 && !archive_entry_hardlink(header) ? add_contents(writing, fd, &file) : 0;
+    return fd >= 0 && !libarchive.entry_hardlink(header) ? add_contents(writing, fd, &file) : 0;
 }
 
 static int choose_format(struct archive *archive, enum archive_format format)
 {
     if (format == FORMAT_ZIP)
-        return archive_write_set_format_zip(archive);
-    int status = archive_write_set_format_pax_restricted(archive);
+        return libarchive.write_set_format_zip(archive);
+    int status = libarchive.write_set_format_pax_restricted(archive);
     if (format == FORMAT_TAR_GZIP)
-        status |= archive_write_add_filter_gzip(archive);
+        status |= libarchive.write_add_filter_gzip(archive);
     else if (format == FORMAT_TAR_ZSTD)
-        status |= archive_write_add_filter_zstd(archive);
+        status |= libarchive.write_add_filter_zstd(archive);
     else if (format == FORMAT_TAR_XZ)
-        status |= archive_write_add_filter_xz(archive);
+        status |= libarchive.write_add_filter_xz(archive);
     AUTO_FREE char *threads = text_format("%u", pool_processor_count());
     if (format == FORMAT_TAR_ZSTD)
-        archive_write_set_filter_option(archive, "zstd", "threads", threads);
+        libarchive.write_set_filter_option(archive, "zstd", "threads", threads);
     return status;
 }
 
@@ -230,37 +228,38 @@ static int write_archive(struct writing *writing)
     const struct flow *flow = writing->item->flow;
     const struct strings *names = &flow->packing->names;
     struct archive *archive = writing->archive;
-    archive_write_set_bytes_per_block(archive, BLOCK_SIZE);
-    archive_write_set_bytes_in_last_block(archive, 1);
+    libarchive.write_set_bytes_per_block(archive, BLOCK_SIZE);
+    libarchive.write_set_bytes_in_last_block(archive, 1);
     if (choose_format(archive, route_archive_format(flow->route)) != ARCHIVE_OK ||
-        archive_write_open(archive, writing, NULL, write_block, NULL) != ARCHIVE_OK)
+        libarchive.write_open(archive, writing, NULL, write_block, NULL) != ARCHIVE_OK)
         return explain(writing);
     if (!writing->is_zip) {
-        writing->hard_links = memory_checked(archive_entry_linkresolver_new());
-        archive_entry_linkresolver_set_strategy(writing->hard_links, archive_format(archive));
+        writing->hard_links = memory_checked(libarchive.entry_linkresolver_new());
+        libarchive.entry_linkresolver_set_strategy(writing->hard_links, libarchive.format(archive));
     }
     for (size_t i = 0; i < names->count; i++)
         if (add_member(writing, names->items[i]) < 0)
             return -1;
-    return archive_write_close(archive) == ARCHIVE_OK && !writing->failed ? 0 : explain(writing);
+    return libarchive.write_close(archive) == ARCHIVE_OK && !writing->failed ? 0 : explain(writing);
 }
 
 void pack_item(struct item *item)
 {
     struct writing writing = {item,
                               .is_zip = route_archive_format(item->flow->route) == FORMAT_ZIP};
-    if (!(writing.outlet = outlet_open(item, item->flow->packing->bound, &writing.error))) {
+    if (libarchive_load(&writing.error) < 0 ||
+        !(writing.outlet = outlet_open(item, item->flow->packing->bound, &writing.error))) {
         item_failed(item, &writing.error);
         return;
     }
-    locale_t before = archive_names_begin();
-    writing.archive = memory_checked(archive_write_new());
-    writing.header = memory_checked(archive_entry_new());
+    locale_t before = libarchive_names_begin();
+    writing.archive = memory_checked(libarchive.write_new());
+    writing.header = memory_checked(libarchive.entry_new());
     writing.failed = write_archive(&writing) < 0;
-    archive_entry_linkresolver_free(writing.hard_links);
-    archive_entry_free(writing.header);
-    archive_write_free(writing.archive);
-    archive_names_end(before);
+    libarchive.entry_linkresolver_free(writing.hard_links);
+    libarchive.entry_free(writing.header);
+    libarchive.write_free(writing.archive);
+    libarchive_names_end(before);
     outlet_close(writing.outlet, writing.failed ? &writing.error : NULL);
 }
 
