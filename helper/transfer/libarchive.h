@@ -30,6 +30,7 @@
     X(entry_set_nlink)                                                                             \
     X(entry_set_size)                                                                              \
     X(entry_set_uid)                                                                               \
+    X(entry_size_is_set)                                                                           \
     X(entry_sparse_add_entry)                                                                      \
     X(entry_sparse_clear)                                                                          \
     X(entry_sparse_count)                                                                          \
@@ -38,6 +39,7 @@
     X(error_string)                                                                                \
     X(filter_bytes)                                                                                \
     X(format)                                                                                      \
+    X(read_data)                                                                                   \
     X(read_data_block)                                                                             \
     X(read_free)                                                                                   \
     X(read_header_position)                                                                        \
@@ -51,7 +53,7 @@
     X(read_support_format_empty)                                                                   \
     X(read_support_format_raw)                                                                     \
     X(read_support_format_tar)                                                                     \
-    X(read_support_format_zip)                                                                     \
+    X(read_support_format_zip_seekable)                                                            \
     X(write_add_filter_gzip)                                                                       \
     X(write_add_filter_xz)                                                                         \
     X(write_add_filter_zstd)                                                                       \

@@ -12,8 +12,10 @@ helper_sources += \
 	helper/transfer/libarchive.c helper/transfer/libarchive.h \
 	helper/transfer/listing.c helper/transfer/listing.h \
 	helper/transfer/listing_ranges.c helper/transfer/listing_ranges.h \
+	helper/transfer/members.c helper/transfer/members.h \
 	helper/transfer/outlet.c helper/transfer/outlet.h \
 	helper/transfer/pack.c helper/transfer/pack.h \
+	helper/transfer/parcels.c helper/transfer/parcels.h \
 	helper/transfer/parts.c helper/transfer/parts.h \
 	helper/transfer/pool.c helper/transfer/pool.h \
 	helper/transfer/probe.c helper/transfer/probe.h \

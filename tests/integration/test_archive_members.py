@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from support.archives import member, tar_of
 from support.files import MIB, named
+from support.web import serving
 
 PLAIN = r"""
     mkdir -p in/empty in/private; cd in
@@ -54,10 +55,12 @@ def test_tar_restores_what_pack_stored(user):
     assert (user.dir / "a.tar").stat().st_size < MIB
 
 
-def test_extract_restores_what_zip_stored(user):
+@pytest.mark.parametrize("ranges", [True, False], ids=["ranges", "no-ranges"])
+def test_extract_restores_what_zip_stored(user, web, ranges):
     original = make_tree(user, PLAIN)
     shell(user, "cd in; zip -qry ../a.zip .")
-    user.cp("a.zip,extract", "out")
+    server = web(serving((user.dir / "a.zip").read_bytes(), ranges=ranges))
+    user.cp(f"{server.url}/a.zip,extract", "out")
     assert described(user.dir / "out") == original
 
 

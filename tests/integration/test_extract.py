@@ -6,7 +6,7 @@ import io
 
 import pytest
 from boto3.s3.transfer import TransferConfig
-from support.archives import FORMATS, packed
+from support.archives import FORMATS, hard_link, member, packed, tar_of
 from support.fake_s3 import faults
 from support.files import KIB, MIB, named, noise
 from support.nodes import THREE, everywhere, names
@@ -39,9 +39,8 @@ def test_each_format_is_extracted_from_each_store(user, open_store, name):
 def test_an_archive_is_extracted_from_a_server_without_ranges(user, web, kind):
     files = SMALL if kind == "tar.xz" else LARGE
     server = web(serving(packed(files, kind), ranges=False))
-    result = user.cp(f"{server.url}/download,extract", "out")
+    user.cp(f"{server.url}/download,extract", "out")
     assert user.tree("out") == files
-    assert says(result.stderr, "modes and links") == (kind == "zip")
 
 
 def test_an_archive_longer_than_the_read_ahead_is_fetched_once(user, fake):
@@ -203,3 +202,41 @@ def test_cp_leaves_nothing_of_a_bad_archive_and_spares_a_directory_in_use(user):
     user.cp("a.tar,extract", "out", status=1)
     assert says(user.cp("a.tar,extract", "used", status=1).stderr, "new or empty")
     assert user.tree() == files and len(list(user.dir.iterdir())) == 2
+
+
+MANY = [f"{n // 700}/{n}" for n in range(3500)]  # Enough for several threads to write them.
+
+
+def test_members_keep_their_order_while_many_are_written_at_once(user):
+    user.write("a.tar", tar_of(member("twice", b"old"), *(member(n, n.encode()) for n in MANY),
+                               hard_link("again", MANY[-1]), member("twice", b"twice")))
+    user.cp("a.tar,extract", "out")
+    assert user.tree("out") == named(*MANY, "twice") | {"again": MANY[-1].encode()}
+
+
+def test_many_members_are_taken_back_for_another_try(user, fake):
+    fake.put("a.tar", packed(named(*MANY)))
+    hook = fake.on("GetObject", faults.flip_download, times=1)
+    result = user.cp("s3://bucket/a.tar,extract", "out")
+    assert hook.hits == 1 and user.tree("out") == named(*MANY) and says(result.stderr, "3500 files")
+
+
+def test_a_member_that_cannot_be_written_fails_the_archive_however_early_it_came(user):
+    user.write("a.tar", packed(named("long" * 64, *MANY)))
+    assert says(refusal(user, "a.tar,extract"), "longlong", "File name too long")
+
+
+def test_libarchive_is_loaded_only_for_an_archive(user):
+    user.write("a.tar", packed(named("a")))
+    user.env["LD_DEBUG"] = "files"
+    assert "libarchive" not in user.cp("a.tar", "copy").stderr
+    assert "libarchive" in user.cp("a.tar,extract", "out").stderr
+
+
+def test_without_libarchive_only_archives_fail(user):
+    user.write("lib/libarchive.so.13", b"")
+    user.write("a.tar", packed(named("a")))
+    user.env["LD_LIBRARY_PATH"] = str(user.dir / "lib")
+    user.cp("a.tar", "copy")
+    assert says(refusal(user, "a.tar,extract"), "need libarchive")
+    assert says(user.cp("copy,pack", "b.tar", status=1).stderr, "need libarchive")
