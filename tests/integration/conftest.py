@@ -40,6 +40,8 @@ def pytest_addoption(parser):
     parser.addoption("--churn-rounds", type=int, default=4,
                      help="how often the cache's churn test runs a job of each user")
     parser.addoption("--churn-seed", type=int, default=0, help="the churn test's seed")
+    parser.addoption("--soak-jobs", type=int, default=20, help="how many jobs the soak submits")
+    parser.addoption("--soak-seed", type=int, default=0, help="the soak's seed")
 
 
 def pytest_configure():

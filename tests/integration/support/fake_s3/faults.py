@@ -49,7 +49,7 @@ def cut_body(request, proceed):
 
 def _flipped(data):
     middle = len(data) // 2
-    return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1:]
+    return data and data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1:]
 
 
 def flip_download(request, proceed):

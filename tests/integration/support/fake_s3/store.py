@@ -33,6 +33,11 @@ class Object:
     part_sizes: tuple[int, ...] = ()
 
 
+def metadata(request):
+    return {name: value for name, value in request.headers.items()
+            if name.lower().startswith("x-amz-meta-")}
+
+
 class Store:
     def __init__(self, name):
         self.name = name
@@ -50,6 +55,7 @@ class Store:
 
         self._sorted_keys = None
         self._upload_ids = itertools.count(1)
+        self._upload_metadata = {}
         self._lock = threading.Lock()
 
     def _new_object(self, data, headers=None):
@@ -73,6 +79,11 @@ class Store:
     def prefill(self, prefix, count):
         """Add many keys, which share one object."""
         self._set(dict.fromkeys((f"{prefix}{n:07}" for n in range(count)), self._new_object(b"x")))
+
+    def remove(self, key):
+        with self._lock:
+            self.objects.pop(key, None)
+            self._sorted_keys = None
 
     def get(self, key):
         return Content(self.objects[key].data)
@@ -208,16 +219,12 @@ class Store:
     _head_object = _get_object
 
     def _put_object(self, request):
-        metadata = {name: value for name, value in request.headers.items()
-                    if name.lower().startswith("x-amz-meta-")}
-        stored = self._new_object(self._verified_body(request), metadata)
+        stored = self._new_object(self._verified_body(request), metadata(request))
         self._land(request, stored)
         return Response(headers={"ETag": stored.etag, **stored.headers})
 
     def _delete_object(self, request):
-        with self._lock:
-            self.objects.pop(request.key, None)
-            self._sorted_keys = None
+        self.remove(request.key)
         return Response(204)
 
     def _parts(self, request):
@@ -228,6 +235,7 @@ class Store:
     def _create_multipart_upload(self, request):
         upload_id = f"upload+{next(self._upload_ids)}/="  # Needs encoding, as real ones can.
         self.uploads[upload_id] = {}
+        self._upload_metadata[upload_id] = metadata(request)
         return document("InitiateMultipartUploadResult",
                         elements(Bucket=self.name, Key=request.key, UploadId=upload_id))
 
@@ -249,8 +257,9 @@ class Store:
             raise S3Error(400, "EntityTooSmall")
 
         digest = hashlib.md5(b"".join(bytes.fromhex(etag) for _, etag in listed)).hexdigest()
+        headers = parts[0].headers | self._upload_metadata.get(request.query["uploadId"], {})
         stored = Object(b"".join(part.data for part in parts), f'"{digest}-{len(parts)}"',
-                        parts[0].headers, tuple(len(part.data) for part in parts))
+                        headers, tuple(len(part.data) for part in parts))
         self._land(request, stored)
         del self.uploads[request.query["uploadId"]]
         response = document("CompleteMultipartUploadResult",

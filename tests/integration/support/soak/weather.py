@@ -1,0 +1,55 @@
+"""Faults for a share of all requests. A seed, the request and its repetition decide which."""
+
+import collections
+import random
+import threading
+
+from ..fake_s3 import faults
+
+SHARE = 0.05
+
+
+class Weather:
+    def __init__(self, fake, seed):
+        self.seed = seed
+        self.tally = collections.Counter()
+        self._seen = collections.Counter()
+        self._lock = threading.Lock()
+        self._stall = faults.Stall()
+        self._silence = threading.Event()
+        fake.on("*", self._answer)
+
+    def _choices(self, request):
+        """Only what has a checksum is corrupted. Elsewhere it is TLS that would notice."""
+        choices = {"failed": faults.internal_error, "throttled": faults.slow_down,
+                   "reset": faults.reset, "reply lost": faults.lose_reply}
+        if request.method == "GET":
+            choices |= {"cut short": faults.cut_body, "stalled": self._stall}
+        else:
+            choices["stalled"] = self._stay_silent
+        if request.operation == "GetObject":
+            choices["corrupted"] = faults.flip_download
+        elif request.method == "PUT" and request.body:
+            choices["corrupted"] = faults.flip_upload
+        elif request.operation == "CompleteMultipartUpload":
+            choices["failed"] = faults.error_inside_200
+        return choices
+
+    def _stay_silent(self, request, proceed):
+        self._silence.wait()
+        return faults.reset(request, proceed)
+
+    def _answer(self, request, proceed):
+        subject = (request.operation, request.key, request.query.get("prefix"))
+        with self._lock:
+            self._seen[subject] += 1
+            chance = random.Random(f"{self.seed} {subject} {self._seen[subject]}")
+            name, fault = "honest", None
+            if chance.random() < SHARE:
+                name, fault = chance.choice(list(self._choices(request).items()))
+            self.tally[name] += 1
+        return fault(request, proceed) if fault else proceed()
+
+    def end(self):
+        self._stall.release()
+        self._silence.set()

@@ -1,0 +1,174 @@
+"""Mixed jobs of two users, with a store that misbehaves and random cancels. See --soak-jobs."""
+
+import collections
+import contextlib
+import os
+import shutil
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sandbox import job as sandbox_job
+from sandbox.process import wait_until
+from support.shell import says
+from support.soak import checks, jobs, places
+from support.soak.weather import Weather
+
+AT_ONCE = 8
+PATIENCE = 600
+SETTINGS = ("stall-timeout=8s", "cache-size=1M")
+
+
+class Queue:
+    """Asks Slurm what has not ended, once for all who wait."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self._lock = threading.Lock()
+        self._asked, self._ids = 0, set()
+
+    def holds(self, job, since):
+        with self._lock:
+            if self._asked < max(since, time.monotonic() - 0.3):
+                self._asked = time.monotonic()
+                self._ids = set(self.cluster.admin("squeue", "--noheader", "--format=%F").split())
+            return job.id in self._ids
+
+
+class Soak:
+    def __init__(self, cluster, users, seed):
+        self.cluster, self.users, self.seed = cluster, users, seed
+        self.queue = Queue(cluster)
+        self.endings = []
+        self.kept = set()
+
+    def run(self, job):
+        for task in job.tasks:
+            task.lay_out()
+        options = job.options()
+        if job.cancel_when:
+            # The leak check complains if a kill comes while it runs.
+            options.append(f"--export=ALL,ASAN_OPTIONS={job.shell.env['ASAN_OPTIONS']}"
+                           ":detect_leaks=0")
+        submitted = sandbox_job.Job.submit(self.cluster, job.shell, *options, script=jobs.SCRIPT)
+        since = time.monotonic()
+
+        def has_ended():
+            return not self.queue.holds(submitted, since)
+
+        if job.cancel_when:
+            while not job.is_ripe_for_cancel() and not has_ended():
+                time.sleep(0.01)
+            job.shell.run("scancel", *job.cancel_options, submitted.id)
+        wait_until(has_ended, f"job {submitted.id} to end", PATIENCE)
+        return [submitted.task(index) for index in job.array] or [submitted]
+
+    def copy_kept(self, task, ended):
+        copy = task.directory / "copy"
+        task.job.shell.sstage("recover", ended.id, f"--to={copy}", timeout=PATIENCE)
+        roots = [copy] if task.job.nodes == 1 else copy.glob("*")
+        return [task.job.shell.tree(root) for root in roots]
+
+    def examine(self, task, ended):
+        job = task.job
+        log = (task.directory / "log").read_text() if task.noted("log") else ""
+        state = ended.state if log else "CANCELLED"
+        checks.check_inputs(task)
+        checks.check_destination(task)
+        if not job.cancel_when:
+            assert (state, ended.exit_status) == (
+                "FAILED" if task.status else "COMPLETED", task.status)
+        if state == "COMPLETED" or not job.cancel_when:
+            checks.check_finished(task)
+
+        keeps = says(log, "to copy what is kept")
+        checks.check_nothing_lost(task, self.copy_kept(task, ended) if keeps else [])
+        if says(log, "to finish the stage-out"):
+            job.shell.sstage("recover", ended.id, timeout=PATIENCE)
+            state += ", recovered"
+            if checks.below(checks.check_destination(task), *checks.ON_SUCCESS):
+                checks.check_finished(task)
+                keeps = False
+        elif says(log, "the epilog goes on"):
+            state += ", by the epilog"
+        if keeps:
+            self.kept.add(ended.id)
+        self.endings.append(state)
+
+    def try_job(self, number):
+        """Returns what went wrong, if anything."""
+        job = jobs.Job(self.seed, number, self.users)
+        try:
+            for task, ended in zip(job.tasks, self.run(job)):
+                self.examine(task, ended)
+        except Exception:
+            logs = [(task.directory / "log").read_text() for task in job.tasks if task.noted("log")]
+            return "\n".join([f"{job.name}, cancelled: {job.cancel_when} {job.cancel_options}",
+                              " ".join(job.options()), traceback.format_exc(), *logs])
+        for task in job.tasks:
+            shutil.rmtree(task.directory)
+            for place in (job.source, job.destination):
+                place.remove(f"{task.name}/")
+        return None
+
+    def left_on_disk(self):
+        return [path for node in self.cluster.nodes for path in (
+            *node.run.iterdir(), *(path for shelf in ("jobs", "records", "running", "kept")
+                                   for path in node.scratch.glob(f"{shelf}/[!.]*")))]
+
+    def left_running(self):
+        """Each node has a mount namespace of its own, in which only slurmd should remain."""
+        daemons = [self.cluster.daemons[node.name].pid for node in self.cluster.nodes]
+        namespaces = {os.readlink(f"/proc/{pid}/ns/mnt") for pid in daemons}
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (os.readlink(process / "ns/mnt") in namespaces
+                        and int(process.name) not in daemons):
+                    found.append((process / "cmdline").read_text())
+        return found
+
+    def sweep(self):
+        """Any job's epilog sweeps its nodes."""
+        self.users[0][0].run("srun", f"--nodes={len(self.cluster.nodes)}", "true")
+
+
+def settles_to_nothing(find, between=lambda: None):
+    with contextlib.suppress(TimeoutError):
+        wait_until(lambda: not find() or between(), "the nodes to be clean", timeout=60)
+    return find()
+
+
+@pytest.mark.slow
+def test_no_promise_breaks_under_faults_and_cancels(own_slurm, user, other_user, fake,
+                                                    pytestconfig):
+    seed, count = pytestconfig.getoption("--soak-seed"), pytestconfig.getoption("--soak-jobs")
+    cluster = own_slurm(nodes=3, plugin_arguments=SETTINGS).cluster
+    other_user.use(fake)
+    other_user.env |= cluster.env
+    users = [(shell, [places.Bucket(fake), places.Directory(shell)])
+             for shell in (user, other_user)]
+    for _, reachable in users:
+        for place in reachable:
+            for number in range(jobs.SHARED_SETS):
+                place.put(jobs.shared_set(number), f"shared{number}/")
+
+    soak, weather = Soak(cluster, users, seed), Weather(fake, seed)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        problems = [problem for problem in pool.map(soak.try_job, range(count)) if problem]
+    weather.end()
+    print("endings:", dict(collections.Counter(soak.endings)), "requests:", dict(weather.tally))
+    if problems:
+        pytest.fail("\n\n".join([f"{len(problems)} jobs broke a promise", *problems[:10]]), False)
+
+    assert not settles_to_nothing(
+        lambda: [path for path in soak.left_on_disk() if path.name.split(".")[0] not in soak.kept],
+        soak.sweep), "more is left than the logs said was kept"
+    for node in cluster.nodes:
+        for record in node.scratch.glob("kept/[!.]*"):
+            os.utime(record, (0, 0))
+    assert not settles_to_nothing(soak.left_on_disk, soak.sweep), "something outlived keep="
+    assert not settles_to_nothing(soak.left_running)
