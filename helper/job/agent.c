@@ -13,7 +13,6 @@
 #include "job/secrets.h"
 #include "job/sharing.h"
 #include "job/stage_in.h"
-#include "job/stamp.h"
 #include "job/verdict.h"
 
 #include <signal.h>
@@ -48,7 +47,7 @@ static void run_script(struct job *job, struct script *script, const struct laun
     struct error error;
     secrets_deposit(job);
     engine_rest(&job->engine);
-    journal_set(&job->journal, FACT_SCRIPT_STARTED, stamp_barrier());
+    job_file_note_start(job);
     job_stop_when(job, control_is_closing, &job->control);
     if (control_start(&job->control, job->directory, requests_handle, job, &error) < 0)
         message("%s; sstage push and sstage out will not work", error.text);

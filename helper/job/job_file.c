@@ -2,10 +2,12 @@
 
 #include "common/contract.h"
 #include "common/io.h"
+#include "job/stamp.h"
 #include "plan/plan_json.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -108,6 +110,30 @@ int job_file_create(struct job *job, struct error *error)
     if (mkdir(job->stage_dir, ACCESSPERMS) < 0 && errno != EEXIST)
         return error_system(error, "cannot create %s", job->stage_dir);
     return job_file_open_journal(job, error) < 0 ? -1 : job_file_save(job, error);
+}
+
+static void *sync_records(void *directory)
+{
+    static const char *const NAMES[] = {JOB_RECORD, JOB_JOURNAL, ".", ".."};
+    AUTO_CLOSE int parent = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    free(directory);
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        AUTO_CLOSE int fd = openat(parent, NAMES[i], O_RDONLY | O_CLOEXEC);
+        fsync(fd);
+    }
+    return NULL;
+}
+
+/* The sync runs beside the script, since on a busy disk it can take seconds. */
+void job_file_note_start(struct job *job)
+{
+    journal_set(&job->journal, FACT_SCRIPT_STARTED, stamp_barrier());
+    char *directory = text_copy(job->directory);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, sync_records, directory) == 0)
+        pthread_detach(thread);
+    else
+        sync_records(directory);
 }
 
 static int read_settings(struct job *job, struct json_object *json, struct error *error)

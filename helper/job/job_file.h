@@ -12,6 +12,8 @@ int job_file_read(struct job *job, const char *directory, struct error *error);
 int job_file_open_journal(struct job *job, struct error *error);
 /* The last two in one. */
 int job_file_open(struct job *job, const char *directory, struct error *error);
+/* Records that the script starts now. From then on, not even a power cut may lose the job. */
+void job_file_note_start(struct job *job);
 
 /* What another node needs to set up its own directory. */
 struct json_object *job_file_describe(const struct job *job, const char *node);

@@ -6,18 +6,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LINE_FORMAT "%c %" PRIx64 " %" PRIx64
 #define FLUSH_SIZE (32 * KIB)
 /* Claimed ahead of the end, so that a job which fills the disk can still record its ending. */
 #define RESERVED_SIZE (128 * KIB)
 
-/* A line is a letter, a hexadecimal key and a value. Besides the tables' letters, there are: */
+/*
+ * A line is a letter, a hexadecimal key and a value, and for a delivery perhaps a likeness. Besides
+ * the tables' letters, there are:
+ */
 enum {
     LINE_OPENED = 'J', /* format, boot */
     LINE_FACT = 'F',
@@ -73,14 +76,14 @@ static int replay_line(struct journal *journal, const char *line, uint64_t boot,
         keep_note(journal, key, rest);
     else if (*line == TABLE_INPUTS || *line == TABLE_RULES || *line == TABLE_DELIVERED)
         ledger_put(ledger_of(journal, (enum table) * line), spread((enum table) * line, key),
-                   *line != TABLE_DELIVERED || *same_boot ? value : 1);
+                   *line != TABLE_DELIVERED || *same_boot ? value : JOURNAL_UNSETTLED);
     return 0;
 }
 
 /* Also cuts off a last line that a kill left unfinished. */
 static int replay(struct journal *journal, uint64_t boot, struct error *error)
 {
-    FILE *file = fdopen(fcntl(journal->fd, F_DUPFD_CLOEXEC, 0), "r");
+    FILE *file = journal_read(journal);
     if (!file)
         return error_system(error, "cannot read the journal");
     AUTO_FREE char *line = NULL;
@@ -103,32 +106,43 @@ static int replay(struct journal *journal, uint64_t boot, struct error *error)
     return result;
 }
 
-static void write_out(struct journal *journal)
+/* Leaves no torn line, since two halves would read as one. */
+static bool write_lines(struct journal *journal, const char *lines, size_t length)
 {
-    /* After a torn write nothing may follow, or two half lines would read as one. */
-    if (journal->fd >= 0 && journal->unwritten.length > 0) {
-        off_t whole = lseek(journal->fd, 0, SEEK_END);
-        if (io_write(journal->fd, journal->unwritten.data, journal->unwritten.length) < 0 &&
-            ftruncate(journal->fd, whole) < 0)
-            io_close(&journal->fd);
-    }
-    buffer_truncate(&journal->unwritten, 0);
+    off_t whole = lseek(journal->fd, 0, SEEK_END);
+    if (io_write(journal->fd, lines, length) == 0)
+        return true;
+    if (ftruncate(journal->fd, whole) < 0)
+        io_close(&journal->fd);
+    return false;
 }
 
-static bool renew_reserve(const struct journal *journal)
+static void write_vital(struct journal *journal, int letter, uint64_t key, uint64_t value)
 {
-    off_t length = (off_t)(journal->unwritten.length + RESERVED_SIZE);
-    return fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, lseek(journal->fd, 0, SEEK_END), length) ==
-               0 ||
+    AUTO_FREE char *line = text_format(LINE_FORMAT "\n", letter, key, value);
+    write_lines(journal, line, strlen(line));
+}
+
+static bool claim_ahead(const struct journal *journal, size_t length)
+{
+    off_t end = lseek(journal->fd, 0, SEEK_END);
+    return fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, end, (off_t)length) == 0 ||
            (errno != ENOSPC && errno != EDQUOT);
 }
 
-/* Records of files only save work, so they are dropped before they could use up the reserve. */
+/* Records of files may use up half of the reserve. Past that they are dropped. */
 static void flush(struct journal *journal)
 {
-    if (journal->unwritten.length > 0 && !renew_reserve(journal))
-        buffer_truncate(&journal->unwritten, 0);
-    write_out(journal);
+    struct buffer *lines = &journal->unwritten;
+    if (lines->length == 0)
+        return;
+    bool has_room = claim_ahead(journal, lines->length + RESERVED_SIZE) ||
+                    claim_ahead(journal, lines->length + RESERVED_SIZE / 2);
+    bool written = has_room && write_lines(journal, lines->data, lines->length);
+    if (!written && journal->likeness_is_unwritten && !journal->facts[FACT_LIKENESS_LOST])
+        write_vital(journal, LINE_FACT, FACT_LIKENESS_LOST, journal->facts[FACT_LIKENESS_LOST] = 1);
+    journal->likeness_is_unwritten = false;
+    buffer_truncate(lines, 0);
 }
 
 static void append(struct journal *journal, int letter, uint64_t key, uint64_t value)
@@ -136,9 +150,10 @@ static void append(struct journal *journal, int letter, uint64_t key, uint64_t v
     bool is_vital = letter != TABLE_INPUTS && letter != TABLE_DELIVERED;
     if (is_vital || journal->unwritten.length >= FLUSH_SIZE)
         flush(journal);
-    buffer_add_format(&journal->unwritten, "%c %" PRIx64 " %" PRIx64 "\n", letter, key, value);
     if (is_vital)
-        write_out(journal);
+        write_vital(journal, letter, key, value);
+    else
+        buffer_add_format(&journal->unwritten, LINE_FORMAT "\n", letter, key, value);
 }
 
 void journal_init(struct journal *journal)
@@ -160,7 +175,7 @@ int journal_open(struct journal *journal, const char *path, struct error *error)
     uint64_t boot = current_boot();
     if (replay(journal, boot, error) < 0)
         return -1;
-    renew_reserve(journal);
+    claim_ahead(journal, RESERVED_SIZE);
     append(journal, LINE_OPENED, JOURNAL_FORMAT, boot);
     return 0;
 }
@@ -203,6 +218,19 @@ void journal_put(struct journal *journal, enum table table, uint64_t key, uint64
     pthread_mutex_unlock(&journal->lock);
 }
 
+void journal_put_delivered(struct journal *journal, uint64_t key, uint64_t stamp,
+                           const char *likeness)
+{
+    pthread_mutex_lock(&journal->lock);
+    ledger_put(&journal->delivered, key, stamp);
+    if (journal->unwritten.length >= FLUSH_SIZE)
+        flush(journal);
+    buffer_add_format(&journal->unwritten, LINE_FORMAT " %s\n", TABLE_DELIVERED, key, stamp,
+                      likeness);
+    journal->likeness_is_unwritten = true;
+    pthread_mutex_unlock(&journal->lock);
+}
+
 uint64_t journal_get(struct journal *journal, enum table table, uint64_t key)
 {
     pthread_mutex_lock(&journal->lock);
@@ -236,4 +264,30 @@ void journal_flush(struct journal *journal)
     pthread_mutex_lock(&journal->lock);
     flush(journal);
     pthread_mutex_unlock(&journal->lock);
+}
+
+FILE *journal_read(struct journal *journal)
+{
+    journal_flush(journal);
+    /* A duplicate would share its position with our writes. */
+    AUTO_FREE char *path = text_format("/proc/self/fd/%d", journal->fd);
+    return fopen(path, "re");
+}
+
+bool journal_next_delivered(FILE *stream, struct delivered *record)
+{
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, stream) > 0) {
+        char *rest = line + 1;
+        if (*line != TABLE_DELIVERED)
+            continue;
+        record->key = strtoull(rest, &rest, 16);
+        record->stamp = strtoull(rest, &rest, 16);
+        if (*rest++ == ' ') {
+            record->likeness = text_slice(rest, strcspn(rest, "\n"));
+            return true;
+        }
+    }
+    return false;
 }

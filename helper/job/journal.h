@@ -9,8 +9,11 @@
 #include "job/ledger.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 #define JOURNAL_FORMAT 1
+/* In TABLE_DELIVERED: no stamp has this value, so the file is sent again. */
+#define JOURNAL_UNSETTLED 1
 
 /* Journals store these numbers: add to the end only. Times are nanoseconds since the epoch. */
 enum fact {
@@ -36,6 +39,7 @@ enum fact {
     FACT_CACHE_BYTES,
     FACT_LOG_SPARED,     /* an output was not sent, as it would have replaced the job's log */
     FACT_OUTPUT_EXCUSED, /* a required output was missing, but the script had failed */
+    FACT_LIKENESS_LOST,  /* the disk had no room for some record with a likeness */
     FACT_COUNT,
 };
 
@@ -57,12 +61,20 @@ struct journal {
     int fd;
     pthread_mutex_t lock;
     struct buffer unwritten;
+    bool likeness_is_unwritten;
     uint64_t facts[FACT_COUNT];
     struct ledger inputs;
     struct ledger delivered;
     struct ledger rules;
     struct ledger note_numbers;
     struct strings notes;
+};
+
+/* A line of TABLE_DELIVERED that also says how the destination should look. */
+struct delivered {
+    uint64_t key;
+    uint64_t stamp;
+    char *likeness;
 };
 
 void journal_init(struct journal *journal);
@@ -74,7 +86,15 @@ void journal_close(struct journal *journal);
 void journal_set(struct journal *journal, enum fact fact, uint64_t value);
 void journal_add(struct journal *journal, enum fact fact, uint64_t amount);
 void journal_put(struct journal *journal, enum table table, uint64_t key, uint64_t value);
+/* `likeness` is one line of text, which is kept only in the file. */
+void journal_put_delivered(struct journal *journal, uint64_t key, uint64_t stamp,
+                           const char *likeness);
 uint64_t journal_get(struct journal *journal, enum table table, uint64_t key);
 void journal_remember(struct journal *journal, uint64_t key, const char *note);
 char *journal_recall(struct journal *journal, uint64_t key);
 void journal_flush(struct journal *journal);
+
+/* A new stream on the file, for journal_next_delivered(). NULL with errno set on failure. */
+FILE *journal_read(struct journal *journal);
+/* False at the end. The caller frees the likeness. */
+bool journal_next_delivered(FILE *stream, struct delivered *record);

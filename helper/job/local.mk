@@ -20,6 +20,7 @@ helper_sources += \
 	helper/job/member.c helper/job/member.h \
 	helper/job/output.c helper/job/output.h \
 	helper/job/preview.c helper/job/preview.h \
+	helper/job/recheck.c helper/job/recheck.h \
 	helper/job/recovery.c helper/job/recovery.h \
 	helper/job/report.c helper/job/report.h \
 	helper/job/requests.c helper/job/requests.h \

@@ -7,10 +7,10 @@
 #include "job/intake.h"
 #include "job/job_file.h"
 #include "job/keep.h"
+#include "job/recheck.h"
 #include "job/rescue.h"
 #include "job/secrets.h"
 #include "job/sharing.h"
-#include "job/stamp.h"
 #include "job/tree.h"
 #include "job/union.h"
 #include "team/follower.h"
@@ -112,8 +112,10 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     crew_learn(job, order->head);
     if (text_equal(name, "stage-in"))
         return stage_in_here(job, order, reply, error);
+    if (text_equal(name, "recheck"))
+        return recheck_here(job, error);
     if (text_equal(name, "start")) {
-        journal_set(&job->journal, FACT_SCRIPT_STARTED, stamp_barrier());
+        job_file_note_start(job);
         engine_rest(&job->engine);
         role_server_wish(&job->roles, json_text(order->head, "role-url"),
                          json_text(order->head, "role-token"));

@@ -2,6 +2,7 @@
 
 #include "common/message.h"
 #include "common/path.h"
+#include "job/recheck.h"
 #include "job/report.h"
 #include "job/stamp.h"
 #include "job/union.h"
@@ -9,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-/* No stamp has this value, so the file is sent again. */
-#define UNSETTLED 1
 
 struct sender {
     const struct output *output;
@@ -39,6 +37,20 @@ static bool is_held_back(const struct sender *sender, const struct route *route,
             return true;
     }
     return false;
+}
+
+static void record_delivery(const struct sender *sender, const struct entry *entry, uint64_t key)
+{
+    struct journal *journal = &sender->job->journal;
+    struct timespec changed = entry->status.st_ctim;
+    /* A file system that counts whole seconds could hide a change for the rest of this one. */
+    changed.tv_sec += changed.tv_nsec == 0;
+    if (stamp_nanoseconds(changed) > sender->settled)
+        journal_put(journal, TABLE_DELIVERED, key, JOURNAL_UNSETTLED);
+    else if (entry->kind == ENTRY_DIRECTORY)
+        journal_put(journal, TABLE_DELIVERED, key, stamp_of(&entry->status));
+    else
+        recheck_note(sender->output, entry, key);
 }
 
 static enum admission admit(struct transfer *transfer, const struct entry *entry,
@@ -69,8 +81,12 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
     if (output->inspect)
         return output->inspect(output, &file, error) < 0 ? ADMIT_FAIL : ADMIT_SKIP;
     bool was_sent = journal_get(&job->journal, TABLE_DELIVERED, file.key);
-    if (file.delivered)
-        return was_sent && !output->script_runs ? ADMIT_SYNC : ADMIT_SKIP;
+    if (file.delivered && (!was_sent || output->script_runs))
+        return ADMIT_SKIP;
+    if (file.delivered) {
+        record_delivery(sender, entry, file.key);
+        return ADMIT_SYNC;
+    }
     enum admission go = was_sent ? ADMIT_REPLACE : ADMIT_MOVE;
     if (*entry->name || entry->kind != ENTRY_FILE)
         return go;
@@ -84,12 +100,7 @@ static void landed(struct transfer *transfer, const struct entry *entry)
 {
     const struct sender *sender = transfer->context;
     file_report_add(sender->job, transfer, entry);
-    struct timespec changed = entry->status.st_ctim;
-    /* A file system that counts whole seconds could hide a change for the rest of this one. */
-    changed.tv_sec += changed.tv_nsec == 0;
-    bool settled = stamp_nanoseconds(changed) <= sender->settled;
-    journal_put(&sender->job->journal, TABLE_DELIVERED, stamp_key(transfer->route, entry->target),
-                settled ? stamp_of(&entry->status) : UNSETTLED);
+    record_delivery(sender, entry, stamp_key(transfer->route, entry->target));
 }
 
 static uint64_t note_key(const struct transfer *transfer, const struct entry *entry,
@@ -121,8 +132,7 @@ static bool is_behind_link(const char *outer, const char *inner)
     return !text_equal(walked, real);
 }
 
-/* A later rule holds back the part that it picks out, but one that sweeps up all the rest does not.
- */
+/* A later rule holds back the part that it picks out. One that sweeps up the rest does not. */
 static bool is_rival(const struct route *route, const struct route *later)
 {
     const char *inside = path_below(later->source.path, route->source.path);

@@ -8,6 +8,7 @@
 #include "job/guard.h"
 #include "job/job_file.h"
 #include "job/keep.h"
+#include "job/recheck.h"
 #include "job/rescue.h"
 #include "plan/rule_text.h"
 
@@ -103,7 +104,7 @@ static int finish(struct job *job, struct error *error)
     if (crew_start(job, moved ? CREW_MOVED : CREW_EXISTING, error) < 0 ||
         crew_tell(job, "learn", error) < 0)
         return error_append(error, "; --to=DEST copies what the other nodes keep");
-    if (guard_check(job, false, error) < 0)
+    if (recheck_everywhere(job, error) < 0 || guard_check(job, false, error) < 0)
         return error_append(error,
                             "; nothing was sent, and --to=DEST copies the outputs elsewhere");
     /* Another attempt may have written a marker since this one removed it. */

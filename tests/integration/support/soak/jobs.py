@@ -69,7 +69,8 @@ class Task:
             chance.choice([self.tree, self.final[-1]])["first/large"] = large
 
     def _outputs(self, chance, node):
-        return {**some_files(chance, f"first/{node}/", 4), **some_files(chance, f"second/{node}", 2),
+        return {**some_files(chance, f"first/{node}/", 4),
+                **some_files(chance, f"second/{node}", 2),
                 f"checkpoint/{node}": noise(9 * KIB, chance.random()),
                 f"core/{node}": noise(KIB, chance.random())}
 
