@@ -1,5 +1,6 @@
 #include "auth/aws_services.h"
 
+#include "auth/aws_endpoint.h"
 #include "auth/fetch.h"
 #include "auth/sigv4.h"
 #include "common/clock.h"
@@ -16,16 +17,6 @@
 #define PROCESS_PATIENCE 120.0
 #define INSTANCE_ROLES "/latest/meta-data/iam/security-credentials/"
 
-static char *service_url(const struct aws_config *config, const char *profile, const char *service,
-                         const char *host, const char *region)
-{
-    const char *endpoint = aws_config_endpoint(config, profile, service);
-    if (endpoint)
-        return text_slice(endpoint, strlen(endpoint) - text_ends(endpoint, "/"));
-    return text_format("https://%s.%s.amazonaws.com%s", host, region,
-                       text_starts(region, "cn-") ? ".cn" : "");
-}
-
 static void sign_form(struct fetch *fetch, const char *url, const char *region,
                       const struct credentials *source)
 {
@@ -35,10 +26,11 @@ static void sign_form(struct fetch *fetch, const char *url, const char *region,
                    checksum_size(CHECKSUM_SHA256));
     const char *host = strstr(url, "://") + strlen("://");
     int length = (int)strcspn(host, "/");
-    strings_take(&fetch->headers, text_format("host:%.*s", length, host));
-    sigv4_sign(
-        &(struct sigv4_request){"POST", host + length, "", hash.data, "sts", region, time(NULL)},
-        source, &fetch->headers);
+    AUTO_HEADER_LIST struct header_list headers = {0};
+    header_list_take(&headers, text_format("host:%.*s", length, host));
+    sigv4_sign(&(struct sigv4_request){"POST", host + length, hash.data, "sts", region, time(NULL)},
+               source, &headers);
+    strings_append(&fetch->headers, &(struct strings){headers.lines, headers.count});
 }
 
 static void read_sts_element(void *context, const char *path, const char *text)
@@ -63,7 +55,7 @@ int aws_assume_role(const struct aws_config *config, const char *profile,
     fetch_add_field(&fetch, "DurationSeconds", role->duration);
     fetch_add_field(&fetch, "WebIdentityToken", token);
     const char *region = FIRST_OF(aws_config_region(config, profile), "us-east-1");
-    AUTO_FREE char *base = service_url(config, profile, "sts", "sts", region);
+    AUTO_FREE char *base = aws_endpoint_url(config, profile, "sts", "sts", region);
     AUTO_FREE char *url = text_format("%s/", base);
     if (!strstr(url, "://"))
         return error_set(&call->error, "the endpoint for STS is no URL");
@@ -115,7 +107,7 @@ int aws_ask_sso(const struct aws_config *config, const char *profile,
         return -1;
     AUTO_FETCH struct fetch fetch = {"AWS SSO", .ca_bundle = aws_config_ca_bundle(config, profile)};
     strings_take(&fetch.headers, text_format("x-amz-sso_bearer_token:%s", token));
-    AUTO_FREE char *base = service_url(config, profile, "sso", "portal.sso", region);
+    AUTO_FREE char *base = aws_endpoint_url(config, profile, "sso", "portal.sso", region);
     AUTO_FREE char *role_field = url_parameter("role_name", role);
     AUTO_FREE char *account_field = url_parameter("account_id", account);
     AUTO_FREE char *url =

@@ -1,12 +1,10 @@
 #include "auth/shared_key.h"
 
-#include "auth/sigv4.h"
+#include "auth/signing.h"
 #include "net/base64.h"
 #include "plan/url.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <string.h>
 
 static const char *const STANDARD_HEADERS[] = {"content-encoding:",
@@ -21,9 +19,29 @@ static const char *const STANDARD_HEADERS[] = {"content-encoding:",
                                                "if-unmodified-since:",
                                                "range:"};
 
-int shared_key_sign(const struct credentials *credentials, const char *method, const char *path,
-                    struct strings *query, uint64_t content_length, struct strings *headers,
-                    struct error *error)
+static void add_line(struct buffer *text, const char *line)
+{
+    buffer_add_text(text, line);
+    buffer_add_char(text, '\n');
+}
+
+static void add_resource(struct buffer *text, const char *account, const char *target)
+{
+    const char *query = strchrnul(target, '?');
+    buffer_add_char(text, '/');
+    buffer_add_text(text, account);
+    buffer_add(text, target, (size_t)(query - target));
+    AUTO_STRINGS struct strings parameters = {0};
+    strings_split(&parameters, query, "?&");
+    for (size_t i = 0; i < parameters.count; i++) {
+        AUTO_FREE char *pair = url_decode(parameters.items[i]);
+        pair[strcspn(pair, "=")] = ':';
+        buffer_add_format(text, "\n%s", pair);
+    }
+}
+
+int shared_key_sign(const struct credentials *credentials, const char *method, const char *target,
+                    uint64_t content_length, struct header_list *headers, struct error *error)
 {
     const char *account = credentials->fields[CREDENTIAL_ID];
     const char *encoded_key = credentials->fields[CREDENTIAL_SECRET];
@@ -32,33 +50,22 @@ int shared_key_sign(const struct credentials *credentials, const char *method, c
         return error_set(error, "the key of the Azure account %s is not base64", account);
 
     AUTO_BUFFER struct buffer text = {0};
-    buffer_add_text(&text, method);
+    add_line(&text, method);
     for (size_t i = 0; i < COUNT_OF(STANDARD_HEADERS); i++) {
-        buffer_add_char(&text, '\n');
         if (content_length > 0 && text_equal(STANDARD_HEADERS[i], "content-length:"))
             buffer_add_format(&text, "%" PRIu64, content_length);
-        for (size_t j = 0; j < headers->count; j++)
-            if (text_starts(headers->items[j], STANDARD_HEADERS[i]))
-                buffer_add_text(&text, headers->items[j] + strlen(STANDARD_HEADERS[i]));
+        add_line(&text, header_list_find(headers, STANDARD_HEADERS[i]) ?: "");
     }
     /* Azure's order is not that of bytes, but the two agree on all the names that we send. */
-    sigv4_sort(headers);
+    signing_sort(headers->lines, headers->count);
     for (size_t i = 0; i < headers->count; i++)
-        if (text_starts(headers->items[i], "x-ms-"))
-            buffer_add_format(&text, "\n%s", headers->items[i]);
-    buffer_add_format(&text, "\n/%s%s", account, path);
-    sigv4_sort(query);
-    for (size_t i = 0; i < query->count; i++) {
-        AUTO_FREE char *pair = url_decode_form(query->items[i]);
-        pair[strcspn(pair, "=")] = ':';
-        buffer_add_format(&text, "\n%s", pair);
-    }
+        if (text_starts(headers->lines[i], "x-ms-"))
+            add_line(&text, headers->lines[i]);
+    add_resource(&text, account, target);
 
-    unsigned char signature[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
-    HMAC(EVP_sha256(), key.data, (int)key.length, (const unsigned char *)text.data, text.length,
-         signature, &length);
-    AUTO_FREE char *encoded = base64_encode(signature, length);
-    strings_take(headers, text_format("authorization:SharedKey %s:%s", account, encoded));
+    unsigned char signature[SIGNATURE_SIZE];
+    signing_hmac(key.data, key.length, text.data, text.length, signature);
+    AUTO_FREE char *encoded = base64_encode(signature, sizeof(signature));
+    HEADER_LIST_JOIN(headers, "authorization:SharedKey ", account, ":", encoded);
     return 0;
 }

@@ -67,10 +67,11 @@ static char *without_slash(const char *url)
 }
 
 int access_init_store(const struct access *access, struct store *store,
-                      const struct store_operations *operations, const char *endpoint,
-                      const char *ca_bundle, struct error *error)
+                      const struct store_operations *operations, const struct protocol *protocol,
+                      const char *endpoint, const char *ca_bundle, struct error *error)
 {
     *store = (struct store){.operations = operations,
+                            .protocol = protocol,
                             .endpoint = without_slash(endpoint),
                             .patience = access->settings->stall_seconds};
     /* A prefix such as s3://bucket/ in allow= means the site's own server, or the provider's. */

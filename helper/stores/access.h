@@ -30,9 +30,10 @@ struct identity *access_identity(const struct access *access, const char *name);
 void access_add_header(const struct access *access, enum store_key key, const char *header,
                        struct strings *headers);
 
+struct protocol;
 struct store;
 struct store_operations;
 /* Sets up what all stores have. `endpoint` is NULL for the provider's own. */
 int access_init_store(const struct access *access, struct store *store,
-                      const struct store_operations *operations, const char *endpoint,
-                      const char *ca_bundle, struct error *error);
+                      const struct store_operations *operations, const struct protocol *protocol,
+                      const char *endpoint, const char *ca_bundle, struct error *error);

@@ -1,20 +1,20 @@
 /* The store operations, in Azure Blob Storage's protocol. */
 #include "net/base64.h"
-#include "net/xml.h"
 #include "plan/url.h"
-#include "stores/blob_request.h"
+#include "stores/blob_protocol.h"
+#include "stores/blob_reply.h"
 #include "stores/reading.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define WRITER_HEADER "x-ms-meta-sstagewriter"
 #define PART_SIZE_HEADER "x-ms-meta-sstagepartsize"
 /* Azure keeps no checksum of a blob that came in blocks, so we keep the MD5 of their MD5s. */
 #define PARTS_MD5_HEADER "x-ms-meta-sstagepartsdigest"
-/* With a hierarchical namespace, a directory is an empty blob with this metadata. */
-#define FOLDER "hdi_isfolder"
+#define FOLDER_HEADER "x-ms-meta-" BLOB_FOLDER
+#define BLOCK_BLOB "x-ms-blob-type:BlockBlob"
+#define ONLY_NEW "if-none-match:*"
 /* All block ids of a blob must be as long. This makes ours as long as a UUID, like most tools'. */
 #define SESSION_DIGITS 30
 
@@ -22,7 +22,7 @@ static int describe(struct store *store, const struct http_response *response,
                     struct object *object, struct error *error)
 {
     (void)store;
-    if (text_is_true(http_header(response, "x-ms-meta-" FOLDER)))
+    if (text_is_true(http_header(response, FOLDER_HEADER)))
         return error_set_kind(error, ERROR_ABSENT, "it is a directory");
     if (store_read_object(response, WRITER_HEADER, PART_SIZE_HEADER, object, error) < 0)
         return -1;
@@ -37,17 +37,17 @@ static int describe(struct store *store, const struct http_response *response,
 
 static int blob_stat(struct store *store, const char *key, struct object *object, struct call *call)
 {
-    AUTO_BLOB_REQUEST struct blob_request request = {"HEAD", key};
-    return blob_send(store, &request, call) < 0
+    AUTO_REQUEST struct request request = {"HEAD", key};
+    return request_send(store, &request, call) < 0
                ? -1
                : describe(store, &request.response, object, &call->error);
 }
 
 static bool has_folder(struct store *store, const char *key, struct call *call)
 {
-    AUTO_BLOB_REQUEST struct blob_request request = {"HEAD", key};
-    return blob_send(store, &request, &(struct call){.cancelled = call->cancelled}) == 0 &&
-           text_is_true(http_header(&request.response, "x-ms-meta-" FOLDER));
+    AUTO_REQUEST struct request request = {"HEAD", key};
+    return request_send(store, &request, &(struct call){.cancelled = call->cancelled}) == 0 &&
+           text_is_true(http_header(&request.response, FOLDER_HEADER));
 }
 
 /* A directory's blob has no slash, so the listing of an empty one does not show that it exists. */
@@ -59,81 +59,31 @@ static void add_empty_folder(struct store *store, const char *prefix, struct pag
         *ARRAY_APPEND(page->entries, page->count) = (struct listed){text_copy(prefix)};
 }
 
-struct page_reader {
-    struct page *page;
-    struct listed entry;
-    char *marker;
-    bool is_folder;
-    bool is_listing;
-};
-
-static void read_element(void *context, const char *path, const char *text)
-{
-    static const char BLOB[] = "EnumerationResults/Blobs/Blob";
-    struct page_reader *reader = context;
-    reader->is_listing |= text_equal(path, "EnumerationResults");
-    if (text_equal(path, "EnumerationResults/NextMarker") && *text)
-        text_replace(&reader->marker, url_parameter("marker", text));
-    if (!text_starts(path, BLOB))
-        return;
-    path += strlen(BLOB);
-    if (text_equal(path, "/Name")) {
-        text_replace(&reader->entry.key, text_copy(text));
-    } else if (text_equal(path, "/Name[Encoded]")) {
-        text_replace(&reader->entry.key, url_decode(text));
-    } else if (text_equal(path, "/Properties/Etag")) {
-        text_replace(&reader->entry.version, text_format(*text == '"' ? "%s" : "\"%s\"", text));
-    } else if (text_equal(path, "/Properties/Content-Length")) {
-        text_to_number(text, &reader->entry.size);
-    } else if (strcasecmp(path, "/Metadata/" FOLDER) == 0 ||
-               text_equal(path, "/Properties/ResourceType")) {
-        reader->is_folder |= text_is_true(text) || text_equal(text, "directory");
-    } else if (!*path) {
-        if (reader->is_folder && reader->entry.key && !text_ends(reader->entry.key, "/"))
-            text_replace(&reader->entry.key, text_format("%s/", reader->entry.key));
-        *ARRAY_APPEND(reader->page->entries, reader->page->count) = reader->entry;
-        reader->entry = (struct listed){0};
-        reader->is_folder = false;
-    }
-}
-
 static int blob_list(struct store *store, const char *prefix, struct page *page, struct call *call)
 {
-    AUTO_BLOB_REQUEST struct blob_request request = {"GET"};
+    AUTO_REQUEST struct request request = {"GET"};
     strings_split(&request.query, "restype=container comp=list include=metadata", " ");
     if (*prefix)
         strings_take(&request.query, url_parameter("prefix", prefix));
     if (page->cursor)
         strings_add(&request.query, page->cursor);
-    page_clear(page);
-    struct page_reader reader = {page};
-    int result = blob_send(store, &request, call) < 0
-                     ? -1
-                     : xml_visit(&request.response.body, read_element, &reader, &call->error);
-    for (size_t i = 0; i < page->count; i++)
-        reader.is_listing &= page->entries[i].key != NULL;
-    if (result == 0 &&
-        (!reader.is_listing || (reader.marker && text_equal(reader.marker, page->cursor))))
-        result = error_set(&call->error,
-                           "the reply is no listing that can be used; is the endpoint Azure's?");
-    if (result == 0 && page->count == 0 && !page->cursor && !reader.marker)
+    bool is_first = !page->cursor;
+    if (request_send(store, &request, call) < 0 ||
+        blob_read_page(&request.response.body, page, &call->error) < 0)
+        return -1;
+    if (is_first && page->count == 0 && !page->cursor)
         add_empty_folder(store, prefix, page, call);
-    if (result == 0)
-        text_replace(&page->cursor, text_copy(reader.marker));
-    free(reader.marker);
-    free(reader.entry.key);
-    free(reader.entry.version);
-    return result;
+    return 0;
 }
 
 static int blob_get(struct store *store, const struct read_request *read,
                     const struct receiver *receiver, struct call *call)
 {
-    AUTO_BLOB_REQUEST struct blob_request request = {"GET", read->key};
+    AUTO_REQUEST struct request request = {"GET", read->key};
     struct reading reading = {store, read, receiver, describe};
     struct http_sink sink = reading_prepare(&reading, &request.headers);
     request.sink = &sink;
-    return blob_send(store, &request, call);
+    return request_send(store, &request, call);
 }
 
 static char *block_id(const struct upload *upload, size_t number)
@@ -143,19 +93,26 @@ static char *block_id(const struct upload *upload, size_t number)
 }
 
 static void describe_upload(struct store *store, const struct upload *upload,
-                            struct strings *headers)
+                            struct header_list *headers)
 {
     store_describe_upload(store, upload, WRITER_HEADER, PART_SIZE_HEADER, headers);
     if (upload->only_new)
-        strings_add(headers, "if-none-match:*");
+        header_list_add(headers, ONLY_NEW);
 }
 
-static int send_write(struct store *store, struct blob_request *request, const struct checksum *md5,
+static int send_write(struct store *store, struct request *request, const struct checksum *md5,
                       struct call *call)
 {
-    strings_append(&request->headers, &store->headers);
-    strings_take(&request->headers, text_format("content-md5:%s", checksum_base64(md5).text));
-    return blob_send(store, request, call);
+    const char *key = request->key;
+    if (strchr(key, '\\') || strstr(key, "./") || text_ends(key, "."))
+        return error_set(&call->error,
+                         "Azure would store it under another name: it turns a backslash into a "
+                         "slash, and drops a dot at the end of a name; rename or pack it");
+    const struct strings *settings = &((struct blob_store *)store)->write_headers;
+    struct checksum_text digest = checksum_base64(md5);
+    header_list_append(&request->headers, settings->items, settings->count);
+    HEADER_LIST_JOIN(&request->headers, "content-md5:", digest.text);
+    return request_send(store, request, call);
 }
 
 /* Its blob is named as a file would be, and must not replace one. */
@@ -163,9 +120,10 @@ static int put_folder(struct store *store, const char *marker, const struct payl
                       const struct checksum *checksum, struct call *call)
 {
     AUTO_FREE char *key = text_slice(marker, strlen(marker) - 1);
-    AUTO_BLOB_REQUEST struct blob_request request = {"PUT", key, .payload = payload};
-    strings_split(&request.headers,
-                  "x-ms-blob-type:BlockBlob if-none-match:* x-ms-meta-" FOLDER ":true", " ");
+    AUTO_REQUEST struct request request = {"PUT", key, .payload = payload};
+    header_list_add(&request.headers, BLOCK_BLOB);
+    header_list_add(&request.headers, ONLY_NEW);
+    header_list_add(&request.headers, FOLDER_HEADER ":true");
     if (send_write(store, &request, checksum, call) == 0)
         return 0;
     if (request.response.status != 409 && request.response.status != 412)
@@ -182,13 +140,13 @@ static int blob_put(struct store *store, const struct upload *upload, unsigned n
     /* A directory's marker cannot end in a slash where there is a hierarchical namespace. */
     if (text_ends(upload->key, "/"))
         return put_folder(store, upload->key, payload, checksum, call);
-    AUTO_BLOB_REQUEST struct blob_request request = {"PUT", upload->key, .payload = payload};
+    AUTO_REQUEST struct request request = {"PUT", upload->key, .payload = payload};
     if (number > 0) {
         AUTO_FREE char *id = block_id(upload, number);
         strings_add(&request.query, "comp=block");
         strings_take(&request.query, url_parameter("blockid", id));
     } else {
-        strings_add(&request.headers, "x-ms-blob-type:BlockBlob");
+        header_list_add(&request.headers, BLOCK_BLOB);
         describe_upload(store, upload, &request.headers);
     }
     if (send_write(store, &request, checksum, call) < 0)
@@ -222,11 +180,11 @@ static int blob_finish(struct store *store, const struct upload *upload, char *c
     struct checksum of_parts = checksum_of(CHECKSUM_MD5, digests.data, digests.length);
     struct checksum of_body = checksum_of(CHECKSUM_MD5, body.data, body.length);
     struct payload payload = {.bytes = body.data, .length = body.length};
-    AUTO_BLOB_REQUEST struct blob_request request = {"PUT", upload->key, .payload = &payload};
+    AUTO_REQUEST struct request request = {"PUT", upload->key, .payload = &payload};
     strings_add(&request.query, "comp=blocklist");
     describe_upload(store, upload, &request.headers);
-    strings_take(&request.headers,
-                 text_format(PARTS_MD5_HEADER ":%s", checksum_base64(&of_parts).text));
+    header_list_take(&request.headers,
+                     text_format(PARTS_MD5_HEADER ":%s", checksum_base64(&of_parts).text));
     return send_write(store, &request, &of_body, call);
 }
 
@@ -240,23 +198,31 @@ static int blob_abort(struct store *store, const struct upload *upload, struct c
 /* A write that can only fail, on its checksum or its condition: but rights are checked first. */
 static int blob_try_write(struct store *store, const char *key, struct call *call)
 {
-    AUTO_BLOB_REQUEST struct blob_request request = {
-        "PUT", key, .payload = &(struct payload){.bytes = "", .length = 0}};
-    strings_split(&request.headers, "x-ms-blob-type:BlockBlob if-match:\"0x0\"", " ");
+    AUTO_REQUEST struct request request = {"PUT", key,
+                                           .payload = &(struct payload){.bytes = "", .length = 0}};
+    header_list_add(&request.headers, BLOCK_BLOB);
+    header_list_add(&request.headers, "if-match:\"0x0\"");
     int result = send_write(store, &request, &(struct checksum){CHECKSUM_MD5}, call);
     long status = request.response.status;
-    return status == 400 || status == 412 || text_equal(request.code, "BlobNotFound") ? 0 : result;
+    /* InvalidOperation is Azurite's name for a wrong MD5. */
+    bool had_the_right = status == 412 || text_equal(request.code, "BlobNotFound") ||
+                         text_equal(request.code, "Md5Mismatch") ||
+                         text_equal(request.code, "InvalidOperation") ||
+                         (status == 409 && has_folder(store, key, call));
+    return had_the_right ? 0 : result;
 }
 
 static int blob_remove(struct store *store, const char *key, struct call *call)
 {
-    AUTO_BLOB_REQUEST struct blob_request request = {"DELETE", key};
-    return blob_send(store, &request, call) < 0 && call->error.kind != ERROR_ABSENT ? -1 : 0;
+    AUTO_REQUEST struct request request = {"DELETE", key};
+    return request_send(store, &request, call) < 0 && call->error.kind != ERROR_ABSENT ? -1 : 0;
 }
 
 static void blob_free(struct store *store)
 {
-    free(((struct blob_store *)store)->container_url);
+    struct blob_store *blob = (struct blob_store *)store;
+    free(blob->container_url);
+    strings_free(&blob->write_headers);
 }
 
 const struct store_operations BLOB_OPERATIONS = {

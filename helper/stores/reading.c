@@ -1,5 +1,7 @@
 #include "stores/reading.h"
 
+#include "auth/header_list.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -31,14 +33,14 @@ static int pass_on(void *context, const char *bytes, size_t length, struct error
     return receiver->write(receiver->context, bytes, length, error);
 }
 
-struct http_sink reading_prepare(struct reading *reading, struct strings *headers)
+struct http_sink reading_prepare(struct reading *reading, struct header_list *headers)
 {
     const struct read_request *read = reading->read;
     /* A web server's version may be a date, which only the reply can be checked against. */
     if (read->version && *read->version == '"')
-        strings_take(headers, text_format("if-match:%s", read->version));
+        HEADER_LIST_JOIN(headers, "if-match:", read->version);
     if (read->length > 0)
-        strings_take(headers, text_format("range:bytes=%" PRIu64 "-%" PRIu64, read->offset,
-                                          read->offset + read->length - 1));
+        header_list_take(headers, text_format("range:bytes=%" PRIu64 "-%" PRIu64, read->offset,
+                                              read->offset + read->length - 1));
     return (struct http_sink){begin, pass_on, reading};
 }

@@ -12,4 +12,4 @@ struct reading {
 };
 
 /* Adds the headers for the range and the version, and returns the sink for the reply. */
-struct http_sink reading_prepare(struct reading *reading, struct strings *headers);
+struct http_sink reading_prepare(struct reading *reading, struct header_list *headers);

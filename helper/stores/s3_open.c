@@ -1,30 +1,34 @@
 /* Amazon S3 and the servers that speak its protocol. */
-#include "auth/sigv4.h"
-#include "config/aws_config.h"
+#include "auth/aws_endpoint.h"
 #include "stores/open.h"
-#include "stores/s3_reply.h"
-#include "stores/s3_request.h"
+#include "stores/s3_protocol.h"
 
 #include <string.h>
 
-/* Content-MD5 is signed, and covers the body at a fraction of SHA-256's cost. */
-#define UNSIGNED_PAYLOAD "UNSIGNED-PAYLOAD"
+#define DIRECTORY_BUCKET_END "--x-s3"
+#define AMAZON_HEADERS                                                                             \
+    .writer_header = "x-amz-meta-sstage-writer",                                                   \
+    .part_size_header = "x-amz-meta-sstage-part-size",                                             \
+    .whole_read_header = "x-amz-checksum-mode:ENABLED", .create_only_header = "if-none-match:*"
 
-static void sign(const struct credentials *credentials, struct sigv4_request *request,
-                 struct strings *headers)
+static const struct s3_dialect AMAZON = {.signing_name = "s3", AMAZON_HEADERS};
+/* A session would save AWS some work on each request, but it takes ordinary signatures too. */
+static const struct s3_dialect DIRECTORY_BUCKET = {.signing_name = "s3express",
+                                                   AMAZON_HEADERS,
+                                                   .has_opaque_etags = true,
+                                                   .lists_only_directories = true};
+
+/* A directory bucket is called NAME--ZONE--x-s3. NULL for any other. */
+static char *zone_of(const char *bucket)
 {
-    request->payload_hash = UNSIGNED_PAYLOAD;
-    strings_add(headers, "x-amz-content-sha256:" UNSIGNED_PAYLOAD);
-    sigv4_sign(request, credentials, headers);
+    if (!text_ends(bucket, DIRECTORY_BUCKET_END))
+        return NULL;
+    AUTO_FREE char *name = text_slice(bucket, strlen(bucket) - strlen(DIRECTORY_BUCKET_END));
+    const char *zone = NULL;
+    for (const char *at = name; (at = strstr(at, "--")); at++)
+        zone = at + strlen("--");
+    return text_copy(zone);
 }
-
-static const struct s3_dialect AMAZON = {.writer_header = "x-amz-meta-sstage-writer",
-                                         .part_size_header = "x-amz-meta-sstage-part-size",
-                                         .whole_read_header = "x-amz-checksum-mode:ENABLED",
-                                         .create_only_header = "if-none-match:*",
-                                         .authorize = sign,
-                                         .read_checksum = s3_read_checksum,
-                                         .read_md5 = s3_read_etag};
 
 /* The site's profile is only for those who have chosen no credentials themselves. */
 static const char *choose_profile(const struct access *access)
@@ -60,16 +64,22 @@ static int configure(const struct access *access, const struct aws_config *confi
     const char *style =
         access_choose(access, STORE_ADDRESSING,
                       aws_config_get(config, "profile", profile, "s3.addressing_style"));
-    if (access_init_store(access, &s3->store, &S3_OPERATIONS, endpoint,
+    if (access_init_store(access, &s3->store, &S3_OPERATIONS, &S3_PROTOCOL, endpoint,
                           aws_config_ca_bundle(config, profile), error) < 0)
         return -1;
-    if (!text_made_of(region, ALPHANUMERICS "-_") || strlen(region) >= REGION_SIZE)
-        return error_set(error, "'%s' is not the name of a region", region);
-    text_fit(s3->region, REGION_SIZE, region);
+    AUTO_FREE char *zone = zone_of(s3->bucket);
+    if (zone) {
+        s3->dialect = &DIRECTORY_BUCKET;
+        s3->store.algorithm = CHECKSUM_CRC32C;
+    }
+    s3->store.honours_only_new = !endpoint;
+    s3->service = aws_endpoint_s3_service(config, profile, zone);
     /* A dot in the name would not match AWS's certificate. */
     s3->virtual_host =
         text_equal(style, "virtual") || (!text_equal(style, "path") && !endpoint &&
                                          text_made_of(s3->bucket, LOWER_LETTERS DIGITS "-"));
+    if (!s3_store_place(s3, region))
+        return error_set(error, "'%s' is not the name of a region", region);
     AUTO_FREE char *identity = text_format("aws:%s", named);
     s3->store.identity = access_identity(access, identity);
     add_headers(access, &s3->store);

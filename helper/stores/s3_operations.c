@@ -1,9 +1,10 @@
 /* The store operations, in S3's protocol. */
+#include "common/units.h"
 #include "net/xml.h"
 #include "plan/url.h"
 #include "stores/reading.h"
+#include "stores/s3_protocol.h"
 #include "stores/s3_reply.h"
-#include "stores/s3_request.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,62 +26,90 @@ static int describe(struct store *store, const struct http_response *response,
     if (store_read_object(response, dialect->writer_header, dialect->part_size_header, object,
                           error) < 0)
         return -1;
-    if (!dialect->read_checksum(response, &object->checksum))
+    if (!(dialect->has_opaque_etags ? s3_read_stated_checksum
+                                    : s3_read_checksum)(response, &object->checksum))
         object->checksum = (struct checksum){0};
     return 0;
 }
 
-static void ask_for_checksums(const struct store *store, struct s3_request *request)
+static void add_read_headers(const struct store *store, struct request *request, bool is_whole)
 {
-    if (dialect_of(store)->whole_read_header)
-        strings_add(&request->headers, dialect_of(store)->whole_read_header);
+    const struct s3_dialect *dialect = dialect_of(store);
+    if (dialect->read_header)
+        header_list_add(&request->headers, dialect->read_header);
+    if (dialect->whole_read_header && is_whole)
+        header_list_add(&request->headers, dialect->whole_read_header);
 }
 
 static int s3_stat(struct store *store, const char *key, struct object *object, struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {.method = "HEAD", .key = key};
-    ask_for_checksums(store, &request);
-    if (s3_send(store, &request, call) < 0)
-        return -1;
-    return describe(store, &request.response, object, &call->error);
+    AUTO_REQUEST struct request request = {.method = "HEAD", .key = key};
+    add_read_headers(store, &request, true);
+    if (request_send(store, &request, call) == 0)
+        return describe(store, &request.response, object, &call->error);
+    /* Only a HEAD gets a 404 without a code from S3. */
+    if (request.response.status == 404)
+        call->error.kind = ERROR_ABSENT;
+    return -1;
+}
+
+static void keep_prefix(struct page *page, const char *prefix)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < page->count; i++) {
+        if (text_starts(page->entries[i].key, prefix)) {
+            page->entries[kept++] = page->entries[i];
+        } else {
+            free(page->entries[i].key);
+            free(page->entries[i].version);
+        }
+    }
+    page->count = kept;
 }
 
 static int s3_list(struct store *store, const char *prefix, struct page *page, struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {.method = "GET"};
+    AUTO_REQUEST struct request request = {.method = "GET"};
     strings_split(&request.query, "list-type=2 encoding-type=url", " ");
-    strings_take(&request.query, url_parameter("prefix", prefix));
+    bool by_directory = dialect_of(store)->lists_only_directories;
+    const char *slash = strrchr(prefix, '/');
+    AUTO_FREE char *directory = text_slice(prefix, slash ? (size_t)(slash + 1 - prefix) : 0);
+    strings_take(&request.query, url_parameter("prefix", by_directory ? directory : prefix));
     if (page->cursor)
         strings_add(&request.query, page->cursor);
     else if (page->start_after)
         strings_take(&request.query, url_parameter("start-after", page->start_after));
     if (page->stops_at_directories)
         strings_add(&request.query, "delimiter=%2F");
-    if (s3_send(store, &request, call) < 0)
+    if (request_send(store, &request, call) < 0 ||
+        s3_read_page(&request.response.body, page, &call->error) < 0)
         return -1;
-    return s3_read_page(&request.response.body, page, &call->error);
+    if (by_directory) {
+        keep_prefix(page, prefix);
+        page->can_be_divided = false;
+    }
+    return 0;
 }
 
 static int s3_get(struct store *store, const struct read_request *read,
                   const struct receiver *receiver, struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {.method = "GET", .key = read->key};
+    AUTO_REQUEST struct request request = {.method = "GET", .key = read->key};
     struct reading reading = {store, read, receiver, describe};
     struct http_sink sink = reading_prepare(&reading, &request.headers);
     request.sink = &sink;
-    if (read->length == 0)
-        ask_for_checksums(store, &request);
-    return s3_send(store, &request, call);
+    add_read_headers(store, &request, read->length == 0);
+    return request_send(store, &request, call);
 }
 
 static int s3_part_size(struct store *store, const char *key, const struct object *object,
                         unsigned number, uint64_t *size, struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {.method = "HEAD", .key = key};
+    AUTO_REQUEST struct request request = {.method = "HEAD", .key = key};
     strings_take(&request.query, text_format("partNumber=%u", number));
-    strings_take(&request.headers, text_format("if-match:%s", object->version));
+    HEADER_LIST_JOIN(&request.headers, "if-match:", object->version);
     *size = 0;
-    if (s3_send(store, &request, call) < 0)
+    if (request_send(store, &request, call) < 0)
         return call->error.kind == ERROR_FAILED && request.response.status >= 400 ? 0 : -1;
     /* A server that ignores the question describes the whole object. */
     if (!text_to_number(http_header(&request.response, "content-length"), size) ||
@@ -89,7 +118,7 @@ static int s3_part_size(struct store *store, const char *key, const struct objec
     return 0;
 }
 
-static void describe_upload(const struct store *store, struct s3_request *request,
+static void describe_upload(const struct store *store, struct request *request,
                             const struct upload *upload)
 {
     const struct s3_dialect *dialect = dialect_of(store);
@@ -98,31 +127,30 @@ static void describe_upload(const struct store *store, struct s3_request *reques
 }
 
 /* Swift refuses the condition. The engine has looked before it writes, so we go on without. */
-static int send_creation(struct store *store, struct s3_request *request, bool only_new,
+static int send_creation(struct store *store, struct request *request, bool only_new,
                          struct call *call)
 {
     struct s3_store *s3 = (struct s3_store *)store;
     if (!only_new || s3->refuses_conditions)
-        return s3_send(store, request, call);
-    strings_add(&request->headers, s3->dialect->create_only_header);
-    int result = s3_send(store, request, call);
+        return request_send(store, request, call);
+    header_list_add(&request->headers, s3->dialect->create_only_header);
+    int result = request_send(store, request, call);
     if (request->response.status != 501)
         return result;
     s3->refuses_conditions = true;
-    text_replace(&request->headers.items[--request->headers.count], NULL);
-    return s3_send(store, request, call);
+    request->headers.lines[--request->headers.count] = NULL;
+    return request_send(store, request, call);
 }
 
 static int s3_put(struct store *store, const struct upload *upload, unsigned number,
                   const struct payload *payload, const struct checksum *checksum, char **receipt,
                   struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {
-        .method = "PUT", .key = upload->key, .payload = payload};
+    AUTO_REQUEST struct request request = {.method = "PUT", .key = upload->key, .payload = payload};
     bool by_crc = checksum->algorithm == CHECKSUM_CRC32C;
-    strings_take(&request.headers,
-                 text_format("%s:%s", by_crc ? "x-amz-checksum-crc32c" : "content-md5",
-                             checksum_base64(checksum).text));
+    struct checksum_text digest = checksum_base64(checksum);
+    HEADER_LIST_JOIN(&request.headers,
+                     by_crc ? "x-amz-checksum-crc32c:" : "content-md5:", digest.text);
     if (number > 0) {
         strings_take(&request.query, text_format("partNumber=%u", number));
         strings_take(&request.query, url_parameter("uploadId", upload->id));
@@ -135,29 +163,33 @@ static int s3_put(struct store *store, const struct upload *upload, unsigned num
     struct checksum stored;
     if (!etag)
         return error_set(&call->error, "the reply has no ETag; is the endpoint S3?");
-    if (!by_crc && dialect_of(store)->read_md5(&request.response, &stored) && stored.parts == 0 &&
+    if (!by_crc && s3_read_md5(&request.response, &stored) && stored.parts == 0 &&
         !checksum_matches(checksum, &stored, 1))
         return error_set_kind(&call->error, ERROR_TRANSIENT,
                               "the server stored other bytes than were sent (MD5 mismatch)");
     if (receipt)
-        text_replace(receipt, text_format("%s%s%s", etag, by_crc ? " " : "",
-                                          by_crc ? checksum_base64(checksum).text : ""));
+        text_replace(receipt,
+                     text_format("%s%s%s", etag, by_crc ? " " : "", by_crc ? digest.text : ""));
     return 0;
 }
 
 static int s3_begin(struct store *store, struct upload *upload, struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {
-        .method = "POST", .key = upload->key, .payload = &EMPTY};
+    AUTO_REQUEST struct request request = {.method = "POST", .key = upload->key, .payload = &EMPTY};
+    uint64_t largest = dialect_of(store)->largest_object ?: S3_MOST_PARTS * upload->part_size;
+    if (upload->size > largest && largest > 0)
+        return error_set(&call->error, "the store takes no object larger than %s",
+                         units_size(largest).text);
+    upload->algorithm = store->algorithm ?: upload->algorithm;
     strings_add(&request.query, "uploads=");
     describe_upload(store, &request, upload);
     if (upload->algorithm == CHECKSUM_CRC32C)
-        strings_add(&request.headers, "x-amz-checksum-algorithm:CRC32C");
-    if (s3_send(store, &request, call) < 0)
+        header_list_add(&request.headers, "x-amz-checksum-algorithm:CRC32C");
+    if (request_send(store, &request, call) < 0)
         return -1;
     text_replace(&upload->id,
                  xml_find(&request.response.body, "InitiateMultipartUploadResult/UploadId"));
-    return upload->id ? 0 : s3_explain(&request, &call->error);
+    return upload->id ? 0 : request_explain(&request, &call->error);
 }
 
 /* An earlier try may have completed the upload without our hearing of it. */
@@ -170,16 +202,30 @@ static bool is_complete(struct store *store, const struct upload *upload, char *
         if (!checksum_from_hex(CHECKSUM_MD5, etag, strcspn(etag, "\" "), &parts[i]))
             return false;
     }
-    AUTO_S3_REQUEST struct s3_request request = {.method = "HEAD", .key = upload->key};
+    AUTO_REQUEST struct request request = {.method = "HEAD", .key = upload->key};
     struct checksum stored;
-    return s3_send(store, &request, &(struct call){.cancelled = call->cancelled}) == 0 &&
-           s3_read_etag(&request.response, &stored) && stored.parts == count &&
+    return request_send(store, &request, &(struct call){.cancelled = call->cancelled}) == 0 &&
+           s3_read_md5(&request.response, &stored) && stored.parts == count &&
            checksum_matches(&stored, parts, count);
+}
+
+/* Not every server honours the condition, and the engine's look may be hours old by now. */
+static int check_still_new(struct store *store, const struct upload *upload, struct call *call)
+{
+    struct object object;
+    if (s3_stat(store, upload->key, &object, call) < 0)
+        return call->error.kind == ERROR_ABSENT ? 0 : -1;
+    return text_equal(object.writer, upload->writer)
+               ? 0
+               : error_set(&call->error, "it exists by now, and no-clobber forbids replacing it");
 }
 
 static int s3_finish(struct store *store, const struct upload *upload, char *const *receipts,
                      size_t count, struct call *call)
 {
+    bool is_guarded = store->honours_only_new && !store->creates_only_whole;
+    if (upload->only_new && !is_guarded && check_still_new(store, upload, call) < 0)
+        return -1;
     AUTO_BUFFER struct buffer body = {0};
     buffer_add_text(&body, "<CompleteMultipartUpload>");
     for (size_t i = 0; i < count; i++) {
@@ -195,25 +241,24 @@ static int s3_finish(struct store *store, const struct upload *upload, char *con
     }
     buffer_add_text(&body, "</CompleteMultipartUpload>");
     struct payload payload = {.bytes = body.data, .length = body.length};
-    AUTO_S3_REQUEST struct s3_request request = {
+    AUTO_REQUEST struct request request = {
         .method = "POST", .key = upload->key, .payload = &payload, .patience = COMPLETION_PATIENCE};
     strings_take(&request.query, url_parameter("uploadId", upload->id));
-    strings_add(&request.headers, "content-type:application/xml");
-    if (send_creation(store, &request,
-                      upload->only_new && !dialect_of(store)->completes_unconditionally, call) < 0)
+    header_list_add(&request.headers, "content-type:application/xml");
+    if (send_creation(store, &request, upload->only_new && !store->creates_only_whole, call) < 0)
         return text_equal(request.code, "NoSuchUpload") &&
                        is_complete(store, upload, receipts, count, call)
                    ? 0
                    : -1;
     AUTO_FREE char *success = xml_find(&request.response.body, "CompleteMultipartUploadResult");
-    return success ? 0 : s3_explain(&request, &call->error);
+    return success ? 0 : request_explain(&request, &call->error);
 }
 
 static int s3_abort(struct store *store, const struct upload *upload, struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {.method = "DELETE", .key = upload->key};
+    AUTO_REQUEST struct request request = {.method = "DELETE", .key = upload->key};
     strings_take(&request.query, url_parameter("uploadId", upload->id));
-    return s3_send(store, &request, call) < 0 && request.response.status != 404 ? -1 : 0;
+    return request_send(store, &request, call) < 0 && request.response.status != 404 ? -1 : 0;
 }
 
 /* Beginning an upload takes the right to write. Aborting takes another, and can be done without. */
@@ -252,7 +297,7 @@ static bool s3_checks_crc(struct store *store, const char *key, struct call *cal
 {
     struct s3_store *s3 = (struct s3_store *)store;
     pthread_mutex_lock(&s3->trial_lock);
-    if (!s3->crc_was_tried && !s3->dialect->host)
+    if (!s3->crc_was_tried && s3->dialect->signing_name && !store->algorithm)
         s3->checks_crc = passes_crc_trial(store, key, call);
     s3->crc_was_tried = true;
     pthread_mutex_unlock(&s3->trial_lock);
@@ -261,15 +306,8 @@ static bool s3_checks_crc(struct store *store, const char *key, struct call *cal
 
 static int s3_remove(struct store *store, const char *key, struct call *call)
 {
-    AUTO_S3_REQUEST struct s3_request request = {.method = "DELETE", .key = key};
-    return s3_send(store, &request, call) < 0 && call->error.kind != ERROR_ABSENT ? -1 : 0;
-}
-
-static void s3_free(struct store *store)
-{
-    struct s3_store *s3 = (struct s3_store *)store;
-    pthread_mutex_destroy(&s3->region_lock);
-    free(s3->bucket);
+    AUTO_REQUEST struct request request = {.method = "DELETE", .key = key};
+    return request_send(store, &request, call) < 0 && call->error.kind != ERROR_ABSENT ? -1 : 0;
 }
 
 const struct store_operations S3_OPERATIONS = {
@@ -284,5 +322,5 @@ const struct store_operations S3_OPERATIONS = {
     .abort = s3_abort,
     .try_write = s3_try_write,
     .remove = s3_remove,
-    .free = s3_free,
+    .free = s3_store_free,
 };

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_PARTS 10000
+#define GOOGLE_HASH "x-goog-hash"
 
 /* Cheapest first. */
 static const struct {
@@ -23,10 +23,10 @@ static unsigned count_parts(const char *value)
 {
     const char *dash = value ? strrchr(value, '-') : NULL;
     unsigned long parts = dash ? strtoul(dash + 1, NULL, 10) : 0;
-    return parts <= MOST_PARTS ? (unsigned)parts : 0;
+    return parts <= S3_MOST_PARTS ? (unsigned)parts : 0;
 }
 
-bool s3_read_etag(const struct http_response *response, struct checksum *checksum)
+static bool read_etag(const struct http_response *response, struct checksum *checksum)
 {
     const char *etag = http_header(response, "etag");
     const char *encryption = http_header(response, "x-amz-server-side-encryption");
@@ -43,7 +43,7 @@ bool s3_read_etag(const struct http_response *response, struct checksum *checksu
     return true;
 }
 
-static bool read_checksum_header(const struct http_response *response, struct checksum *checksum)
+static bool read_amazon_checksum(const struct http_response *response, struct checksum *checksum)
 {
     const char *type = http_header(response, "x-amz-checksum-type");
     unsigned etag_parts = count_parts(http_header(response, "etag"));
@@ -64,9 +64,23 @@ static bool read_checksum_header(const struct http_response *response, struct ch
     return false;
 }
 
+/* Google can also be reached as s3://, and the ETag of an object made of parts is no MD5 there. */
+bool s3_read_md5(const struct http_response *response, struct checksum *checksum)
+{
+    return http_header(response, GOOGLE_HASH)
+               ? store_read_digest(response, GOOGLE_HASH, "md5=", CHECKSUM_MD5, checksum)
+               : read_etag(response, checksum);
+}
+
+bool s3_read_stated_checksum(const struct http_response *response, struct checksum *checksum)
+{
+    return store_read_digest(response, GOOGLE_HASH, "crc32c=", CHECKSUM_CRC32C, checksum) ||
+           read_amazon_checksum(response, checksum);
+}
+
 bool s3_read_checksum(const struct http_response *response, struct checksum *checksum)
 {
-    return read_checksum_header(response, checksum) || s3_read_etag(response, checksum);
+    return s3_read_stated_checksum(response, checksum) || s3_read_md5(response, checksum);
 }
 
 struct page_reader {

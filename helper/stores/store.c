@@ -1,5 +1,7 @@
 #include "stores/store.h"
 
+#include "auth/header_list.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,20 +37,6 @@ bool store_renew(struct store *store, const struct credentials *credentials, str
            identity_reject(store->identity, credentials_fingerprint(credentials), call);
 }
 
-int store_refusal(enum error_kind kind, long status, const char *code, const char *reason,
-                  const struct credentials *credentials, struct error *error)
-{
-    error_set_kind(error, kind, "%s%sHTTP %ld%s", code, *code ? " (" : "", status,
-                   *code ? ")" : "");
-    if (status == 412 || status == 416)
-        error_append(error, ": the object changed meanwhile");
-    else if (reason && *reason)
-        error_append(error, ": %.300s", reason);
-    if (kind == ERROR_DENIED)
-        credentials_explain(credentials, error);
-    return -1;
-}
-
 int store_read_object(const struct http_response *response, const char *writer_header,
                       const char *part_size_header, struct object *object, struct error *error)
 {
@@ -70,13 +58,13 @@ int store_read_object(const struct http_response *response, const char *writer_h
 
 void store_describe_upload(const struct store *store, const struct upload *upload,
                            const char *writer_header, const char *part_size_header,
-                           struct strings *headers)
+                           struct header_list *headers)
 {
-    strings_append(headers, &store->creation_headers);
+    header_list_append(headers, store->creation_headers.items, store->creation_headers.count);
     if (upload->writer)
-        strings_take(headers, text_format("%s:%s", writer_header, upload->writer));
+        HEADER_LIST_JOIN(headers, writer_header, ":", upload->writer);
     if (upload->part_size)
-        strings_take(headers, text_format("%s:%" PRIu64, part_size_header, upload->part_size));
+        header_list_take(headers, text_format("%s:%" PRIu64, part_size_header, upload->part_size));
 }
 
 bool store_read_digest(const struct http_response *response, const char *name, const char *label,

@@ -65,23 +65,24 @@ struct upload {
     bool only_new; /* an object that is there gives ERROR_CHANGED, if the store can tell */
 };
 
+struct header_list;
+struct protocol;
 struct store;
 
-/* One that can only be read has just `stat` and `get`. `part_size` and `checks_crc` are optional.
- */
+/* One that can only be read has just `stat` and `get`. */
 struct store_operations {
     int (*stat)(struct store *store, const char *key, struct object *object, struct call *call);
     int (*list)(struct store *store, const char *prefix, struct page *page, struct call *call);
     int (*get)(struct store *store, const struct read_request *read,
                const struct receiver *receiver, struct call *call);
-    /* The size of a part of a multipart object, from 1; 0 if the store will not tell. */
+    /* Optional. The size of a part of a multipart object, from 1; 0 if the store will not tell. */
     int (*part_size)(struct store *store, const char *key, const struct object *object,
                      unsigned number, uint64_t *size, struct call *call);
     /* Sends the whole object if `number` is 0. Else `receipt` gets what `finish` needs. */
     int (*put)(struct store *store, const struct upload *upload, unsigned number,
                const struct payload *payload, const struct checksum *checksum, char **receipt,
                struct call *call);
-    /* Whether parts may carry a CRC32C, which costs a fraction of MD5. May make requests, once. */
+    /* Optional. Whether parts may carry a CRC32C, far cheaper than MD5. May ask the store, once. */
     bool (*checks_crc)(struct store *store, const char *key, struct call *call);
     int (*begin)(struct store *store, struct upload *upload, struct call *call);
     int (*finish)(struct store *store, const struct upload *upload, char *const *receipts,
@@ -97,13 +98,18 @@ struct store_operations {
 
 struct store {
     const struct store_operations *operations;
+    const struct protocol *protocol; /* NULL for a web server */
     struct http_client *http;
     char *endpoint; /* NULL: the provider's own */
     char *account;  /* on Azure, where the same container name can mean different things */
     struct identity *identity; /* NULL: anonymous on request */
     double patience;
-    struct strings headers;          /* from its settings */
-    struct strings creation_headers; /* the same, for new objects */
+    _Atomic int64_t clock_offset;
+    enum checksum_algorithm algorithm; /* that uploads must carry; CHECKSUM_NONE if MD5 will do */
+    bool honours_only_new;             /* for certain: many S3 servers ignore it */
+    bool creates_only_whole;           /* it honours that for any size, but not in parts */
+    struct strings headers;            /* from its settings */
+    struct strings creation_headers;   /* the same, for new objects */
 };
 
 void store_free(struct store *store);
@@ -113,14 +119,12 @@ int store_credentials(struct store *store, const struct credentials **credential
                       struct call *call);
 /* The store has called these expired. Returns whether there are others to try. */
 bool store_renew(struct store *store, const struct credentials *credentials, struct call *call);
-int store_refusal(enum error_kind kind, long status, const char *code, const char *reason,
-                  const struct credentials *credentials, struct error *error);
 /* All but the checksum. The two headers carry our own metadata. */
 int store_read_object(const struct http_response *response, const char *writer_header,
                       const char *part_size_header, struct object *object, struct error *error);
 void store_describe_upload(const struct store *store, const struct upload *upload,
                            const char *writer_header, const char *part_size_header,
-                           struct strings *headers);
+                           struct header_list *headers);
 /* Finds the base64 that follows `label` in any header called `name`. */
 bool store_read_digest(const struct http_response *response, const char *name, const char *label,
                        enum checksum_algorithm algorithm, struct checksum *checksum);

@@ -1,4 +1,5 @@
 /* Any web server, for reading. A key is the path of a URL with its query. */
+#include "auth/header_list.h"
 #include "plan/url.h"
 #include "stores/open.h"
 #include "stores/reading.h"
@@ -43,19 +44,19 @@ static int describe(struct store *store, const struct http_response *response,
 static int send_once(struct web_store *web, const char *url, const struct credentials *credentials,
                      struct reading *reading, struct http_response *response, struct call *call)
 {
-    AUTO_STRINGS struct strings headers = {0};
+    AUTO_HEADER_LIST struct header_list headers = {0};
     struct http_sink sink = reading_prepare(reading, &headers);
     bool at_home = url_same_origin(url, web->origin);
     if (at_home && credentials_exist(credentials))
-        strings_take(&headers,
-                     text_format("authorization:Bearer %s", credentials->fields[CREDENTIAL_TOKEN]));
-    strings_add(&headers, "accept:*/*");
-    struct http_request request = {"GET",
-                                   url,
-                                   &headers,
-                                   NULL,
-                                   &sink,
-                                   web->store.patience,
+        HEADER_LIST_JOIN(&headers, "authorization:Bearer ", credentials->fields[CREDENTIAL_TOKEN]);
+    header_list_add(&headers, "accept:*/*");
+    /* To say nothing would allow the server to compress the file. */
+    header_list_add(&headers, "accept-encoding:identity");
+    struct http_request request = {.method = "GET",
+                                   .url = url,
+                                   .headers = &(struct strings){headers.lines, headers.count},
+                                   .sink = &sink,
+                                   .patience = web->store.patience,
                                    .uses_netrc = at_home && !web->is_anonymous &&
                                                  !credentials_exist(credentials)};
     return http_send(web->store.http, &request, response, call);
@@ -155,7 +156,7 @@ int web_open(const struct access *access, struct store **store, struct error *er
     *store = &web->store;
     web->origin = text_copy(access->location->bucket);
     web->is_anonymous = access_flag(access, STORE_ANONYMOUS);
-    int result = access_init_store(access, *store, &OPERATIONS, NULL,
+    int result = access_init_store(access, *store, &OPERATIONS, NULL, NULL,
                                    text_from_environment("CURL_CA_BUNDLE"), error);
     const char *const *place =
         access->own[STORE_TOKEN_FILE] || access->own[STORE_TOKEN_ENV] ? access->own : access->site;
