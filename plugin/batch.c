@@ -190,7 +190,9 @@ void batch_start(spank_t spank, const struct settings *settings)
         fail(&job.error);
     AUTO_FREE char *directory = record_job_directory(settings, job.record.name);
     if (access(directory, W_OK) < 0) {
-        error_system(&job.error, "the job cannot see scratch=%s; does job_container/tmpfs hide it?",
+        error_system(&job.error,
+                     "the job cannot see scratch=%s; does job_container/tmpfs hide it, or a "
+                     "container plugin that is listed before this one?",
                      settings->text[SETTING_SCRATCH]);
         fail(&job.error);
     }

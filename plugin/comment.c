@@ -3,10 +3,14 @@
 #include "common/audit.h"
 #include "common/clock.h"
 #include "common/slurm_command.h"
+#include "common/slurm_config.h"
+#include "system_log.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-#define PATIENCE 12.0
+#define CONTROLLER_PATIENCE 12.0
+#define ACCOUNTING_PATIENCE 120.0
 
 enum {
     FIELD_STATE,
@@ -47,7 +51,7 @@ static void add_change(struct strings *argv, const char *key, const char *old, c
 
 int comment_update(const struct record *record, unsigned audit, const char *token)
 {
-    double deadline = clock_monotonic() + PATIENCE;
+    double deadline = clock_monotonic() + CONTROLLER_PATIENCE;
     AUTO_STRINGS struct strings fields = {0};
     AUTO_FREE char *attempt = text_format("%u", record->attempt);
     if (read_job(record, deadline, &fields) < 0 ||
@@ -64,4 +68,22 @@ int comment_update(const struct record *record, unsigned audit, const char *toke
     AUTO_BUFFER struct buffer output = {0};
     struct error ignored;
     return slurm_command_run((const char *const *)argv.items, deadline, &output, &ignored);
+}
+
+void comment_update_final(const struct record *record, unsigned audit, const char *token)
+{
+    AUTO_FREE char *storage = slurm_config_value("AccountingStorageType");
+    if (!audit || !record->started || !storage || !strstr(storage, "slurmdbd"))
+        return;
+    AUTO_FREE char *uid = text_format("%u", record->uid);
+    AUTO_FREE char *started = text_format("%" PRIu64, record->started);
+    AUTO_FREE char *where = text_format("%u", audit);
+    AUTO_BUFFER struct buffer output = {0};
+    struct error error;
+    if (slurm_command_run(
+            (const char *[]){FILE_TOKEN_PATH, record->id, uid, started, where, token, NULL},
+            clock_monotonic() + ACCOUNTING_PATIENCE, &output, &error) < 0) {
+        error_prefix(&error, "the final token did not reach accounting");
+        system_log(record, error.text);
+    }
 }

@@ -23,7 +23,7 @@ int slurm_spank_init(spank_t spank, int count, char **arguments)
 {
     read_settings(count, arguments);
     if (spank_context() == S_CTX_SLURMD)
-        sweep_in_background(&settings);
+        sweep_start(&settings);
     else if (spank_context() != S_CTX_JOB_SCRIPT)
         submit_register(spank);
     return ESPANK_SUCCESS;

@@ -1,18 +1,12 @@
 #include "epilog.h"
 
 #include "as_user.h"
-#include "background.h"
 #include "common/clock.h"
-#include "common/io.h"
 #include "common/slurm_config.h"
+#include "janitor.h"
 #include "sweep.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #define SLURM_UNLIMITED 65534
 #define SHARE_OF_SLURM_TIMEOUT 0.75
@@ -43,26 +37,6 @@ static void rescue(const struct record *record, const struct settings *settings,
     as_user_run(record, settings, &(struct errand){"epilog", seconds, &secrets, deadline}, NULL);
 }
 
-static void wind_up_in_background(struct record *record, const struct settings *settings,
-                                  double deadline)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return;
-    int keep[] = {ends[1], record->fd};
-    if (background_fork("sstage-janitor", keep, COUNT_OF(keep)) == 0) {
-        record->fd = keep[1];
-        sweep_wind_up(record, settings, keep[0]);
-        record_close(record);
-        sweep(settings);
-        _exit(EXIT_SUCCESS);
-    }
-    close(ends[1]);
-    deadline = MIN(deadline, clock_monotonic() + TIDY_PATIENCE);
-    TEMP_FAILURE_RETRY(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, clock_poll_timeout(deadline)));
-    close(ends[0]);
-}
-
 void epilog_run(uint32_t job_id, const struct settings *settings)
 {
     double started = clock_monotonic();
@@ -73,9 +47,8 @@ void epilog_run(uint32_t job_id, const struct settings *settings)
         record_attend(&record, settings)) {
         double deadline = started + time_allowed(settings);
         rescue(&record, settings, deadline);
-        wind_up_in_background(&record, settings, deadline);
-    } else {
-        sweep_in_background(settings);
+        janitor_start(&record, settings, MIN(deadline, clock_monotonic() + TIDY_PATIENCE));
     }
     record_close(&record);
+    sweep_start(settings);
 }

@@ -1,5 +1,4 @@
 plugin_sources = \
-	plugin/accounting.c plugin/accounting.h \
 	plugin/as_user.c plugin/as_user.h \
 	plugin/background.c plugin/background.h \
 	plugin/batch.c plugin/batch.h \
@@ -7,9 +6,20 @@ plugin_sources = \
 	plugin/comment.c plugin/comment.h \
 	plugin/dispatch.c \
 	plugin/epilog.c plugin/epilog.h \
+	plugin/janitor.c plugin/janitor.h \
 	plugin/monitor.c plugin/monitor.h \
 	plugin/record.c plugin/record.h \
 	plugin/step.c plugin/step.h \
 	plugin/submit.c plugin/submit.h \
 	plugin/sweep.c plugin/sweep.h \
 	plugin/system_log.c plugin/system_log.h
+
+AM_CPPFLAGS += -DFILE_TOKEN_PATH='"$(pkglibexecdir)/file-token"'
+
+if PLUGIN
+pkglibexec_PROGRAMS = file-token
+file_token_SOURCES = plugin/file_token.c helper/common/audit.c helper/common/clock.c \
+	helper/common/error.c helper/common/io.c helper/common/memory.c helper/common/path.c \
+	helper/common/slurm_config.c helper/common/text.c
+file_token_LDADD = $(SLURM_LIBS) -lslurm
+endif

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define RECORD_FORMAT 1
-#define LONGEST_NAME 48
+#define LONGEST_NAME 64
 #define RUNNING "running"
 #define SLIPS "/run/slurm-stage"
 /* A sweep locks each record for a moment, to see whether anything attends to it. */
@@ -51,20 +51,23 @@ static char *link_path(const struct settings *settings, uint32_t job_id)
     return text_format("%s/" RUNNING "/%u", settings->text[SETTING_SCRATCH], job_id);
 }
 
-char *record_find_running(const struct settings *settings, uint32_t job_id)
-{
-    AUTO_FREE char *link = link_path(settings, job_id);
-    char name[NAME_MAX + 1] = "";
-    bool found = readlink(link, name, sizeof(name) - 1) > 0 && !strchr(name, '/');
-    return found ? text_copy(name) : NULL;
-}
-
 static int check_shelf(const struct settings *settings, const char *shelf, bool create,
                        struct error *error)
 {
     AUTO_FREE char *path = record_path(settings, shelf, "");
     AUTO_CLOSE int fd = scratch_open_trusted(path, create, error);
     return fd < 0 ? error_prefix(error, "scratch=%s", settings->text[SETTING_SCRATCH]) : 0;
+}
+
+/* In a scratch= that is refused, anyone could have made the link. */
+char *record_find_running(const struct settings *settings, uint32_t job_id)
+{
+    AUTO_FREE char *link = link_path(settings, job_id);
+    char name[LONGEST_NAME + 1] = "";
+    struct error ignored;
+    bool found = readlink(link, name, LONGEST_NAME) > 0 &&
+                 check_shelf(settings, RUNNING, false, &ignored) == 0;
+    return found ? text_copy(name) : NULL;
 }
 
 static int write_record(struct record *record, const char *path)
@@ -115,7 +118,10 @@ int record_create(struct record *record, const struct settings *settings, struct
 {
     char chance[9];
     text_random(chance, sizeof(chance));
-    record->name = text_format("%s.%u.%s", record->id, record->attempt, chance);
+    record->name =
+        strchr(record->id, '_')
+            ? text_format("%s.%u.%u-%s", record->id, record->attempt, record->job_id, chance)
+            : text_format("%s.%u.%s", record->id, record->attempt, chance);
     record->started = (uint64_t)time(NULL);
     return establish(record, settings, true, error);
 }
@@ -140,16 +146,17 @@ bool record_attend(const struct record *record, const struct settings *settings)
     return !record->job_id || text_equal(running, record->name);
 }
 
-/* Slurm does not tell a step its place in an array, so ARRAY_TASK is checked only for its form. */
+/* Slurm tells a step its job's id, though not its place in an array. No name fits two jobs. */
 static bool fits_job(const char *name, uint32_t job_id)
 {
-    AUTO_FREE char *own = text_format("%u.", job_id);
-    size_t array = strspn(name, DIGITS);
-    if (array == 0 || name[array] != '_')
-        return text_starts(name, own);
-    const char *task = name + array + 1;
-    size_t length = strspn(task, DIGITS);
-    return length > 0 && task[length] == '.';
+    AUTO_FREE char *form =
+        text_format("^(%u[.][0-9]+[.]|[0-9]+_[0-9]+[.][0-9]+[.]%u-)[0-9a-f]+$", job_id, job_id);
+    regex_t compiled;
+    if (strlen(name) > LONGEST_NAME || regcomp(&compiled, form, REG_EXTENDED | REG_NOSUB) != 0)
+        return false;
+    bool fits = regexec(&compiled, name, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    return fits;
 }
 
 /* A link that nothing attends to was left by an attempt whose epilog never ran. */
@@ -166,12 +173,10 @@ static bool is_attended(const struct settings *settings, const char *name)
 int record_join(struct record *record, const struct settings *settings, const char *name,
                 struct error *error)
 {
-    if (!text_made_of(name, DIGITS "abcdef._") || *name == '.' || strlen(name) > LONGEST_NAME)
-        return error_set(error, "the name of the job's directory is malformed");
-    if (!fits_job(name, record->job_id))
-        return error_set(error, MEMBER_VARIABLE "=%s does not name a directory of this job", name);
     AUTO_FREE char *running = record_find_running(settings, record->job_id);
     if (!text_equal(running, name)) {
+        if (!fits_job(name, record->job_id))
+            return error_set(error, MEMBER_VARIABLE " does not name a directory of this job");
         if (running && is_attended(settings, running))
             return error_set(error, "the job already has the directory %s on this node", running);
         record->name = text_copy(name);
@@ -224,6 +229,7 @@ int record_open(struct record *record, const struct settings *settings, const ch
     record->fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (record->fd < 0 || io_read_all(record->fd, MIB, &line) < 0)
         return error_system(error, "cannot read %s", path);
+    record->shelf = shelf;
     record->name = text_copy(name);
     record->id = text_slice(name, strcspn(name, "."));
     if (parse(record, line.data))
@@ -248,6 +254,13 @@ void record_close(struct record *record)
     free(record->id);
     free(record->groups);
     *record = RECORD_EMPTY;
+}
+
+bool record_remove_if_empty(const struct settings *settings, const char *shelf, const char *name)
+{
+    AUTO_FREE char *directory = record_job_directory(settings, name);
+    AUTO_FREE char *path = record_path(settings, shelf, name);
+    return (rmdir(directory) == 0 || errno == ENOENT) && unlink(path) == 0;
 }
 
 static char *slip_path(const struct record *record, const char *kind)

@@ -20,8 +20,9 @@
 #define SLIP_TOKEN "token" /* the last that the controller accepted */
 
 struct record {
-    char *name; /* ID.ATTEMPT.RANDOM */
-    char *id;   /* "12", or "12_3" in an array */
+    const char *shelf; /* RECORDS_ACTIVE or RECORDS_KEPT */
+    char *name;        /* JOBID.ATTEMPT.RANDOM, or ARRAY_TASK.ATTEMPT.JOBID-RANDOM */
+    char *id;          /* "12", or "12_3" in an array */
     uint32_t job_id;
     uint32_t attempt;
     uid_t uid;
@@ -33,7 +34,7 @@ struct record {
     int fd;
 };
 
-#define RECORD_EMPTY ((struct record){.fd = -1})
+#define RECORD_EMPTY ((struct record){.shelf = RECORDS_ACTIVE, .fd = -1})
 
 /* Writes the record, takes its shared lock, and makes the job's directory. */
 int record_create(struct record *record, const struct settings *settings, struct error *error);
@@ -43,7 +44,7 @@ int record_create(struct record *record, const struct settings *settings, struct
  */
 int record_join(struct record *record, const struct settings *settings, const char *name,
                 struct error *error);
-/* `shelf` is RECORDS_ACTIVE or RECORDS_KEPT. Takes no lock. */
+/* Takes no lock. */
 int record_open(struct record *record, const struct settings *settings, const char *shelf,
                 const char *name, struct error *error);
 /* Takes the shared lock of an open record. False if the job is being wound up, or has been. */
@@ -55,6 +56,8 @@ char *record_find_running(const struct settings *settings, uint32_t job_id);
 char *record_job_directory(const struct settings *settings, const char *name);
 
 char *record_path(const struct settings *settings, const char *shelf, const char *name);
+/* Removes the job's directory if it is empty, and then the record. */
+bool record_remove_if_empty(const struct settings *settings, const char *shelf, const char *name);
 /* Removes the job's link and its slips. */
 void record_end_running(const struct record *record, const struct settings *settings);
 

@@ -11,6 +11,9 @@
 #include <unistd.h>
 
 #define HELPER_PATIENCE 120.0
+/* What a node without the plugin leaves in $STAGE_DIR. Unset, it would make "$STAGE_DIR"/x be /x.
+ */
+#define NO_STAGE_DIR "/dev/null/slurm-stage-is-not-on-this-node"
 
 static int collect(int index, const char *value, int remote);
 
@@ -91,6 +94,7 @@ int submit_plan(spank_t spank, const struct settings *settings, const struct err
     AUTO_BUFFER struct buffer plan = {0};
     if (ask_helper(settings, &plan) < 0)
         return -1;
+    setenv(STAGE_DIR_VARIABLE, NO_STAGE_DIR, true);
     if (spank_job_control_setenv(spank, PLAN_CARRIER, plan.data, 1) == ESPANK_SUCCESS)
         return 0;
     message("cannot attach the plan to the job");

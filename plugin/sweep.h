@@ -1,11 +1,7 @@
-/* Winds up the directories of ended jobs, also those whose epilog never ran, and expires kept ones.
- */
+/* Finds the directories whose epilog never ran, and the kept ones whose time is up. */
 #pragma once
 
-#include "record.h"
+#include "common/settings.h"
 
-/* Has the user tidy the directory, then closes `done_fd`, then files the final audit token. */
-void sweep_wind_up(const struct record *record, const struct settings *settings, int done_fd);
-void sweep(const struct settings *settings);
-/* Costs two directory reads if there is nothing to look at. */
-void sweep_in_background(const struct settings *settings);
+/* In the background. It costs two directory reads if there is nothing to look at. */
+void sweep_start(const struct settings *settings);

@@ -1,13 +1,17 @@
 #include "common/clock.h"
 
 #include <limits.h>
-#include <time.h>
+
+double clock_seconds(struct timespec time)
+{
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
 
 static double read_clock(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return clock_seconds(now);
 }
 
 double clock_monotonic(void)

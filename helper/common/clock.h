@@ -1,6 +1,9 @@
 /* Time in seconds. */
 #pragma once
 
+#include <time.h>
+
+double clock_seconds(struct timespec time);
 /* For intervals and deadlines. */
 double clock_monotonic(void);
 /* Since the epoch. */

@@ -17,7 +17,7 @@
 #define PLAN_CARRIER "SSTAGE_PLAN"
 #define PLAN_SIZE_LIMIT 120000
 
-/* In the scratch root: the directories of jobs, named ID.ATTEMPT.RANDOM. */
+/* In the scratch root: the directories of jobs, whose names start with ID.ATTEMPT. */
 #define SCRATCH_JOBS "jobs"
 /* Also there: a cache for each uid, and the file on which space is promised. */
 #define SCRATCH_CACHE "cache"

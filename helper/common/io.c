@@ -92,6 +92,16 @@ int io_save_file(const char *path, const void *bytes, size_t length, struct erro
     return -1;
 }
 
+void io_list_directory(const char *path, struct strings *names)
+{
+    DIR *listing = opendir(path);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (*entry->d_name != '.')
+            strings_add(names, entry->d_name);
+    if (listing)
+        closedir(listing);
+}
+
 void io_close(int *fd)
 {
     int saved = errno;

@@ -22,6 +22,9 @@ int io_read_regular_file(const char *path, size_t limit, struct buffer *into, st
 /* Replaces `path` in one step with a file that only its owner can read. */
 int io_save_file(const char *path, const void *bytes, size_t length, struct error *error);
 
+/* Adds the names in a directory that do not start with a dot. One that cannot be read has none. */
+void io_list_directory(const char *path, struct strings *names);
+
 /* Closes *fd if it is open, sets it to -1 and keeps errno. */
 void io_close(int *fd);
 /* Closes every descriptor from `first` on. */

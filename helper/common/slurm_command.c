@@ -9,7 +9,7 @@
 
 char *slurm_command_path(const char *name)
 {
-    char *path = path_join(SLURM_BINDIR, name);
+    char *path = path_join(*name == '/' ? "" : SLURM_BINDIR, name);
     if (access(path, X_OK) == 0 || geteuid() == 0)
         return path;
 

@@ -4,7 +4,7 @@
 #include "common/error.h"
 #include "common/text.h"
 
-/* The absolute path of `name`, such as "squeue". */
+/* The absolute path of `name`, such as "squeue", unless it is one already. */
 char *slurm_command_path(const char *name);
 /*
  * Runs argv[0] with an environment that holds only SLURM_CONF and TZ, since variables such as

@@ -7,7 +7,7 @@ from sandbox import layout
 from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, says, writes
-from support.slurm import token
+from support.slurm import final_token, token
 
 
 def in_syslog(text):
@@ -43,6 +43,13 @@ def test_the_users_comment_survives_byte_for_byte(slurm):
     job = slurm.run(f"--comment={mine}", "--stage-out=a", script=writes("a"))
     assert job.comment.startswith(mine)
     assert token(job.comment)["out"] == "ok"
+
+
+@pytest.mark.parametrize("mine", ["It's \"Mine\"", "C:\\new \\' 100% é\\"])
+def test_a_cancelled_job_gets_its_final_token_beside_any_comment(slurm, mine):
+    job = slurm.start(f"--comment={mine}", "--stage-out=a", script=f"{writes('a')}trap '' TERM")
+    job.cancel()
+    assert final_token(job, "Comment") == f"{mine} {final_token(job)}"
 
 
 def test_the_token_shrinks_to_fit_beside_a_long_comment(slurm):

@@ -1,6 +1,7 @@
 """One job's accidents hold up neither root's work nor other users."""
 
 import fcntl
+import os
 import time
 from pathlib import Path
 
@@ -49,14 +50,50 @@ def test_a_slow_clean_up_that_fails_is_not_repeated_by_the_next_sweep(own_slurm,
     assert user.read("tries") == "\n"
 
 
+def test_a_clean_up_that_hangs_does_not_hold_up_the_sweep(own_slurm, user):
+    hang = f"touch {user.dir}/$(basename $2); until [ -e {user.dir}/go ]; do sleep 0.2; done"
+    slurm = own_slurm(plugin_arguments=(
+        helper_that(user, "tidy", f'if [ "$3" = expired ]; then {hang}; fi'),))
+    jobs = [slurm.run("--stage-out=a", script=f"{writes('a')}exit 1", status=1) for _ in range(2)]
+    shelf = jobs[0].node.scratch / "kept"
+    wait_until(lambda: len(list(shelf.iterdir())) == 2, "both jobs' outputs to be kept")
+    for record in shelf.iterdir():
+        os.utime(record, (0, 0))
+    slurm.run()
+    for record in shelf.iterdir():
+        user.wait_for(record.name)
+    user.write("go", "")
+    wait_until(lambda: not any(map(directories, jobs)), "the outputs to expire")
+
+
+def test_a_plain_job_takes_no_variables_from_a_scratch_that_users_can_write(own_slurm, user):
+    scratch = user.mkdir("scratch")
+    slurm = own_slurm(plugin_arguments=(f"scratch={scratch}",))
+    user.write("scratch/jobs/stale/launch", "VSTAGE_DIR=stale\0G\0")
+    user.mkdir("scratch/running")
+    slurm.run(script=f"""ln -s stale {scratch}/running/$SLURM_JOB_ID
+                         srun sh -c 'test -z "$STAGE_DIR"' """)
+
+
+def test_a_script_cannot_enter_stage_dir_on_a_node_without_the_plugin(own_slurm):
+    slurm = own_slurm()
+    job = slurm.submit("--hold", "--stage-chdir", script='cd "$STAGE_DIR"')
+    (slurm.cluster.directory / "plugstack.conf").write_text("")
+    slurm.cluster.admin("scontrol", "release", job.id)
+    assert job.wait().state == "FAILED" and "not-on-this-node" in job.log
+
+
 @pytest.mark.parametrize("options, name, complaint", [
     ((), "${SLURM_JOB_ID}0.0.abc", "does not name a directory of this job"),
+    ((), "77_1.0.abc", "does not name a directory of this job"),
+    ((), "77_1.0.78-abc", "does not name a directory of this job"),
+    ((), "$SLURM_JOB_ID.0.a/../abc", "does not name a directory of this job"),
     (("--stage-chdir",), "$SLURM_JOB_ID.0.abc", "already has the directory"),
 ])
 def test_a_step_gets_no_directory_under_another_name(own_slurm, options, name, complaint):
     job = own_slurm().run(*options, script=f"SSTAGE_MEMBER={name} srun true",
                           status=STAGE_IN_FAILED)
-    assert says(job.log, complaint) and not list(job.node.scratch.glob("*/*.abc"))
+    assert says(job.log, complaint) and not list(job.node.scratch.glob("*/*abc"))
 
 
 def test_an_array_task_gets_its_directory_on_every_node(slurm, user):
