@@ -2,6 +2,7 @@
 
 #include "common/contract.h"
 #include "common/settings.h"
+#include "config/store_config.h"
 #include "plan/rule.h"
 
 #include <stdio.h>
@@ -84,4 +85,7 @@ void help_cache(void)
 void help_config(void)
 {
     print_settings("", REACH_PLUGIN);
+    puts("\nKeys of stage.yaml, for each URL prefix:");
+    for (enum store_key key = 0; key < STORE_KEY_COUNT; key++)
+        printf("  %s:\n", store_key_name(key));
 }

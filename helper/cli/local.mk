@@ -7,6 +7,7 @@ helper_sources += \
 	helper/cli/epilog.c \
 	helper/cli/help.c helper/cli/help.h \
 	helper/cli/in_job.c \
+	helper/cli/installation.c helper/cli/installation.h \
 	helper/cli/recover.c \
 	helper/cli/report.c \
 	helper/cli/run.c \

@@ -74,7 +74,7 @@ static void print_overview(FILE *stream)
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         if (COMMANDS[i].usage)
             fprintf(stream, "  %-13s%s\n", COMMANDS[i].name, COMMANDS[i].purpose);
-    fputs("\n`sstage COMMAND --help` says more.\n", stream);
+    fputs("\n`sstage COMMAND --help` and `man sstage` say more.\n", stream);
 }
 
 static int print_help(const struct command *command)
