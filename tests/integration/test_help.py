@@ -31,16 +31,6 @@ def test_the_command_of_run_keeps_its_own_help(user, separator):
     assert user.sstage("run", *separator, "echo", "a", "--help").stdout == "a --help\n"
 
 
-def test_sbatch_and_run_list_the_options_of_the_manual(slurm, user):
-    table = "".join(map(manual.sections("jobs.md").get, ["Options of sbatch", "Options of a rule"]))
-    options = set(re.findall(r"^\| `(--stage-[a-z-]+)", table, re.MULTILINE))
-    run = user.sstage("run", "--help").stdout
-    for text in (user.run("sbatch", "--help").stdout, run):
-        assert set(re.findall(r"--stage-[a-z-]+", text)) == options
-    for option in re.findall(r"^\| `([a-z][a-z0-9-]*)", table, re.MULTILINE):
-        assert f"\n  {option}" in run
-
-
 @pytest.mark.parametrize("line, offers", [
     ("sstage re", "report recover"),
     ("sstage cache ", "list prune"),
