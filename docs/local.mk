@@ -14,8 +14,9 @@ docs/stage.yaml.5: $(srcdir)/docs/stage-yaml.md
 docs/sbatch-stage.7: $(srcdir)/docs/jobs.md
 docs/spank_stage.8: $(srcdir)/docs/settings.md
 
-# A terminal has no Courier, so code is bold. Options and paths are never hyphenated.
-man_style = -e 's/\\fC/\\fB/g' -e '/^\.TH/a .nh\n.ad l'
+# A terminal has no Courier, so code is bold or indented. Options and paths are never hyphenated.
+man_style = -e 's/\\fC/\\fB/g' -e '/^\.TH/a .nr HY 0\n.nh\n.ad l' \
+	-e '/^\.EX/i .in +4n' -e '/^\.EE/a .in'
 man_date = "$$(date -u -d @"$${SOURCE_DATE_EPOCH:-$$(date +%s)}" +%F)"
 
 $(manual_pages): $(srcdir)/docs/man.awk
