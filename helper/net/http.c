@@ -3,48 +3,29 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/units.h"
+#include "net/connection_pool.h"
 #include "net/rails.h"
 #include "net/trust.h"
 #include "plan/url.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <openssl/ssl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define LARGEST_HEADERS (256 * KIB)
 #define LARGEST_REPLY (32 * MIB)
-#define RECEIVE_BUFFER (64 * KIB)
-#define SEND_BUFFER (256 * KIB)
+#define TLS_RECORD (16 * KIB)
+#define LARGEST_BUFFER (256 * KIB)
+#define READ_AHEAD (64 * KIB)
 #define CANCEL_CHECK_MILLISECONDS 100
-/*
- * A handshake costs as much as a dozen requests to a near server. So the first requests share a
- * few connections, until that has gone on for a while or the server keeps one of them waiting.
- */
-#define FEW_CONNECTIONS 2
-#define SHARING_SECONDS 0.03
-#define NEAR_MILLISECONDS 3
-
-/* A multi handle of its own lets each thread wait on its own socket, and share no lock. */
-struct connection {
-    CURLM *multi;
-    CURL *easy;
-    struct connection *next;
-    char failure[CURL_ERROR_SIZE];
-};
 
 struct http_client {
     char *ca_bundle;
     struct rails *rails;
     bool checks_urls;
-    pthread_mutex_t lock;
-    struct connection *idle; /* most recently used first, so that warm ones are preferred */
-    pthread_cond_t returned;
-    unsigned opened;
-    _Atomic double shares_until;
+    struct connection_pool connections;
 };
 
 struct exchange {
@@ -53,6 +34,7 @@ struct exchange {
     struct http_response *response;
     struct error *error;
     const atomic_bool *cancelled;
+    struct connection *connection;
     uint64_t sent;
     uint64_t activity;
     bool sink_begun;
@@ -91,6 +73,7 @@ static size_t on_header(char *line, size_t size, size_t length, void *context)
         const char *space = memchr(line, ' ', length - 4);
         response->status = space ? strtol(space, NULL, 10) : 0;
         buffer_truncate(headers, 0);
+        connection_read_ahead(exchange->connection);
     } else if (headers->length + length > LARGEST_HEADERS) {
         return outcome(exchange, error_set(exchange->error, "the reply's headers are too large"),
                        0);
@@ -180,31 +163,20 @@ static CURLcode on_tls_context(CURL *easy, void *tls, void *context)
     if (!authorities)
         return CURLE_SSL_CACERT_BADFILE;
     SSL_CTX_set1_cert_store(tls, authorities);
+    SSL_CTX_set_default_read_buffer_len(tls, READ_AHEAD);
     return CURLE_OK;
 }
 
-static void start_libcurl(void)
+static struct connection *open_connection(void)
 {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-}
-
-static struct connection *connection_new(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libcurl);
-    struct connection *connection = memory_new(sizeof(*connection));
-    connection->multi = memory_checked(curl_multi_init());
-    CURL *easy = connection->easy = memory_checked(curl_easy_init());
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, connection->failure);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    struct connection *connection = connection_new();
+    CURL *easy = connection->easy;
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "sstage/" PACKAGE_VERSION);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER);
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)SEND_BUFFER);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_read);
@@ -216,79 +188,24 @@ static struct connection *connection_new(void)
     return connection;
 }
 
-static struct connection *connection_take(struct http_client *client)
-{
-    pthread_mutex_lock(&client->lock);
-    struct connection *connection = client->idle;
-    if (connection)
-        client->idle = connection->next;
-    client->opened -= connection != NULL;
-    pthread_mutex_unlock(&client->lock);
-    return connection;
-}
-
-static struct connection *connection_get(struct http_client *client)
-{
-    pthread_mutex_lock(&client->lock);
-    if (client->opened == 0)
-        client->shares_until = clock_monotonic() + SHARING_SECONDS;
-    while (!client->idle && client->opened >= FEW_CONNECTIONS &&
-           clock_monotonic() < client->shares_until) {
-        long long nanoseconds = (long long)(client->shares_until * 1e9);
-        pthread_cond_clockwait(
-            &client->returned, &client->lock, CLOCK_MONOTONIC,
-            &(struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000});
-    }
-    struct connection *connection = client->idle;
-    if (connection)
-        client->idle = connection->next;
-    client->opened += !connection;
-    pthread_mutex_unlock(&client->lock);
-    return connection ? connection : connection_new();
-}
-
-static void stop_sharing(struct http_client *client)
-{
-    pthread_mutex_lock(&client->lock);
-    client->shares_until = 0;
-    pthread_cond_broadcast(&client->returned);
-    pthread_mutex_unlock(&client->lock);
-}
-
-static void connection_return(struct http_client *client, struct connection *connection)
-{
-    pthread_mutex_lock(&client->lock);
-    connection->next = client->idle;
-    client->idle = connection;
-    pthread_cond_signal(&client->returned);
-    pthread_mutex_unlock(&client->lock);
-}
-
 struct http_client *http_client_new(const char *ca_bundle, struct rails *rails, bool checks_urls)
 {
     struct http_client *client = memory_new(sizeof(*client));
     *client = (struct http_client){text_copy(ca_bundle), rails, checks_urls};
-    pthread_mutex_init(&client->lock, NULL);
-    pthread_cond_init(&client->returned, NULL);
+    connection_pool_init(&client->connections);
     return client;
 }
 
 void http_client_rest(struct http_client *client)
 {
-    for (struct connection *connection; (connection = connection_take(client));) {
-        curl_easy_cleanup(connection->easy);
-        curl_multi_cleanup(connection->multi);
-        free(connection);
-    }
+    connection_pool_close_idle(&client->connections);
 }
 
 void http_client_free(struct http_client *client)
 {
     if (!client)
         return;
-    http_client_rest(client);
-    pthread_cond_destroy(&client->returned);
-    pthread_mutex_destroy(&client->lock);
+    connection_pool_free(&client->connections);
     free(client->ca_bundle);
     free(client);
 }
@@ -313,10 +230,25 @@ static struct curl_slist *list_headers(const struct strings *headers, struct err
     return list;
 }
 
+static long buffer_for(uint64_t bytes)
+{
+    return (long)MIN(MAX(bytes, TLS_RECORD), LARGEST_BUFFER);
+}
+
+/* Hundreds of connections move small files. A reply is likely to be as long as the last. */
+static void size_buffers(CURL *easy, const struct payload *payload)
+{
+    curl_off_t received = 0;
+    curl_easy_getinfo(easy, CURLINFO_SIZE_DOWNLOAD_T, &received);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, buffer_for((uint64_t)received / 4));
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, buffer_for(payload ? payload->length : 0));
+}
+
 static void describe(CURL *easy, struct exchange *exchange, struct curl_slist *headers)
 {
     const struct http_request *request = exchange->request;
     const struct payload *payload = request->payload;
+    size_buffers(easy, payload);
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_NOPROXY, request->is_direct ? "*" : NULL);
@@ -350,28 +282,13 @@ static int judge(struct connection *connection, struct exchange *exchange, CURLc
                           *connection->failure ? connection->failure : curl_easy_strerror(code));
 }
 
-static void await(struct connection *connection, struct http_client *client)
-{
-    double start = clock_monotonic();
-    bool is_sharing = start < client->shares_until;
-    curl_multi_poll(connection->multi, NULL, 0,
-                    is_sharing ? NEAR_MILLISECONDS : CANCEL_CHECK_MILLISECONDS, NULL);
-    if (is_sharing && clock_monotonic() - start >= NEAR_MILLISECONDS / 1e3)
-        stop_sharing(client);
-}
-
 static int drive(struct connection *connection, struct exchange *exchange, struct call *call)
 {
     double last_heard = clock_monotonic();
     for (uint64_t seen = 0; call_check(call) == 0;) {
-        int running = 0;
-        CURLMcode trouble = curl_multi_perform(connection->multi, &running);
-        if (trouble != CURLM_OK)
-            return error_set(&call->error, "%s", curl_multi_strerror(trouble));
-        if (!running) {
-            const CURLMsg *done = curl_multi_info_read(connection->multi, &running);
-            return judge(connection, exchange, done ? done->data.result : CURLE_FAILED_INIT);
-        }
+        CURLcode result;
+        if (connection_advance(connection, &result))
+            return judge(connection, exchange, result);
         curl_off_t uploaded = 0;
         curl_easy_getinfo(connection->easy, CURLINFO_SIZE_UPLOAD_T, &uploaded);
         if (exchange->activity + (uint64_t)uploaded != seen) {
@@ -381,7 +298,8 @@ static int drive(struct connection *connection, struct exchange *exchange, struc
             return error_set_kind(&call->error, ERROR_TRANSIENT,
                                   "the connection stalled for %.0f s", exchange->request->patience);
         }
-        await(connection, exchange->client);
+        connection_pool_await(&exchange->client->connections, connection,
+                              CANCEL_CHECK_MILLISECONDS);
     }
     return -1;
 }
@@ -402,61 +320,17 @@ int http_send(struct http_client *client, const struct http_request *request,
         pace(&exchange, request->payload->length);
     if (client->rails)
         rails_enter(client->rails);
-    struct connection *connection = connection_get(client);
+    struct connection *connection = exchange.connection =
+        connection_pool_take(&client->connections) ?: open_connection();
     response->status = 0;
     buffer_truncate(&response->headers, 0);
     buffer_truncate(&response->body, 0);
     describe(connection->easy, &exchange, headers);
-    curl_multi_add_handle(connection->multi, connection->easy);
+    connection_begin(connection);
     int result = drive(connection, &exchange, call);
-    curl_multi_remove_handle(connection->multi, connection->easy);
-    connection_return(client, connection);
+    connection_end(connection);
+    connection_pool_return(&client->connections, connection);
     if (client->rails)
         rails_leave(client->rails);
     return result;
-}
-
-enum error_kind http_classify(long status)
-{
-    if (status == 401 || status == 403)
-        return ERROR_DENIED;
-    if (status == 412 || status == 416)
-        return ERROR_CHANGED;
-    if (status == 429 || status == 503)
-        return ERROR_THROTTLED;
-    return status == 408 || status == 500 || status == 502 || status == 504 ? ERROR_TRANSIENT
-                                                                            : ERROR_FAILED;
-}
-
-const char *http_header(const struct http_response *response, const char *name)
-{
-    return http_header_after(response, name, NULL);
-}
-
-const char *http_header_after(const struct http_response *response, const char *name,
-                              const char *previous)
-{
-    const char *end = buffer_text(&response->headers) + response->headers.length;
-    for (const char *at = previous ? previous + strlen(previous) + 1
-                                   : buffer_text(&response->headers);
-         at < end;) {
-        const char *value = at + strlen(at) + 1;
-        if (value < end && strcmp(at, name) == 0)
-            return value;
-        at = value < end ? value + strlen(value) + 1 : end;
-    }
-    return NULL;
-}
-
-int64_t http_date_header(const struct http_response *response, const char *name)
-{
-    const char *text = http_header(response, name);
-    time_t date = text ? curl_getdate(text, NULL) : 0;
-    return date > 0 ? date : 0;
-}
-
-void http_response_free(struct http_response *response)
-{
-    buffer_free(&response->headers);
-    buffer_free(&response->body);
 }

@@ -1,0 +1,50 @@
+/* Reading a reply that has arrived. */
+#include "net/http.h"
+
+#include <curl/curl.h>
+#include <string.h>
+
+enum error_kind http_classify(long status)
+{
+    if (status == 401 || status == 403)
+        return ERROR_DENIED;
+    if (status == 412 || status == 416)
+        return ERROR_CHANGED;
+    if (status == 429 || status == 503)
+        return ERROR_THROTTLED;
+    return status == 408 || status == 500 || status == 502 || status == 504 ? ERROR_TRANSIENT
+                                                                            : ERROR_FAILED;
+}
+
+const char *http_header(const struct http_response *response, const char *name)
+{
+    return http_header_after(response, name, NULL);
+}
+
+const char *http_header_after(const struct http_response *response, const char *name,
+                              const char *previous)
+{
+    const char *end = buffer_text(&response->headers) + response->headers.length;
+    for (const char *at = previous ? previous + strlen(previous) + 1
+                                   : buffer_text(&response->headers);
+         at < end;) {
+        const char *value = at + strlen(at) + 1;
+        if (value < end && strcmp(at, name) == 0)
+            return value;
+        at = value < end ? value + strlen(value) + 1 : end;
+    }
+    return NULL;
+}
+
+int64_t http_date_header(const struct http_response *response, const char *name)
+{
+    const char *text = http_header(response, name);
+    time_t date = text ? curl_getdate(text, NULL) : 0;
+    return date > 0 ? date : 0;
+}
+
+void http_response_free(struct http_response *response)
+{
+    buffer_free(&response->headers);
+    buffer_free(&response->body);
+}
