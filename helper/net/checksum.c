@@ -13,11 +13,15 @@
 static const struct {
     const char *name;
     size_t size;
+    uint64_t polynomial; /* of a CRC, reflected */
 } ALGORITHMS[] = {
-    [CHECKSUM_NONE] = {"none", 0},           [CHECKSUM_MD5] = {"MD5", 16},
-    [CHECKSUM_SHA1] = {"SHA1", 20},          [CHECKSUM_SHA256] = {"SHA256", 32},
-    [CHECKSUM_CRC32] = {"CRC32", 4},         [CHECKSUM_CRC32C] = {"CRC32C", 4},
-    [CHECKSUM_CRC64NVME] = {"CRC64NVME", 8},
+    [CHECKSUM_NONE] = {"none", 0},
+    [CHECKSUM_MD5] = {"MD5", 16},
+    [CHECKSUM_SHA1] = {"SHA1", 20},
+    [CHECKSUM_SHA256] = {"SHA256", 32},
+    [CHECKSUM_CRC32] = {"CRC32", 4, 0xedb88320},
+    [CHECKSUM_CRC32C] = {"CRC32C", 4, 0x82f63b78},
+    [CHECKSUM_CRC64NVME] = {"CRC64NVME", 8, CRC64_POLYNOMIAL},
 };
 
 /* Looking a digest up takes a global lock, so it is done once. */
@@ -62,6 +66,34 @@ void hasher_add(struct hasher *hasher, const void *bytes, size_t length)
         hasher->crc = ~crc32_iscsi((unsigned char *)bytes, (int)length, ~crc32);
     else if (hasher->algorithm == CHECKSUM_CRC64NVME)
         hasher->crc = crc64_nvme(hasher->crc, bytes, length);
+}
+
+bool checksum_can_be_joined(enum checksum_algorithm algorithm)
+{
+    return ALGORITHMS[algorithm].polynomial != 0;
+}
+
+static uint64_t multiply(uint64_t left, uint64_t right, uint64_t one, uint64_t polynomial)
+{
+    uint64_t product = 0;
+    for (uint64_t term = one; term; term >>= 1) {
+        product ^= left & term ? right : 0;
+        right = (right >> 1) ^ (right & 1 ? polynomial : 0);
+    }
+    return product;
+}
+
+/* A CRC is linear: each byte that follows multiplies the first CRC's share by x^8. */
+void hasher_join(struct hasher *hasher, const struct hasher *next, uint64_t next_length)
+{
+    uint64_t polynomial = ALGORITHMS[hasher->algorithm].polynomial;
+    uint64_t one = checksum_size(hasher->algorithm) == sizeof(uint64_t) ? 1ULL << 63 : 1ULL << 31;
+    for (uint64_t power = one >> 8; next_length > 0; next_length >>= 1) {
+        if (next_length & 1)
+            hasher->crc = multiply(hasher->crc, power, one, polynomial);
+        power = multiply(power, power, one, polynomial);
+    }
+    hasher->crc ^= next->crc;
 }
 
 struct checksum hasher_finish(struct hasher *hasher)

@@ -35,6 +35,10 @@ struct hasher {
 
 void hasher_start(struct hasher *hasher, enum checksum_algorithm algorithm);
 void hasher_add(struct hasher *hasher, const void *bytes, size_t length);
+/* Whether stretches can be hashed apart, and joined: true of the CRCs. */
+bool checksum_can_be_joined(enum checksum_algorithm algorithm);
+/* As if `hasher` had also been given the bytes that `next` was. */
+void hasher_join(struct hasher *hasher, const struct hasher *next, uint64_t next_length);
 /* Also releases the hasher; harmless on one that is zeroed or finished. */
 struct checksum hasher_finish(struct hasher *hasher);
 

@@ -7,8 +7,6 @@
 #include <immintrin.h>
 #endif
 
-/* Polynomials are reflected: the top bit is x^0. */
-#define POLYNOMIAL 0x9a6c9329ac4bc9b5U
 #define LANES 8
 #define STRIDE (LANES * sizeof(uint64_t[2]))
 
@@ -18,7 +16,7 @@ static uint64_t stride_factors[2];
 static uint64_t times_x(uint64_t value, size_t power)
 {
     while (power-- > 0)
-        value = (value >> 1) ^ (value & 1 ? POLYNOMIAL : 0);
+        value = (value >> 1) ^ (value & 1 ? CRC64_POLYNOMIAL : 0);
     return value;
 }
 

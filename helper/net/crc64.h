@@ -4,5 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Polynomials are reflected: the top bit is x^0. */
+#define CRC64_POLYNOMIAL 0x9a6c9329ac4bc9b5U
+
 /* Continues `crc`, which starts as 0. */
 uint64_t crc64_nvme(uint64_t crc, const unsigned char *bytes, size_t length);

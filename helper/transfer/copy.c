@@ -41,8 +41,8 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
         offset += (uint64_t)count;
         item_filled(copy->item, (uint64_t)count);
     }
-    char block[BLOCK_SIZE];
-    for (size_t length; (length = MIN(end - offset, sizeof(block))) > 0; offset += length) {
+    AUTO_FREE char *block = block_new(end - offset);
+    for (size_t length; (length = MIN(end - offset, BLOCK_SIZE)) > 0; offset += length) {
         rails_pace(&engine->stores.rails, length, &copy->item->flow->cancelled);
         ssize_t count = io_read_at(copy->from, block, length, offset);
         if (count < 0)
@@ -81,10 +81,10 @@ static bool has_only_grown(const struct copy *copy)
     if (fstat(copy->from, &now) < 0 || now.st_ino != entry->status.st_ino ||
         now.st_size <= entry->status.st_size)
         return false;
-    char original[BLOCK_SIZE / 2];
-    char copied[sizeof(original)];
-    for (uint64_t offset = 0; offset < entry->size; offset += sizeof(original)) {
-        size_t length = MIN(entry->size - offset, sizeof(original));
+    AUTO_FREE char *original = block_new(entry->size);
+    AUTO_FREE char *copied = block_new(entry->size);
+    for (uint64_t offset = 0; offset < entry->size; offset += BLOCK_SIZE) {
+        size_t length = MIN(entry->size - offset, BLOCK_SIZE);
         if (io_read_at(copy->from, original, length, offset) != (ssize_t)length ||
             io_read_at(copy->to, copied, length, offset) != (ssize_t)length ||
             memcmp(original, copied, length) != 0)

@@ -19,6 +19,7 @@ struct download {
     struct object object;
     struct verifier *verifier;
     int fd;
+    pthread_mutex_t writing;
     bool skipped;
     bool needs_ranges;
     bool asks_cache; /* now that its version is known */
@@ -28,22 +29,39 @@ struct download {
 struct reception {
     struct download *download;
     uint64_t start;
+    uint64_t length; /* of a range; else 0 */
     uint64_t written;
     struct hasher hasher;
     char *block;
+    size_t room;
     size_t filled;
 };
 
+/* A local disk takes one write to a file at a time, and the other writers would spin meanwhile. */
+static int write_block(struct download *download, const char *block, size_t length, uint64_t offset)
+{
+    bool takes_turns = landing_is_local(download->item->flow->landing);
+    if (takes_turns)
+        pthread_mutex_lock(&download->writing);
+    int result = io_write_at(download->fd, block, length, offset);
+    if (takes_turns)
+        pthread_mutex_unlock(&download->writing);
+    return result;
+}
+
 static int flush(struct reception *reception, struct error *error)
 {
-    struct item *item = reception->download->item;
-    bool is_open_ended = reception->download->object.size_is_unknown;
-    if (is_open_ended && item_claim(item, reception->written + reception->filled, error) < 0)
+    struct download *download = reception->download;
+    struct item *item = download->item;
+    uint64_t offset = reception->start + reception->written;
+    if (download->object.size_is_unknown && item_claim(item, offset + reception->filled, error) < 0)
         return -1;
-    hasher_add(&reception->hasher, reception->block, reception->filled);
-    if (io_write_at(reception->download->fd, reception->block, reception->filled,
-                    reception->start + reception->written) < 0)
-        return error_system(error, "cannot write %s", reception->download->item->entry.target);
+    if (write_block(download, reception->block, reception->filled, offset) < 0)
+        return error_system(error, "cannot write %s", item->entry.target);
+    if (download->verifier)
+        verifier_feed(download->verifier, offset, reception->block, reception->filled);
+    else
+        hasher_add(&reception->hasher, reception->block, reception->filled);
     item_filled(item, reception->filled);
     reception->written += reception->filled;
     reception->filled = 0;
@@ -53,11 +71,14 @@ static int flush(struct reception *reception, struct error *error)
 static int receive(void *context, const char *bytes, size_t length, struct error *error)
 {
     struct reception *reception = context;
+    if (reception->length > 0 &&
+        reception->written + reception->filled + length > reception->length)
+        return error_set(error, "the server sent more than was asked for");
     for (size_t taken; length > 0; bytes += taken, length -= taken) {
-        taken = MIN(length, BLOCK_SIZE - reception->filled);
+        taken = MIN(length, reception->room - reception->filled);
         memcpy(reception->block + reception->filled, bytes, taken);
         reception->filled += taken;
-        if (reception->filled == BLOCK_SIZE && flush(reception, error) < 0)
+        if (reception->filled == reception->room && flush(reception, error) < 0)
             return -1;
     }
     return 0;
@@ -86,18 +107,21 @@ static int accept_object(struct download *download, struct error *error)
     return download->fd < 0 ? -1 : 0;
 }
 
+static int begin_range(void *context, const struct object *object, struct error *error)
+{
+    (void)error;
+    struct reception *reception = context;
+    reception->room = object->size_is_unknown ? BLOCK_SIZE : MIN(object->size + 1, BLOCK_SIZE);
+    text_replace(&reception->block, block_new(reception->room));
+    return 0;
+}
+
 static int begin_whole(void *context, const struct object *object, struct error *error)
 {
     struct reception *reception = context;
     reception->download->object = *object;
     hasher_start(&reception->hasher, object->checksum.algorithm);
-    return accept_object(reception->download, error);
-}
-
-static int begin_range(void *context, const struct object *object, struct error *error)
-{
-    (void)context, (void)object, (void)error;
-    return 0;
+    return accept_object(reception->download, error) < 0 ? -1 : begin_range(context, object, error);
 }
 
 /* One try at the whole object or at `range`, which shrinks to what a broken try has left to do. */
@@ -108,24 +132,28 @@ static int fetch(struct download *download, struct part *range, struct call *cal
     struct read_request read = {.key = download->item->entry.source};
     if (range)
         read = (struct read_request){read.key, object->version, range->offset, range->length};
-    char block[BLOCK_SIZE];
-    struct reception reception = {.download = download, .start = read.offset, .block = block};
+    struct reception reception = {
+        .download = download, .start = read.offset, .length = read.length};
     struct receiver receiver = {range ? begin_range : begin_whole, receive, &reception};
     int result = store->operations->get(store, &read, &receiver, call);
     if (result == 0)
         result = flush(&reception, &call->error);
+    free(reception.block);
     struct checksum actual = hasher_finish(&reception.hasher);
-    if (result < 0 && range && reception.written < range->length) {
+    if (range) {
+        /* What has been hashed is never written again. */
         range->offset += reception.written;
         range->length -= reception.written;
+        if (range->length == 0 && (result == 0 || call->error.kind == ERROR_TRANSIENT))
+            return 0;
     }
     if (result < 0)
         return -1;
     if (object->size_is_unknown)
         download->item->entry.size = reception.written;
-    else if (reception.written != (range ? range->length : object->size))
+    else if (range || reception.written != object->size)
         return error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
-    if (!range && !checksum_matches(&object->checksum, &actual, 1))
+    if (!checksum_matches(&object->checksum, &actual, 1))
         return error_set_kind(&call->error, ERROR_TRANSIENT, "%s checksum mismatch",
                               checksum_name(actual.algorithm));
     return 0;
@@ -213,8 +241,7 @@ void download_item(struct item *item)
     struct retry retry;
     retry_init_in_flow(&retry, item->flow, "download", item->entry.source);
     struct download *download = memory_new(sizeof(*download));
-    download->item = item;
-    download->fd = -1;
+    *download = (struct download){.item = item, .fd = -1, .writing = PTHREAD_MUTEX_INITIALIZER};
     bool looks_first = item->is_large || (item_is_cached(item) && !item->entry.version) ||
                        item->flow->transfer->mode != TRANSFER_MOVE;
     int result = looks_first ? RETRYING(retry, look_first(download, &retry.call)) : 0;

@@ -4,10 +4,18 @@
 #include "transfer/engine.h"
 #include "transfer/pool.h"
 
+#include <stdlib.h>
+
 /* Files above this move in parts. */
 #define LARGE_FILE (16 * MIB)
-/* What a worker reads or writes at once, on its stack. */
+/* What a worker reads or writes at once. */
 #define BLOCK_SIZE (256 * KIB)
+
+/* Room for one block of `length` bytes in all, not cleared. Small files keep workers small. */
+static inline char *block_new(uint64_t length)
+{
+    return memory_checked(malloc(length < BLOCK_SIZE ? length + 1 : BLOCK_SIZE));
+}
 
 struct flow {
     struct task first_task;

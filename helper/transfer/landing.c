@@ -103,6 +103,11 @@ void landing_doubt_directory(struct landing *landing, const char *path)
     directories_doubt(&landing->directories, path);
 }
 
+bool landing_is_local(const struct landing *landing)
+{
+    return landing->disk >= 0 || landing->flow->transfer->scratch;
+}
+
 bool landing_is_temporary(const char *name)
 {
     return text_starts(name, TEMPORARY_PREFIX) && text_ends(name, TEMPORARY_SUFFIX) &&

@@ -12,6 +12,8 @@ bool landing_expects_directory(struct landing *landing, const char *name);
 /* As directories_doubt(). */
 void landing_doubt_directory(struct landing *landing, const char *path);
 
+bool landing_is_local(const struct landing *landing);
+
 /* Makes the item's directory if need be, and has it synced in the end. */
 int landing_enter(const struct item *item, struct error *error);
 /* Opens the file to write. `resume` finds what an earlier process wrote, or fails. */

@@ -264,7 +264,7 @@ ssize_t stream_read(struct stream *stream, uint64_t offset, const char **bytes, 
         stream->next_to_hash++;
         hasher_add(&stream->sha256, slot->bytes, slot->length);
         if (stream->verifier)
-            verifier_feed(stream->verifier, slot->bytes, slot->length);
+            verifier_feed(stream->verifier, block * STREAM_BLOCK, slot->bytes, slot->length);
     }
     size_t start = MIN(offset % STREAM_BLOCK, slot->length);
     *bytes = slot->bytes + start;

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* The whole object, or one of the parts that it was uploaded in. */
+/* The whole object, a part that it was uploaded in, or a range whose CRC joins the others. */
 struct span {
+    uint64_t start;
     uint64_t position;
     uint64_t end;
     struct hasher hasher;
@@ -17,7 +18,6 @@ struct span {
 struct verifier {
     const struct item *item;
     const struct parts *ranges; /* NULL for a stream */
-    size_t fed_span;
     struct checksum expected;
     int fd;
     pthread_mutex_t lock;
@@ -29,7 +29,7 @@ struct verifier {
 static void add_span(struct verifier *verifier, uint64_t start, uint64_t end)
 {
     struct span *span = ARRAY_APPEND(verifier->spans, verifier->count);
-    *span = (struct span){.position = start, .end = end};
+    *span = (struct span){.start = start, .position = start, .end = end};
     hasher_start(&span->hasher, verifier->expected.algorithm);
 }
 
@@ -89,33 +89,55 @@ struct verifier *verifier_new(const struct parts *ranges, const struct object *o
                               struct error *error)
 {
     struct verifier *verifier = verifier_new_for_stream(ranges->item, object, error);
-    if (verifier) {
-        verifier->ranges = ranges;
-        verifier->fd = fd;
-        verifier->arrived = memory_new(ranges->count * sizeof(bool));
+    if (!verifier)
+        return NULL;
+    verifier->ranges = ranges;
+    verifier->fd = fd;
+    verifier->arrived = memory_new(ranges->count * sizeof(bool));
+    if (object->checksum.parts == 0 && checksum_can_be_joined(object->checksum.algorithm)) {
+        drop_spans(verifier);
+        for (uint64_t i = 0; i < ranges->count; i++)
+            add_span(verifier, i * ranges->part_size,
+                     MIN((i + 1) * ranges->part_size, object->size));
     }
     return verifier;
 }
 
-void verifier_feed(struct verifier *verifier, const char *bytes, size_t length)
+/* The last that starts at or before `offset`. */
+static struct span *span_at(const struct verifier *verifier, uint64_t offset)
 {
-    while (length > 0 && verifier->count > 0) {
-        struct span *span = &verifier->spans[verifier->fed_span];
-        bool is_last = verifier->fed_span + 1 == verifier->count;
-        size_t taken = is_last ? length : MIN(length, span->end - span->position);
-        hasher_add(&span->hasher, bytes, taken);
-        span->position += taken;
-        verifier->fed_span += !is_last && span->position == span->end;
-        bytes += taken;
-        length -= taken;
+    size_t low = 0;
+    for (size_t high = verifier->count; high - low > 1;) {
+        size_t middle = (low + high) / 2;
+        *(verifier->spans[middle].start <= offset ? &low : &high) = middle;
     }
+    return &verifier->spans[low];
+}
+
+void verifier_feed(struct verifier *verifier, uint64_t offset, const char *bytes, size_t length)
+{
+    pthread_mutex_lock(&verifier->lock);
+    for (size_t taken; length > 0 && verifier->count > 0;
+         offset += taken, bytes += taken, length -= taken) {
+        struct span *span = span_at(verifier, offset);
+        taken = offset < span->end ? MIN(length, span->end - offset) : length;
+        if (span->busy || span->position != offset)
+            continue;
+        span->busy = true;
+        pthread_mutex_unlock(&verifier->lock);
+        hasher_add(&span->hasher, bytes, taken);
+        pthread_mutex_lock(&verifier->lock);
+        span->busy = false;
+        span->position += taken;
+    }
+    pthread_mutex_unlock(&verifier->lock);
 }
 
 static int hash_up_to(const struct verifier *verifier, struct span *span, uint64_t end)
 {
-    char block[BLOCK_SIZE];
-    for (uint64_t offset = span->position; offset < end; offset += sizeof(block)) {
-        size_t length = MIN(end - offset, sizeof(block));
+    AUTO_FREE char *block = block_new(BLOCK_SIZE);
+    for (uint64_t offset = span->position; offset < end; offset += BLOCK_SIZE) {
+        size_t length = MIN(end - offset, BLOCK_SIZE);
         if (io_read_at(verifier->fd, block, length, offset) != (ssize_t)length)
             return -1;
         hasher_add(&span->hasher, block, length);
@@ -149,9 +171,12 @@ int verifier_range_arrived(struct verifier *verifier, const struct part *range, 
 
 int verifier_conclude(struct verifier *verifier, struct error *error)
 {
+    struct span *spans = verifier->spans;
+    for (size_t i = 1; i < verifier->count && verifier->expected.parts == 0; i++)
+        hasher_join(&spans[0].hasher, &spans[i].hasher, spans[i].end - spans[i].start);
     AUTO_FREE struct checksum *pieces = memory_new(verifier->count * sizeof(*pieces));
     for (size_t i = 0; i < verifier->count; i++)
-        pieces[i] = hasher_finish(&verifier->spans[i].hasher);
+        pieces[i] = hasher_finish(&spans[i].hasher);
     if (verifier->count == 0 || checksum_matches(&verifier->expected, pieces, verifier->count))
         return 0;
     const struct item *item = verifier->item;

@@ -1,6 +1,7 @@
 /*
- * Checks a file that arrives as ranges, in any order, against its object's checksum. Each stretch
- * is read back and hashed as soon as all before it in its part have arrived.
+ * Checks a file that arrives as ranges, in any order, against its object's checksum. Bytes are
+ * hashed as they pass where the checksum allows. The rest is read back as soon as all before it in
+ * its part has arrived.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ int verifier_range_arrived(struct verifier *verifier, const struct part *range,
 /* The same for an object that is not written to a file, and whose bytes are fed in order. */
 struct verifier *verifier_new_for_stream(const struct item *item, const struct object *object,
                                          struct error *error);
-void verifier_feed(struct verifier *verifier, const char *bytes, size_t length);
+void verifier_feed(struct verifier *verifier, uint64_t offset, const char *bytes, size_t length);
 /* Once all ranges have arrived. A mismatch is ERROR_CHANGED, so that the file is fetched again. */
 int verifier_conclude(struct verifier *verifier, struct error *error);
 void verifier_free(struct verifier *verifier);
