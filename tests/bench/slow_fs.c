@@ -104,9 +104,18 @@ static int on_utimens(const char *path, const struct timespec times[2], struct f
     return slowly(utimensat(root, inside(path), times, AT_SYMLINK_NOFOLLOW));
 }
 
+/* The kernel would otherwise have only 12 reads under way at once. */
+static void *on_init(struct fuse_conn_info *connection, struct fuse_config *config)
+{
+    (void)config;
+    connection->max_background = connection->congestion_threshold = 1024;
+    return NULL;
+}
+
 int main(int argc, char **argv)
 {
-    static const struct fuse_operations OPERATIONS = {.getattr = on_getattr,
+    static const struct fuse_operations OPERATIONS = {.init = on_init,
+                                                      .getattr = on_getattr,
                                                       .readdir = on_readdir,
                                                       .create = on_create,
                                                       .open = on_open,
