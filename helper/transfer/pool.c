@@ -19,11 +19,6 @@
 #define SAMPLES_PER_ROUND 16
 #define CONGESTED 1.4
 #define FADING_SECONDS 10.0
-#define THROTTLE_INTERVAL 0.2
-#define FIRST_GAP 0.01
-#define LONGEST_GAP 0.1
-#define SHORTEST_GAP 0.0005
-#define GAP_FADING 0.985
 
 struct strand {
     struct task *first;
@@ -47,10 +42,8 @@ struct pool {
     unsigned running_bulk;
     bool closing;
 
-    unsigned wanted;  /* by latency */
-    double tolerated; /* by the server */
-    double throttled_at;
-    _Atomic double gap; /* between requests, where one at a time is still too many */
+    unsigned wanted; /* by latency */
+    struct throttle throttle;
     unsigned samples;
     double round_seconds;
     double round_cost;
@@ -68,7 +61,7 @@ unsigned pool_processor_count(void)
 
 static unsigned worker_limit(const struct pool *pool)
 {
-    return MIN(pool->wanted, (unsigned)pool->tolerated);
+    return MIN(pool->wanted, (unsigned)pool->throttle.at_once);
 }
 
 static bool is_bulk(enum lane lane)
@@ -103,8 +96,6 @@ static struct task *dequeue(struct queue *queue)
  */
 static void learn(struct pool *pool, double seconds, uint64_t bytes)
 {
-    if (!(pool->gap > 0))
-        pool->tolerated = MIN(pool->tolerated + 0.25 / pool->tolerated, pool->shape.most);
     pool->round_seconds += seconds;
     pool->round_cost += SECONDS_PER_TASK + SECONDS_PER_BYTE * (double)bytes;
     if (++pool->samples < MAX(SAMPLES_PER_ROUND, pool->wanted))
@@ -189,7 +180,7 @@ struct pool *pool_new(const struct pool_shape *shape)
     struct pool *pool = memory_new(sizeof(*pool));
     pool->shape = *shape;
     pool->wanted = shape->least;
-    pool->tolerated = shape->most;
+    throttle_init(&pool->throttle, shape->most);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wake, NULL);
     return pool;
@@ -225,25 +216,17 @@ bool pool_is_hungry(struct pool *pool)
     return hungry;
 }
 
-void pool_throttle(struct pool *pool)
+struct throttle *pool_throttle(struct pool *pool)
 {
-    pthread_mutex_lock(&pool->lock);
-    double now = clock_monotonic();
-    if (now - pool->throttled_at > THROTTLE_INTERVAL) {
-        pool->throttled_at = now;
-        pool->tolerated = MAX(1, worker_limit(pool) / 2.0);
-        if (pool->tolerated < 2)
-            pool->gap = MIN(MAX(FIRST_GAP, pool->gap * 1.3), LONGEST_GAP);
-    }
-    pthread_mutex_unlock(&pool->lock);
+    return &pool->throttle;
 }
 
-double pool_next_gap(struct pool *pool)
+unsigned pool_worker_limit(struct pool *pool)
 {
-    double gap = pool->gap;
-    if (gap > 0)
-        pool->gap = gap > SHORTEST_GAP ? gap * GAP_FADING : 0;
-    return gap;
+    pthread_mutex_lock(&pool->lock);
+    unsigned limit = worker_limit(pool);
+    pthread_mutex_unlock(&pool->lock);
+    return limit;
 }
 
 void pool_free(struct pool *pool)

@@ -1,6 +1,8 @@
 /* Worker threads for one store or file system. Their number follows the measured latency. */
 #pragma once
 
+#include "transfer/throttle.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -38,10 +40,8 @@ void pool_submit(struct pool *pool, struct task *task, enum lane lane);
 void pool_keep_up(struct pool *pool);
 /* Whether the files that were found are being dealt with as fast as they come. */
 bool pool_is_hungry(struct pool *pool);
-/* The server asked for less load. */
-void pool_throttle(struct pool *pool);
-/* How long to wait after a request that succeeded; nearly always 0. */
-double pool_next_gap(struct pool *pool);
+struct throttle *pool_throttle(struct pool *pool);
+unsigned pool_worker_limit(struct pool *pool);
 /* The pool must be idle. */
 void pool_free(struct pool *pool);
 unsigned pool_processor_count(void);

@@ -44,14 +44,8 @@ static void note_now_and_then(const struct retry *retry, const char *url)
         engine->note("still trying to %s %s: %s", retry->verb, url, retry->call.error.text);
 }
 
-static int back_off(struct retry *retry, unsigned patience)
+static int wait_until(struct retry *retry, double until)
 {
-    uint16_t chance = 0;
-    if (getrandom(&chance, sizeof(chance), 0) < 0)
-        chance = UINT16_MAX;
-    double most = FIRST_PAUSE * (1 << MIN((retry->failures - 1) / patience, 10));
-    double until =
-        clock_monotonic() + MIN(most, LONGEST_PAUSE) * (0.25 + 0.75 * chance / UINT16_MAX);
     const struct engine *engine = retry->engine;
     for (double left; (left = until - clock_monotonic()) > 0;) {
         if (retry->watched && engine->watch && engine->watch(engine->watch_context, NULL))
@@ -63,25 +57,43 @@ static int back_off(struct retry *retry, unsigned patience)
     return 0;
 }
 
+static int back_off(struct retry *retry, unsigned patience)
+{
+    uint16_t chance = 0;
+    if (getrandom(&chance, sizeof(chance), 0) < 0)
+        chance = UINT16_MAX;
+    double most = FIRST_PAUSE * (1 << MIN((retry->failures - 1) / patience, 10));
+    return wait_until(retry, clock_monotonic() +
+                                 MIN(most, LONGEST_PAUSE) * (0.25 + 0.75 * chance / UINT16_MAX));
+}
+
+int retry_take_turn(struct retry *retry)
+{
+    if (!retry->pool)
+        return 0;
+    retry->started = throttle_take_turn(pool_throttle(retry->pool));
+    return wait_until(retry, retry->started);
+}
+
 bool retry_needed(struct retry *retry, int result)
 {
     struct error *error = &retry->call.error;
     retry->result = result;
     if (result == 0) {
-        double gap = retry->pool ? pool_next_gap(retry->pool) : 0;
-        if (gap > 0)
-            clock_sleep(gap);
+        if (retry->pool)
+            throttle_accepted(pool_throttle(retry->pool));
         retry->failures = 0;
         return false;
     }
     bool throttled = error->kind == ERROR_THROTTLED;
     if (throttled && retry->pool)
-        pool_throttle(retry->pool);
+        throttle_refused(pool_throttle(retry->pool), retry->started,
+                         pool_worker_limit(retry->pool));
     unsigned patience = throttled ? THROTTLED_PATIENCE : 1;
     AUTO_FREE char *url = location_url(retry->location, retry->key);
     if ((throttled || error->kind == ERROR_TRANSIENT) &&
         retry->failures < retry->allowed * patience) {
-        if (++retry->failures >= FAILURES_BEFORE_NOTE)
+        if (++retry->failures >= FAILURES_BEFORE_NOTE * patience)
             note_now_and_then(retry, url);
         if (back_off(retry, patience) == 0)
             return true;

@@ -12,6 +12,7 @@ struct retry {
     const char *key;
     unsigned allowed;
     unsigned failures;
+    double started; /* the last try */
     int result;
     bool watched; /* runs on the engine's caller's thread, so its watch can interrupt it */
 };
@@ -19,7 +20,7 @@ struct retry {
 /* Evaluates `operation`, which reports to `retry.call`, until it succeeds or should not go on. */
 #define RETRYING(retry, operation)                                                                 \
     ({                                                                                             \
-        while (retry_needed(&(retry), (operation)))                                                \
+        while (retry_needed(&(retry), retry_take_turn(&(retry)) < 0 ? -1 : (operation)))           \
             continue;                                                                              \
         (retry).result;                                                                            \
     })
@@ -27,4 +28,5 @@ struct retry {
 void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key);
 void retry_init_in_flow(struct retry *retry, struct flow *flow, const char *verb, const char *key);
+int retry_take_turn(struct retry *retry);
 bool retry_needed(struct retry *retry, int result);
