@@ -206,14 +206,23 @@ static bool same_time(struct timespec left, struct timespec right)
     return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;
 }
 
+static struct timespec time_of(struct statx_timestamp stamp)
+{
+    return (struct timespec){stamp.tv_sec, stamp.tv_nsec};
+}
+
 int item_check_source(const struct item *item, int fd, struct error *error)
 {
     const struct stat *before = &item->entry.status;
-    struct stat now;
-    if (fstat(fd, &now) < 0)
+    struct statx fresh;
+    /* NFS would answer fstat() from its cache, and hide another machine's write. */
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &fresh) < 0)
         return error_system(error, "cannot read %s", item->entry.source);
-    if (now.st_ino != before->st_ino || now.st_size != before->st_size ||
-        !same_time(now.st_mtim, before->st_mtim) ||
+    struct stat now = {.st_mode = fresh.stx_mode,
+                       .st_nlink = fresh.stx_nlink,
+                       .st_ctim = time_of(fresh.stx_ctime)};
+    if (fresh.stx_ino != before->st_ino || fresh.stx_size != (uint64_t)before->st_size ||
+        !same_time(time_of(fresh.stx_mtime), before->st_mtim) ||
         !same_time(entry_change_time(&now), entry_change_time(before)))
         return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
                               item->entry.source);
