@@ -52,7 +52,8 @@ static bool watch(void *progress, const struct tally *total)
 static int copy(const struct settings *settings, const struct route *route, const char *scratch,
                 struct error *error)
 {
-    struct engine engine;
+    /* Never freed: the exit ends its threads and connections sooner than we could. */
+    static struct engine engine;
     struct progress progress;
     char writer[WRITER_SIZE];
     transfer_name_writer(writer);
@@ -70,7 +71,6 @@ static int copy(const struct settings *settings, const struct route *route, cons
                      : engine_run(&engine, &transfer, 1, error);
     space_repay(&loan);
     progress_end(&progress);
-    engine_free(&engine);
     if (result < 0)
         return -1;
     AUTO_FREE char *summary = progress_summary(&transfer);

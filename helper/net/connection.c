@@ -6,10 +6,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-static void start_libraries(void)
+static void start_libcurl(void)
 {
-    /* Freeing OpenSSL's tables would only delay the exit. */
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
     curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
@@ -36,7 +34,7 @@ static int on_socket(CURL *easy, curl_socket_t socket, int wanted, void *context
 struct connection *connection_new(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libraries);
+    pthread_once(&once, start_libcurl);
     struct connection *connection = memory_new(sizeof(*connection));
     connection->multi = memory_checked(curl_multi_init());
     curl_multi_setopt(connection->multi, CURLMOPT_SOCKETFUNCTION, on_socket);

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -44,6 +45,8 @@ void engine_init(struct engine *engine, const struct settings *settings,
                  void (*note)(const char *format, ...))
 {
     *engine = (struct engine){.settings = settings, .note = note, .memory = job_memory()};
+    /* Workers may outlive main(), and freeing OpenSSL's tables would only delay the exit. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     registry_init(&engine->stores, settings);
     pthread_mutex_init(&engine->lock, NULL);
     pthread_cond_init(&engine->finished, NULL);
