@@ -4,39 +4,27 @@
 #include "common/path.h"
 #include "transfer/directories.h"
 #include "transfer/item_room.h"
+#include "transfer/sync_batch.h"
 #include "transfer/twin.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #define TEMPORARY_PREFIX ".sstage-"
 #define TEMPORARY_SUFFIX ".tmp"
 #define TEMPORARY_DIGITS 16
-/* A few files are synced one by one: syncfs() would also wait for other programs' data. */
-#define FILES_BEFORE_BATCHING 32
-#define BATCH_FILES 4096
-#define BATCH_BYTES (256 * MIB)
 
 struct landing {
     struct flow *flow;
     struct directories directories;
     uint64_t salt;
-    int disk; /* on a local disk, where one syncfs() beats an fsync() per file; else -1 */
-    dev_t device;
-    pthread_mutex_t lock;
-    size_t committed;
-    struct item *batch;
-    size_t batch_files;
-    uint64_t batch_bytes;
+    struct sync_batch batch;
 };
 
 struct directory_task {
@@ -44,29 +32,17 @@ struct directory_task {
     const struct directory *directory;
 };
 
-static void find_disk(struct landing *landing, const char *path)
-{
-    struct statfs system;
-    struct stat status;
-    landing->disk = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (landing->disk >= 0 && fstatfs(landing->disk, &system) == 0 &&
-        fstat(landing->disk, &status) == 0 &&
-        (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
-         system.f_type == BTRFS_SUPER_MAGIC))
-        landing->device = status.st_dev;
-    else
-        io_close(&landing->disk);
-}
+static sync_batch_publisher publish;
 
 struct landing *landing_new(struct flow *flow)
 {
     const struct transfer *transfer = flow->transfer;
     struct landing *landing = memory_new(sizeof(*landing));
-    *landing = (struct landing){.flow = flow, .disk = -1};
-    pthread_mutex_init(&landing->lock, NULL);
+    landing->flow = flow;
     directories_init(&landing->directories);
     if (transfer->scratch) {
         directories_trust(&landing->directories, transfer->scratch);
+        sync_batch_init(&landing->batch, NULL, publish);
         return landing;
     }
     char chance[TEMPORARY_DIGITS + 1];
@@ -77,7 +53,7 @@ struct landing *landing_new(struct flow *flow)
     AUTO_FREE char *existing = NULL;
     text_replace(&flow->directory_target, path_resolve(flow->directory_target, &existing));
     directories_trust(&landing->directories, existing);
-    find_disk(landing, existing);
+    sync_batch_init(&landing->batch, existing, publish);
     text_replace(&flow->file_target, path_resolve_parent(flow->file_target));
     AUTO_FREE char *parent = path_parent(flow->file_target);
     AUTO_FREE char *existing_parent = NULL;
@@ -105,7 +81,7 @@ void landing_doubt_directory(struct landing *landing, const char *path)
 
 bool landing_is_local(const struct landing *landing)
 {
-    return landing->disk >= 0 || landing->flow->transfer->scratch;
+    return landing->batch.disk >= 0 || landing->flow->transfer->scratch;
 }
 
 bool landing_is_temporary(const char *name)
@@ -145,6 +121,12 @@ static bool has_mode(const struct item *item)
     return item->is_member || (!item->flow->store && !item->entry.is_archive);
 }
 
+static mode_t mode_of(const struct item *item)
+{
+    return (item->entry.status.st_mode & ACCESSPERMS) |
+           (item->flow->transfer->scratch ? S_IRUSR | S_IWUSR : 0);
+}
+
 static int create(const char *path, const char *link_text, mode_t mode)
 {
     return link_text ? symlink(link_text, path)
@@ -158,7 +140,7 @@ static int create_temporary(struct item *item, const char *link_text, struct err
     AUTO_FREE char *path = prepare_name(item, error);
     if (!path)
         return -1;
-    mode_t mode = has_mode(item) ? S_IRUSR | S_IWUSR : DEFFILEMODE;
+    mode_t mode = has_mode(item) ? mode_of(item) | S_IRUSR | S_IWUSR : DEFFILEMODE;
     int result = create(path, link_text, mode);
     if (result < 0 && errno == EEXIST && item->flow->transfer->scratch) {
         AUTO_FREE char *source = location_url(&item->flow->route->source, entry->source);
@@ -214,7 +196,6 @@ static int give_name(const struct item *item)
     return result;
 }
 
-/* `result` says how writing went; on -1, errno holds the cause. */
 static void publish(struct item *item, int result)
 {
     struct error error;
@@ -227,44 +208,6 @@ static void publish(struct item *item, int result)
     else
         error_system(&error, "cannot write %s", item->entry.target);
     item_failed(item, &error);
-}
-
-static void publish_batch(const struct landing *landing, struct item *batch)
-{
-    int result = batch ? syncfs(landing->disk) : 0;
-    int cause = errno;
-    for (struct item *next; batch; batch = next) {
-        next = batch->next_in_batch;
-        errno = cause;
-        publish(batch, result);
-    }
-}
-
-static bool joins_batch(struct landing *landing, const struct item *item, dev_t device)
-{
-    pthread_mutex_lock(&landing->lock);
-    bool joins = landing->disk >= 0 && device == landing->device && !item->is_large &&
-                 ++landing->committed > FILES_BEFORE_BATCHING;
-    pthread_mutex_unlock(&landing->lock);
-    return joins;
-}
-
-static void add_to_batch(struct landing *landing, struct item *item)
-{
-    struct item *full = NULL;
-    /* Thousands of items wait here, and each lock on the cache is a descriptor. */
-    item_let_go(item);
-    pthread_mutex_lock(&landing->lock);
-    item->next_in_batch = landing->batch;
-    landing->batch = item;
-    landing->batch_bytes += item->entry.size;
-    if (++landing->batch_files == BATCH_FILES || landing->batch_bytes >= BATCH_BYTES) {
-        full = landing->batch;
-        landing->batch = NULL;
-        landing->batch_files = landing->batch_bytes = 0;
-    }
-    pthread_mutex_unlock(&landing->lock);
-    publish_batch(landing, full);
 }
 
 /* Some file systems keep no modes or times, or cannot sync a directory. */
@@ -285,6 +228,21 @@ static int check_digest(const struct item *item, int fd, struct error *error)
     return item_check_sha256(item, &actual, error);
 }
 
+/* Most files were made with their mode, and on a network each change is a round trip. */
+static int set_attributes(struct item *item, int fd, const struct timespec *times,
+                          struct stat *status)
+{
+    if (unless_unsupported(futimens(fd, times)) < 0 || fstat(fd, status) < 0)
+        return -1;
+    bool needs_mode = has_mode(item) && (status->st_mode & ALLPERMS) != mode_of(item);
+    if (needs_mode && unless_unsupported(fchmod(fd, mode_of(item))) < 0)
+        return -1;
+    struct keeper *keeper = item->flow->transfer->keeper;
+    if (item_is_cached(item))
+        keeper->keep(keeper, &item->entry, fd, item->temporary);
+    return needs_mode || item_is_cached(item) ? fstat(fd, status) : 0;
+}
+
 void landing_commit(struct item *item, int fd, const struct timespec *times)
 {
     struct error error;
@@ -295,16 +253,11 @@ void landing_commit(struct item *item, int fd, const struct timespec *times)
     }
     struct flow *flow = item->flow;
     bool in_scratch = flow->transfer->scratch != NULL;
-    mode_t mode = (item->entry.status.st_mode & ACCESSPERMS) | (in_scratch ? S_IRUSR | S_IWUSR : 0);
-    struct stat status = {0};
-    int result = has_mode(item) ? unless_unsupported(fchmod(fd, mode)) : 0;
-    if (result == 0)
-        result = unless_unsupported(futimens(fd, times));
-    if (result == 0 && item_is_cached(item))
-        flow->transfer->keeper->keep(flow->transfer->keeper, &item->entry, fd, item->temporary);
-    if (result == 0 && (in_scratch || flow->landing->disk >= 0))
-        result = fstat(fd, in_scratch ? &item->entry.status : &status);
-    bool batched = result == 0 && !in_scratch && joins_batch(flow->landing, item, status.st_dev);
+    struct stat status;
+    int result = set_attributes(item, fd, times, &status);
+    if (result == 0 && in_scratch)
+        item->entry.status = status;
+    bool batched = result == 0 && sync_batch_takes(&flow->landing->batch, item, status.st_dev);
     if (result == 0 && !in_scratch && !batched)
         result = unless_unsupported(fsync(fd));
     if (result < 0)
@@ -312,7 +265,7 @@ void landing_commit(struct item *item, int fd, const struct timespec *times)
     else
         result = close(fd);
     if (result == 0 && batched)
-        add_to_batch(flow->landing, item);
+        sync_batch_add(&flow->landing->batch, item);
     else
         publish(item, result);
 }
@@ -390,11 +343,6 @@ void landing_make_special(struct item *item)
         item_landed(item);
 }
 
-static bool was_batching(const struct landing *landing)
-{
-    return landing->committed > FILES_BEFORE_BATCHING;
-}
-
 static int settle_directory(const struct flow *flow, const struct directory *directory)
 {
     bool in_scratch = flow->transfer->scratch != NULL;
@@ -410,7 +358,7 @@ static int settle_directory(const struct flow *flow, const struct directory *dir
             unless_unsupported(futimens(fd, directory->times)) < 0)
             return -1;
     }
-    bool synced_already = was_batching(flow->landing) && status.st_dev == flow->landing->device;
+    bool synced_already = sync_batch_covers(&flow->landing->batch, status.st_dev);
     return in_scratch || synced_already ? 0 : unless_unsupported(fsync(fd));
 }
 
@@ -430,10 +378,8 @@ void landing_finish(struct landing *landing)
 {
     struct flow *flow = landing->flow;
     struct error error;
-    publish_batch(landing, landing->batch);
-    landing->batch = NULL;
     directories_drop_doubted(&landing->directories);
-    if (was_batching(landing) && syncfs(landing->disk) < 0) {
+    if (sync_batch_finish(&landing->batch) < 0) {
         error_system(&error, "cannot sync %s", flow->directory_target);
         flow_fail(flow, &error);
     }
@@ -452,8 +398,7 @@ void landing_free(struct landing *landing)
 {
     if (!landing)
         return;
-    io_close(&landing->disk);
+    sync_batch_free(&landing->batch);
     directories_free(&landing->directories);
-    pthread_mutex_destroy(&landing->lock);
     free(landing);
 }

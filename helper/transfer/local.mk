@@ -23,6 +23,8 @@ helper_sources += \
 	helper/transfer/retry.c helper/transfer/retry.h \
 	helper/transfer/roster.c helper/transfer/roster.h \
 	helper/transfer/stream.c helper/transfer/stream.h \
+	helper/transfer/sync_batch.c helper/transfer/sync_batch.h \
+	helper/transfer/throttle.c helper/transfer/throttle.h \
 	helper/transfer/transfer.h \
 	helper/transfer/twin.c helper/transfer/twin.h \
 	helper/transfer/upload.c helper/transfer/upload.h \
