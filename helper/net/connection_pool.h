@@ -11,11 +11,13 @@ struct connection_pool {
     struct connection *idle; /* most recently used first, so that warm ones are preferred */
     unsigned opened;
     _Atomic double shares_until;
+    CURLSH *sessions; /* resuming one spares both sides the certificate */
+    pthread_mutex_t sessions_lock;
 };
 
 void connection_pool_init(struct connection_pool *pool);
-/* NULL means that the caller should make one, and return that. */
-struct connection *connection_pool_take(struct connection_pool *pool);
+/* `set_up` is given the handle of a new one. */
+struct connection *connection_pool_take(struct connection_pool *pool, void (*set_up)(CURL *easy));
 /* As connection_await(). A long wait tells the pool that the server is distant. */
 void connection_pool_await(struct connection_pool *pool, struct connection *connection,
                            int milliseconds);

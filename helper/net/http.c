@@ -167,10 +167,8 @@ static CURLcode on_tls_context(CURL *easy, void *tls, void *context)
     return CURLE_OK;
 }
 
-static struct connection *open_connection(void)
+static void set_up(CURL *easy)
 {
-    struct connection *connection = connection_new();
-    CURL *easy = connection->easy;
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
@@ -185,7 +183,6 @@ static struct connection *open_connection(void)
         curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     }
-    return connection;
 }
 
 struct http_client *http_client_new(const char *ca_bundle, struct rails *rails, bool checks_urls)
@@ -321,7 +318,7 @@ int http_send(struct http_client *client, const struct http_request *request,
     if (client->rails)
         rails_enter(client->rails);
     struct connection *connection = exchange.connection =
-        connection_pool_take(&client->connections) ?: open_connection();
+        connection_pool_take(&client->connections, set_up);
     response->status = 0;
     buffer_truncate(&response->headers, 0);
     buffer_truncate(&response->body, 0);
