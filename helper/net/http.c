@@ -164,6 +164,7 @@ static CURLcode on_tls_context(CURL *easy, void *tls, void *context)
         return CURLE_SSL_CACERT_BADFILE;
     SSL_CTX_set1_cert_store(tls, authorities);
     SSL_CTX_set_default_read_buffer_len(tls, READ_AHEAD);
+    SSL_CTX_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
     return CURLE_OK;
 }
 
