@@ -1,5 +1,6 @@
 /* The order in which the AWS CLI looks for credentials. */
 #include "auth/aws_services.h"
+#include "auth/aws_sso.h"
 #include "auth/sources.h"
 
 #include <strings.h>
@@ -149,9 +150,11 @@ static int find_source(struct chain *chain, const char *profile, struct credenti
 static int from_role(struct chain *chain, const char *profile, struct credentials *credentials)
 {
     if (setting(chain, profile, "mfa_serial"))
-        return error_set(&chain->call->error,
-                         "the AWS profile '%s' has mfa_serial, and a job cannot ask for a code",
-                         profile);
+        return error_set(
+            &chain->call->error,
+            "the AWS profile '%s' has mfa_serial, and a job cannot ask for a code; submit with the "
+            "keys from: aws configure export-credentials --format env --profile %s",
+            profile, profile);
     strings_add(&chain->visited, profile);
     struct credentials source = {0};
     struct aws_role role = {setting(chain, profile, "role_arn"),

@@ -70,60 +70,6 @@ int aws_assume_role(const struct aws_config *config, const char *profile,
     return 0;
 }
 
-static char *read_sso_token(const char *cache_key, const char *profile, struct error *error)
-{
-    AUTO_BUFFER struct buffer name = {0};
-    buffer_add_text(&name, "~/.aws/sso/cache/");
-    buffer_add_hex(&name, checksum_of(CHECKSUM_SHA1, cache_key, strlen(cache_key)).bytes,
-                   checksum_size(CHECKSUM_SHA1));
-    buffer_add_text(&name, ".json");
-    AUTO_FREE char *path = path_expand_home(name.data);
-    AUTO_JSON struct json_object *cached = json_load(path, error);
-    if (json_text(cached, "accessToken") &&
-        credentials_parse_time(json_text(cached, "expiresAt")) > clock_wall())
-        return text_copy(json_text(cached, "accessToken"));
-    error_set(error, "the SSO session has expired or is missing; run: aws sso login --profile %s",
-              profile);
-    return NULL;
-}
-
-int aws_ask_sso(const struct aws_config *config, const char *profile,
-                struct credentials *credentials, struct call *call)
-{
-    const char *session = aws_config_get(config, "profile", profile, "sso_session");
-    const char *region = aws_config_get(config, session ? "sso-session" : "profile",
-                                        session ? session : profile, "sso_region");
-    const char *account = aws_config_get(config, "profile", profile, "sso_account_id");
-    const char *role = aws_config_get(config, "profile", profile, "sso_role_name");
-    const char *cache_key =
-        FIRST_OF(session, aws_config_get(config, "profile", profile, "sso_start_url"));
-    if (!region || !account || !role || !cache_key)
-        return error_set(&call->error,
-                         "the AWS profile '%s' lacks one of sso_region, sso_account_id, "
-                         "sso_role_name and sso_session",
-                         profile);
-    AUTO_FREE char *token = read_sso_token(cache_key, profile, &call->error);
-    if (!token)
-        return -1;
-    AUTO_FETCH struct fetch fetch = {"AWS SSO", .ca_bundle = aws_config_ca_bundle(config, profile)};
-    strings_take(&fetch.headers, text_format("x-amz-sso_bearer_token:%s", token));
-    AUTO_FREE char *base = aws_endpoint_url(config, profile, "sso", "portal.sso", region);
-    AUTO_FREE char *role_field = url_parameter("role_name", role);
-    AUTO_FREE char *account_field = url_parameter("account_id", account);
-    AUTO_FREE char *url =
-        text_format("%s/federation/credentials?%s&%s", base, role_field, account_field);
-    if (fetch_send(&fetch, url, call) < 0)
-        return -1;
-    struct json_object *given = json_member(fetch.json, "roleCredentials", json_type_object);
-    credentials_set(credentials, CREDENTIAL_ID, json_text(given, "accessKeyId"));
-    credentials_set(credentials, CREDENTIAL_SECRET, json_text(given, "secretAccessKey"));
-    credentials_set(credentials, CREDENTIAL_TOKEN, json_text(given, "sessionToken"));
-    credentials_set(credentials, CREDENTIAL_ORIGIN, "AWS SSO");
-    credentials->expires = (double)json_number(given, "expiration") / 1000;
-    bool whole = credentials->fields[CREDENTIAL_ID] && credentials->fields[CREDENTIAL_SECRET];
-    return whole ? 0 : error_set(&call->error, "AWS SSO gave no credentials");
-}
-
 int aws_run_process(const char *command_line, struct credentials *credentials, struct error *error)
 {
     AUTO_STRINGS struct strings words = {0};
@@ -208,8 +154,11 @@ int aws_ask_instance(const struct aws_config *config, const char *profile,
     strings_add(&session.headers, "x-aws-ec2-metadata-token-ttl-seconds:21600");
     bool has_session = ask_instance(&session, base, "/latest/api/token", "", call) == 0;
     long status = session.response.status;
-    bool is_version_1 = (status == 403 || status == 404 || status == 405) &&
-                        !text_is_true(text_from_environment("AWS_EC2_METADATA_V1_DISABLED"));
+    bool is_version_1 =
+        (status == 403 || status == 404 || status == 405) &&
+        !text_is_true(
+            FIRST_OF(text_from_environment("AWS_EC2_METADATA_V1_DISABLED"),
+                     aws_config_get(config, "profile", profile, "ec2_metadata_v1_disabled")));
     if (has_session)
         strings_take(&fetch.headers, text_format("x-aws-ec2-metadata-token:%s",
                                                  buffer_text(&session.response.body)));

@@ -17,8 +17,6 @@ struct aws_role {
 int aws_assume_role(const struct aws_config *config, const char *profile,
                     const struct aws_role *role, struct credentials *credentials,
                     struct call *call);
-int aws_ask_sso(const struct aws_config *config, const char *profile,
-                struct credentials *credentials, struct call *call);
 int aws_run_process(const char *command_line, struct credentials *credentials, struct error *error);
 /* These two leave the credentials empty if there is no such service. */
 int aws_ask_container(struct credentials *credentials, struct call *call);

@@ -1,12 +1,17 @@
 #include "auth/azure.h"
 
 #include "auth/fetch.h"
+#include "auth/jwt.h"
 #include "auth/sources.h"
 #include "plan/url.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
+
+#define ASSERTION_SECONDS 600
+#define SERIAL_DIGITS 32
 
 static char *connection_field(const char *key)
 {
@@ -55,39 +60,88 @@ void azure_account_free(struct azure_account *account)
     free(account->signature);
 }
 
-static int ask_directory(const char *resource, struct credentials *credentials, struct call *call)
+static char *sign_with_certificate(const char *path, const char *client, const char *url,
+                                   struct error *error)
 {
-    const char *secret = text_from_environment("AZURE_CLIENT_SECRET");
+    AUTO_FREE char *pem = fetch_token_file(path, error);
+    if (!pem)
+        return NULL;
+    AUTO_FREE char *thumbprint = jwt_thumbprint(pem);
+    if (!thumbprint) {
+        error_set(error, "%s holds no certificate in PEM form; PKCS #12 is not supported", path);
+        return NULL;
+    }
+    char serial[SERIAL_DIGITS + 1];
+    text_random(serial, sizeof(serial));
+    uint64_t now = (uint64_t)time(NULL);
+    AUTO_JSON struct json_object *header = json_object_new_object();
+    AUTO_JSON struct json_object *claims = json_object_new_object();
+    json_set_text(header, "x5t", thumbprint);
+    json_set_text(claims, "aud", url);
+    json_set_text(claims, "iss", client);
+    json_set_text(claims, "sub", client);
+    json_set_text(claims, "jti", serial);
+    json_set_number(claims, "nbf", now);
+    json_set_number(claims, "exp", now + ASSERTION_SECONDS);
+    char *assertion = jwt_sign(header, claims, pem,
+                               text_from_environment("AZURE_CLIENT_CERTIFICATE_PASSWORD"), error);
+    if (!assertion)
+        error_prefix(error, "%s", path);
+    return assertion;
+}
+
+/* How an application proves itself, in the order of Azure's own libraries. */
+enum proof {
+    PROOF_SECRET,
+    PROOF_CERTIFICATE,
+    PROOF_FEDERATION,
+    PROOF_COUNT
+};
+
+static const char *const PROOF_VARIABLES[PROOF_COUNT] = {
+    "AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"};
+
+static int add_proof(struct fetch *fetch, enum proof proof, const char *client, const char *url,
+                     struct error *error)
+{
+    const char *value = getenv(PROOF_VARIABLES[proof]);
+    if (proof == PROOF_SECRET) {
+        fetch_add_field(fetch, "client_secret", value);
+        return 0;
+    }
+    AUTO_FREE char *assertion = proof == PROOF_CERTIFICATE
+                                    ? sign_with_certificate(value, client, url, error)
+                                    : fetch_token_file(value, error);
+    fetch_add_field(fetch, "client_assertion", assertion);
+    fetch_add_field(fetch, "client_assertion_type",
+                    "urn:ietf:params:oauth:client-assertion-type:jwt-bearer");
+    return assertion ? 0 : -1;
+}
+
+static int ask_directory(enum proof proof, const char *resource, struct credentials *credentials,
+                         struct call *call)
+{
     const char *tenant = text_from_environment("AZURE_TENANT_ID");
     const char *client = text_from_environment("AZURE_CLIENT_ID");
     if (!tenant || !client)
-        return error_set(
-            &call->error,
-            "an Azure client secret or federated token needs AZURE_TENANT_ID and AZURE_CLIENT_ID");
-    AUTO_FREE char *assertion =
-        secret
-            ? NULL
-            : fetch_token_file(text_from_environment("AZURE_FEDERATED_TOKEN_FILE"), &call->error);
-    if (!secret && !assertion)
-        return -1;
-    AUTO_FETCH struct fetch fetch = {"Microsoft Entra ID"};
-    AUTO_FREE char *scope = text_format("%s/.default", resource);
-    fetch_add_field(&fetch, "grant_type", "client_credentials");
-    fetch_add_field(&fetch, "client_id", client);
-    fetch_add_field(&fetch, "scope", scope);
-    fetch_add_field(&fetch, "client_secret", secret);
-    fetch_add_field(&fetch, "client_assertion", assertion);
-    fetch_add_field(&fetch, "client_assertion_type",
-                    assertion ? "urn:ietf:params:oauth:client-assertion-type:jwt-bearer" : NULL);
+        return error_set(&call->error, "%s needs AZURE_TENANT_ID and AZURE_CLIENT_ID",
+                         PROOF_VARIABLES[proof]);
     const char *host =
         FIRST_OF(text_from_environment("AZURE_AUTHORITY_HOST"), "login.microsoftonline.com");
     AUTO_FREE char *url =
         text_format("%s%s%s%s/oauth2/v2.0/token", strstr(host, "://") ? "" : "https://", host,
                     text_ends(host, "/") ? "" : "/", tenant);
-    credentials_set(credentials, CREDENTIAL_ORIGIN,
-                    secret ? "$AZURE_CLIENT_SECRET" : "$AZURE_FEDERATED_TOKEN_FILE");
-    return fetch_send(&fetch, url, call) < 0 ? -1
-                                             : fetch_read_token(&fetch, credentials, &call->error);
+    AUTO_FETCH struct fetch fetch = {"Microsoft Entra ID"};
+    AUTO_FREE char *scope = text_format("%s/.default", resource);
+    fetch_add_field(&fetch, "grant_type", "client_credentials");
+    fetch_add_field(&fetch, "client_id", client);
+    fetch_add_field(&fetch, "scope", scope);
+    text_replace(&credentials->fields[CREDENTIAL_ORIGIN],
+                 text_format("$%s", PROOF_VARIABLES[proof]));
+    if (add_proof(&fetch, proof, client, url, &call->error) < 0 ||
+        fetch_send(&fetch, url, call) < 0)
+        return -1;
+    return fetch_read_token(&fetch, credentials, &call->error);
 }
 
 /* App Service, Azure ML, and last a virtual machine's metadata service. */
@@ -142,13 +196,15 @@ static int ask_managed_identity(const char *resource, struct credentials *creden
 
 int azure_get_token(const char *resource, struct credentials *credentials, struct call *call)
 {
-    credentials_set(
-        credentials, CREDENTIAL_ORIGIN,
-        "$AZURE_STORAGE_CONNECTION_STRING, $AZURE_STORAGE_ACCOUNT_KEY, $AZURE_STORAGE_SAS_TOKEN, "
-        "$AZURE_CLIENT_SECRET, $AZURE_FEDERATED_TOKEN_FILE or a managed identity");
-    if (text_from_environment("AZURE_CLIENT_SECRET") ||
-        text_from_environment("AZURE_FEDERATED_TOKEN_FILE"))
-        return ask_directory(resource, credentials, call);
+    credentials_set(credentials, CREDENTIAL_ORIGIN,
+                    "$AZURE_STORAGE_CONNECTION_STRING, $AZURE_STORAGE_ACCOUNT_KEY, "
+                    "$AZURE_STORAGE_SAS_TOKEN, " AZURE_TOKEN_SOURCES);
+    for (enum proof proof = 0; proof < PROOF_COUNT; proof++)
+        if (text_from_environment(PROOF_VARIABLES[proof]))
+            return ask_directory(proof, resource, credentials, call);
+    if (text_from_environment("AZURE_USERNAME") && text_from_environment("AZURE_PASSWORD"))
+        return error_set(&call->error,
+                         "signing in with AZURE_USERNAME and AZURE_PASSWORD is not supported");
     return ask_managed_identity(resource, credentials, call);
 }
 

@@ -17,3 +17,6 @@ void azure_account_free(struct azure_account *account);
 int azure_get_token(const char *resource, struct credentials *credentials, struct call *call);
 
 #define AZURE_STORAGE_RESOURCE "https://storage.azure.com"
+#define AZURE_TOKEN_SOURCES                                                                        \
+    "$AZURE_CLIENT_SECRET, $AZURE_CLIENT_CERTIFICATE_PATH, $AZURE_FEDERATED_TOKEN_FILE or a "      \
+    "managed identity"

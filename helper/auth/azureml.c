@@ -66,7 +66,9 @@ static int look_up(const char *base, const struct credentials *manager,
     credentials_set(credentials, CREDENTIAL_SECRET, json_text(secrets.json, "key"));
     credentials_set(credentials, CREDENTIAL_QUERY, json_text(secrets.json, "sasToken"));
     credentials_set(credentials, CREDENTIAL_ORIGIN, "the datastore");
-    return 0;
+    return credentials_exist(credentials)
+               ? 0
+               : error_set(&call->error, "Azure ML gave neither a key nor a signature");
 }
 
 int azureml_resolve(const char *datastore, struct credentials *credentials, struct call *call)
@@ -75,9 +77,7 @@ int azureml_resolve(const char *datastore, struct credentials *credentials, stru
     AUTO_FREE char *base = locate(datastore, &call->error);
     int result = base ? azure_get_token(MANAGEMENT, &manager, call) : -1;
     if (result == 0 && !credentials_exist(&manager))
-        result = error_set(
-            &call->error,
-            "it takes $AZURE_CLIENT_SECRET, $AZURE_FEDERATED_TOKEN_FILE or a managed identity");
+        result = error_set(&call->error, "it takes " AZURE_TOKEN_SOURCES);
     if (result == 0)
         result = look_up(base, &manager, credentials, call);
     credentials_clear(&manager);

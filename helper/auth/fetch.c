@@ -8,14 +8,32 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define PATIENCE 30.0
 #define METADATA_PATIENCE 0.8
+#define LARGEST_ANSWER MIB
+#define LONGEST_REASON 300
+/* What Azure's metadata service answers while it is being updated. */
+#define STATUS_UPDATING 410
 
 void fetch_add_field(struct fetch *fetch, const char *name, const char *value)
 {
     if (value)
         strings_take(&fetch->form, url_parameter(name, value));
+}
+
+/* STS and OAuth's servers send these with a 400. */
+static enum error_kind classify(const char *name, long status)
+{
+    static const char *const PASSING[] = {"IDPCommunicationError", "temporarily_unavailable",
+                                          "server_error", "internal_failure"};
+    if (text_starts(name, "Throttling") || text_equal(name, "slow_down"))
+        return ERROR_THROTTLED;
+    for (size_t i = 0; i < COUNT_OF(PASSING); i++)
+        if (text_equal(name, PASSING[i]))
+            return ERROR_TRANSIENT;
+    return status == STATUS_UPDATING ? ERROR_TRANSIENT : http_classify(status);
 }
 
 static int explain(const struct fetch *fetch, struct error *error)
@@ -29,11 +47,11 @@ static int explain(const struct fetch *fetch, struct error *error)
     const char *reason =
         FIRST_OF(text, json_text(fetch->json, "error_description"), json_text(inner, "message"),
                  json_text(fetch->json, "message"), "");
-    enum error_kind kind =
-        text_equal(name, "Throttling") ? ERROR_THROTTLED : http_classify(fetch->response.status);
-    return error_set_kind(error, kind, "%s answered HTTP %ld%s%s%s%.300s", fetch->what,
-                          fetch->response.status, *name ? " " : "", name, *reason ? ": " : "",
-                          reason);
+    /* After its first line, STS repeats the request with its session token. */
+    return error_set_kind(error, classify(name, fetch->response.status),
+                          "%s answered HTTP %ld%s%.100s%s%.*s", fetch->what, fetch->response.status,
+                          *name ? " " : "", name, *reason ? ": " : "",
+                          (int)MIN(strcspn(reason, "\r\n"), LONGEST_REASON), reason);
 }
 
 static int exchange(struct fetch *fetch, const char *url, struct call *call)
@@ -57,6 +75,9 @@ static int exchange(struct fetch *fetch, const char *url, struct call *call)
     http_client_free(client);
     if (result < 0)
         return error_prefix(&call->error, "cannot reach %s", fetch->what);
+    if (fetch->response.body.length > LARGEST_ANSWER)
+        return error_set(&call->error, "%s sent more than %s", fetch->what,
+                         units_size(LARGEST_ANSWER).text);
     struct error ignored;
     json_release(&fetch->json);
     fetch->json = json_parse(buffer_text(&fetch->response.body), "the answer", &ignored);
@@ -106,8 +127,8 @@ int fetch_unless_absent(const struct fetch *fetch, const struct call *call)
 {
     long status = fetch->response.status;
     bool broke_off = status == 0 && fetch->reach != REACH_METADATA;
-    return broke_off || status == 429 || status >= 500 || call->error.kind == ERROR_CANCELLED ? -1
-                                                                                              : 0;
+    bool is_busy = status == STATUS_UPDATING || status == 429 || status >= 500;
+    return broke_off || is_busy || call->error.kind == ERROR_CANCELLED ? -1 : 0;
 }
 
 /* Some services write their numbers as text. */
@@ -142,5 +163,6 @@ void fetch_free(struct fetch *fetch)
 char *fetch_token_file(const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer text = {0};
-    return io_read_file(path, MIB, &text, error) < 0 ? NULL : text_copy(text_trim(text.data));
+    return io_read_file(path, LARGEST_ANSWER, &text, error) < 0 ? NULL
+                                                                : text_copy(text_trim(text.data));
 }

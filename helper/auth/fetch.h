@@ -29,8 +29,7 @@ struct fetch {
 int fetch_send(struct fetch *fetch, const char *url, struct call *call);
 /* After a failure at a metadata address: 0 if that only shows that the machine has no identity. */
 int fetch_unless_absent(const struct fetch *fetch, const struct call *call);
-/* Asks a metadata service that may not exist. Returns 1 for an answer, 0 if there is no identity.
- */
+/* Asks a metadata service that may not exist. Returns 1 for an answer, 0 for no identity. */
 int fetch_from_metadata(struct fetch *fetch, const char *url, struct call *call);
 void fetch_add_field(struct fetch *fetch, const char *name, const char *value);
 /* Reads OAuth's access_token and its lifetime from the answer. */

@@ -1,10 +1,10 @@
 /* Google's application default credentials. */
 #include "auth/fetch.h"
+#include "auth/jwt.h"
 #include "auth/sources.h"
 #include "common/path.h"
 #include "net/base64.h"
 
-#include <openssl/pem.h>
 #include <string.h>
 #include <time.h>
 
@@ -12,31 +12,7 @@
 #define TOKEN_URL "https://oauth2.googleapis.com/token"
 #define SERVICE "Google's token service"
 #define ASSERTION_SECONDS 3600
-#define LARGEST_SIGNATURE 2048
-
-static void add_segment(struct buffer *token, const void *bytes, size_t length)
-{
-    AUTO_FREE char *encoded = base64_encode_for_url(bytes, length);
-    buffer_add_format(token, "%s%s", token->length ? "." : "", encoded);
-}
-
-static int sign(const char *pem, struct buffer *token, struct error *error)
-{
-    BIO *source = memory_checked(BIO_new_mem_buf(pem, -1));
-    EVP_PKEY *key = PEM_read_bio_PrivateKey(source, NULL, NULL, "");
-    EVP_MD_CTX *context = memory_checked(EVP_MD_CTX_new());
-    unsigned char signature[LARGEST_SIGNATURE];
-    size_t length = sizeof(signature);
-    bool good = key && EVP_DigestSignInit(context, NULL, EVP_sha256(), NULL, key) == 1 &&
-                EVP_DigestSign(context, signature, &length, (const unsigned char *)token->data,
-                               token->length) == 1;
-    if (good)
-        add_segment(token, signature, length);
-    EVP_MD_CTX_free(context);
-    EVP_PKEY_free(key);
-    BIO_free(source);
-    return good ? 0 : error_set(error, "its private_key is no key in PEM form");
-}
+#define UNIVERSE "googleapis.com"
 
 static int describe_service_account(struct json_object *file, struct fetch *fetch,
                                     struct error *error)
@@ -44,21 +20,18 @@ static int describe_service_account(struct json_object *file, struct fetch *fetc
     uint64_t now = (uint64_t)time(NULL);
     AUTO_JSON struct json_object *header = json_object_new_object();
     AUTO_JSON struct json_object *claims = json_object_new_object();
-    json_set_text(header, "alg", "RS256");
-    json_set_text(header, "typ", "JWT");
     json_set_text(header, "kid", json_text(file, "private_key_id"));
     json_set_text(claims, "iss", json_text(file, "client_email"));
     json_set_text(claims, "scope", SCOPE);
     json_set_text(claims, "aud", TOKEN_URL);
     json_set_number(claims, "iat", now);
     json_set_number(claims, "exp", now + ASSERTION_SECONDS);
-    AUTO_BUFFER struct buffer assertion = {0};
-    add_segment(&assertion, json_line(header), strlen(json_line(header)));
-    add_segment(&assertion, json_line(claims), strlen(json_line(claims)));
-    if (sign(FIRST_OF(json_text(file, "private_key"), ""), &assertion, error) < 0)
+    AUTO_FREE char *assertion =
+        jwt_sign(header, claims, FIRST_OF(json_text(file, "private_key"), ""), NULL, error);
+    if (!assertion)
         return -1;
     fetch_add_field(fetch, "grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer");
-    fetch_add_field(fetch, "assertion", assertion.data);
+    fetch_add_field(fetch, "assertion", assertion);
     return 0;
 }
 
@@ -70,24 +43,53 @@ static void describe_user(struct json_object *file, struct fetch *fetch)
         fetch_add_field(fetch, FIELDS[i], json_text(file, FIELDS[i]));
 }
 
+/* Google's federation takes a client's name and secret in this way, and not in the form. */
+static void add_client(struct json_object *file, struct fetch *fetch)
+{
+    AUTO_FREE char *pair = text_format("%s:%s", FIRST_OF(json_text(file, "client_id"), ""),
+                                       FIRST_OF(json_text(file, "client_secret"), ""));
+    AUTO_FREE char *encoded = base64_encode(pair, strlen(pair));
+    strings_take(&fetch->headers, text_format("authorization:Basic %s", encoded));
+}
+
+static void describe_federated_user(struct json_object *file, struct fetch *fetch)
+{
+    add_client(file, fetch);
+    fetch_add_field(fetch, "grant_type", "refresh_token");
+    fetch_add_field(fetch, "refresh_token", json_text(file, "refresh_token"));
+}
+
+static int check_source(struct json_object *source, struct error *error)
+{
+    static const char *const UNSUPPORTED[] = {"environment_id", "executable", "certificate"};
+    for (size_t i = 0; i < COUNT_OF(UNSUPPORTED); i++)
+        if (json_object_object_get(source, UNSUPPORTED[i]))
+            return error_set(
+                error,
+                "a credential_source with '%s' is not supported, only one with 'file' or 'url'",
+                UNSUPPORTED[i]);
+    return json_text(source, "file") || json_text(source, "url")
+               ? 0
+               : error_set(error, "its credential_source has neither 'file' nor 'url'");
+}
+
 static char *fetch_subject(struct json_object *source, struct call *call)
 {
+    if (check_source(source, &call->error) < 0)
+        return NULL;
     if (json_text(source, "file"))
         return fetch_token_file(json_text(source, "file"), &call->error);
-    if (!json_text(source, "url") || json_text(source, "environment_id")) {
-        error_set(&call->error, "only a file or a url is supported as its credential_source");
-        return NULL;
-    }
-    AUTO_FETCH struct fetch fetch = {"the credential_source", .reach = REACH_LOCAL};
+    /* Plain HTTP means a service on this machine, which no proxy could reach. */
+    const char *url = json_text(source, "url");
+    AUTO_FETCH struct fetch fetch = {
+        "the credential_source", .reach = text_starts(url, "https:") ? REACH_SERVICE : REACH_LOCAL};
     struct json_object *headers = json_member(source, "headers", json_type_object);
     struct json_object_iter header;
     if (headers)
         json_object_object_foreachC (headers, header)
             strings_take(&fetch.headers, text_format("%s:%s", header.key,
                                                      FIRST_OF(json_text(headers, header.key), "")));
-    return fetch_send(&fetch, json_text(source, "url"), call) < 0
-               ? NULL
-               : buffer_take(&fetch.response.body);
+    return fetch_send(&fetch, url, call) < 0 ? NULL : buffer_take(&fetch.response.body);
 }
 
 static int describe_exchange(struct json_object *file, struct fetch *fetch, struct call *call)
@@ -100,6 +102,18 @@ static int describe_exchange(struct json_object *file, struct fetch *fetch, stru
         subject && field ? json_parse(subject, "the subject token", &call->error) : NULL;
     if (!subject || (field && !wrapper))
         return -1;
+    if (field && !json_text(wrapper, field))
+        return error_set(&call->error, "the subject token has no field '%s'", field);
+    /* A workforce pool is billed to its client's project, or else to the one that the file names.
+     */
+    const char *project = json_text(file, "workforce_pool_user_project");
+    if (json_text(file, "client_id")) {
+        add_client(file, fetch);
+    } else if (project) {
+        AUTO_JSON struct json_object *options = json_object_new_object();
+        json_set_text(options, "userProject", project);
+        fetch_add_field(fetch, "options", json_line(options));
+    }
     fetch_add_field(fetch, "grant_type", "urn:ietf:params:oauth:grant-type:token-exchange");
     fetch_add_field(fetch, "requested_token_type", "urn:ietf:params:oauth:token-type:access_token");
     fetch_add_field(fetch, "audience", json_text(file, "audience"));
@@ -109,10 +123,18 @@ static int describe_exchange(struct json_object *file, struct fetch *fetch, stru
     return 0;
 }
 
-static int impersonate(const char *url, struct credentials *credentials, struct call *call)
+static int impersonate(struct json_object *file, struct credentials *credentials, struct call *call)
 {
-    AUTO_FETCH struct fetch fetch = {"Google's impersonation service",
-                                     .body = "{\"scope\":[\"" SCOPE "\"]}"};
+    const char *url = json_text(file, "service_account_impersonation_url");
+    if (!url)
+        return 0;
+    AUTO_STRINGS struct strings delegates = {0};
+    json_strings(file, "delegates", &delegates);
+    AUTO_JSON struct json_object *question = json_object_new_object();
+    json_set_strings(question, "scope", &(struct strings){(char *[]){SCOPE, NULL}, 1});
+    if (delegates.count > 0)
+        json_set_strings(question, "delegates", &delegates);
+    AUTO_FETCH struct fetch fetch = {"Google's impersonation service", .body = json_line(question)};
     strings_add(&fetch.headers, "content-type:application/json");
     strings_take(&fetch.headers,
                  text_format("authorization:Bearer %s", credentials->fields[CREDENTIAL_TOKEN]));
@@ -125,12 +147,11 @@ static int impersonate(const char *url, struct credentials *credentials, struct 
                : error_set(&call->error, "%s gave no access token", fetch.what);
 }
 
-static int from_file(struct json_object *file, struct credentials *credentials, struct call *call)
+static int log_in(struct json_object *file, struct credentials *credentials, struct call *call)
 {
-    const char *impersonation = json_text(file, "service_account_impersonation_url");
-    credentials_set(credentials, CREDENTIAL_PROJECT, json_text(file, "quota_project_id"));
-    if (text_equal(json_text(file, "type"), "impersonated_service_account"))
-        file = json_member(file, "source_credentials", json_type_object);
+    const char *universe = FIRST_OF(json_text(file, "universe_domain"), UNIVERSE);
+    if (!text_equal(universe, UNIVERSE))
+        return error_set(&call->error, "the universe_domain '%.80s' is not supported", universe);
     const char *type = FIRST_OF(json_text(file, "type"), "");
     AUTO_FETCH struct fetch fetch = {SERVICE};
     int result = 0;
@@ -138,6 +159,8 @@ static int from_file(struct json_object *file, struct credentials *credentials, 
         result = describe_service_account(file, &fetch, &call->error);
     else if (text_equal(type, "authorized_user"))
         describe_user(file, &fetch);
+    else if (text_equal(type, "external_account_authorized_user"))
+        describe_federated_user(file, &fetch);
     else if (text_equal(type, "external_account"))
         result = describe_exchange(file, &fetch, call);
     else
@@ -147,7 +170,19 @@ static int from_file(struct json_object *file, struct credentials *credentials, 
     if (result < 0 || fetch_send(&fetch, url, call) < 0 ||
         fetch_read_token(&fetch, credentials, &call->error) < 0)
         return -1;
-    return impersonation ? impersonate(impersonation, credentials, call) : 0;
+    return impersonate(file, credentials, call);
+}
+
+static int from_file(struct json_object *file, struct credentials *credentials, struct call *call)
+{
+    credentials_set(credentials, CREDENTIAL_PROJECT, json_text(file, "quota_project_id"));
+    if (!text_equal(json_text(file, "type"), "impersonated_service_account"))
+        return log_in(file, credentials, call);
+    if (!json_text(file, "service_account_impersonation_url"))
+        return error_set(&call->error, "it has no service_account_impersonation_url");
+    return log_in(json_member(file, "source_credentials", json_type_object), credentials, call) < 0
+               ? -1
+               : impersonate(file, credentials, call);
 }
 
 /* By address, since looking its name up could take long on a machine that has none. */
@@ -168,9 +203,8 @@ static int from_metadata(struct credentials *credentials, struct call *call)
     return fetch_read_token(&fetch, credentials, &call->error);
 }
 
-int google_resolve(const char *unused, struct credentials *credentials, struct call *call)
+static int find(struct credentials *credentials, struct call *call)
 {
-    (void)unused;
     const char *named = text_from_environment("GOOGLE_APPLICATION_CREDENTIALS");
     AUTO_FREE char *directory =
         path_expand_home(FIRST_OF(text_from_environment("CLOUDSDK_CONFIG"), "~/.config/gcloud"));
@@ -186,4 +220,14 @@ int google_resolve(const char *unused, struct credentials *credentials, struct c
         return -1;
     credentials_set(credentials, CREDENTIAL_ORIGIN, path);
     return from_file(file, credentials, call) < 0 ? error_prefix(&call->error, "%s", path) : 0;
+}
+
+int google_resolve(const char *unused, struct credentials *credentials, struct call *call)
+{
+    (void)unused;
+    int result = find(credentials, call);
+    const char *project = text_from_environment("GOOGLE_CLOUD_QUOTA_PROJECT");
+    if (project)
+        credentials_set(credentials, CREDENTIAL_PROJECT, project);
+    return result;
 }

@@ -28,7 +28,8 @@ static const struct source {
     {"aws:", aws_resolve,
      "AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN AWS_PROFILE AWS_DEFAULT_PROFILE AWS_CONFIG_FILE "
      "AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE"},
-    {"google:", google_resolve, "GOOGLE_APPLICATION_CREDENTIALS CLOUDSDK_CONFIG"},
+    {"google:", google_resolve,
+     "GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_QUOTA_PROJECT CLOUDSDK_CONFIG"},
     {"azure:", azure_resolve, "AZURE_"},
     {"azureml:", azureml_resolve, "AZURE_"},
     {"token-file:", token_file_resolve, ""},

@@ -111,6 +111,49 @@ def test_the_sso_cache_is_used_until_it_expires(user, service, cache_key, sessio
     assert call.headers["x-amz-sso_bearer_token"] == "sso"
 
 
+RENEWABLE = {"accessToken": "old", "expiresAt": "2001-01-01T00:00:00Z", "startUrl": "kept",
+             "clientId": "id", "clientSecret": f"{MARK}-client", "refreshToken": f"{MARK}-first"}
+
+
+@pytest.fixture
+def sso_cache(user):
+    configure(user, "[default]\nsso_account_id = 12\nsso_role_name = Lab\nsso_session = org\n"
+                    "[sso-session org]\nsso_region = eu-west-1\n")
+    return user.write(user.home / f".aws/sso/cache/{hashlib.sha1(b'org').hexdigest()}.json",
+                      json.dumps(RENEWABLE))
+
+
+def test_an_expired_sso_token_is_renewed_once_and_saved_for_the_cli(user, service, sso_cache):
+    read(user)
+    read(user)
+    renewal, *uses = service.calls
+    assert json.loads(renewal.body) == {"grantType": "refresh_token", "clientId": "id",
+                                        "clientSecret": f"{MARK}-client",
+                                        "refreshToken": f"{MARK}-first"}
+    assert [use.headers["x-amz-sso_bearer_token"] for use in uses] == [f"{MARK}-renewed"] * 2
+    saved = json.loads(sso_cache.read_text())
+    assert (saved["refreshToken"], saved["startUrl"]) == (f"{MARK}-next", "kept")
+    assert sso_cache.stat().st_mode & 0o077 == 0
+
+
+def test_an_sso_token_that_another_job_has_just_renewed_is_used(user, service, sso_cache):
+    def lose_the_race(call):
+        is_renewal = call.path == "/oidc/token"
+        service.refusal = (400, {"error": "invalid_grant"}) if is_renewal else None
+        sso_cache.write_text(json.dumps({"accessToken": "new", "expiresAt": "2999-01-01T00:00:00"}))
+
+    service.before_answer = lose_the_race
+    read(user)
+    assert service.calls[-1].headers["x-amz-sso_bearer_token"] == "new"
+
+
+def test_an_sso_session_that_has_ended_asks_for_a_login(user, service, sso_cache):
+    service.refusal = 400, {"error": "invalid_grant"}
+    said = read(user, status=1).stderr
+    assert says(said, "invalid_grant", "aws sso login") and MARK not in said
+    assert json.loads(sso_cache.read_text()) == RENEWABLE
+
+
 def test_a_credential_process_runs_once_for_many_files(user, fake, service):
     configure(user, process_profile(user, service))
     fake.prefill("d/", 50)
@@ -130,6 +173,7 @@ def test_an_instance_role_is_found(user, service, has_sessions):
     service.has_sessions = has_sessions
     read(user, env=service.as_metadata)
     assert [call.method for call in service.calls] == ["PUT", "GET", "GET"]
+    assert bool(service.calls[-1].headers["x-aws-ec2-metadata-token"]) == has_sessions
 
 
 @pytest.mark.parametrize("config, words", [
@@ -155,6 +199,39 @@ def test_a_refusal_by_sts_names_the_role_and_the_reason(user, service):
     service.refusal = 403, ("<ErrorResponse><Error><Code>AccessDenied</Code>"
                             "<Message>not trusted</Message></Error></ErrorResponse>")
     assert says(read(user, status=1).stderr, "role/default", "AccessDenied", "not trusted")
+
+
+def test_a_refusal_by_sts_is_cut_before_it_repeats_the_request(user, service):
+    configure(user, role_profile())
+    service.refusal = 403, ("<ErrorResponse><Error><Message>It differs.\n"
+                            f"x-amz-security-token:{MARK}</Message></Error></ErrorResponse>")
+    said = read(user, status=1).stderr
+    assert says(said, "It differs.") and MARK not in said
+
+
+@pytest.mark.parametrize("code", ["IDPCommunicationError", "ThrottlingException"])
+def test_a_passing_fault_of_sts_is_tried_again_although_it_is_a_400(user, service, code):
+    def fail_first(call):
+        body = f"<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"
+        service.refusal = (400, body) if len(service.calls) == 1 else None
+
+    configure(user, role_profile())
+    service.before_answer = fail_first
+    read(user)
+    assert len(service.calls) == 2
+
+
+def test_an_answer_far_larger_than_any_credentials_is_refused(user, service):
+    configure(user, role_profile())
+    service.refusal = 200, " " * (2 << 20)
+    assert says(read(user, status=1).stderr, "STS sent more than 1")
+
+
+def test_a_profile_can_forbid_the_first_version_of_the_metadata_service(user, service):
+    configure(user, "[default]\nec2_metadata_v1_disabled = true\n")
+    service.has_sessions = False
+    read(user, env=service.as_metadata, status=1)
+    assert [call.method for call in service.calls] == ["PUT"]
 
 
 def test_without_credentials_a_read_is_anonymous_and_a_refusal_says_where_we_looked(

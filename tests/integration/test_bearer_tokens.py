@@ -1,7 +1,9 @@
 """Google's and Azure's tokens: each is asked for as documented, and arrives."""
 
 import base64
+import hashlib
 import json
+import ssl
 import time
 
 import pytest
@@ -36,6 +38,14 @@ def a_user(service):
             "refresh_token": "1//refresh", "token_uri": f"{service.url}/token"}
 
 
+def verified(user, token, key):
+    """The header and the claims of a JSON Web Token."""
+    signed, _, signature = token.rpartition(".")
+    call("openssl", "dgst", "-sha256", "-prverify", key, "-signature",
+         user.write("signature", decode_segment(signature)), user.write("signed", signed))
+    return (json.loads(decode_segment(part)) for part in signed.split("."))
+
+
 def test_a_service_account_signs_an_assertion(user, service, read):
     key = user.dir / "key.pem"
     call("openssl", "genpkey", "-algorithm", "RSA", "-out", key)
@@ -46,10 +56,7 @@ def test_a_service_account_signs_an_assertion(user, service, read):
     read(GOOGLE, env={"GOOGLE_APPLICATION_CREDENTIALS": str(path)})
     (asked,) = service.calls
     assert asked.fields["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
-    signed, _, signature = asked.fields["assertion"].rpartition(".")
-    call("openssl", "dgst", "-sha256", "-prverify", key, "-signature",
-         user.write("signature", decode_segment(signature)), user.write("signed", signed))
-    header, claims = (json.loads(decode_segment(part)) for part in signed.split("."))
+    header, claims = verified(user, asked.fields["assertion"], key)
     assert header == {"alg": "RS256", "typ": "JWT", "kid": "7"}
     assert claims.pop("exp") - claims.pop("iat") == 3600
     assert claims == {"iss": "job@lab.example", "scope": SCOPE,
@@ -62,7 +69,8 @@ def test_a_gcloud_login_is_refreshed_and_bills_its_project(user, fake, service, 
     assert [asked.fields for asked in service.calls] == [{
         "grant_type": "refresh_token", "client_id": "id", "client_secret": "secret",
         "refresh_token": "1//refresh"}]
-    assert {request.headers["x-goog-user-project"] for request in fake.record} == {"lab"}
+    read(GOOGLE, env={"GOOGLE_CLOUD_QUOTA_PROJECT": "other"})
+    assert [request.headers["x-goog-user-project"] for request in fake.record] == ["lab", "other"]
 
 
 @pytest.mark.parametrize("kind", ["file", "url"])
@@ -79,13 +87,47 @@ def test_an_external_account_exchanges_its_subject_token(user, service, read, ki
         "subject_token": f"subject from a {kind}", "subject_token_type": "urn:jwt"}]
 
 
+@pytest.mark.parametrize("client, options, authorization", [
+    ({}, '{"userProject":"lab"}', None),
+    ({"client_id": "id", "client_secret": "secret"}, None, "Basic aWQ6c2VjcmV0")])
+def test_a_workforce_pool_names_who_pays(user, service, read, client, options, authorization):
+    log_in(user, type="external_account", token_url=f"{service.url}/v1/token", **client,
+           credential_source={"file": str(user.write("subject", "subject"))},
+           workforce_pool_user_project="lab")
+    read(GOOGLE)
+    (asked,) = service.calls
+    assert (asked.fields.get("options"), asked.headers["Authorization"]) == (options, authorization)
+
+
+def test_a_federated_gcloud_login_is_refreshed(user, service, read):
+    log_in(user, type="external_account_authorized_user", token_url=f"{service.url}/v1/token",
+           client_id="id", client_secret="secret", refresh_token="refresh")
+    read(GOOGLE)
+    (asked,) = service.calls
+    assert asked.fields == {"grant_type": "refresh_token", "refresh_token": "refresh"}
+    assert asked.headers["Authorization"] == "Basic aWQ6c2VjcmV0"
+
+
+@pytest.mark.parametrize("fields, name", [
+    ({"credential_source": {"executable": {"command": "true"}}}, "'executable'"),
+    ({"credential_source": {"environment_id": "aws1"}}, "'environment_id'"),
+    ({"credential_source": {"certificate": {}}}, "'certificate'"),
+    ({"universe_domain": "example.org"}, "universe_domain"),
+    ({"type": "gdch_service_account"}, "gdch_service_account")])
+def test_what_google_allows_and_we_do_not_is_refused_by_name(user, service, read, fields, name):
+    log_in(user, **{"type": "external_account", "token_url": f"{service.url}/token", **fields})
+    assert says(read(GOOGLE, status=1).stderr, name, "not supported")
+    assert service.calls == []
+
+
 def test_an_impersonated_account_shows_the_store_only_the_second_token(user, fake, service, read):
     log_in(user, type="impersonated_service_account", source_credentials=a_user(service),
+           delegates=["between"],
            service_account_impersonation_url=f"{service.url}/v1/job:generateAccessToken")
     read(GOOGLE)
     own, borrowed = service.grants
     assert borrowed.call.headers["Authorization"] == f"Bearer {own.token}"
-    assert json.loads(borrowed.call.body) == {"scope": [SCOPE]}
+    assert json.loads(borrowed.call.body) == {"scope": [SCOPE], "delegates": ["between"]}
     assert {each.headers["Authorization"] for each in fake.record} == {f"Bearer {borrowed.token}"}
 
 
@@ -127,6 +169,39 @@ def test_an_azure_application_proves_itself_to_its_tenant(user, service, read, k
     assert asked.path == "/tenant/oauth2/v2.0/token"
     assert asked.fields == {"grant_type": "client_credentials", "client_id": "client",
                             "scope": "https://storage.azure.com/.default", **proof}
+
+
+def test_an_azure_application_proves_itself_with_a_certificate(user, service, read):
+    key, certificate = user.dir / "key.pem", user.dir / "certificate.pem"
+    call("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=job",
+         "-keyout", key, "-out", certificate)
+    both = user.write("both.pem", key.read_text() + certificate.read_text())
+    read(AZURE, env=ENTRA | {"AZURE_CLIENT_CERTIFICATE_PATH": str(both)})
+    (asked,) = service.calls
+    header, claims = verified(user, asked.fields["client_assertion"], key)
+    assert decode_segment(header["x5t"]) == hashlib.sha1(
+        ssl.PEM_cert_to_DER_cert(certificate.read_text())).digest()
+    assert claims.pop("jti") and claims.pop("nbf") <= time.time() < claims.pop("exp")
+    assert claims == {"aud": service.url + asked.path, "iss": "client", "sub": "client"}
+
+
+@pytest.mark.parametrize("variable, words", [("AZURE_CLIENT_CERTIFICATE_PATH", "PKCS #12"),
+                                             ("AZURE_PASSWORD", "AZURE_USERNAME")])
+def test_an_azure_proof_that_we_cannot_give_does_not_fall_back_on_the_machine(
+        user, service, read, variable, words):
+    env = ENTRA | service.as_metadata | {variable: str(user.write("a.pfx", b"\x30\x82")),
+                                         "AZURE_USERNAME": "alice"}
+    assert says(read(AZURE, env=env, status=1).stderr, words, "not supported")
+    assert service.calls == []
+
+
+def test_azures_metadata_service_is_waited_for_while_it_is_updated(service, read):
+    def update(asked):
+        service.refusal = (410, "") if len(service.calls) <= 2 else None
+
+    service.before_answer = update
+    read(AZURE, env=service.as_metadata)
+    assert len(service.grants) == 1
 
 
 @pytest.mark.parametrize("endpoint, secret, header, fields", [

@@ -140,7 +140,9 @@ class IdentityService:
                 or (404, ""))
 
     def _instance(self, call):
-        if (call.method, call.path) == ("PUT", "/latest/api/token") and self.has_sessions:
+        if (call.method, call.path) == ("PUT", "/latest/api/token"):
+            if not self.has_sessions:
+                return 404, ""
             has_lifetime = call.headers["x-aws-ec2-metadata-token-ttl-seconds"]
             return (200, f"{MARK}-session") if has_lifetime else (400, "")
         if not call.path.startswith(INSTANCE_ROLES):
@@ -163,6 +165,9 @@ class IdentityService:
             return 200, {"roleCredentials": {
                 "accessKeyId": grant.key, "secretAccessKey": grant.secret,
                 "sessionToken": grant.token, "expiration": grant.expires * 1000}}
+        if call.path == "/oidc/token":
+            return 200, {"accessToken": f"{MARK}-renewed", "expiresIn": HOUR,
+                         "refreshToken": f"{MARK}-next", "tokenType": "Bearer"}
         if call.path == "/container":
             return 200, self._grant(call).for_aws("Token")
         if call.path == "/process":
@@ -194,6 +199,7 @@ def serve(user, fake):
     fake.put("a", "a")
     with IdentityService() as service:
         user.env |= {"AWS_ENDPOINT_URL_STS": service.url, "AWS_ENDPOINT_URL_SSO": service.url,
+                     "AWS_ENDPOINT_URL_SSO_OIDC": f"{service.url}/oidc",
                      "AZURE_AUTHORITY_HOST": service.url}
         service.refusals = service.guard(fake)
         yield service
