@@ -16,7 +16,6 @@ struct reader {
 
 static void on_start(void *context, const char *name, const char **attributes)
 {
-
     struct reader *reader = context;
     if (reader->path.length > 0)
         buffer_add_char(&reader->path, '/');
@@ -27,6 +26,14 @@ static void on_start(void *context, const char *name, const char **attributes)
     buffer_truncate(&reader->text, 0);
     if (reader->path.length > LONGEST_PATH)
         XML_StopParser(reader->parser, XML_FALSE);
+}
+
+/* No store declares entities, and they could make a small reply expand to gigabytes. */
+static void on_doctype(void *context, const char *name, const char *system_id,
+                       const char *public_id, int has_subset)
+{
+    (void)name, (void)system_id, (void)public_id, (void)has_subset;
+    XML_StopParser(((struct reader *)context)->parser, XML_FALSE);
 }
 
 static void on_text(void *context, const char *text, int length)
@@ -49,6 +56,7 @@ int xml_visit(const struct buffer *document, xml_visitor *visit, void *context, 
     struct reader reader = {memory_checked(XML_ParserCreate(NULL)), visit, context, {0}, {0}};
     XML_SetUserData(reader.parser, &reader);
     XML_SetElementHandler(reader.parser, on_start, on_end);
+    XML_SetStartDoctypeDeclHandler(reader.parser, on_doctype);
     XML_SetCharacterDataHandler(reader.parser, on_text);
     /* A slow operation sends blanks first, to keep the connection alive. */
     size_t blanks = strspn(buffer_text(document), " \t\r\n");

@@ -272,6 +272,13 @@ static int s3_try_write(struct store *store, const char *key, struct call *call)
     return result;
 }
 
+/* Any other refusal may be a passing fault, which shows nothing. */
+static bool names_a_checksum(const struct error *error)
+{
+    return text_starts(error->text, "BadDigest ") || text_starts(error->text, "InvalidDigest ") ||
+           text_starts(error->text, "XAmzContentChecksumMismatch ");
+}
+
 /*
  * Content-MD5 is the one checksum that every server enforces. Some refuse a CRC and some ignore it,
  * so one is used only after the server has refused a wrong one and taken the right one.
@@ -286,18 +293,23 @@ static bool passes_crc_trial(struct store *store, const char *key, struct call *
     if (s3_begin(store, &upload, call) < 0)
         return false;
     bool passes = s3_put(store, &upload, 1, &payload, &wrong, NULL, call) < 0 &&
-                  strstr(call->error.text, "HTTP 400") &&
+                  names_a_checksum(&call->error) &&
                   s3_put(store, &upload, 1, &payload, &right, NULL, call) == 0;
     s3_abort(store, &upload, &(struct call){0});
     free(upload.id);
     return passes;
 }
 
-static bool s3_checks_crc(struct store *store, const char *key, struct call *call)
+static bool s3_checks_crc(struct store *store, const char *key, bool waits, struct call *call)
 {
     struct s3_store *s3 = (struct s3_store *)store;
-    pthread_mutex_lock(&s3->trial_lock);
-    if (!s3->crc_was_tried && s3->dialect->signing_name && !store->algorithm)
+    if (!s3->dialect->signing_name || store->algorithm)
+        return false;
+    if (s3->crc_was_tried)
+        return s3->checks_crc;
+    if ((waits ? pthread_mutex_lock : pthread_mutex_trylock)(&s3->trial_lock) != 0)
+        return false;
+    if (!s3->crc_was_tried)
         s3->checks_crc = passes_crc_trial(store, key, call);
     s3->crc_was_tried = true;
     pthread_mutex_unlock(&s3->trial_lock);

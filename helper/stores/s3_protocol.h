@@ -35,7 +35,7 @@ struct s3_store {
     struct s3_place *_Atomic place;
     atomic_bool refuses_conditions;
     pthread_mutex_t trial_lock;
-    bool crc_was_tried;
+    atomic_bool crc_was_tried;
     bool checks_crc;
 };
 

@@ -82,8 +82,11 @@ struct store_operations {
     int (*put)(struct store *store, const struct upload *upload, unsigned number,
                const struct payload *payload, const struct checksum *checksum, char **receipt,
                struct call *call);
-    /* Optional. Whether parts may carry a CRC32C, far cheaper than MD5. May ask the store, once. */
-    bool (*checks_crc)(struct store *store, const char *key, struct call *call);
+    /*
+     * Optional. Whether uploads may carry a CRC32C, which is far cheaper than MD5. The first call
+     * asks the store; others meanwhile say no, unless `waits`.
+     */
+    bool (*checks_crc)(struct store *store, const char *key, bool waits, struct call *call);
     int (*begin)(struct store *store, struct upload *upload, struct call *call);
     int (*finish)(struct store *store, const struct upload *upload, char *const *receipts,
                   size_t count, struct call *call);

@@ -6,7 +6,8 @@
 #define SESSION "session"
 #define SMALLEST_PART (8 * MIB)
 #define USUAL_PART (32 * MIB)
-#define LARGEST_PART (5 * GIB)
+/* Azure's limit. S3 takes 5 GiB. */
+#define LARGEST_PART (4000 * MIB)
 #define PARTS_FOR_SPEED 64
 /* Swift's limit. S3 takes 10,000, which only files of several terabytes need. */
 #define PARTS_FOR_EVERY_STORE 1000

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Worth the few requests that it takes to find out. */
-#define LEAST_FOR_CRC (128 * MIB)
+/* A transfer of this much is worth the few requests that it takes to find out. */
+#define LEAST_FOR_CRC (64 * MIB)
 /* Starts the name of a session whose parts carry a CRC. */
 #define CRC_MARK "crc32c "
 
@@ -55,9 +55,11 @@ int upload_send(const struct item *item, const struct upload *upload, unsigned n
                 struct payload payload, char **receipt, struct error *error)
 {
     struct store *store = item->flow->store;
-    char block[BLOCK_SIZE];
+    AUTO_FREE char *block =
+        payload.bytes ? NULL : memory_checked(malloc(MIN(payload.length, BLOCK_SIZE) + 1));
+    enum checksum_algorithm algorithm = upload->algorithm ?: store->algorithm ?: CHECKSUM_MD5;
     struct checksum checksum;
-    if (digest(item, upload->algorithm ?: CHECKSUM_MD5, &payload, block, &checksum, error) < 0)
+    if (digest(item, algorithm, &payload, block, &checksum, error) < 0)
         return -1;
     struct retry retry;
     retry_init_in_flow(&retry, item->flow, "upload", upload->key);
@@ -88,14 +90,22 @@ static int abort_upload(struct flow *flow, const struct upload *upload, struct e
     return retry.result;
 }
 
+static void choose_checksum(const struct item *item, struct upload *upload, bool in_parts)
+{
+    struct flow *flow = item->flow;
+    struct store *store = flow->store;
+    if (flow->transfer->tally.bytes_found >= LEAST_FOR_CRC && store->operations->checks_crc &&
+        store->operations->checks_crc(store, upload->key, in_parts,
+                                      &(struct call){&flow->cancelled}))
+        upload->algorithm = CHECKSUM_CRC32C;
+}
+
 int upload_begin(const struct item *item, struct upload *upload, struct error *error)
 {
     struct store *store = item->flow->store;
     struct retry retry;
     retry_init_in_flow(&retry, item->flow, "upload", upload->key);
-    if (item->entry.size >= LEAST_FOR_CRC && store->operations->checks_crc &&
-        store->operations->checks_crc(store, upload->key, &retry.call))
-        upload->algorithm = CHECKSUM_CRC32C;
+    choose_checksum(item, upload, true);
     if (RETRYING(retry, store->operations->begin(store, upload, &retry.call)) < 0)
         *error = retry.call.error;
     return retry.result;
@@ -172,10 +182,12 @@ int upload_prepare(struct item *item, struct upload *upload, struct error *error
     upload->only_new = RETRYING(retry, flow->store->operations->stat(flow->store, upload->key,
                                                                      &object, &retry.call)) < 0;
     *error = retry.call.error;
-    if (upload->only_new)
-        return error->kind == ERROR_ABSENT || (error->kind == ERROR_DENIED && item->restarts == 0)
+    if (upload->only_new && error->kind == ERROR_DENIED && item->restarts == 0)
+        return flow->store->honours_only_new
                    ? 0
-                   : -1;
+                   : error_append(error, "; on this server no-clobber needs the right to look");
+    if (upload->only_new)
+        return error->kind == ERROR_ABSENT ? 0 : -1;
     AUTO_FREE char *url = location_url(&flow->route->target, upload->key);
     return text_equal(object.writer, upload->writer)
                ? 0
@@ -198,10 +210,13 @@ void upload_item(struct item *item)
         item_failed(item, &error);
         return;
     }
-    if (entry->size > LARGE_FILE) {
+    bool only_whole = sending.upload.only_new && item->flow->store->creates_only_whole;
+    if (entry->size > LARGE_FILE && !only_whole) {
         upload_in_parts(&sending);
         return;
     }
+    if (!marker)
+        choose_checksum(item, &sending.upload, false);
     int result = upload_send(item, &sending.upload, 0,
                              (struct payload){NULL, sending.fd, 0, entry->size}, NULL, &error);
     io_close(&sending.fd);

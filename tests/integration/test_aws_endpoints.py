@@ -73,7 +73,7 @@ def test_a_directory_buckets_etag_is_not_taken_for_an_md5(user, directory_bucket
     assert user.read("a") == "a"
 
 
-@pytest.mark.parametrize("size", [MULTIPART_SIZE], ids=["in parts"])
+@pytest.mark.parametrize("size", [1, MULTIPART_SIZE], ids=["whole", "in parts"])
 def test_a_directory_bucket_gets_a_crc_in_place_of_an_md5(user, directory_bucket, size):
     user.write("a", data := noise(size))
     user.cp("a", f"{directory_bucket.url}/a")

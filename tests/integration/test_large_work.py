@@ -3,10 +3,12 @@
 import itertools
 
 import pytest
+from sandbox import minio
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
+from support.web import flipped, forward
 
-SIZE_FOR_CRC = 128 * MIB
+SIZE_FOR_CRC = 64 * MIB
 
 
 def slow_listing(fake, names):
@@ -69,3 +71,24 @@ def test_a_transfer_outlasts_a_store_that_keeps_asking_for_less(user, fake):
                    times=20)
     user.cp("tree,connections=2", "s3://bucket/")
     assert hook.hits == 20 and fake.contents() == files
+
+
+def test_whole_objects_of_a_large_transfer_carry_a_crc_that_is_checked(user, bucket, web):
+    def flip_one(request):
+        if request.headers["x-amz-checksum-crc32c"] and "?" not in request.target and not flips:
+            flips.append(request.target)
+            request.body = flipped(request.body)
+        return forward(request)
+
+    flips = []
+    data = user.write_all({str(n): noise(MIB + n) * 11 for n in range(8)}, below="up")
+    user.cp("up", bucket.url, env={"http_proxy": web(flip_one).url})
+    assert bucket.contents() == data and bool(flips) == minio.available()
+
+
+def test_a_passing_fault_is_not_taken_for_the_refusal_of_a_wrong_crc(user, fake):
+    fake.checksum_headers = "ignore"
+    fake.on("UploadPart", faults.error(400, "RequestTimeout"), times=1)
+    user.write("large", noise(MIB + 1) * (SIZE_FOR_CRC // MIB))
+    user.cp("large", "s3://bucket/large")
+    assert all(part.headers["Content-MD5"] for part in fake.requests("UploadPart")[1:])

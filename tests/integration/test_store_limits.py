@@ -15,6 +15,14 @@ def test_a_listing_without_end_is_refused(user, fake):
     assert len(fake.record) == 1
 
 
+def test_a_reply_that_declares_entities_is_refused(user, fake):
+    body = (b'<!DOCTYPE a [<!ENTITY key "d/a">]>'
+            b"<ListBucketResult><Contents><Key>&key;</Key></Contents></ListBucketResult>")
+    fake.on("*", lambda request, proceed: Response(200, body=body))
+    assert says(user.cp("--retries=0", "s3://bucket/d/", "d", status=1).stderr, "XML")
+    assert len(fake.record) == 1
+
+
 def test_headers_without_end_are_refused(user, fake):
     headers = {f"x-{number}": "x" * 1000 for number in range(270)}
     fake.on("*", lambda request, proceed: Response(200, headers))

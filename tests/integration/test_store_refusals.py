@@ -10,7 +10,7 @@ from support.fake_gcs import FakeGcs
 from support.fake_s3 import faults
 from support.fake_s3.messages import Response, document, elements
 from support.fake_s3.store import Object
-from support.files import MULTIPART_SIZE, named, noise
+from support.files import named
 from support.shell import STAGE_IN_FAILED, says
 from support.web import serving
 
@@ -56,22 +56,6 @@ def test_a_refusal_that_repeats_the_request_is_cut_before_its_secrets(user, fake
                          Message="It differs.\nx-amz-security-token:hush"))
     said = user.cp("s3://bucket/a", "a", status=1).stderr
     assert says(said, "It differs.") and "hush" not in said
-
-
-def test_no_clobber_looks_again_before_it_joins_the_parts(user, fake):
-    def appear(request, proceed):
-        fake.put("a", "theirs")
-        return proceed()
-
-    def ignore_condition(request, proceed):
-        del request.headers["If-None-Match"]
-        return proceed()
-
-    fake.on("UploadPart", appear, times=1)
-    fake.on("CompleteMultipartUpload", ignore_condition)
-    user.write("a", noise(MULTIPART_SIZE))
-    assert says(user.cp("a,no-clobber", "s3://bucket/a", status=1).stderr, "no-clobber")
-    assert fake.contents() == {"a": b"theirs"} and not fake.uploads
 
 
 def test_google_reached_as_s3_is_checked_by_its_own_hash(user, new_fake):

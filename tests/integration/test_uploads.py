@@ -107,7 +107,8 @@ def test_an_upload_is_verified_by_a_server_without_the_newer_checksums(
         user, fake, checksum_headers):
     fake.checksum_headers = checksum_headers
     user.write("a", data := noise(70 * MIB))
-    hook = fake.on("UploadPart", faults.flip_upload, times=1)
+    hook = fake.on("UploadPart", faults.flip_upload, times=1,
+                   where=lambda request: len(request.body) > MIB)
     user.cp("a", "s3://bucket/a")
     assert hook.hits == 1
     assert fake.contents() == {"a": data}
