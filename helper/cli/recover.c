@@ -1,13 +1,12 @@
 /* sstage recover: finds where a job's outputs are kept, and goes there. */
 #include "cli/commands.h"
-#include "common/audit.h"
-#include "common/clock.h"
 #include "common/contract.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "common/slurm_command.h"
 #include "config/site.h"
 #include "job/recovery.h"
+#include "job/whereabouts.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -16,8 +15,6 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define COMMAND_PATIENCE 60.0
 
 /* How the job on a node reports back. */
 static const int STATUSES[] = {[RECOVERY_NOTHING_KEPT] = 66,
@@ -33,18 +30,6 @@ struct wish {
     bool here;    /* we are the job that was sent to a node */
     bool several; /* more than one place keeps something */
     char **srun_options;
-};
-
-/* A node on which the job may have left something, or all those of its runs on several. */
-struct site_of_run {
-    struct strings nodes;
-    char *partition;
-    char *account;
-};
-
-struct search {
-    struct site_of_run *sites;
-    size_t count;
 };
 
 /* Returns the word that does not belong, or NULL. */
@@ -66,97 +51,6 @@ static const char *read_words(char **words, struct wish *wish)
     }
     wish->srun_options = words + (*words != NULL);
     return NULL;
-}
-
-static void ask_slurm(const char *const *argv, struct strings *lines)
-{
-    AUTO_BUFFER struct buffer output = {0};
-    struct error ignored;
-    if (slurm_command_run(argv, clock_monotonic() + COMMAND_PATIENCE, &output, &ignored) == 0)
-        strings_split(lines, buffer_text(&output), "\n");
-}
-
-static void add_nodes(struct search *search, const char *list, const char *partition,
-                      const char *account)
-{
-    AUTO_STRINGS struct strings nodes = {0};
-    if (*list && !strchr(list, ' '))
-        ask_slurm((const char *[]){"scontrol", "show", "hostnames", list, NULL}, &nodes);
-    if (nodes.count == 0)
-        return;
-    struct site_of_run *site = NULL;
-    for (size_t i = 0; i < search->count; i++)
-        if (nodes.count > 1 ? search->sites[i].nodes.count > 1
-                            : strings_contain(&search->sites[i].nodes, nodes.items[0]))
-            site = &search->sites[i];
-    if (!site) {
-        site = ARRAY_APPEND(search->sites, search->count);
-        *site = (struct site_of_run){{0}, text_copy(partition), text_copy(account)};
-    }
-    for (size_t i = 0; i < nodes.count; i++)
-        if (!strings_contain(&site->nodes, nodes.items[i]))
-            strings_add(&site->nodes, nodes.items[i]);
-}
-
-/* A run is passed over only if its final token says that no node keeps anything. */
-static bool may_keep_on_node(const char *comments)
-{
-    AUTO_FREE char *state = audit_field(comments, "out");
-    AUTO_FREE char *kept = audit_field(comments, "kept");
-    return kept ? !text_equal(kept, "rescue-dir") : !state || text_equal(state, "running");
-}
-
-/* False if accounting knows nothing, or lags: a row has no partition or node until it catches up.
- */
-static bool search_accounting(const struct wish *wish, struct search *search)
-{
-    AUTO_STRINGS struct strings runs = {0};
-    ask_slurm((const char *[]){"sacct", "-nPXD",
-                               "-oNodeList,Partition,Account,Comment,AdminComment", "-j", wish->job,
-                               NULL},
-              &runs);
-    bool complete = runs.count > 0;
-    for (size_t i = 0; i < runs.count; i++) {
-        char *rest = runs.items[i];
-        const char *nodes = strsep(&rest, "|");
-        const char *partition = strsep(&rest, "|");
-        const char *account = strsep(&rest, "|");
-        if (rest && (!*partition || strchr(nodes, ' ')))
-            complete = false;
-        else if (rest && may_keep_on_node(rest))
-            add_nodes(search, nodes, partition, account);
-    }
-    return complete;
-}
-
-static bool has_moved(const struct strings *moved, const char *id, const char *attempt)
-{
-    AUTO_FREE char *start = text_format("%s.%s.", id, attempt);
-    for (size_t i = 0; i < moved->count; i++)
-        if (text_starts(path_name(moved->items[i]), start))
-            return true;
-    return false;
-}
-
-/* The controller knows only the last attempt, and its token may be out of date. */
-static void search_controller(const struct wish *wish, const struct strings *moved,
-                              struct search *search)
-{
-    AUTO_STRINGS struct strings runs = {0};
-    ask_slurm((const char *[]){"squeue", "-h", "--states=all",
-                               "-ONodeList:|,Partition:|,Account:|,JobArrayID:|,RestartCnt:|", "-j",
-                               wish->job, NULL},
-              &runs);
-    for (size_t i = 0; i < runs.count; i++) {
-        char *rest = runs.items[i];
-        const char *nodes = strsep(&rest, "|");
-        const char *partition = strsep(&rest, "|");
-        const char *account = strsep(&rest, "|");
-        const char *id = strsep(&rest, "|");
-        const char *attempt = strsep(&rest, "|");
-        if (rest && !has_moved(moved, id, attempt))
-            add_nodes(search, nodes, partition, account);
-    }
 }
 
 static enum recovery recover_on(const struct site_of_run *site, const struct wish *wish,
@@ -200,26 +94,19 @@ static enum recovery recover_on(const struct site_of_run *site, const struct wis
 static enum recovery recover_everywhere(struct wish *wish, const struct settings *settings)
 {
     AUTO_STRINGS struct strings moved = {0};
-    struct search search = {0};
     if (settings->text[SETTING_RESCUE_DIR])
         recovery_find(settings->text[SETTING_RESCUE_DIR], wish->job, &moved);
-    if (wish->nodes)
-        add_nodes(&search, wish->nodes, NULL, NULL);
-    else if (!search_accounting(wish, &search))
-        search_controller(wish, &moved, &search);
-    wish->several = (moved.count > 0) + search.count > 1;
+    struct whereabouts found = whereabouts_find(wish->job, wish->nodes, &moved);
+    wish->several = (moved.count > 0) + found.count > 1;
     enum recovery outcome = recovery_run(&moved, wish->to, wish->several);
     /* Inside a job, srun would start a step of that job, on its nodes. */
     unsetenv("SLURM_JOB_ID");
     unsetenv("SLURM_JOBID");
-    for (size_t i = search.count; i-- > 0;) {
-        enum recovery there = recover_on(&search.sites[i], wish, settings);
+    for (size_t i = found.count; i-- > 0;) {
+        enum recovery there = recover_on(&found.sites[i], wish, settings);
         outcome = MAX(outcome, there);
-        strings_free(&search.sites[i].nodes);
-        free(search.sites[i].partition);
-        free(search.sites[i].account);
     }
-    free(search.sites);
+    whereabouts_free(&found);
     return outcome;
 }
 
@@ -238,8 +125,9 @@ int command_recover(int count, char **words)
     site_load_settings(&settings, &ignored);
     AUTO_STRINGS struct strings directories = {0};
     AUTO_FREE char *jobs = path_join(settings.text[SETTING_SCRATCH], SCRATCH_JOBS);
+    AUTO_FREE char *resolved = strchr(wish.job, '/') ? realpath(wish.job, NULL) : NULL;
     if (strchr(wish.job, '/'))
-        strings_take(&directories, realpath(wish.job, NULL) ?: text_copy(wish.job));
+        recovery_find_beside(FIRST_OF(resolved, wish.job), &directories);
     else if (wish.here)
         recovery_find(jobs, wish.job, &directories);
     enum recovery outcome = directories.count > 0 || wish.here

@@ -1,11 +1,12 @@
 /* sstage run: the life of a staged job around a command, with no plugin. */
 #include "cli/commands.h"
+#include "common/contract.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "config/site.h"
 #include "job/agent.h"
-#include "job/keep.h"
+#include "job/job_file.h"
 #include "job/preview.h"
 #include "job/rescue.h"
 #include "plan/directives.h"
@@ -173,6 +174,28 @@ static void identify(struct job *job)
     job->attempt = (unsigned)restarts;
 }
 
+/*
+ * A job that a staged command submitted inherits that command's variables, such as the address of a
+ * credential server that on this node is dead, or anybody's.
+ */
+static void forget_other_job(const struct job *job)
+{
+    const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
+    AUTO_FREE char *directory = stage_dir ? path_parent(stage_dir) : NULL;
+    struct job outer;
+    struct error ignored;
+    job_init(&outer);
+    if (directory && (job_file_read(&outer, directory, &ignored) < 0 ||
+                      !text_equal(outer.id ?: "", job->id ?: ""))) {
+        AUTO_STRINGS struct strings names = {0};
+        strings_split(&names, getenv(OWN_NAMES_VARIABLE) ?: "", ",");
+        strings_add(&names, OWN_NAMES_VARIABLE);
+        for (size_t i = 0; i < names.count; i++)
+            unsetenv(names.items[i]);
+    }
+    job_free(&outer);
+}
+
 /* A task of srun stages for itself alone. Slurm's own steps have numbers near the top. */
 static bool has_whole_allocation(void)
 {
@@ -193,15 +216,15 @@ static int run(struct job *job, const struct invocation *invocation)
         (has_whole_allocation() && job_find_nodes(job, &error) < 0) ||
         job_prepare(job, directory, &error) < 0)
         return W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);
+    job->scratch_may_vanish =
+        job->id && job->settings.origin[SETTING_SCRATCH] != ORIGIN_COMMAND_LINE;
     struct script script;
     if (hold_command(&script, invocation->command, &error) < 0 ||
         (mkdir(directory, S_IRWXU) < 0 && error_system(&error, "cannot create %s", directory)))
         return W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
     int status = agent_run(job, &script);
-    keep_prune(job);
-    if (job->journal.facts[FACT_KEEP] == KEEP_NOTHING && rescue_remove(directory, &error) < 0)
+    if (rescue_tidy_up(job, &error) < 0)
         message("%s", error.text);
-    space_tidy(job);
     return status;
 }
 
@@ -214,6 +237,7 @@ int command_run(int count, char **words)
     int status;
     job_init(&job);
     identify(&job);
+    forget_other_job(&job);
     if (site_load_settings(&job.settings, &error) < 0 ||
         read_words(words, &invocation, &job.settings, &error) < 0)
         status = W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);

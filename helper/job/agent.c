@@ -10,6 +10,7 @@
 #include "job/marker.h"
 #include "job/report.h"
 #include "job/requests.h"
+#include "job/rescue.h"
 #include "job/secrets.h"
 #include "job/sharing.h"
 #include "job/stage_in.h"
@@ -68,18 +69,11 @@ static bool interrupted_by_hand(void *context)
     return script_stop_requested(script) && script->stop_signal == SIGINT;
 }
 
-static bool any_output_pending(struct job *job)
-{
-    for (size_t i = 0; i < job->route_count; i++)
-        if (delivery_is_pending(job, i))
-            return true;
-    return false;
-}
-
 static void stage_out(struct job *job, struct script *script, bool superseded)
 {
     struct error error;
-    bool any = any_output_pending(job) || job->journal.facts[FACT_OUT_FILES] > 0 ||
+    bool any = delivery_first_pending(job) < job->route_count ||
+               job->journal.facts[FACT_OUT_FILES] > 0 ||
                (job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS && job_marker(job));
     script_stop_requested(script);
     if (!job->has_plugin)
@@ -91,6 +85,10 @@ static void stage_out(struct job *job, struct script *script, bool superseded)
     else
         result = delivery_finish(job);
     keep_close(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_OK : AUDIT_SKIPPED);
+    if (job->scratch_may_vanish && job->journal.facts[FACT_KEEP] != KEEP_NOTHING) {
+        job_stop_when(job, interrupted_by_hand, script);
+        rescue_bring_home(job);
+    }
 }
 
 /*

@@ -23,6 +23,13 @@
 static const enum fact SHARED_FACTS[] = {FACT_VERDICT, FACT_MARKER_CLEARED, FACT_COMPLETE,
                                          FACT_OUTPUT_MISSING, FACT_EXPIRES};
 
+static void add_member_command(const struct job *job, struct strings *argv)
+{
+    strings_take(argv,
+                 realpath("/proc/self/exe", NULL) ?: text_copy(job->settings.text[SETTING_HELPER]));
+    strings_add(argv, "member");
+}
+
 static void describe_step(void *context, const struct strings *nodes, struct strings *argv)
 {
     const struct job *job = context;
@@ -38,9 +45,7 @@ static void describe_step(void *context, const struct strings *nodes, struct str
     strings_take(argv, text_format("--nodes=%zu", nodes->count));
     strings_take(argv, text_format("--ntasks=%zu", nodes->count));
     strings_take(argv, text_format("--nodelist=%s", list));
-    strings_take(argv,
-                 realpath("/proc/self/exe", NULL) ?: text_copy(job->settings.text[SETTING_HELPER]));
-    strings_add(argv, "member");
+    add_member_command(job, argv);
     strings_add(argv, job->directory);
 }
 
@@ -49,9 +54,7 @@ static void describe_local(void *context, const struct strings *nodes, struct st
 {
     const struct job *job = context;
     int stem = (int)(strlen(job->directory) - strlen(job->node));
-    strings_take(argv,
-                 realpath("/proc/self/exe", NULL) ?: text_copy(job->settings.text[SETTING_HELPER]));
-    strings_add(argv, "member");
+    add_member_command(job, argv);
     strings_take(argv, text_format("%.*s%s", stem, job->directory, nodes->items[0]));
     strings_add(argv, nodes->items[0]);
 }

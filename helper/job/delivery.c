@@ -27,6 +27,14 @@ bool delivery_is_pending(struct job *job, size_t rule)
     return is_due(&job->plan.rules[rule], script_failed(job)) && !has_landed(job, rule);
 }
 
+size_t delivery_first_pending(struct job *job)
+{
+    size_t rule = 0;
+    while (rule < job->route_count && !delivery_is_pending(job, rule))
+        rule++;
+    return rule;
+}
+
 static void find_due(struct job *job, bool failing, bool *due)
 {
     for (size_t i = 0; i < job->route_count; i++)
@@ -99,9 +107,7 @@ int delivery_go_on_alone(struct job *job)
 {
     AUTO_FREE bool *due = memory_new(job->route_count);
     find_due(job, script_failed(job), due);
-    struct output output = {job, 0, due, .may_be_absent = true};
-    while (output.rule < job->route_count && !delivery_is_pending(job, output.rule))
-        output.rule++;
+    struct output output = {job, delivery_first_pending(job), due, .may_be_absent = true};
     struct error error;
     bool absent;
     if (output.rule < job->route_count)

@@ -5,6 +5,8 @@
 
 /* Whether the rule is due, and has not landed, after the script's ending as the journal has it. */
 bool delivery_is_pending(struct job *job, size_t rule);
+/* The number of rules if none is. */
+size_t delivery_first_pending(struct job *job);
 /* Delivers what is pending, and reports each rule. Fails unless all that was due has landed. */
 int delivery_finish(struct job *job);
 /*

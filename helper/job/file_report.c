@@ -9,10 +9,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FLUSH_SIZE (64 * KIB)
 
-/* Appending from several machines is not safe on NFS, so each other node has a file of its own. */
+/* Each other node has a file of its own, so that a large job's nodes do not queue for one lock. */
 int file_report_open(struct job *job, struct error *error)
 {
     if (!job->plan.report || job->file_report.fd >= 0)
@@ -25,12 +26,23 @@ int file_report_open(struct job *job, struct error *error)
                                    : 0;
 }
 
+/* A file system that has no locks is left to keep appends whole by itself. */
+static void set_lock(int fd, short type)
+{
+    TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = type}));
+}
+
+/* The tasks of an array may share the file, and NFS finds its true end only under a lock. */
 static void write_lines(struct file_report *report)
 {
-    if (report->lines.length > 0 && report->fd >= 0 &&
-        io_write(report->fd, report->lines.data, report->lines.length) < 0) {
-        message("--stage-report is incomplete: %s", strerror(errno));
-        io_close(&report->fd);
+    if (report->lines.length > 0 && report->fd >= 0) {
+        set_lock(report->fd, F_WRLCK);
+        if (io_write(report->fd, report->lines.data, report->lines.length) == 0) {
+            set_lock(report->fd, F_UNLCK);
+        } else {
+            message("--stage-report is incomplete: %s", strerror(errno));
+            io_close(&report->fd);
+        }
     }
     buffer_truncate(&report->lines, 0);
 }

@@ -38,7 +38,7 @@ static int check_object(struct job *job, const struct route *route, const char *
 static bool is_our_copy(const char *path, const struct stat *status, const struct entry *ours)
 {
     if (ours->is_archive)
-        return stamp_nanoseconds(status->st_mtim) == stamp_nanoseconds(ours->status.st_mtim);
+        return stamp_nanoseconds(status->st_mtim) == stamp_date_of_copy(ours);
     AUTO_FREE char *original =
         ours->kind == ENTRY_LINK ? text_copy(ours->source) : path_resolve(ours->source, NULL);
     return twin_is_at(path, original);

@@ -1,7 +1,6 @@
 #include "job/intake.h"
 
 #include "common/contract.h"
-
 #include "common/path.h"
 #include "job/job_file.h"
 #include "job/stamp.h"

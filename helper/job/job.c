@@ -1,10 +1,9 @@
 #include "job/job.h"
 
-#include "common/clock.h"
 #include "common/contract.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "common/slurm_command.h"
+#include "job/query.h"
 #include "job/sharing.h"
 #include "plan/tasks.h"
 #include "team/team.h"
@@ -12,8 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define COMMAND_PATIENCE 60.0
 
 static bool watch(void *context, const struct tally *total)
 {
@@ -112,12 +109,9 @@ int job_find_nodes(struct job *job, struct error *error)
     const char *list = text_from_environment("SLURM_JOB_NODELIST");
     if (!list || text_equal(list, job->node))
         return 0;
-    AUTO_BUFFER struct buffer output = {0};
     AUTO_STRINGS struct strings names = {0};
-    if (slurm_command_run((const char *[]){"scontrol", "show", "hostnames", list, NULL},
-                          clock_monotonic() + COMMAND_PATIENCE, &output, error) < 0)
+    if (query_node_names(list, &names, error) < 0)
         return error_prefix(error, "cannot tell the job's nodes");
-    strings_split(&names, buffer_text(&output), "\n");
     job->leads_from_outside = !strings_contain(&names, job->node);
     strings_add(&job->nodes, job->node);
     for (size_t i = 0; i < names.count; i++)
@@ -129,6 +123,11 @@ int job_find_nodes(struct job *job, struct error *error)
 bool job_is_leader(const struct job *job)
 {
     return job->nodes.count == 0 || text_equal(job->nodes.items[0], job->node);
+}
+
+char *job_list_nodes(const struct job *job, const char *separator)
+{
+    return job->nodes.count ? strings_join(&job->nodes, separator) : text_copy(job->node);
 }
 
 /* Expands the rule as a sibling task of the array would, and notes a target that stays the same. */

@@ -31,6 +31,7 @@ struct job {
     struct strings nodes;    /* all of them, the leader first; empty if there is only one */
     bool leads_from_outside; /* the leader is a login node, which takes no share of the work */
     bool has_plugin;
+    bool scratch_may_vanish; /* at the end of the Slurm job, as a $TMPDIR often does */
     /* Starts with the time of the attempt, so that later attempts sort after it. */
     char writer[WRITER_SIZE];
     mode_t umask;
@@ -76,6 +77,7 @@ int job_expand_for(const struct job *job, const char *node, struct plan *expande
                    struct error *error);
 bool job_source_depends_on_node(const struct job *job, size_t rule);
 bool job_is_leader(const struct job *job);
+char *job_list_nodes(const struct job *job, const char *separator);
 /* Takes over a stage-out rule, given unexpanded, and appends it. */
 int job_add_rule(struct job *job, struct rule *rule, struct error *error);
 /* Once the plan is expanded. */

@@ -167,8 +167,10 @@ int journal_open(struct journal *journal, const char *path, struct error *error)
     journal->fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (journal->fd < 0)
         return error_system(error, "cannot open %s", path);
-    if (flock(journal->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+    if (flock(journal->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        io_close(&journal->fd);
         return error_set_kind(error, ERROR_TRANSIENT, "another sstage is working on %s", path);
+    }
     struct stat status;
     if (fstat(journal->fd, &status) < 0 || !S_ISREG(status.st_mode))
         return error_set(error, "%s is not a regular file", path);

@@ -40,6 +40,7 @@ enum fact {
     FACT_LOG_SPARED,     /* an output was not sent, as it would have replaced the job's log */
     FACT_OUTPUT_EXCUSED, /* a required output was missing, but the script had failed */
     FACT_LIKENESS_LOST,  /* the disk had no room for some record with a likeness */
+    FACT_TARGET_SHARED,  /* an output can never be sent, as the whole array would write it */
     FACT_COUNT,
 };
 

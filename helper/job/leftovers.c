@@ -4,8 +4,8 @@
 #include "common/contract.h"
 #include "common/io.h"
 #include "common/message.h"
-#include "common/slurm_command.h"
 #include "job/crew.h"
+#include "job/query.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -20,7 +20,6 @@
 #define SECONDS_AFTER_KILL 30.0
 #define POLL_INTERVAL 0.01
 #define STEP_POLL_INTERVAL 0.2
-#define COMMAND_PATIENCE 10.0
 
 /* Those of other threads, such as a credential_process, are not the script's. */
 static bool have_children(void)
@@ -84,12 +83,10 @@ static bool end_processes(void)
 
 static void find_steps(const struct job *job, struct strings *steps)
 {
-    AUTO_BUFFER struct buffer output = {0};
     AUTO_STRINGS struct strings lines = {0};
     struct error ignored;
-    if (slurm_command_run((const char *[]){"squeue", "-hs", "-o%i %j", "-j", job->id, NULL},
-                          clock_monotonic() + COMMAND_PATIENCE, &output, &ignored) == 0)
-        strings_split(&lines, buffer_text(&output), "\n");
+    query_slurm((const char *[]){"squeue", "-hs", "-o%i %j", "-j", job->id, NULL}, "\n", &lines,
+                &ignored);
     AUTO_FREE char *own = text_format("%s.", job->id);
     for (size_t i = 0; i < lines.count; i++) {
         char *name = lines.items[i];
@@ -111,10 +108,10 @@ static void end_steps(const struct job *job)
         for (size_t i = 0; i < steps.count; i++) {
             if (strings_contain(&cancelled, steps.items[i]))
                 continue;
-            AUTO_BUFFER struct buffer output = {0};
+            AUTO_STRINGS struct strings output = {0};
             struct error ignored;
-            slurm_command_run((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL},
-                              clock_monotonic() + COMMAND_PATIENCE, &output, &ignored);
+            query_slurm((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL}, "\n",
+                        &output, &ignored);
             strings_add(&cancelled, steps.items[i]);
         }
         clock_sleep(STEP_POLL_INTERVAL);

@@ -20,6 +20,7 @@ helper_sources += \
 	helper/job/member.c helper/job/member.h \
 	helper/job/output.c helper/job/output.h \
 	helper/job/preview.c helper/job/preview.h \
+	helper/job/query.c helper/job/query.h \
 	helper/job/recheck.c helper/job/recheck.h \
 	helper/job/recovery.c helper/job/recovery.h \
 	helper/job/report.c helper/job/report.h \
@@ -33,6 +34,8 @@ helper_sources += \
 	helper/job/space_loan.c helper/job/space_loan.h \
 	helper/job/stage_in.c helper/job/stage_in.h \
 	helper/job/stamp.c helper/job/stamp.h \
+	helper/job/stock.c helper/job/stock.h \
 	helper/job/tree.c helper/job/tree.h \
 	helper/job/union.c helper/job/union.h \
-	helper/job/verdict.c helper/job/verdict.h
+	helper/job/verdict.c helper/job/verdict.h \
+	helper/job/whereabouts.c helper/job/whereabouts.h

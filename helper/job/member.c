@@ -78,7 +78,6 @@ static int meet(void *context, struct json_object *introduction, struct error *e
     if (!job->directory)
         return error_set(error, "nothing of the job is left in %s", member->directory);
     job->engine.memory = json_number(introduction, "memory");
-
     secrets_deposit(job);
     return 0;
 }
@@ -124,9 +123,11 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     if (text_equal(name, "rest"))
         engine_rest(&job->engine);
     else if (text_equal(name, "stock"))
-        json_set_flag(reply->head, "keeps", keep_take_stock(job) != KEEP_NOTHING);
+        json_set_flag(reply->head, "keeps", stock_take(job) != KEEP_NOTHING);
     else if (text_equal(name, "close"))
         keep_close_member(job, json_flag(order->head, "keeps"));
+    else if (text_equal(name, "bring-home"))
+        rescue_bring_home(job);
     else if (!text_equal(name, "learn"))
         return union_obey(job, order, reply, error);
     return 0;
@@ -170,11 +171,7 @@ int member_run(struct job *job, const char *directory, struct error *error)
     keyring_stop_refreshing(job->engine.stores.keyring);
     follower_free(&member.follower);
     /* Without root's own record of this run, no epilog will tidy up. */
-    if (result == 0 && !job->ask_root && job->journal.facts[FACT_CLOSED]) {
-        keep_prune(job);
-        if (job->journal.facts[FACT_KEEP] == KEEP_NOTHING)
-            result = rescue_remove(directory, error);
-        space_tidy(job);
-    }
+    if (result == 0 && !job->ask_root && job->journal.facts[FACT_CLOSED])
+        result = rescue_tidy_up(job, error);
     return result;
 }

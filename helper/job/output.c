@@ -91,9 +91,10 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
     if (*entry->name || entry->kind != ENTRY_FILE)
         return go;
     AUTO_FREE char *url = destination_url(route, entry);
-    if (strings_contain(&job->shared_targets, url))
-        return error_set(error, "every task of the array would write %s; put %%a in its name", url);
-    return go;
+    if (!strings_contain(&job->shared_targets, url))
+        return go;
+    journal_set(&job->journal, FACT_TARGET_SHARED, true);
+    return error_set(error, "every task of the array would write %s; put %%a in its name", url);
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)

@@ -33,15 +33,11 @@ struct round {
 
 void recheck_note(const struct output *output, const struct entry *entry, uint64_t key)
 {
-    /* An archive is dated as it lands. */
-    struct stat status = entry->status;
-    if (entry->is_archive && output->job->routes[output->rule].target.scheme == SCHEME_FILE)
-        lstat(entry->target, &status);
     AUTO_BUFFER struct buffer likeness = {0};
     buffer_add_format(&likeness, "%zx %x %" PRIx64 " %" PRIx64 " ", output->rule,
                       output->script_runs,
                       entry->kind == ENTRY_LINK ? (uint64_t)entry->status.st_size : entry->size,
-                      stamp_nanoseconds(status.st_mtim));
+                      stamp_date_of_copy(entry));
     url_add_encoded(&likeness, entry->target, true);
     journal_put_delivered(&output->job->journal, key, stamp_of(&entry->status), likeness.data);
 }
@@ -138,7 +134,8 @@ static void *work(void *context)
     for (struct delivered record; take_record(round, &record); free(record.likeness)) {
         struct likeness ours = read_likeness(record.likeness);
         struct error error;
-        int result = ours.target && ours.rule < job->route_count
+        int result = ours.target && ours.rule < job->route_count &&
+                             job->plan.rules[ours.rule].kind == RULE_OUT
                          ? check(job, &record, &ours, &error)
                          : error_set(&error, "the journal is damaged");
         free(ours.target);
@@ -151,11 +148,25 @@ static void *work(void *context)
     return NULL;
 }
 
+/* Threads may share a store once it is open, but may not open one. */
+static int open_stores(struct job *job, struct error *error)
+{
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct route *route = &job->routes[i];
+        if (route->rule->kind == RULE_OUT && route->target.scheme != SCHEME_FILE &&
+            !registry_open(&job->engine.stores, &route->target, route->rule, error))
+            return -1;
+    }
+    return 0;
+}
+
 int recheck_here(struct job *job, struct error *error)
 {
     if (job->journal.facts[FACT_LIKENESS_LOST])
         return error_set(error, "scratch was too full to record which files were delivered, so "
                                 "they cannot be checked");
+    if (open_stores(job, error) < 0)
+        return -1;
     struct round round = {job, PTHREAD_MUTEX_INITIALIZER, journal_read(&job->journal),
                           .error = error};
     if (!round.records)

@@ -46,6 +46,31 @@ void recovery_find(const char *root, const char *id, struct strings *directories
         qsort(directories->items, directories->count, sizeof(char *), latest_first);
 }
 
+/* A directory that has left its node has the node's name at the end of its own. */
+static bool has_moved(const struct job *job)
+{
+    AUTO_FREE char *suffix = text_format(".%s", job->node);
+    return text_ends(job->directory, suffix);
+}
+
+void recovery_find_beside(const char *directory, struct strings *directories)
+{
+    struct job job;
+    struct error ignored;
+    job_init(&job);
+    if (job_file_read(&job, directory, &ignored) == 0 && has_moved(&job)) {
+        int stem = (int)(strlen(directory) - strlen(job.node));
+        for (size_t i = 0; i < job.nodes.count; i++) {
+            AUTO_FREE char *other = text_format("%.*s%s", stem, directory, job.nodes.items[i]);
+            if (path_is_directory(other))
+                strings_add(directories, other);
+        }
+    }
+    if (directories->count == 0)
+        strings_add(directories, directory);
+    job_free(&job);
+}
+
 /* Meaningful while the journal is locked: a killed agent leaves its socket behind. */
 static bool script_is_running(const char *directory)
 {
@@ -98,8 +123,7 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
 static int finish(struct job *job, struct error *error)
 {
     struct journal *journal = &job->journal;
-    AUTO_FREE char *suffix = text_format(".%s", job->node);
-    bool moved = job->has_plugin && text_ends(job->directory, suffix);
+    bool moved = has_moved(job);
     job->is_alone = false;
     if (crew_start(job, moved ? CREW_MOVED : CREW_EXISTING, error) < 0 ||
         crew_tell(job, "learn", error) < 0)
@@ -113,7 +137,11 @@ static int finish(struct job *job, struct error *error)
     keep_close(job, result < 0 ? AUDIT_FAILED : AUDIT_RESCUED);
     if (result < 0)
         return error_set(error, "the stage-out is still unfinished");
-    return journal->facts[FACT_KEEP] == KEEP_NOTHING ? rescue_remove(job->directory, error) : 0;
+    if (journal->facts[FACT_KEEP] != KEEP_NOTHING)
+        return 0;
+    /* Only root can correct the audit token. Its next sweep does, from the records left here. */
+    bool awaits_root = job->has_plugin && !moved;
+    return rescue_remove(awaits_root ? job->stage_dir : job->directory, error);
 }
 
 static bool keeps_outputs(struct job *job)

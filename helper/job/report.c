@@ -72,8 +72,7 @@ void report_token(struct job *job)
 {
     if (!job->ask_root || !job_is_leader(job))
         return;
-    AUTO_FREE char *nodes =
-        job->nodes.count ? strings_join(&job->nodes, "+") : text_copy(job->node);
+    AUTO_FREE char *nodes = job_list_nodes(job, "+");
     const uint64_t *facts = job->journal.facts;
     struct audit audit = {.in = read_phase(facts + FACT_IN_STATE),
                           .out = read_phase(facts + FACT_OUT_STATE),

@@ -6,7 +6,6 @@
 #include "job/delivery.h"
 #include "job/job_file.h"
 #include "job/sharing.h"
-
 #include "plan/rule_text.h"
 
 #include <string.h>

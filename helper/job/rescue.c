@@ -4,6 +4,7 @@
 #include "common/contract.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "job/crew.h"
 #include "job/delivery.h"
 #include "job/guard.h"
 #include "job/job_file.h"
@@ -28,9 +29,8 @@ void rescue_deliver(struct job *job, double deadline)
         return;
     if (journal->facts[FACT_VERDICT] == VERDICT_NONE)
         journal_set(journal, FACT_VERDICT, VERDICT_FAILURE);
-    bool any = journal->facts[FACT_VERDICT] == VERDICT_SUCCESS;
-    for (size_t i = 0; i < job->route_count; i++)
-        any |= delivery_is_pending(job, i);
+    bool any = journal->facts[FACT_VERDICT] == VERDICT_SUCCESS ||
+               delivery_first_pending(job) < job->route_count;
     job->is_alone = job->nodes.count > 1;
     if (journal->facts[FACT_VERDICT] == VERDICT_PENDING) {
         keep_close(job, AUDIT_FAILED);
@@ -71,7 +71,7 @@ void rescue_close(struct job *job)
 
 char *rescue_place(const struct job *job)
 {
-    const char *root = job->settings.text[SETTING_RESCUE_DIR];
+    const char *root = job->has_plugin ? job->settings.text[SETTING_RESCUE_DIR] : job->work_dir;
     return root ? text_format("%s/%s.%s", root, path_name(job->directory), job->node) : NULL;
 }
 
@@ -130,30 +130,59 @@ static int copy_directory(struct job *job, const char *place, struct error *erro
     return result;
 }
 
-void rescue_move(struct job *job, double deadline)
+static bool move(struct job *job)
 {
     AUTO_FREE char *place = rescue_place(job);
     const uint64_t *facts = job->journal.facts;
     if (!place || facts[FACT_KEEP] == KEEP_NOTHING || facts[FACT_MOVED])
-        return;
+        return false;
     keep_prune(job);
-    job_stop_when(job, is_past, &deadline);
     AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
     struct error error;
     int result = mkdir(unfinished, S_IRWXU) < 0
                      ? error_system(&error, "cannot create %s", unfinished)
                      : copy_directory(job, unfinished, &error);
-    job_stop_when(job, NULL, NULL);
     if (result == 0 && rename(unfinished, place) < 0)
         result = error_system(&error, "cannot create %s", place);
     if (result < 0) {
         message("the outputs stay on %s: %s", job->node, error.text);
         rescue_remove(unfinished, &error);
-        return;
+        return false;
     }
     journal_set(&job->journal, FACT_MOVED, true);
     if (job_is_leader(job))
-        message("the kept outputs have moved to rescue-dir");
+        message("the kept outputs have moved to %s",
+                job->has_plugin ? "rescue-dir" : "the working directory");
     keep_announce(job, place);
-    remove_expired(job->settings.text[SETTING_RESCUE_DIR]);
+    return true;
+}
+
+void rescue_move(struct job *job, double deadline)
+{
+    job_stop_when(job, is_past, &deadline);
+    if (move(job))
+        remove_expired(job->settings.text[SETTING_RESCUE_DIR]);
+    job_stop_when(job, NULL, NULL);
+}
+
+void rescue_bring_home(struct job *job)
+{
+    AUTO_JSON struct json_object *order = job->team ? crew_new_order(job, "bring-home") : NULL;
+    if (order)
+        crew_order_all(job, order);
+    move(job);
+    struct error error;
+    if (order && crew_wait(job, &error) < 0)
+        message("%s", error.text);
+}
+
+int rescue_tidy_up(struct job *job, struct error *error)
+{
+    const uint64_t *facts = job->journal.facts;
+    bool stays = facts[FACT_KEEP] != KEEP_NOTHING && !facts[FACT_MOVED];
+    if (stays)
+        keep_prune(job);
+    int result = stays ? 0 : rescue_remove(job->directory, error);
+    space_tidy(job);
+    return result;
 }

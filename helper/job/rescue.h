@@ -9,7 +9,11 @@ void rescue_deliver(struct job *job, double deadline);
 void rescue_close(struct job *job);
 /* Moves kept outputs to rescue-dir=, if that is set. They stay where they are if it fails. */
 void rescue_move(struct job *job, double deadline);
-/* Where rescue_move() puts this job, or NULL. */
+/* Without the plugin: the same to the working directory, on every node, until told to stop. */
+void rescue_bring_home(struct job *job);
+/* Where those two put this job, or NULL. */
 char *rescue_place(const struct job *job);
+/* Without an epilog, once the attempt is closed: removes all that need not stay on this node. */
+int rescue_tidy_up(struct job *job, struct error *error);
 /* Removes a job's directory, or as much of it as we may. */
 int rescue_remove(const char *directory, struct error *error);

@@ -1,7 +1,6 @@
 #include "job/stamp.h"
 
 #include "common/clock.h"
-#include "transfer/transfer.h"
 
 #include <string.h>
 #include <time.h>
@@ -35,6 +34,11 @@ bool stamp_is_at(struct journal *journal, uint64_t key, const struct stat *statu
 {
     uint64_t known = journal_get(journal, TABLE_DELIVERED, key);
     return (known ? known : journal_get(journal, TABLE_INPUTS, key)) == stamp_of(status);
+}
+
+uint64_t stamp_date_of_copy(const struct entry *entry)
+{
+    return stamp_nanoseconds(entry->is_archive ? entry->status.st_ctim : entry->status.st_mtim);
 }
 
 static uint64_t read_clock(clockid_t clock)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/journal.h"
-#include "plan/route.h"
+#include "transfer/transfer.h"
 
 #include <sys/stat.h>
 
@@ -12,6 +12,8 @@ uint64_t stamp_key(const struct route *route, const char *path);
 uint64_t stamp_of(const struct stat *status);
 /* Whether the place with this key is known to hold the file as it is now. */
 bool stamp_is_at(struct journal *journal, uint64_t key, const struct stat *status);
+/* The modification time that the entry gets when it is delivered to a file system. */
+uint64_t stamp_date_of_copy(const struct entry *entry);
 
 /*
  * File times advance in ticks. This waits for the next, and returns a time such that any later

@@ -3,13 +3,12 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/message.h"
-#include "common/slurm_command.h"
+#include "job/query.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#define COMMAND_PATIENCE 60.0
 #define LONGEST_PAUSE 10.0
 #define OOM_FIELD "\noom_kill "
 
@@ -53,25 +52,15 @@ uint64_t verdict_count_oom_kills(void)
     return kills;
 }
 
-static bool ask_once(const struct job *job, struct strings *fields, struct error *error)
+static bool ask_once(const struct job *job, struct strings *fields)
 {
-    AUTO_BUFFER struct buffer output = {0};
     const char *argv[] = {
         "squeue", "-h", "--states=all", "-OState:|,PreemptTime:|,RestartCnt:|", "-j",
         job->id,  NULL};
-    strings_free(fields);
-    if (slurm_command_run(argv, clock_monotonic() + COMMAND_PATIENCE, &output, error) == 0)
-        strings_split(fields, buffer_text(&output), "|");
-    return fields->count >= FIELD_COUNT;
-}
-
-static bool controller_is_down(void)
-{
-    AUTO_BUFFER struct buffer output = {0};
     struct error ignored;
-    slurm_command_run((const char *[]){"scontrol", "ping", NULL},
-                      clock_monotonic() + COMMAND_PATIENCE, &output, &ignored);
-    return strstr(buffer_text(&output), "DOWN") && !strstr(buffer_text(&output), "UP");
+    strings_free(fields);
+    query_slurm(argv, "|", fields, &ignored);
+    return fields->count >= FIELD_COUNT;
 }
 
 static bool is_passing_state(const char *state)
@@ -84,12 +73,11 @@ static bool is_passing_state(const char *state)
 /* Waits for a controller that is down. Without the plugin, the job may be unknown to any. */
 static bool ask_controller(const struct job *job, bool insist, struct strings *fields)
 {
-    struct error error;
     for (double pause = 0.1;; pause = MIN(pause * 2, LONGEST_PAUSE)) {
-        bool answered = ask_once(job, fields, &error);
+        bool answered = ask_once(job, fields);
         if (answered && (!insist || !is_passing_state(fields->items[FIELD_STATE])))
             return true;
-        if (!answered && (!insist || (!job->has_plugin && !controller_is_down())))
+        if (!answered && (!insist || (!job->has_plugin && !query_controller_is_down())))
             return false;
         if (!answered && pause < 0.2)
             message("waiting for Slurm's controller, to learn how the job stands");

@@ -163,7 +163,9 @@ void outlet_close(struct outlet *outlet, const struct error *failure)
         io_close(&outlet->fd);
         item_failed(item, failure);
     } else {
-        landing_commit(item, outlet->fd, NULL);
+        /* Dated at the tree's last change, by which a recovery knows its own archive. */
+        landing_commit(item, outlet->fd,
+                       (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->entry.status.st_ctim});
     }
     free(outlet);
 }

@@ -116,7 +116,8 @@ def test_tasks_of_an_array_may_not_all_write_one_file(slurm, user):
     assert not user.exists("same")
     for task in (array.task(1), array.task(2)):
         assert task.exit_status == STAGE_OUT_FAILED
-        assert says(task.log, "same")
+        assert says(task.log, "same") and says(task.log, "--to=DEST")
+        assert not says(task.log, "to finish the stage-out")
 
 
 def test_slurm_patterns_are_expanded_when_the_job_starts(slurm, user):

@@ -5,7 +5,7 @@ from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.nodes import THREE, names, own, writes_own
 from support.shell import STAGE_OUT_FAILED, says
-from support.slurm import directories, final_token, kept, token
+from support.slurm import final_token, kept, token, wait_until_clean
 
 RULES = (THREE, "--stage-out=a/,to=s3://bucket/a/", "--stage-out=b/,to=s3://bucket/b/",
          "--stage-done=s3://bucket/done")
@@ -61,7 +61,7 @@ def test_recover_finishes_a_rule_that_failed_on_one_node(slurm, user, fake):
     user.sstage("recover", job.id)
     assert_delivered_in_order(slurm, fake)
     for node in slurm.cluster.nodes:
-        assert not any(any(directory.iterdir()) for directory in directories(job, node))
+        wait_until_clean(job, node)
 
 
 def test_recover_copies_a_failed_jobs_outputs_by_node(slurm, user, fake):

@@ -2,9 +2,10 @@
 
 import pytest
 from sandbox import layout
+from support.fake_s3 import faults
 from support.files import named
-from support.nodes import THREE, everywhere, names, own
-from support.shell import STAGE_IN_FAILED, says
+from support.nodes import THREE, everywhere, names, own, writes_own
+from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, says
 
 RULES = ("--stage-in=s3://bucket/in/", "--stage-in=s3://bucket/shards/,split",
          "--stage-out=out/,to=s3://bucket/out/", "--stage-done=s3://bucket/done")
@@ -29,6 +30,40 @@ def test_run_stages_on_every_node_of_the_allocation(own_slurm, user, fake, comma
     assert fake.landed[-1] == "done"
     assert {path.name for disk in disks for path in (disk / scratch.name).iterdir()} == {
         user.cache.name}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_what_run_keeps_leaves_a_tmpdir_that_may_go_with_the_job(slurm, user, fake, count):
+    nodes = slurm.cluster.nodes[:count]
+    temporary = [user.mkdir(node.disk / user.base.name) for node in nodes]
+    user.write("work", writes_own("out"))
+    fake.on("PutObject", faults.denied)
+    job = slurm.run(
+        f"--nodes={count}", f"--nodelist={','.join(names(slurm)[:count])}", status=STAGE_OUT_FAILED,
+        script=f"TMPDIR={layout.NODE_DISK / user.base.name} sstage run {' '.join(RULES[2:])} "
+               "-- bash -e work")
+    assert {path.name for directory in temporary for path in directory.iterdir()} == {
+        user.cache.name}
+    (kept,) = user.dir.glob("sstage.*.n1")
+    assert says(job.log, f"sstage recover {kept} --to=DEST")
+    outputs = own(names(slurm)[:count], "out")
+    user.sstage("recover", kept, "--to=copy")
+    assert set(user.tree("copy").values()) == set(outputs.values())
+    fake.heal()
+    user.sstage("recover", kept)
+    assert outputs.items() <= fake.contents().items() and fake.landed[-1] == "done"
+    assert not list(user.dir.glob("sstage.*"))
+
+
+def test_run_in_a_job_that_a_staged_command_submitted_forgets_that_commands_variables(
+        own_slurm, user):
+    own_slurm(plugin=False)
+    user.write("input", "")
+    user.write("child", "#!/bin/sh\nsstage run -- sh -c 'echo \"${INPUT-unset}\" >seen'\n")
+    user.stage("--stage-in=input,env=INPUT", script=(
+        "sstage run -- sh -c 'test -f \"$INPUT\"'; sbatch child\n"
+        "until [ -s seen ]; do sleep 0.1; done"))
+    assert user.read("seen") == "unset\n"
 
 
 def test_run_refuses_a_scratch_that_the_nodes_share(slurm, user):

@@ -88,6 +88,21 @@ def test_our_own_files_of_every_kind_pass(user, fake):
     assert fake.landed[-2:] == ["index", "done"]
 
 
+def test_an_archive_that_landed_just_before_a_kill_is_known_as_ours(user, fake):
+    hold = fake.hold("PutObject", key="index")
+    process = user.start("sstage", *user.run_arguments(
+        "--stage-out=data/,pack,to=data.tar", *LAST, script=writes("data/a", "index")))
+    hold.wait()
+    process.kill()
+    user.finish(process)
+    fake.heal()
+    (kept,) = user.left_in_scratch()
+    journal = (kept / "journal").read_text()
+    (kept / "journal").write_text(journal[:journal.index("\nD ") + 1])
+    user.sstage("recover", kept)
+    assert "done" in fake.keys()
+
+
 def test_our_own_objects_pass_on_every_store(user, object_store):
     user.stage(f"--stage-out=data/,to={object_store.url}/data/", "--stage-out=index,to=locked/",
                script=writes(ODD, "index") + 'truncate -s 17M "$STAGE_DIR/data/large"\n'

@@ -1,10 +1,11 @@
 """sstage recover, from a login node."""
 
 import pytest
+from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.files import named
 from support.shell import STAGE_OUT_FAILED, USAGE, says, writes
-from support.slurm import directories, final_token, kept, token, until_exists
+from support.slurm import final_token, kept, token, until_exists, wait_until_clean
 
 NOTHING_KEPT = 66
 RULES = ("--stage-out=data/,to=s3://bucket/data/", "--stage-out=index,to=s3://bucket/index",
@@ -31,7 +32,7 @@ def test_outputs_that_met_a_dead_store_are_delivered_later_in_order(own_slurm, u
     user.sstage("recover", job.id)
     assert sorted(fake.landed[:2]) == ["data/a", "data/b"] and fake.landed[2:] == ["index", "done"]
     assert named("data/a", "data/b", "index").items() <= fake.contents().items()
-    assert not any(any(directory.iterdir()) for directory in directories(job))
+    wait_until_clean(job)
     user.sstage("recover", job.id, status=NOTHING_KEPT)
 
 
@@ -41,6 +42,21 @@ def test_recover_sends_only_what_is_missing_with_fresh_credentials(slurm, user, 
     user.sstage("recover", job.id, env={"AWS_ACCESS_KEY_ID": "renewed"})
     assert fake.landed == ["data/a", "index", "done"]
     assert all("=renewed/" in request.headers["Authorization"] for request in fake.record)
+
+
+def test_the_token_comes_to_say_that_the_outputs_were_recovered(slurm, user, fake):
+    job = refused(slurm, fake, "--comment=Mixed Case", *RULES, key="index")
+    assert {"out": "failed", "kept": job.node.name}.items() <= token(final_token(job)).items()
+    user.sstage("recover", job.id)
+
+    def is_corrected():
+        # The recovery's own epilog starts a sweep, unless another is under way.
+        user.run("srun", f"--nodelist={job.node.name}", "true")
+        return token(final_token(job))["out"] == "rescued"
+
+    wait_until(is_corrected, "the token to be corrected")
+    assert "kept" not in token(comment := final_token(job, "Comment"))
+    assert comment.startswith("Mixed Case stage{") and token(comment)["out_files"] == "2"
 
 
 @pytest.mark.parametrize("where", ["copy", "s3://bucket/copy"])

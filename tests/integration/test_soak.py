@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from sandbox import job as sandbox_job
 from sandbox.process import wait_until
-from support.shell import says
+from support.shell import SANITIZER_REPORT, says
 from support.soak import checks, jobs, places
 from support.soak.weather import Weather
 
@@ -76,6 +76,7 @@ class Soak:
         job = task.job
         log = (task.directory / "log").read_text() if task.noted("log") else ""
         state = ended.state if log else "CANCELLED"
+        assert not SANITIZER_REPORT.search(log)
         checks.check_inputs(task)
         checks.check_destination(task)
         if not job.cancel_when:
@@ -128,7 +129,8 @@ class Soak:
             with contextlib.suppress(OSError):
                 if (os.readlink(process / "ns/mnt") in namespaces
                         and int(process.name) not in daemons):
-                    found.append((process / "cmdline").read_text())
+                    found.append([(process / name).read_text()
+                                  for name in ("cmdline", "stat", "wchan")])
         return found
 
     def sweep(self):

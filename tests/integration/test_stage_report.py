@@ -1,7 +1,10 @@
 """--stage-report: a line of JSON for each file moved."""
 
+import fcntl
 import json
+from pathlib import Path
 
+from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, says, writes
 from support.web import serving
@@ -20,6 +23,18 @@ def test_each_file_that_moved_has_a_record(slurm, user, fake):
         ("in", "s3://bucket/in/a", 1), ("in", 's3://bucket/in/d/"é\n', 2)]
     assert (output["direction"], output["target"]) == ("out", "s3://bucket/out/b")
     assert {(line["job"], line["node"]) for line in lines} == {(job.id, job.node.name)}
+
+
+def test_jobs_that_share_the_file_append_under_a_lock(user):
+    user.write("a", "a")
+    with user.write("moved", "").open("a") as shared:
+        fcntl.lockf(shared, fcntl.LOCK_EX)
+        process = user.start("sstage", *user.run_arguments("--stage-report=moved", "--stage-in=a"))
+        inode = f":{(user.dir / 'moved').stat().st_ino} "
+        wait_until(lambda: any("->" in line and inode in line for line in
+                               Path("/proc/locks").read_text().splitlines()), "the job to wait")
+        assert user.read("moved") == ""
+    assert user.finish(process).returncode == 0 and len(records(user, "moved")) == 1
 
 
 def test_each_node_writes_a_file_of_its_own(slurm, user):

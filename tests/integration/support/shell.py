@@ -19,7 +19,9 @@ def sanitizer_environment(directory):
     directory.mkdir()
     directory.chmod(0o1777)
     common = f"log_path={directory}/report:exitcode=99"
-    return {"ASAN_OPTIONS": common, "TSAN_OPTIONS": common,
+    # glibc guards its time zone with a lock of its own, which ThreadSanitizer cannot see.
+    (suppressions := directory.with_suffix(".tsan")).write_text("race:tzset_internal\n")
+    return {"ASAN_OPTIONS": common, "TSAN_OPTIONS": f"{common}:suppressions={suppressions}",
             "UBSAN_OPTIONS": f"{common}:halt_on_error=1:print_stacktrace=1"}
 
 
