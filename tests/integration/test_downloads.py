@@ -1,5 +1,9 @@
 """Downloads from a store that misbehaves, or holds keys that no file system can."""
 
+import base64
+import zlib
+
+import crc32c
 import pytest
 from support.fake_s3 import faults
 from support.files import KIB, MIB, named, noise
@@ -85,6 +89,24 @@ def test_a_flipped_byte_in_one_range_of_a_large_object_is_detected(user, fake):
     user.cp("s3://bucket/a", "a")
     assert hook.hits == 1
     assert user.tree() == {"a": data}
+
+
+@pytest.mark.parametrize("fault", ["cut", "flipped byte"])
+@pytest.mark.parametrize("name, crc", [("crc32", zlib.crc32), ("crc32c", crc32c.crc32c)])
+def test_the_crcs_of_ranges_add_up_to_that_of_the_object(user, fake, name, crc, fault):
+    def tell_crc(request, proceed):
+        response = proceed()
+        response.headers[f"x-amz-checksum-{name}"] = base64.b64encode(
+            crc(data).to_bytes(4, "big")).decode()
+        return response
+
+    fake.kms = True  # So that the ETag is no checksum.
+    fake.put("d/a", data := noise(20 * MIB + 1))
+    looks = fake.on("HeadObject", tell_crc)
+    fake.on("GetObject", PASSING_FAULTS[fault], where=is_a_later_range, times=1)
+    user.cp("s3://bucket/d/", "d")
+    assert user.tree("d") == {"a": data}
+    assert looks.hits == (1 if fault == "cut" else 2)
 
 
 def test_an_object_replaced_during_its_download_is_never_a_mixture(user, fake):
