@@ -4,40 +4,20 @@ Both sides read or write the same file system, and neither syncs what it unpacks
 job's input, through `sstage run`. sstage alone verifies checksums.
 """
 
-import hashlib
-import random
 import shutil
 import tarfile
 import uuid
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE, Popen
 
 from clients import Contenders, Sample, Testbed
-from sandbox.process import SandboxError, call
-from servers import MINIO_DATA
+from datasets import files_in, tree
+from sandbox.process import SandboxError
+from servers import MINIO_DATA, check_same
 
-FILES = 100_000
 TAR_FLAGS = {"tar": "", "tar.zst": "--zstd"}
-
-
-def digest(data: bytes) -> bytes:
-    return hashlib.md5(data).digest()
-
-
-@cache
-def data_set(testbed: Testbed) -> tuple[Path, dict[str, bytes]]:
-    """Files of 1-4 KiB that compress to about half, a thousand to a directory."""
-    generator = random.Random(0)
-    root = testbed.login.mkdir("members")
-    digests = {}
-    for number in range(FILES):
-        name = f"{number // 1000:03}/{number:06}"
-        data = generator.randbytes(generator.randint(512, 2048)).hex().encode()
-        testbed.login.write(root / name, data)
-        digests[name] = digest(data)
-    return root, digests
 
 
 def pipeline(testbed: Testbed, script: str) -> Sample:
@@ -45,7 +25,7 @@ def pipeline(testbed: Testbed, script: str) -> Sample:
 
 
 def extract(testbed: Testbed, kind: str) -> Contenders:
-    root, expected = data_set(testbed)
+    root = tree(testbed.login, "members")
     url = f"{testbed.bucket.url}/members.{kind}"
     pipeline(testbed, f"tar {TAR_FLAGS[kind]} -cf - -C {root} . | s5cmd pipe {url}")
 
@@ -59,45 +39,42 @@ def extract(testbed: Testbed, kind: str) -> Contenders:
                                "sh", "-c", f'mv "$STAGE_DIR/data" {target}')
 
     def run(client: Callable[[Path], Sample]) -> Sample:
-        # Trees stay until the end: ext4 is slow to make files where many were just removed.
         target = testbed.login.dir / uuid.uuid4().hex
-        call("sync", "--file-system", root)
-        sample = client(target)
-        if {str(path.relative_to(target)): digest(path.read_bytes())
-                for path in target.glob("*/*")} != expected:
-            raise SandboxError(f"{client.__name__} extracted the wrong bytes")
+        sample = testbed.on_a_quiet_disk(root, partial(client, target))
+        check_same(root, target)
+        testbed.discard(root, target)
         return sample
 
-    return {"s5cmd-tar": partial(run, piped), "sstage-run": partial(run, staged)}
+    return {"sstage-run": partial(run, staged), "s5cmd-tar": partial(run, piped)}
 
 
-def archive_digests(path: Path) -> dict[str, bytes]:
+def archive_contents(path: Path) -> dict[str, bytes]:
     with (Popen(["zstd", "-dcf", path], stdout=PIPE) as plain,
           tarfile.open(fileobj=plain.stdout, mode="r|") as tar):
-        return {member.name.removeprefix("./"): digest(content.read())
+        return {member.name.removeprefix("./"): content.read()
                 for member in tar if (content := tar.extractfile(member))}
 
 
 def pack(testbed: Testbed, kind: str) -> Contenders:
-    root, expected = data_set(testbed)
+    root = tree(testbed.login, "members")
+    expected = {name: path.read_bytes() for name, path in files_in(root).items()}
     key = f"packed/members.{kind}"
     url = f"{testbed.bucket.url}/{key}"
 
     def run(script: str) -> Sample:
-        call("sync", "--file-system", root)
-        sample = pipeline(testbed, script)
+        sample = testbed.on_a_quiet_disk(root, partial(pipeline, testbed, script))
         with (copy := testbed.login.dir / "packed").open("wb") as file:
             shutil.copyfileobj(testbed.bucket.open(key), file)
         testbed.bucket.close()
-        if archive_digests(copy) != expected:
+        if archive_contents(copy) != expected:
             raise SandboxError(f"wrong bytes from: {script}")
         copy.unlink()
         shutil.rmtree(MINIO_DATA / testbed.bucket.name / "packed")
         return sample
 
-    return {"tar-s5cmd": partial(run, f"tar {TAR_FLAGS[kind]} -cf - -C {root} ."
-                                      f" | s5cmd pipe {url}"),
-            "sstage-cp": partial(run, f"sstage cp {root},pack {url}")}
+    return {"sstage-cp": partial(run, f"sstage cp {root},pack {url}"),
+            "tar-s5cmd": partial(run, f"tar {TAR_FLAGS[kind]} -cf - -C {root} ."
+                                      f" | s5cmd pipe {url}")}
 
 
 WORKLOADS = {"extract": partial(extract, kind="tar"), "pack": partial(pack, kind="tar"),

@@ -1,7 +1,8 @@
 """Compare sstage with its tuned peers, over TLS on loopback. docs/speed.md has the method.
 
 Figures are medians, and in brackets their ratio to the first row. A job's wall time runs from
-allocation to completion. The peers do not sync what they download; sstage does.
+allocation to completion. Only "sstage cp" syncs what it writes, so "with sync" adds to each the
+time that the disk then needs.
 
 "nodes" and "coordinator" show instead how a job's coordination grows with its nodes and files.
 "cache-*" compare cold and warm starts, and show how eviction grows with the cache.
@@ -20,7 +21,7 @@ from submission import submission
 from workloads import WORKLOADS
 
 STUDIES = {**SCALING_STUDIES, "submission": submission}
-COLUMNS = {"wall s": "wall", "client CPU s": "cpu", "peak MiB": "peak_mib"}
+COLUMNS = {"wall s": "wall", "with sync s": "synced", "client CPU s": "cpu", "peak MiB": "peak_mib"}
 
 
 def measure(contenders: Contenders, rounds: int) -> dict[str, list[Sample]]:
@@ -54,7 +55,7 @@ def report(workload: str, samples: dict[str, list[Sample]]) -> None:
                              for figure in COLUMNS.values()), f"{min(walls):.3f}-{max(walls):.3f}"])
     print()
     for name, *cells in rows:
-        print(f"{name:20}" + "".join(f"{text:>20}" for text in cells), flush=True)
+        print(f"{name:20}" + "".join(f"{text:>18}" for text in cells), flush=True)
 
 
 def main() -> None:
@@ -89,6 +90,7 @@ def main() -> None:
                   if not arguments.only or name in arguments.only.split(",")}
         if chosen:
             report(workload, measure(chosen, arguments.rounds))
+            testbed().tidy()
         else:
             print(f"\n{workload} has only {', '.join(contenders)}")
 

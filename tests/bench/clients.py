@@ -1,13 +1,17 @@
 """How one run of a program or a job is measured."""
 
+import mmap
 import re
 import resource
+import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 
+from datasets import MIB, sizes_in
 from sandbox import layout, minio
 from sandbox.cluster import Cluster
 from sandbox.cluster_config import ClusterSpec
@@ -25,6 +29,7 @@ class Sample:
     wall: float
     cpu: float | None = None
     peak_mib: float | None = None
+    synced: float | None = None  # Wall time until what it wrote is on the disk.
 
 
 def job_seconds(cluster: Cluster, job: Job) -> float:
@@ -42,8 +47,16 @@ def children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def touch_memory(size: int) -> None:
+    """A virtual machine's first use of a page costs several times as much as a later one."""
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[::mmap.PAGESIZE] = bytes(-(-size // mmap.PAGESIZE))
+
+
 class Testbed:
     def __init__(self) -> None:
+        self.litter: list[Path] = []
         self.bucket = Bucket(minio.start(tls=True, data=MINIO_DATA), "bench")
         self.login = Login(ALICE)
         self.login.env |= client_environment(self.bucket.server)
@@ -56,6 +69,25 @@ class Testbed:
     def cluster(self) -> Cluster:
         # Scratch on the mount that holds the files, or renaming them would be a copy.
         return Cluster(ClusterSpec(nodes=1, plugin_arguments=(f"scratch={layout.ROOT}/scratch",)))
+
+    def on_a_quiet_disk(self, original: Path, run: Callable[[], Sample]) -> Sample:
+        """So that no run pays for the one before."""
+        call("sync", "--file-system", original)
+        touch_memory(sum(sizes_in(original)) + 256 * MIB)
+        sample = run()
+        start = time.monotonic()
+        call("sync", "--file-system", original)
+        return replace(sample, synced=sample.wall + time.monotonic() - start)
+
+    def discard(self, original: Path, *copies: Path) -> None:
+        """Many files stay until `tidy`: ext4 is slow to make files where many were just removed."""
+        self.litter += copies
+        if len(sizes_in(original)) < 1000:
+            self.tidy()
+
+    def tidy(self) -> None:
+        while self.litter:
+            shutil.rmtree(self.litter.pop(), ignore_errors=True)
 
     def command(self, *argv: Argument, env: dict[str, str] | None = None) -> Sample:
         # Through time(1): a direct child's peak memory would start at this process's own.

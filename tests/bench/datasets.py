@@ -44,6 +44,12 @@ SHAPES: dict[str, Callable[[random.Random], Sizes]] = {
     "zarr": zarr,
     "photos": photos,
     "shards": lambda chance: ((f"{n}.tar", chance.randint(20 * MIB, 70 * MIB)) for n in range(24)),
+    "chunks": lambda chance: ((f"c/{n}", chance.randint(MIB, 6 * MIB)) for n in range(300)),
+    "labels": lambda chance: ((f"{n}.json", chance.randint(0, 2 * KIB)) for n in range(15_000)),
+    "members": lambda chance: ((f"{n // 1000:03}/{n:06}", chance.randint(KIB, 4 * KIB))
+                               for n in range(100_000)),
+    "handful": lambda chance: ((str(n), chance.randint(4 * KIB, 16 * KIB)) for n in range(600)),
+    "medium": lambda _: iter([("file", 256 * MIB)]),
     "twenty": flat(20),
     "crowd": flat(500),
     "few": flat(2000),
@@ -56,6 +62,8 @@ def tree(login: Login, shape: str) -> Path:
     chance = random.Random(0)
     # A prime length, so that no two parts of a file are alike.
     noise = chance.randbytes(16_777_259)
+    if shape == "members":  # Of archives, so they should compress, to about half.
+        noise = noise.hex().encode()
     for name, size in SHAPES[shape](chance):
         with login.write(f"{shape}/{name}", b"").open("wb") as file:
             start = chance.randrange(len(noise))
@@ -68,3 +76,8 @@ def tree(login: Login, shape: str) -> Path:
 def files_in(directory: Path) -> dict[str, Path]:
     return {str(path.relative_to(directory)): path
             for path in directory.rglob("*") if path.is_file()}
+
+
+@cache
+def sizes_in(directory: Path) -> list[int]:
+    return [path.stat().st_size for path in files_in(directory).values()]

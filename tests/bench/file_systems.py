@@ -1,6 +1,5 @@
 """Workloads on file systems: the local disk, and one made slow by slow_fs.c."""
 
-import shutil
 import uuid
 from collections.abc import Callable
 from functools import cache, partial
@@ -18,10 +17,6 @@ Copier = Callable[[Testbed, Path, Path], Sample]
 
 def program(words: str) -> Copier:
     return lambda testbed, source, target: testbed.command(*words.split(), f"{source}/", target)
-
-
-def cp_and_sync(testbed: Testbed, source: Path, target: Path) -> Sample:
-    return testbed.command("sh", "-c", 'cp -r "$0" "$1" && sync --file-system "$1"', source, target)
 
 
 def stage_in(testbed: Testbed, source: Path, target: Path) -> Sample:
@@ -61,15 +56,14 @@ def copies(testbed: Testbed, shape: str, slow: str) -> Contenders:
         # Under a new name, so that the kernel has none of it cached for the slow file system.
         source, target = uuid.uuid4().hex, uuid.uuid4().hex
         call("cp", "--archive", "--link", original, home / source)
-        call("sync", "--file-system", original)
-        sample = copier(testbed, (slow_view(testbed) if slow == "source" else home) / source,
-                        (slow_view(testbed) if slow == "target" else home) / target)
+        sample = testbed.on_a_quiet_disk(original, partial(
+            copier, testbed, (slow_view(testbed) if slow == "source" else home) / source,
+            (slow_view(testbed) if slow == "target" else home) / target))
         check_same(original, home / target)
-        for name in (source, target):
-            shutil.rmtree(home / name, ignore_errors=True)
+        testbed.discard(original, home / source, home / target)
         return sample
 
-    copiers = WRITERS if slow == "target" else READERS | ({} if slow else {"cp+sync": cp_and_sync})
+    copiers = WRITERS if slow == "target" else READERS
     return {name: partial(run, copier) for name, copier in copiers.items()}
 
 

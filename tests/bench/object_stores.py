@@ -1,6 +1,5 @@
 """Workloads on S3. Each prepares its data and returns one checked run per contender."""
 
-import shutil
 import time
 import uuid
 from functools import cache, partial
@@ -23,14 +22,14 @@ def run(testbed: Testbed, client: Client, server: Server, original: Path, upload
     prefix = f"{below}{name if upload else original.name}/"
     if upload:
         call("cp", "--archive", "--link", original, directory)
-    call("sync", "--file-system", original)  # Or this run would pay for the one before.
-    sample = client(testbed, Transfer(server, upload, original.name == "large", directory,
-                                      f"{server.url}/{prefix}"))
+    transfer = Transfer(server, upload, original.name == "large", directory,
+                        f"{server.url}/{prefix}")
+    sample = testbed.on_a_quiet_disk(original, partial(client, testbed, transfer))
     if upload:
         server.take(original, prefix)
     else:
         check_same(original, directory)
-    shutil.rmtree(directory, ignore_errors=True)
+    testbed.discard(original, directory)
     return sample
 
 
@@ -114,6 +113,6 @@ def crowd(testbed: Testbed) -> Contenders:
 
 WORKLOADS: dict[str, Workload] = {
     **{f"{verb}-{shape}-{place}": partial(transfers, upload=verb == "put", shape=shape, place=place)
-       for shape in ("small", "large", "mixed", "zarr", "photos", "shards")
+       for shape in ("small", "large", "mixed", "zarr", "photos", "shards", "chunks", "labels")
        for place in ("near", "distant", "minio") for verb in ("get", "put")},
     "full-prefix": full_prefix, "listing": listing, "million-files": million_files, "crowd": crowd}

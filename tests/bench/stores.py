@@ -3,7 +3,6 @@
 MinIO and nginx speak TLS and the others do not, so plain MinIO has a row as well.
 """
 
-import random
 import shutil
 import uuid
 from dataclasses import dataclass
@@ -11,12 +10,10 @@ from functools import cache, partial
 from pathlib import Path
 
 from clients import Contenders, Sample, Testbed
+from datasets import tree
 from sandbox import azurite, garage, minio, nginx, swift
 from sandbox.s3_client import Bucket, S3Server
 from servers import check_same
-
-SMALL_FILES = 600
-LARGE_MIB = 256
 
 
 @dataclass(frozen=True)
@@ -40,16 +37,6 @@ def writable_places(testbed: Testbed) -> dict[str, Place]:
             "minio-tls": bucket_on(minio.start(tls=True))}
 
 
-@cache
-def original(testbed: Testbed, large: bool) -> Path:
-    generator = random.Random(0)
-    directory = testbed.login.mkdir(f"stores-{'large' if large else 'small'}")
-    for number in range(1 if large else SMALL_FILES):
-        size = LARGE_MIB << 20 if large else generator.randint(4 << 10, 16 << 10)
-        testbed.login.write(directory / str(number), generator.randbytes(size))
-    return directory
-
-
 def upload(testbed: Testbed, place: Place, source: Path) -> Sample:
     return testbed.command("sstage", "cp", source, f"{place.url}/{source.name}", env=place.env)
 
@@ -67,14 +54,14 @@ def download(testbed: Testbed, place: Place, source: Path) -> Sample:
     return sample
 
 
-def uploads(testbed: Testbed, large: bool) -> Contenders:
-    return {name: partial(upload, testbed, place, original(testbed, large))
+def uploads(testbed: Testbed, shape: str) -> Contenders:
+    return {name: partial(upload, testbed, place, tree(testbed.login, shape))
             for name, place in writable_places(testbed).items()}
 
 
-def downloads(testbed: Testbed, large: bool) -> Contenders:
-    source = original(testbed, large)
-    for fill in uploads(testbed, large).values():
+def downloads(testbed: Testbed, shape: str) -> Contenders:
+    source = tree(testbed.login, shape)
+    for fill in uploads(testbed, shape).values():
         fill()
     server = nginx.start()
     shutil.copytree(source, server.root, dirs_exist_ok=True)

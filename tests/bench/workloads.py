@@ -35,8 +35,8 @@ WORKLOADS: dict[str, Workload] = {
     **file_systems.WORKLOADS,
     "tiny-job": tiny_job,
     **archives.WORKLOADS,
-    "stores-put-small": partial(stores.uploads, large=False),
-    "stores-get-small": partial(stores.downloads, large=False),
-    "stores-put-large": partial(stores.uploads, large=True),
-    "stores-get-large": partial(stores.downloads, large=True),
+    "stores-put-small": partial(stores.uploads, shape="handful"),
+    "stores-get-small": partial(stores.downloads, shape="handful"),
+    "stores-put-large": partial(stores.uploads, shape="medium"),
+    "stores-get-large": partial(stores.downloads, shape="medium"),
 }
