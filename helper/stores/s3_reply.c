@@ -8,15 +8,60 @@
 
 #define GOOGLE_HASH "x-goog-hash"
 
-/* Cheapest first. */
+/* The headers that bear on an object's checksum. Amazon's own come first, from the cheapest. */
+enum clue {
+    CLUE_CRC32C,
+    CLUE_CRC32,
+    CLUE_CRC64NVME,
+    CLUE_SHA256,
+    CLUE_SHA1,
+    CLUE_TYPE,
+    CLUE_ETAG,
+    CLUE_ENCRYPTION,
+    CLUE_CUSTOMER_KEY,
+    CLUE_CLASS,
+    CLUE_GOOGLE_HASH,
+    CLUE_COUNT,
+};
+
+#define HEADER(name) name, sizeof(name) - 1
+
 static const struct {
     const char *header;
+    size_t length;
     enum checksum_algorithm algorithm;
-} CHECKSUM_HEADERS[] = {
-    {"x-amz-checksum-crc32c", CHECKSUM_CRC32C},       {"x-amz-checksum-crc32", CHECKSUM_CRC32},
-    {"x-amz-checksum-crc64nvme", CHECKSUM_CRC64NVME}, {"x-amz-checksum-sha256", CHECKSUM_SHA256},
-    {"x-amz-checksum-sha1", CHECKSUM_SHA1},
+} CLUES[CLUE_COUNT] = {
+    [CLUE_CRC32C] = {HEADER("x-amz-checksum-crc32c"), CHECKSUM_CRC32C},
+    [CLUE_CRC32] = {HEADER("x-amz-checksum-crc32"), CHECKSUM_CRC32},
+    [CLUE_CRC64NVME] = {HEADER("x-amz-checksum-crc64nvme"), CHECKSUM_CRC64NVME},
+    [CLUE_SHA256] = {HEADER("x-amz-checksum-sha256"), CHECKSUM_SHA256},
+    [CLUE_SHA1] = {HEADER("x-amz-checksum-sha1"), CHECKSUM_SHA1},
+    [CLUE_TYPE] = {HEADER("x-amz-checksum-type")},
+    [CLUE_ETAG] = {HEADER("etag")},
+    [CLUE_ENCRYPTION] = {HEADER("x-amz-server-side-encryption")},
+    [CLUE_CUSTOMER_KEY] = {HEADER("x-amz-server-side-encryption-customer-algorithm")},
+    [CLUE_CLASS] = {HEADER("x-amz-storage-class")},
+    [CLUE_GOOGLE_HASH] = {HEADER(GOOGLE_HASH)},
 };
+
+struct clues {
+    const struct http_response *response;
+    const char *values[CLUE_COUNT];
+};
+
+/* In one pass: most are absent, and a search for each would be a large part of a small GET. */
+static struct clues gather(const struct http_response *response)
+{
+    struct clues clues = {response};
+    const char *name = buffer_text(&response->headers);
+    const char *end = name + response->headers.length;
+    for (const char *value; name < end && (value = strchr(name, '\0') + 1) < end;
+         name = strchr(value, '\0') + 1)
+        for (size_t i = 0; i < CLUE_COUNT; i++)
+            if (CLUES[i].length == (size_t)(value - 1 - name) && strcmp(name, CLUES[i].header) == 0)
+                clues.values[i] = value;
+    return clues;
+}
 
 /* The N of a value that ends in "-N". */
 static unsigned count_parts(const char *value)
@@ -26,13 +71,17 @@ static unsigned count_parts(const char *value)
     return parts <= S3_MOST_PARTS ? (unsigned)parts : 0;
 }
 
-static bool read_etag(const struct http_response *response, struct checksum *checksum)
+static bool read_md5(const struct clues *clues, struct checksum *checksum)
 {
-    const char *etag = http_header(response, "etag");
-    const char *encryption = http_header(response, "x-amz-server-side-encryption");
+    /* Google can also be reached as s3://, and the ETag of an object made of parts is no MD5 there.
+     */
+    if (clues->values[CLUE_GOOGLE_HASH])
+        return store_read_digest(clues->response, GOOGLE_HASH, "md5=", CHECKSUM_MD5, checksum);
+    const char *etag = clues->values[CLUE_ETAG];
+    const char *encryption = clues->values[CLUE_ENCRYPTION];
     if (!etag || (encryption && !text_equal(encryption, "AES256")) ||
-        http_header(response, "x-amz-server-side-encryption-customer-algorithm") ||
-        text_equal(http_header(response, "x-amz-storage-class"), "EXPRESS_ONEZONE"))
+        clues->values[CLUE_CUSTOMER_KEY] ||
+        text_equal(clues->values[CLUE_CLASS], "EXPRESS_ONEZONE"))
         return false;
     etag += *etag == '"';
     size_t length = strcspn(etag, "-\"");
@@ -43,44 +92,45 @@ static bool read_etag(const struct http_response *response, struct checksum *che
     return true;
 }
 
-static bool read_amazon_checksum(const struct http_response *response, struct checksum *checksum)
+static bool read_stated(const struct clues *clues, struct checksum *checksum)
 {
-    const char *type = http_header(response, "x-amz-checksum-type");
-    unsigned etag_parts = count_parts(http_header(response, "etag"));
-    for (size_t i = 0; i < COUNT_OF(CHECKSUM_HEADERS); i++) {
-        enum checksum_algorithm algorithm = CHECKSUM_HEADERS[i].algorithm;
-        const char *value = http_header(response, CHECKSUM_HEADERS[i].header);
+    if (clues->values[CLUE_GOOGLE_HASH])
+        return store_read_digest(clues->response, GOOGLE_HASH, "crc32c=", CHECKSUM_CRC32C,
+                                 checksum);
+    const char *type = clues->values[CLUE_TYPE];
+    for (size_t i = 0; CLUES[i].algorithm; i++) {
+        const char *value = clues->values[i];
         if (!value)
             continue;
         /* Some servers send a checksum of parts without its "-N", which looks like a whole one. */
-        bool of_whole = text_equal(type, "FULL_OBJECT") || etag_parts == 0;
+        bool of_whole =
+            type ? text_equal(type, "FULL_OBJECT") : count_parts(clues->values[CLUE_ETAG]) == 0;
         unsigned parts = count_parts(value);
         if ((of_whole || parts > 0) &&
-            checksum_from_base64(algorithm, value, strcspn(value, "-"), checksum)) {
-            checksum->parts = text_equal(type, "FULL_OBJECT") ? 0 : parts;
+            checksum_from_base64(CLUES[i].algorithm, value, strcspn(value, "-"), checksum)) {
+            checksum->parts = type && of_whole ? 0 : parts;
             return true;
         }
     }
     return false;
 }
 
-/* Google can also be reached as s3://, and the ETag of an object made of parts is no MD5 there. */
 bool s3_read_md5(const struct http_response *response, struct checksum *checksum)
 {
-    return http_header(response, GOOGLE_HASH)
-               ? store_read_digest(response, GOOGLE_HASH, "md5=", CHECKSUM_MD5, checksum)
-               : read_etag(response, checksum);
+    struct clues clues = gather(response);
+    return read_md5(&clues, checksum);
 }
 
 bool s3_read_stated_checksum(const struct http_response *response, struct checksum *checksum)
 {
-    return store_read_digest(response, GOOGLE_HASH, "crc32c=", CHECKSUM_CRC32C, checksum) ||
-           read_amazon_checksum(response, checksum);
+    struct clues clues = gather(response);
+    return read_stated(&clues, checksum);
 }
 
 bool s3_read_checksum(const struct http_response *response, struct checksum *checksum)
 {
-    return s3_read_stated_checksum(response, checksum) || s3_read_md5(response, checksum);
+    struct clues clues = gather(response);
+    return read_stated(&clues, checksum) || read_md5(&clues, checksum);
 }
 
 struct page_reader {

@@ -37,11 +37,21 @@ bool store_renew(struct store *store, const struct credentials *credentials, str
            identity_reject(store->identity, credentials_fingerprint(credentials), call);
 }
 
+/* Object stores use this one form, which is far cheaper to read than any date that a server may. */
+static int64_t read_date(const struct http_response *response, const char *name)
+{
+    const char *text = http_header(response, name);
+    struct tm fields = {0};
+    return text && strlen(text) > 3 && strptime(text + 3, ", %d %b %Y %T GMT", &fields)
+               ? timegm(&fields)
+               : http_date_header(response, name);
+}
+
 int store_read_object(const struct http_response *response, const char *writer_header,
                       const char *part_size_header, struct object *object, struct error *error)
 {
     const char *etag = http_header(response, "etag");
-    *object = (struct object){.modified = http_date_header(response, "last-modified")};
+    *object = (struct object){.modified = read_date(response, "last-modified")};
     if (!text_to_number(http_header(response, "content-length"), &object->size) || !etag ||
         strlen(etag) >= sizeof(object->version))
         return error_set(
@@ -50,7 +60,7 @@ int store_read_object(const struct http_response *response, const char *writer_h
     text_fit(object->writer, sizeof(object->writer),
              FIRST_OF(http_header(response, writer_header), ""));
     text_to_number(http_header(response, part_size_header), &object->part_size);
-    int64_t server_time = http_date_header(response, "date");
+    int64_t server_time = read_date(response, "date");
     if (server_time && labs(time(NULL) - server_time) > CLOCK_NOISE)
         object->modified += time(NULL) - server_time;
     return 0;

@@ -67,8 +67,9 @@ def test_a_directory_bucket_is_listed_by_whole_directories(user, directory_bucke
     assert sorted(user.tree("d")) == ["b1", "b2"]
 
 
-def test_a_directory_buckets_etag_is_not_taken_for_an_md5(user, directory_bucket):
-    directory_bucket.put("a", "a", {"ETag": f'"{"0" * 32}"'})
+def test_a_directory_buckets_etag_tells_neither_md5_nor_parts(user, directory_bucket):
+    of_parts = {"x-amz-checksum-crc32": "AAAAAA==", "x-amz-checksum-type": "COMPOSITE"}
+    directory_bucket.put("a", "a", {"ETag": f'"{"0" * 32}"', **of_parts})
     user.cp(f"{directory_bucket.url}/a", "a")
     assert user.read("a") == "a"
 
