@@ -9,6 +9,8 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "common/units.h"
+#include "config/site.h"
+#include "config/store_config.h"
 #include "job/carrier.h"
 #include "plan/directives.h"
 #include "plan/route.h"
@@ -71,6 +73,21 @@ static void warn_if_missing(const struct rule *rule, const char *work_dir, size_
     rule_free(&expanded);
 }
 
+/* Only the job can tell a file from a directory, so this goes by the name. */
+static void warn_if_shared(const struct rule *rule)
+{
+    const char *to = FIRST_OF(rule_option(rule, OPTION_TO), "");
+    const char *name = path_name(rule->path);
+    const char *dot = strrchr(name, '.');
+    bool is_one_file =
+        rule_option(rule, OPTION_PACK) || (dot && dot > name && !glob_first_wildcard(rule->path));
+    if (rule->kind == RULE_OUT && is_one_file && !rule_option(rule, OPTION_OPTIONAL) &&
+        !pattern_varies(rule->path) && !pattern_varies(to))
+        message("warning: if %s is one file, every task of the array would write the same one, and "
+                "fail; put %%a in to=",
+                rule->path);
+}
+
 int command_check_tasks(const struct plan *plan, const char *array, const char *exported,
                         struct error *error)
 {
@@ -91,18 +108,52 @@ static int check_against_sbatch(const struct plan *plan, struct error *error)
     if (command_check_tasks(plan, array, directives_value(&words, "export", '\0'), error) < 0)
         return -1;
     const struct rule *marker = plan_marker(plan);
-    if (marker && array && strpbrk(array, ",-") && !pattern_varies(marker->path))
+    bool has_many_tasks = array && strpbrk(array, ",-");
+    if (marker && has_many_tasks && !pattern_varies(marker->path))
         return error_set(error, "every task of the array would write the marker %s; put %%a in it",
                          marker->path);
+    if (plan->chdir && (directives_value(&words, "container-image", '\0') ||
+                        directives_value(&words, "container-name", '\0')))
+        return error_set(error, "the container chooses where the script starts, so --stage-chdir "
+                                "would do nothing; put cd \"$STAGE_DIR\" in the script");
     const char *directory = directives_value(&words, "chdir", 'D');
     AUTO_FREE char *here = getcwd(NULL, 0);
     AUTO_FREE char *work_dir = path_absolute(here ? here : "/", directory ? directory : "");
     size_t missing = 0;
-    for (size_t i = 0; i < plan->count; i++)
+    for (size_t i = 0; i < plan->count; i++) {
         warn_if_missing(&plan->rules[i], work_dir, &missing);
+        if (has_many_tasks)
+            warn_if_shared(&plan->rules[i]);
+    }
     if (missing > MOST_WARNINGS)
         message("warning: and %zu more like these", missing - MOST_WARNINGS);
     return 0;
+}
+
+static bool names_a_store(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (strstr(plan->rules[i].path, "://") ||
+            strstr(FIRST_OF(rule_option(&plan->rules[i], OPTION_TO), ""), "://"))
+            return true;
+    return false;
+}
+
+/* A mistake in a stage.yaml would otherwise show only after the wait in the queue. */
+static int check_store_configs(struct error *error)
+{
+    struct settings settings;
+    struct store_config site = {0};
+    struct store_config user = {0};
+    site_load_settings(&settings, error);
+    /* The site may keep its file on the compute nodes alone. */
+    bool good =
+        (store_config_load_site(&site, &settings, error) == 0 || error->kind == ERROR_ABSENT) &&
+        store_config_load_user(&user, error) == 0;
+    store_config_free(&site);
+    store_config_free(&user);
+    settings_free(&settings);
+    return good ? 0 : -1;
 }
 
 static int print_plan(const struct plan *plan, struct error *error)
@@ -119,6 +170,7 @@ int command_plan(int count, char **words)
     struct plan plan = {0};
     struct error error;
     bool good = read_options(&plan, &error) == 0 && check_against_sbatch(&plan, &error) == 0 &&
+                (!names_a_store(&plan) || check_store_configs(&error) == 0) &&
                 print_plan(&plan, &error) == 0;
     plan_free(&plan);
     return good ? EXIT_SUCCESS : command_fail(EXIT_USAGE, &error);

@@ -2,7 +2,8 @@
 
 import pytest
 from support.files import noise
-from support.shell import says
+from support.shell import USAGE, says
+from support.site import set_stage_yaml
 
 SIGNED = "https://127.0.0.1/a?X-Amz-Signature=0123abcd"
 
@@ -72,6 +73,25 @@ def test_a_signed_url_is_refused_and_not_repeated(slurm):
 
 def test_a_marker_that_all_tasks_of_an_array_would_share_is_refused(slurm):
     assert says(slurm.refusal("--array=1-2", "--stage-done=finished"), "finished")
+
+
+def test_an_output_that_all_tasks_of_an_array_would_share_is_warned_of(slurm):
+    job = slurm.submit("--hold", "--array=1-2", "--stage-out=a.txt", "--stage-out=results",
+                       "--stage-out=b.txt,to=%a/", "--stage-out=*.log", "--stage-out=.")
+    assert says(job.sbatch_messages, "a.txt", "%a") and job.sbatch_messages.count("\n") == 1
+
+
+def test_a_mistake_in_stage_yaml_is_refused_if_the_job_uses_a_store(slurm, user):
+    set_stage_yaml(user, "s3://bucket/:\n  regoin: here\n")
+    assert says(slurm.refusal("--stage-out=a,to=s3://bucket/a"), "stage.yaml", "regoin")
+    slurm.submit("--hold", "--stage-out=a")
+
+
+def test_stage_chdir_is_refused_beside_a_container_that_would_undo_it(user):
+    script = user.write("job.sh", "#!/bin/sh\n#SBATCH --container-image=debian\n")
+    sbatch = user.write("sbatch", "printf %s --stage-chdir | sstage plan; exit\n")
+    result = user.run("sh", sbatch, script)
+    assert result.returncode == USAGE and says(result.stderr, "container", "--stage-chdir")
 
 
 def test_a_missing_local_source_is_only_a_warning(slurm, user):
