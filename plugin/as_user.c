@@ -16,6 +16,7 @@
 #define MOST_LOG_LINES 1000
 /* The helper is outside the job's limits here, and must not inherit slurmd's protection. */
 #define OOM_SCORE "1000"
+#define NO_GROUP 65534U
 
 void as_user_environment(char *const *variables, struct strings *environment)
 {
@@ -29,10 +30,12 @@ static int drop_privileges(const void *context)
     const struct record *record = context;
     AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     io_write(score, OOM_SCORE, strlen(OOM_SCORE));
+    /* With two different groups, exec leaves it undumpable. See process_settle_errand(). */
+    gid_t other = record->gid == NO_GROUP ? NO_GROUP - 1 : NO_GROUP;
     /* To setresuid(), -1 would mean "stay root". */
     if (record->uid == (uid_t)-1 || record->gid == (gid_t)-1 || setsid() < 0 || chdir("/") < 0 ||
         setgroups(record->group_count, record->groups) < 0 ||
-        setresgid(record->gid, record->gid, record->gid) < 0 ||
+        setresgid(record->gid, other, other) < 0 ||
         setresuid(record->uid, record->uid, record->uid) < 0)
         return -1;
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

@@ -12,14 +12,15 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <slurm/slurm.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define PLAN_VARIABLE "SLURM_SPANK_" PLAN_CARRIER
 #define OPTION_VARIABLE "_SLURM_SPANK_OPTION_stage_"
-#define NO_TASK 0xfffffffeU
 #define FIRST_SPARE_FD 10
 #define CONTROLLER_PATIENCE 5.0
 
@@ -60,7 +61,7 @@ static char *attempt_for_agent(spank_t spank)
 static void identify(spank_t spank, struct record *record)
 {
     uint32_t array = 0;
-    uint32_t task = NO_TASK;
+    uint32_t task = NO_VAL;
     gid_t *groups = NULL;
     int group_count = 0;
     spank_get_item(spank, S_JOB_UID, &record->uid);
@@ -72,7 +73,7 @@ static void identify(spank_t spank, struct record *record)
     for (int i = 0; i < group_count; i++)
         *ARRAY_APPEND(record->groups, record->group_count) = groups[i];
     /* In any other step, Slurm takes the place in the array from the user's environment. */
-    bool is_task = step_is_batch(spank) && array && task != NO_TASK;
+    bool is_task = step_is_batch(spank) && array && task != NO_VAL;
     record->id = is_task ? text_format("%u_%u", array, task) : text_format("%u", record->job_id);
 }
 
@@ -97,8 +98,9 @@ void batch_prepare(spank_t spank, const struct settings *settings, const struct 
         slurm_error("sstage: job %s: %s", job.record.id ? job.record.id : "?", job.error.text);
 }
 
-void batch_forked(void)
+void batch_end(void)
 {
+    shutdown(job.monitor, SHUT_RDWR);
     io_close(&job.monitor);
 }
 

@@ -10,5 +10,5 @@
 void batch_prepare(spank_t spank, const struct settings *settings, const struct error *bad_setting);
 /* As the user, in the task's process. Returns only in a process that should run the task. */
 void batch_start(spank_t spank, const struct settings *settings);
-/* In slurmstepd, once the task has its own copy of what batch_prepare() opened. */
-void batch_forked(void);
+/* As root, once the agent has ended. Ends the monitor, whoever else still has its channel. */
+void batch_end(void);

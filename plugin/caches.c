@@ -4,18 +4,19 @@
 #include "common/clock.h"
 #include "common/contract.h"
 #include "common/io.h"
+#include "common/lock.h"
 #include "common/scratch.h"
 #include "system_log.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-/* Other jobs wait for the node's lock meanwhile. */
+/* Only the job that asked waits meanwhile. */
 #define SURVEY_PATIENCE 30.0
 #define EVICTION_PATIENCE 120.0
 /* A cache whose helper used all of that is passed over for this long. */
@@ -47,12 +48,7 @@ static bool may_hold_entries(const char *shelf, struct stat *status)
 static void find(void *settings, struct strings *owners)
 {
     AUTO_FREE char *root = shelf_of(settings, "");
-    DIR *listing = opendir(root);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (text_made_of(entry->d_name, DIGITS))
-            strings_add(owners, entry->d_name);
-    if (listing)
-        closedir(listing);
+    io_list_directory(root, owners);
 }
 
 static bool is_recent(const char *mark)
@@ -97,10 +93,11 @@ static void survey(void *settings, const char *owner, struct buffer *lines)
                  (struct errand){"survey", .deadline = clock_monotonic() + SURVEY_PATIENCE}, lines);
 }
 
-static void evict(void *settings, const char *owner, struct amount amount)
+static void evict(void *settings, const char *owner, struct idle_group share)
 {
     AUTO_BUFFER struct buffer output = {0};
-    AUTO_FREE char *argument = text_format("%" PRIu64 ",%" PRIu64, amount.bytes, amount.inodes);
+    AUTO_FREE char *argument = text_format("%" PRIu64 ",%" PRIu64 ",%" PRIu64, share.amount.bytes,
+                                           share.amount.inodes, share.last_use);
     run_as_owner(settings, owner,
                  (struct errand){"evict", argument, NULL, clock_monotonic() + EVICTION_PATIENCE},
                  &output);
@@ -125,6 +122,13 @@ void caches_trim_after(const struct record *record, const struct settings *setti
     struct error ignored;
     if (!may_hold_entries(shelf, &status) || caches_open_room(&room, settings, &ignored) < 0)
         return;
-    room_ask(&room, (struct amount){0}, true);
-    close(room.fd);
+    /* Of jobs that end together, one trims, one waits to trim again, and the rest rely on that. */
+    AUTO_FREE char *path = shelf_of(settings, "trimming");
+    AUTO_CLOSE int turn = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (turn < 0 || lock_take(turn, 0, 1)) {
+        flock(turn, LOCK_EX);
+        lock_drop(turn, 0, 1);
+        room_trim(&room, 0);
+    }
+    close(room.promise.fd);
 }

@@ -48,10 +48,10 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments)
     return ESPANK_SUCCESS;
 }
 
-int slurm_spank_task_post_fork(spank_t spank, int count, char **arguments)
+int slurm_spank_task_exit(spank_t spank, int count, char **arguments)
 {
     (void)spank, (void)count, (void)arguments;
-    batch_forked();
+    batch_end();
     return ESPANK_SUCCESS;
 }
 

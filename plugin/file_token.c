@@ -10,7 +10,6 @@
 #include "common/settings.h"
 #include "common/slurm_config.h"
 
-#include <ctype.h>
 #include <slurm/slurmdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,9 +45,7 @@ static void select_attempt(const char *id, time_t started, slurmdb_job_cond_t *c
                                       .usage_start = started - CLOCK_SLACK,
                                       .usage_end = started + 1};
     char *cluster = slurm_config_value("ClusterName");
-    for (char *at = cluster; at && *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    slurm_list_append(condition->cluster_list, cluster ? cluster : "");
+    slurm_list_append(condition->cluster_list, cluster ? text_lower(cluster) : "");
     slurm_list_append(condition->step_list, step);
 }
 

@@ -20,6 +20,6 @@ if PLUGIN
 pkglibexec_PROGRAMS = file-token
 file_token_SOURCES = plugin/file_token.c helper/common/audit.c helper/common/clock.c \
 	helper/common/error.c helper/common/io.c helper/common/memory.c helper/common/path.c \
-	helper/common/slurm_config.c helper/common/text.c
+	helper/common/slurm_config.c helper/common/text.c helper/common/units.c
 file_token_LDADD = $(SLURM_LIBS) -lslurm
 endif

@@ -27,6 +27,7 @@ struct monitor {
     const struct record *record;
     unsigned audit;
     struct room room;
+    bool has_room;
     int channel;
     char *waiting_token;
     double show_at;
@@ -48,9 +49,11 @@ static void find_room(struct monitor *monitor, const char *text)
     char *rest;
     struct amount wanted = {strtoull(text, &rest, 10)};
     wanted.inodes = strtoull(rest, &rest, 10);
-    struct room_answer answer = monitor->room.fd < 0
-                                    ? (struct room_answer){true}
-                                    : room_ask(&monitor->room, wanted, text_equal(rest, " 1"));
+    struct room_answer answer = {true};
+    if (monitor->has_room && text_equal(rest, " 1"))
+        room_trim(&monitor->room, wanted.bytes);
+    else if (monitor->has_room)
+        answer = room_ask(&monitor->room, wanted);
     AUTO_FREE char *reply =
         text_format("%d %" PRIu64 " %" PRIu64 " %" PRIu64, answer.granted, answer.available.bytes,
                     answer.available.inodes, answer.reserve);
@@ -79,10 +82,9 @@ static _Noreturn void attend(struct monitor *monitor, const struct settings *set
                              int record_fd)
 {
     struct error error;
-    if (caches_open_room(&monitor->room, settings, &error) < 0) {
-        monitor->room.fd = -1;
+    monitor->has_room = caches_open_room(&monitor->room, settings, &error) == 0;
+    if (!monitor->has_room)
         system_log(monitor->record, error.text);
-    }
     char *packet = memory_new(REQUEST_SIZE_LIMIT);
     for (;;) {
         int timeout = monitor->waiting_token ? clock_poll_timeout(monitor->show_at) : -1;

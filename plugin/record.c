@@ -198,7 +198,7 @@ static bool parse(struct record *record, const char *line)
     uint64_t numbers[AT_GROUPS];
     for (size_t i = 0; i < words.count; i++) {
         uint64_t number;
-        if (!text_to_number(words.items[i], &number))
+        if (!text_to_number(words.items[i], &number) || (number > UINT32_MAX && i != AT_STARTED))
             return false;
         if (i < AT_GROUPS)
             numbers[i] = number;

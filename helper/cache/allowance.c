@@ -15,6 +15,7 @@
 /* Another job's promise may be about to shrink, or its directory to go. */
 #define SECOND_THOUGHTS 2
 #define PAUSE_SECONDS 0.2
+#define REPORT_INTERVAL 1.0
 
 int allowance_init(struct allowance *allowance, const char *directory, uint64_t memory,
                    struct error *error)
@@ -35,18 +36,12 @@ static uint64_t step_size(const struct allowance *allowance)
     return MIN(allowance->capacity / STEPS_IN_A_DISK, LARGEST_STEP);
 }
 
-static struct amount sum(struct amount left, struct amount right)
-{
-    return (struct amount){left.bytes + right.bytes, left.inodes + right.inodes};
-}
-
 static int refuse(const struct allowance *allowance, struct amount wanted,
                   struct room_answer answer, struct error *error)
 {
-    struct amount placed = {allowance->claimed_in_all.bytes - allowance->unfilled.bytes,
-                            allowance->claimed_in_all.inodes - allowance->unfilled.inodes};
-    struct amount needed = sum(placed, wanted);
-    struct amount possible = sum(placed, answer.available);
+    struct amount placed = amount_excess(allowance->claimed_in_all, allowance->unfilled);
+    struct amount needed = amount_sum(placed, wanted);
+    struct amount possible = amount_sum(placed, answer.available);
     if (needed.bytes <= possible.bytes)
         return error_set(error,
                          "No space left in scratch: the inputs need at least %" PRIu64
@@ -61,23 +56,29 @@ static int refuse(const struct allowance *allowance, struct amount wanted,
         units_size(answer.reserve).text);
 }
 
+/* Asks for what is claimed and not yet filled, and for `spare` beyond it. */
+static struct room_answer report(struct allowance *allowance, struct amount spare)
+{
+    struct room_answer answer =
+        allowance->ask(allowance->context, amount_sum(allowance->unfilled, spare));
+    allowance->spare = answer.granted ? spare : (struct amount){0};
+    allowance->filled_unreported = 0;
+    allowance->reported_at = clock_monotonic();
+    return answer;
+}
+
 static int ask_for_more(struct allowance *allowance, struct amount amount, struct error *error)
 {
-    struct amount wanted = sum(allowance->unfilled, amount);
-    struct amount extra = {step_size(allowance), INODE_STEP};
+    struct amount step = {step_size(allowance), INODE_STEP};
     /* A promise that does not grow is granted unchecked, so first give back what is used up. */
-    allowance->spare = (struct amount){0};
-    allowance->ask(allowance->context, allowance->unfilled, false);
-    struct room_answer answer = allowance->ask(allowance->context, sum(wanted, extra), false);
-    if (!answer.granted) {
-        extra = (struct amount){0};
-        answer = allowance->ask(allowance->context, wanted, false);
-    }
+    report(allowance, (struct amount){0});
+    struct room_answer answer = report(allowance, amount_sum(amount, step));
     if (!answer.granted)
-        return refuse(allowance, wanted, answer, error);
-    allowance->spare = sum(amount, extra);
-    allowance->filled_unreported = 0;
-    return 0;
+        answer = report(allowance, amount);
+    allowance->has_lapsed &= !answer.granted;
+    return answer.granted
+               ? 0
+               : refuse(allowance, amount_sum(allowance->unfilled, amount), answer, error);
 }
 
 static int check_memory(const struct allowance *allowance, uint64_t bytes, struct error *error)
@@ -97,14 +98,12 @@ static int try_to_claim(struct allowance *allowance, struct amount amount, struc
 {
     pthread_mutex_lock(&allowance->lock);
     int result = check_memory(allowance, amount.bytes, error);
-    if (result == 0 &&
-        (amount.bytes > allowance->spare.bytes || amount.inodes > allowance->spare.inodes))
+    if (result == 0 && (allowance->has_lapsed || !amount_fits(amount, allowance->spare)))
         result = ask_for_more(allowance, amount, error);
     if (result == 0) {
-        allowance->spare = (struct amount){allowance->spare.bytes - amount.bytes,
-                                           allowance->spare.inodes - amount.inodes};
-        allowance->unfilled = sum(allowance->unfilled, amount);
-        allowance->claimed_in_all = sum(allowance->claimed_in_all, amount);
+        allowance->spare = amount_excess(allowance->spare, amount);
+        allowance->unfilled = amount_sum(allowance->unfilled, amount);
+        allowance->claimed_in_all = amount_sum(allowance->claimed_in_all, amount);
     }
     pthread_mutex_unlock(&allowance->lock);
     return result;
@@ -122,21 +121,22 @@ int allowance_claim(struct allowance *allowance, struct amount *amount, struct e
     return result;
 }
 
-void allowance_release(struct allowance *allowance, struct amount amount)
+int allowance_release(struct allowance *allowance, struct amount amount, struct error *error)
 {
     pthread_mutex_lock(&allowance->lock);
-    allowance->unfilled.bytes -= amount.bytes;
-    allowance->unfilled.inodes -= amount.inodes;
+    allowance->unfilled = amount_excess(allowance->unfilled, amount);
     /* Until it is reported, what has been written counts twice against other jobs. */
-    if ((allowance->filled_unreported += amount.bytes) > step_size(allowance)) {
-        allowance->ask(allowance->context, sum(allowance->unfilled, allowance->spare), false);
-        allowance->filled_unreported = 0;
-    }
+    allowance->filled_unreported += amount.bytes;
+    bool is_due = allowance->filled_unreported > step_size(allowance) ||
+                  clock_monotonic() > allowance->reported_at + REPORT_INTERVAL;
+    bool lapsed_now =
+        is_due && !allowance->has_lapsed && !report(allowance, allowance->spare).granted;
+    allowance->has_lapsed |= lapsed_now;
     pthread_mutex_unlock(&allowance->lock);
+    return lapsed_now ? allowance_claim(allowance, &(struct amount){0}, error) : 0;
 }
 
-void allowance_end(struct allowance *allowance, bool trim)
+void allowance_end(struct allowance *allowance)
 {
-    allowance->spare = (struct amount){0};
-    allowance->ask(allowance->context, allowance->spare, trim);
+    allowance->ask(allowance->context, (struct amount){0});
 }

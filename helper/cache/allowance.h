@@ -7,7 +7,7 @@
 
 struct allowance {
     /* As room_ask(), wherever that runs. */
-    struct room_answer (*ask)(void *context, struct amount wanted, bool trim);
+    struct room_answer (*ask)(void *context, struct amount wanted);
     void *context;
     uint64_t capacity;     /* of the file system */
     uint64_t memory_limit; /* the job's, if the file system is in memory; else 0 */
@@ -17,6 +17,8 @@ struct allowance {
     struct amount unfilled; /* claimed, and not on the disk yet */
     struct amount spare;
     uint64_t filled_unreported;
+    double reported_at;
+    bool has_lapsed;
     struct amount claimed_in_all;
 };
 
@@ -25,6 +27,7 @@ int allowance_init(struct allowance *allowance, const char *directory, uint64_t 
                    struct error *error);
 /* Rounds `amount` up to whole blocks. */
 int allowance_claim(struct allowance *allowance, struct amount *amount, struct error *error);
-void allowance_release(struct allowance *allowance, struct amount amount);
+/* Keeps the promise alive. Fails if that had lapsed, and the space has gone to another job. */
+int allowance_release(struct allowance *allowance, struct amount amount, struct error *error);
 /* Gives back all that is left. */
-void allowance_end(struct allowance *allowance, bool trim);
+void allowance_end(struct allowance *allowance);

@@ -1,7 +1,9 @@
 #include "cache/keeper.h"
 
 #include "cache/shelf.h"
+#include "cache/turn.h"
 #include "common/io.h"
+#include "transfer/flow.h"
 #include "transfer/roster.h"
 
 #include <errno.h>
@@ -11,6 +13,8 @@
 #include <unistd.h>
 
 #define LARGEST_LIST (2 * GIB)
+/* The space that a stopped job was promised must be free by the time that we take over. */
+#define TAKEOVER_DELAY 2.0
 #define WRITE_BITS (S_IWUSR | S_IWGRP | S_IWOTH)
 
 static int claim(struct keeper *keeper, struct amount *amount, struct error *error)
@@ -20,7 +24,16 @@ static int claim(struct keeper *keeper, struct amount *amount, struct error *err
 
 static void release(struct keeper *keeper, struct amount amount)
 {
-    allowance_release(((struct keeping *)keeper)->allowance, amount);
+    const struct keeping *keeping = (struct keeping *)keeper;
+    struct error error;
+    if (keeper->look_up)
+        turn_show_progress(keeping->cache.shelf);
+    if (allowance_release(keeping->allowance, amount, &error) == 0)
+        return;
+    error_prefix(&error, "the job stood still for so long that its space went to others");
+    for (size_t i = 0; i < keeping->engine->flow_count; i++)
+        if (keeping->engine->flows[i].transfer == keeping->transfer)
+            flow_fail(&keeping->engine->flows[i], &error);
 }
 
 static void add_field(struct buffer *identity, const char *text)
@@ -95,7 +108,8 @@ static enum lookup look_up(struct keeper *keeper, struct entry *entry, const cha
     enum lookup found = *entry->version ? link_entry(keeping, cached, entry, path) : LOOKUP_MISS;
     if (found != LOOKUP_MISS || !is_cacheable(keeping, entry))
         return found;
-    if ((*lock = shelf_lock(keeping->cache.shelf, cached)) < 0)
+    double patience = room_patience(keeping->engine->settings) + TAKEOVER_DELAY;
+    if ((*lock = turn_take(keeping->cache.shelf, cached, patience)) < 0)
         return LOOKUP_BUSY;
     /* Whoever held the lock may have finished since we looked. */
     return link_entry(keeping, cached, entry, path);

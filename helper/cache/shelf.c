@@ -65,19 +65,6 @@ void shelf_prepare(const char *shelf)
     mkdir(entries, S_IRWXU);
 }
 
-int shelf_lock(const char *shelf, const char *url)
-{
-    AUTO_FREE char *path = path_join(shelf, "locks");
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    struct flock byte = {F_WRLCK, SEEK_SET, (off_t)(text_hash(url, strlen(url), 0) >> 2), 1, 0};
-    /* Where locks do not work, fetching twice is the worst that can happen. */
-    if (fd < 0)
-        return open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (fcntl(fd, F_OFD_SETLK, &byte) < 0 && errno == EAGAIN)
-        io_close(&fd);
-    return fd;
-}
-
 static int by_last_use(const void *left, const void *right)
 {
     uint64_t a = ((const struct shelf_entry *)left)->last_use;
@@ -104,7 +91,8 @@ static int open_entries(const char *shelf)
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-size_t shelf_list(const char *shelf, struct shelf_entry **entries)
+/* Names take most of the memory, so entries used after `named_until` go without. */
+static size_t read_entries(const char *shelf, uint64_t named_until, struct shelf_entry **entries)
 {
     int fd = open_entries(shelf);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -114,7 +102,7 @@ size_t shelf_list(const char *shelf, struct shelf_entry **entries)
         struct shelf_entry entry = {child->d_name};
         if (!look_at(fd, &entry))
             continue;
-        entry.name = text_copy(entry.name);
+        entry.name = entry.last_use <= named_until ? text_copy(entry.name) : NULL;
         *ARRAY_APPEND(*entries, count) = entry;
     }
     if (listing)
@@ -122,6 +110,11 @@ size_t shelf_list(const char *shelf, struct shelf_entry **entries)
     if (*entries)
         qsort(*entries, count, sizeof(**entries), by_last_use);
     return count;
+}
+
+size_t shelf_list(const char *shelf, struct shelf_entry **entries)
+{
+    return read_entries(shelf, UINT64_MAX, entries);
 }
 
 void shelf_free_list(struct shelf_entry *entries, size_t count)
@@ -134,35 +127,38 @@ void shelf_free_list(struct shelf_entry *entries, size_t count)
 void shelf_survey(const char *shelf, struct buffer *lines)
 {
     struct shelf_entry *entries;
-    size_t count = shelf_list(shelf, &entries);
+    size_t count = read_entries(shelf, 0, &entries);
     size_t step = MAX(1, howmany(count, ROOM_SURVEY_LINES));
     for (size_t first = 0; first < count; first += step) {
-        struct amount idle = {0};
-        for (size_t i = first; i < MIN(first + step, count); i++) {
-            idle.bytes += entries[i].in_use ? 0 : entries[i].bytes;
-            idle.inodes += !entries[i].in_use;
-        }
-        if (idle.inodes > 0)
-            buffer_add_format(lines, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
-                              entries[first].last_use, idle.bytes, idle.inodes);
+        struct idle_group idle = {0};
+        for (size_t i = first; i < MIN(first + step, count); i++)
+            if (!entries[i].in_use)
+                idle = (struct idle_group){
+                    entries[i].last_use,
+                    {idle.amount.bytes + entries[i].bytes, idle.amount.inodes + 1}};
+        if (idle.amount.inodes > 0)
+            buffer_add_format(lines, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", idle.last_use,
+                              idle.amount.bytes, idle.amount.inodes);
     }
     shelf_free_list(entries, count);
 }
 
-/* A job that links an entry just as it goes keeps its own link, so this needs no lock. */
-static struct amount evict(const char *shelf, struct amount amount, uint64_t since)
+/*
+ * A job that links an entry just as it goes keeps its own link, so this needs no lock. What another
+ * eviction has taken meanwhile counts as freed.
+ */
+static struct amount evict(const char *shelf, struct idle_group share, uint64_t since)
 {
     struct shelf_entry *entries;
-    size_t count = shelf_list(shelf, &entries);
+    size_t count = read_entries(shelf, share.last_use, &entries);
     AUTO_CLOSE int fd = open_entries(shelf);
     struct amount freed = {0};
-    for (size_t i = 0; i < count && (freed.bytes < amount.bytes || freed.inodes < amount.inodes);
-         i++) {
-        if (entries[i].in_use || entries[i].last_use < since || !look_at(fd, &entries[i]) ||
-            entries[i].in_use || unlinkat(fd, entries[i].name, 0) < 0)
+    for (size_t i = 0; i < count && entries[i].name && !amount_fits(share.amount, freed); i++) {
+        struct shelf_entry *entry = &entries[i];
+        if (entry->in_use || entry->last_use < since || (look_at(fd, entry) && entry->in_use))
             continue;
-        freed.bytes += entries[i].bytes;
-        freed.inodes++;
+        if (unlinkat(fd, entry->name, 0) == 0 || errno == ENOENT)
+            freed = amount_sum(freed, (struct amount){entry->bytes, 1});
     }
     shelf_free_list(entries, count);
     AUTO_FREE char *path = path_join(shelf, CACHE_ENTRIES);
@@ -170,14 +166,14 @@ static struct amount evict(const char *shelf, struct amount amount, uint64_t sin
     return freed;
 }
 
-struct amount shelf_evict(const char *shelf, struct amount amount)
+struct amount shelf_evict(const char *shelf, struct idle_group share)
 {
-    return evict(shelf, amount, 0);
+    return evict(shelf, share, 0);
 }
 
 void shelf_evict_used_since(const char *shelf, uint64_t time)
 {
-    evict(shelf, (struct amount){UINT64_MAX, UINT64_MAX}, time);
+    evict(shelf, SHELF_ALL_IDLE, time);
 }
 
 char *shelf_private_path(const char *root)

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #define SHELF_FORMAT 1
+#define SHELF_ALL_IDLE ((struct idle_group){UINT64_MAX, {UINT64_MAX, UINT64_MAX}})
 
 struct shelf_entry {
     char *name;
@@ -24,15 +25,13 @@ char *shelf_path(const char *shelf, const struct buffer *identity, const char *u
 char *shelf_url(const char *name);
 /* Makes the directory of entries, if eviction has taken it. */
 void shelf_prepare(const char *shelf);
-/* Takes the right to fetch `url`. Returns a descriptor that holds it, or -1 if someone else has. */
-int shelf_lock(const char *shelf, const char *url);
 
 /* Least recently used first. */
 size_t shelf_list(const char *shelf, struct shelf_entry **entries);
 void shelf_free_list(struct shelf_entry *entries, size_t count);
 /* As room_caches wants them. Eviction returns what it freed. */
 void shelf_survey(const char *shelf, struct buffer *lines);
-struct amount shelf_evict(const char *shelf, struct amount amount);
+struct amount shelf_evict(const char *shelf, struct idle_group share);
 void shelf_evict_used_since(const char *shelf, uint64_t time);
 
 /* The cache of `sstage run`, in a scratch root that others may share. */

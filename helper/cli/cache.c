@@ -1,16 +1,17 @@
 /*
  * sstage cache list|prune, and what the plugin runs as a cache's owner:
  *   sstage survey SHELF
- *   sstage evict SHELF BYTES,INODES
+ *   sstage evict SHELF BYTES,INODES[,LAST_USE]
  */
 #include "cache/shelf.h"
 #include "cli/commands.h"
 #include "common/contract.h"
+#include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/process.h"
 #include "config/site.h"
 
-#include <dirent.h>
 #include <grp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +39,7 @@ static void list(const char *shelf)
 
 static void prune(const char *shelf)
 {
-    struct amount freed = shelf_evict(shelf, (struct amount){UINT64_MAX, UINT64_MAX});
+    struct amount freed = shelf_evict(shelf, SHELF_ALL_IDLE);
     printf("%s: removed %s, %s\n", shelf, units_files(freed.inodes).text,
            units_size(freed.bytes).text);
 }
@@ -75,12 +76,10 @@ static void find_shelves(const struct settings *settings, struct strings *shelve
                  shelf_private_path(FIRST_OF(is_named ? settings->text[SETTING_SCRATCH] : NULL,
                                              beside_job, text_from_environment("TMPDIR"), "/tmp")));
     AUTO_FREE char *root = path_join(settings->text[SETTING_SCRATCH], SCRATCH_CACHE);
-    DIR *listing = opendir(root);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (text_made_of(entry->d_name, DIGITS))
-            strings_take(shelves, path_join(root, entry->d_name));
-    if (listing)
-        closedir(listing);
+    AUTO_STRINGS struct strings owners = {0};
+    io_list_directory(root, &owners);
+    for (size_t i = 0; i < owners.count; i++)
+        strings_take(shelves, path_join(root, owners.items[i]));
 }
 
 int command_cache(int count, char **words)
@@ -113,6 +112,7 @@ int command_survey(int count, char **words)
     AUTO_BUFFER struct buffer lines = {0};
     if (count != 1)
         return EXIT_USAGE;
+    process_settle_errand();
     shelf_survey(words[0], &lines);
     fputs(buffer_text(&lines), stdout);
     return EXIT_SUCCESS;
@@ -120,9 +120,14 @@ int command_survey(int count, char **words)
 
 int command_evict(int count, char **words)
 {
-    if (count != 2 || !strchr(words[1], ','))
+    AUTO_STRINGS struct strings numbers = {0};
+    struct idle_group share = SHELF_ALL_IDLE;
+    strings_split(&numbers, count == 2 ? words[1] : "", ",");
+    if (numbers.count < 2 || !text_to_number(numbers.items[0], &share.amount.bytes) ||
+        !text_to_number(numbers.items[1], &share.amount.inodes))
         return EXIT_USAGE;
-    shelf_evict(words[0], (struct amount){strtoull(words[1], NULL, 10),
-                                          strtoull(strchr(words[1], ',') + 1, NULL, 10)});
+    text_to_number(numbers.items[2], &share.last_use);
+    process_settle_errand();
+    shelf_evict(words[0], share);
     return EXIT_SUCCESS;
 }

@@ -1,18 +1,21 @@
 /*
  * What the plugin runs as a job's user once the job is over. Requests to root go to standard
- * output. sstage epilog DIRECTORY SECONDS   rescues; the deposited secrets come on standard input
+ * output.
+ *   sstage epilog DIRECTORY SECONDS   rescues; the deposited secrets come on standard input
  *   sstage tidy DIRECTORY [expired]   removes all that is not kept, or everything
  */
 #include "cli/commands.h"
 #include "common/clock.h"
 #include "common/contract.h"
 #include "common/io.h"
+#include "common/process.h"
 #include "job/job_file.h"
 #include "job/keep.h"
 #include "job/report.h"
 #include "job/rescue.h"
 #include "job/secrets.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -48,13 +51,13 @@ static void append_to_job_log(const struct job *job)
 
 static int take_over(struct job *job, const char *directory, struct error *error)
 {
+    process_settle_errand();
     signal(SIGPIPE, SIG_IGN);
     job_init(job);
     job->ask_root = ask_root;
     if (job_file_open(job, directory, error) < 0)
         return -1;
-    /* Left by an agent that was killed, it would tell `sstage recover` that the script still runs.
-     */
+    /* Left by a killed agent, it would tell `sstage recover` that the script still runs. */
     AUTO_FREE char *socket = job_path(job, JOB_SOCKET);
     unlink(socket);
     return 0;
@@ -120,9 +123,8 @@ int command_tidy(int count, char **words)
     } else if (error.kind == ERROR_TRANSIENT) {
         status = EXIT_FAILURE;
     } else {
-        /* With no readable record, whatever the script may have written is kept until it expires.
-         */
-        bool had_script = access(job.stage_dir, F_OK) == 0 && rmdir(job.stage_dir) < 0;
+        /* With no readable record, what the script may have written is kept until it expires. */
+        bool had_script = rmdir(job.stage_dir) < 0 && errno != ENOENT;
         status = had_script && !expired                ? EXIT_TIDY_KEPT
                  : rescue_remove(words[0], &error) < 0 ? EXIT_FAILURE
                                                        : EXIT_SUCCESS;

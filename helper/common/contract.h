@@ -21,7 +21,7 @@
 #define SCRATCH_JOBS "jobs"
 /* Also there: a cache for each uid, and the file on which space is promised. */
 #define SCRATCH_CACHE "cache"
-#define ROOM_FILE "room"
+#define ROOM_FILE "promises"
 #define CACHE_ENTRIES "entries"
 
 /* In a job's directory, which its user owns. */
@@ -44,7 +44,8 @@ enum {
     REQUEST_TOKEN = 'T',   /* show this audit token */
     REQUEST_LOG = 'L',     /* write this to syslog */
     REQUEST_FLUSH = 'F',   /* answer once the last token is shown */
-    REQUEST_ROOM = 'R',    /* "BYTES INODES TRIM"; answered by "GRANTED BYTES INODES RESERVE" */
+    REQUEST_ROOM = 'R',    /* "BYTES INODES 0" for room_ask(), "BYTES 0 1" for room_trim();
+                              answered by "GRANTED BYTES INODES RESERVE" */
     REQUEST_SECRETS = 'S', /* hand these bytes to `sstage epilog`, and to nobody else */
 };
 #define REQUEST_SIZE_LIMIT 131072

@@ -1,5 +1,7 @@
 #include "common/io.h"
 
+#include "common/units.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -61,12 +63,20 @@ int io_read_all(int fd, size_t limit, struct buffer *into)
     return (int)count;
 }
 
+static int read_opened(int fd, const char *path, size_t limit, struct buffer *into,
+                       struct error *error)
+{
+    if (fd >= 0 && io_read_all(fd, limit, into) == 0)
+        return 0;
+    return errno == EFBIG ? error_set(error, "cannot read %s: it is larger than %s", path,
+                                      units_size(limit).text)
+                          : error_system(error, "cannot read %s", path);
+}
+
 int io_read_file(const char *path, size_t limit, struct buffer *into, struct error *error)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || io_read_all(fd, limit, into) < 0)
-        return error_system(error, "cannot read %s", path);
-    return 0;
+    return read_opened(fd, path, limit, into, error);
 }
 
 int io_read_regular_file(const char *path, size_t limit, struct buffer *into, struct error *error)
@@ -75,9 +85,7 @@ int io_read_regular_file(const char *path, size_t limit, struct buffer *into, st
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd >= 0 && fstat(fd, &status) == 0 && !S_ISREG(status.st_mode))
         return error_set(error, "%s is not a regular file", path);
-    if (fd < 0 || io_read_all(fd, limit, into) < 0)
-        return error_system(error, "cannot read %s", path);
-    return 0;
+    return read_opened(fd, path, limit, into, error);
 }
 
 int io_save_file(const char *path, const void *bytes, size_t length, struct error *error)

@@ -1,14 +1,17 @@
 common_sources = \
+	helper/common/amount.h \
 	helper/common/audit.c helper/common/audit.h \
 	helper/common/clock.c helper/common/clock.h \
 	helper/common/contract.h \
 	helper/common/error.c helper/common/error.h \
 	helper/common/io.c helper/common/io.h \
 	helper/common/launch.c helper/common/launch.h \
+	helper/common/lock.c helper/common/lock.h \
 	helper/common/memory.c helper/common/memory.h \
 	helper/common/message.c helper/common/message.h \
 	helper/common/path.c helper/common/path.h \
 	helper/common/process.c helper/common/process.h \
+	helper/common/promise.c helper/common/promise.h \
 	helper/common/room.c helper/common/room.h \
 	helper/common/scratch.c helper/common/scratch.h \
 	helper/common/settings.c helper/common/settings.h \

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -120,6 +121,13 @@ int process_run(const struct command *command, struct buffer *output, struct err
     if (WEXITSTATUS(status) == EXEC_FAILED)
         return error_set(error, "cannot execute %s", program);
     return WEXITSTATUS(status);
+}
+
+void process_settle_errand(void)
+{
+    if (setresgid(getgid(), getgid(), getgid()) < 0)
+        _exit(EXEC_FAILED);
+    prctl(PR_SET_DUMPABLE, 0);
 }
 
 uint64_t process_raise_descriptor_limit(void)

@@ -3,71 +3,47 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
-#include <sys/param.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* A promise is two locks in a slot of its own, each a byte longer than its amount. */
-#define SLOT_SIZE ((uint64_t)1 << 48)
-#define SLOTS 16384
-#define MOST_EVICTIONS 3
-#define LARGEST_AMOUNT (SLOT_SIZE - 2)
+#define MOST_EVICTIONS 4
 #define STEPS_TO_EMPTY 32
+#define LARGEST_GROUP (PROMISE_LARGEST / 64) /* so that no sum overflows */
+#define MOST_INODES_RESERVED 0.05
+/* A request that stalls is retried after stall-timeout=, and gets as long again. */
+#define STALLS_TOLERATED 2
 
 struct group {
-    uint64_t last_use;
-    struct amount amount;
+    struct idle_group idle;
     size_t owner;
 };
 
-struct idle {
+struct survey {
     struct strings owners;
-    struct group *groups;
+    struct group *groups; /* least recently used first */
     size_t count;
     struct amount total;
+};
+
+struct disk {
+    uint64_t total;
+    uint64_t reserve;
+    struct amount free;
+    struct amount spoken_for; /* by min-free= and by others */
 };
 
 int room_open(struct room *room, const char *path, const struct settings *settings,
               const struct room_caches *caches, struct error *error)
 {
-    *room = (struct room){open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600), settings,
-                          *caches, SLOTS};
-    return room->fd < 0 ? error_system(error, "cannot open %s", path) : 0;
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    *room = (struct room){{fd}, settings, *caches};
+    return fd < 0 ? error_system(error, "cannot open %s", path) : 0;
 }
 
-static bool lock_range(int fd, short type, uint64_t start, uint64_t length)
+double room_patience(const struct settings *settings)
 {
-    return fcntl(fd, F_OFD_SETLK,
-                 &(struct flock){type, SEEK_SET, (off_t)start, (off_t)length, 0}) == 0;
-}
-
-static void promise(struct room *room, struct amount amount)
-{
-    for (uint64_t slot = 0; room->slot == SLOTS && slot < SLOTS - 1; slot++)
-        if (lock_range(room->fd, F_WRLCK, 2 * slot * SLOT_SIZE, 1))
-            room->slot = slot;
-    uint64_t lengths[] = {amount.bytes + 1, amount.inodes + 1};
-    for (uint64_t i = 0; room->slot < SLOTS && i < COUNT_OF(lengths); i++) {
-        uint64_t start = (2 * room->slot + i) * SLOT_SIZE;
-        lock_range(room->fd, F_WRLCK, start, lengths[i]);
-        lock_range(room->fd, F_UNLCK, start + lengths[i], SLOT_SIZE - lengths[i]);
-    }
-    room->promised = amount;
-}
-
-/* The kernel names any one lock of another's in the range, so each splits the search. */
-static void add_promises(int fd, uint64_t start, uint64_t end, struct amount *sum)
-{
-    struct flock found = {F_WRLCK, SEEK_SET, (off_t)start, (off_t)(end - start), 0};
-    if (start >= end || fcntl(fd, F_OFD_GETLK, &found) < 0 || found.l_type == F_UNLCK ||
-        found.l_len <= 0)
-        return;
-    *((uint64_t)found.l_start / SLOT_SIZE % 2 ? &sum->inodes : &sum->bytes) +=
-        (uint64_t)found.l_len - 1;
-    add_promises(fd, start, (uint64_t)found.l_start, sum);
-    add_promises(fd, (uint64_t)(found.l_start + found.l_len), end, sum);
+    return STALLS_TOLERATED * settings->stall_seconds;
 }
 
 uint64_t room_low_water(const struct settings *settings, uint64_t total)
@@ -83,148 +59,150 @@ uint64_t room_cache_limit(const struct settings *settings, uint64_t total)
     return settings->cache_leaves_free ? total - MIN(share, total) : share;
 }
 
-static uint64_t excess(uint64_t needed, uint64_t had)
+/* Promises are read first: a job fills its space before it gives the promise up. */
+static struct disk measure(const struct room *room)
 {
-    return needed > had ? needed - had : 0;
+    struct disk disk = {.free = {UINT64_MAX / 2, UINT64_MAX / 2},
+                        .spoken_for = promise_others(&room->promise)};
+    struct statvfs status;
+    if (fstatvfs(room->promise.fd, &status) < 0 || status.f_blocks == 0)
+        return disk;
+    disk.total = status.f_blocks * status.f_frsize;
+    disk.free.bytes = status.f_bavail * status.f_frsize;
+    disk.reserve = units_share_of(room->settings->min_free, disk.total);
+    disk.spoken_for.bytes += disk.reserve;
+    if (status.f_files > 0) {
+        double share = MIN((double)disk.reserve / (double)disk.total, MOST_INODES_RESERVED);
+        disk.free.inodes = status.f_favail;
+        disk.spoken_for.inodes += (uint64_t)((double)status.f_files * share);
+    }
+    return disk;
+}
+
+/* What idle cache should give up for `wanted`. */
+static struct amount lacking(const struct room *room, const struct disk *disk, struct amount wanted)
+{
+    wanted.bytes += room_low_water(room->settings, disk->total) - disk->reserve;
+    return amount_excess(amount_sum(wanted, disk->spoken_for), disk->free);
 }
 
 static int by_last_use(const void *left, const void *right)
 {
-    uint64_t a = ((const struct group *)left)->last_use;
-    uint64_t b = ((const struct group *)right)->last_use;
+    uint64_t a = ((const struct group *)left)->idle.last_use;
+    uint64_t b = ((const struct group *)right)->idle.last_use;
     return (a > b) - (a < b);
 }
 
-static void survey(const struct room *room, struct idle *idle)
+static struct survey take_survey(const struct room *room)
 {
-    room->caches.find(room->caches.context, &idle->owners);
-    for (size_t owner = 0; owner < idle->owners.count; owner++) {
+    struct survey survey = {0};
+    room->caches.find(room->caches.context, &survey.owners);
+    for (size_t owner = 0; owner < survey.owners.count; owner++) {
         AUTO_BUFFER struct buffer lines = {0};
         AUTO_STRINGS struct strings words = {0};
-        room->caches.survey(room->caches.context, idle->owners.items[owner], &lines);
+        room->caches.survey(room->caches.context, survey.owners.items[owner], &lines);
         strings_split(&words, buffer_text(&lines), " \n");
         for (size_t i = 0; i + 3 <= words.count && i / 3 < ROOM_SURVEY_LINES; i += 3) {
-            struct group group = {.owner = owner};
-            if (!text_to_number(words.items[i], &group.last_use) ||
-                !text_to_number(words.items[i + 1], &group.amount.bytes) ||
-                !text_to_number(words.items[i + 2], &group.amount.inodes) ||
-                MAX(group.amount.bytes, group.amount.inodes) >
-                    LARGEST_AMOUNT / ROOM_SURVEY_LINES * 16)
+            struct idle_group idle;
+            if (!text_to_number(words.items[i], &idle.last_use) ||
+                !text_to_number(words.items[i + 1], &idle.amount.bytes) ||
+                !text_to_number(words.items[i + 2], &idle.amount.inodes))
                 break;
-            *ARRAY_APPEND(idle->groups, idle->count) = group;
-            idle->total.bytes += group.amount.bytes;
-            idle->total.inodes += group.amount.inodes;
+            idle.amount = amount_least(idle.amount, (struct amount){LARGEST_GROUP, LARGEST_GROUP});
+            *ARRAY_APPEND(survey.groups, survey.count) = (struct group){idle, owner};
+            survey.total = amount_sum(survey.total, idle.amount);
         }
     }
-    if (idle->groups)
-        qsort(idle->groups, idle->count, sizeof(struct group), by_last_use);
+    if (survey.groups)
+        qsort(survey.groups, survey.count, sizeof(struct group), by_last_use);
+    return survey;
 }
 
-static void evict(const struct room *room, const struct idle *idle, struct amount left)
+static void survey_free(struct survey *survey)
 {
-    AUTO_FREE struct amount *shares = memory_new(idle->owners.count * sizeof(*shares));
-    for (size_t i = 0; i < idle->count && (left.bytes > 0 || left.inodes > 0); i++) {
-        const struct group *group = &idle->groups[i];
-        shares[group->owner].bytes += MIN(group->amount.bytes, left.bytes);
-        shares[group->owner].inodes += MIN(group->amount.inodes, left.inodes);
-        left = (struct amount){excess(left.bytes, group->amount.bytes),
-                               excess(left.inodes, group->amount.inodes)};
+    strings_free(&survey->owners);
+    free(survey->groups);
+}
+
+/*
+ * A share ends at a time of last use. Jobs that evict at once therefore remove the same entries,
+ * and not each its own amount.
+ */
+static void evict(const struct room *room, const struct survey *survey, struct amount wanted)
+{
+    struct disk disk = measure(room);
+    struct amount left = lacking(room, &disk, wanted);
+    /* Each eviction reads every entry, so a cache of many gives way in large steps. */
+    if (survey->total.inodes > ROOM_SURVEY_LINES) {
+        left.bytes = left.bytes ? MAX(left.bytes, survey->total.bytes / STEPS_TO_EMPTY) : 0;
+        left.inodes = left.inodes ? MAX(left.inodes, survey->total.inodes / STEPS_TO_EMPTY) : 0;
     }
-    for (size_t owner = 0; owner < idle->owners.count; owner++)
-        if (shares[owner].bytes > 0 || shares[owner].inodes > 0)
-            room->caches.evict(room->caches.context, idle->owners.items[owner], shares[owner]);
-}
+    uint64_t limit = room_cache_limit(room->settings, disk.total);
+    left.bytes = MAX(left.bytes, survey->total.bytes - MIN(survey->total.bytes, limit));
 
-struct state {
-    uint64_t total;
-    struct amount free;
-    struct amount spoken_for; /* by min-free= and by others */
-    uint64_t reserve;
-};
-
-/* Promises are read first: a job fills its space before it gives the promise up. */
-static struct state measure(const struct room *room)
-{
-    struct state state = {.free = {UINT64_MAX / 2, UINT64_MAX / 2}};
-    struct statvfs disk;
-    add_promises(room->fd, 0, SLOT_SIZE * 2 * (SLOTS - 1), &state.spoken_for);
-    if (fstatvfs(room->fd, &disk) < 0 || disk.f_blocks == 0)
-        return state;
-    state.total = disk.f_blocks * disk.f_frsize;
-    state.free.bytes = disk.f_bavail * disk.f_frsize;
-    state.reserve = units_share_of(room->settings->min_free, state.total);
-    state.spoken_for.bytes += state.reserve;
-    if (disk.f_files > 0) {
-        state.free.inodes = disk.f_favail;
-        state.spoken_for.inodes +=
-            (uint64_t)((double)disk.f_files *
-                       MIN((double)state.reserve / (double)state.total, 0.05));
+    AUTO_FREE struct idle_group *shares = memory_new(survey->owners.count * sizeof(*shares));
+    for (size_t i = 0; i < survey->count && !amount_is_zero(left); i++) {
+        const struct idle_group *idle = &survey->groups[i].idle;
+        struct idle_group *share = &shares[survey->groups[i].owner];
+        share->amount = amount_sum(share->amount, amount_least(left, idle->amount));
+        share->last_use = idle->last_use;
+        left = amount_excess(left, idle->amount);
     }
-    return state;
+    for (size_t owner = 0; owner < survey->owners.count; owner++)
+        if (!amount_is_zero(shares[owner].amount))
+            room->caches.evict(room->caches.context, survey->owners.items[owner], shares[owner]);
 }
 
-static struct room_answer judge(const struct state *state, struct amount wanted, struct amount idle)
+/* Promises `wanted` if it would fit without `idle`. This alone is done under the node's lock. */
+static struct room_answer decide(struct room *room, struct amount wanted, struct amount idle)
 {
-    struct amount available = {excess(state->free.bytes + idle.bytes, state->spoken_for.bytes),
-                               excess(state->free.inodes + idle.inodes, state->spoken_for.inodes)};
-    return (struct room_answer){wanted.bytes <= available.bytes &&
-                                    wanted.inodes <= available.inodes,
-                                available, state->reserve};
+    TEMP_FAILURE_RETRY(flock(room->promise.fd, LOCK_EX));
+    struct disk disk = measure(room);
+    struct amount available = amount_excess(amount_sum(disk.free, idle), disk.spoken_for);
+    bool fits = amount_fits(wanted, available);
+    if (fits)
+        promise_make(&room->promise, wanted, room_patience(room->settings));
+    flock(room->promise.fd, LOCK_UN);
+    return (struct room_answer){fits, available, disk.reserve};
 }
 
-/* Each eviction reads every entry, so a cache of many gives way in large steps. */
-static struct amount round_up(struct amount lacking, struct amount idle)
+struct room_answer room_ask(struct room *room, struct amount wanted)
 {
-    if (idle.inodes <= ROOM_SURVEY_LINES)
-        return lacking;
-    return (struct amount){lacking.bytes ? MAX(lacking.bytes, idle.bytes / STEPS_TO_EMPTY) : 0,
-                           lacking.inodes ? MAX(lacking.inodes, idle.inodes / STEPS_TO_EMPTY) : 0};
-}
-
-static struct room_answer make_room(const struct room *room, struct amount wanted, bool grows,
-                                    bool trim, int evictions)
-{
-    bool fell_short = false;
-    struct state state = measure(room);
-    uint64_t beyond_reserve = room_low_water(room->settings, state.total) - state.reserve;
-    struct amount lacking = {
-        excess(wanted.bytes + state.spoken_for.bytes + beyond_reserve, state.free.bytes),
-        excess(wanted.inodes + state.spoken_for.inodes, state.free.inodes)};
-    struct idle idle = {0};
-    if (trim || lacking.bytes > 0 || lacking.inodes > 0)
-        survey(room, &idle);
-    /* Nothing is evicted for the sake of what cannot fit anyway. */
-    struct room_answer answer = judge(&state, wanted, idle.total);
-    if (idle.count > 0 && (answer.granted || !grows)) {
-        uint64_t over_limit =
-            excess(idle.total.bytes, room_cache_limit(room->settings, state.total));
-        lacking = round_up(lacking, idle.total);
-        evict(room, &idle, (struct amount){MAX(lacking.bytes, over_limit), lacking.inodes});
-        state = measure(room);
-        answer = judge(&state, wanted, (struct amount){0});
-        fell_short = grows && !answer.granted;
+    struct amount before = promise_own(&room->promise);
+    wanted = amount_least(wanted, (struct amount){PROMISE_LARGEST, PROMISE_LARGEST});
+    if (amount_fits(wanted, before)) {
+        promise_make(&room->promise, wanted, room_patience(room->settings));
+        return (struct room_answer){true};
     }
-    strings_free(&idle.owners);
-    free(idle.groups);
-    /* What was written meanwhile still counts as promised too, so more may have to go. */
-    return fell_short && evictions > 1 ? make_room(room, wanted, grows, trim, evictions - 1)
-                                       : answer;
-}
-
-struct room_answer room_ask(struct room *room, struct amount wanted, bool trim)
-{
-    wanted = (struct amount){MIN(wanted.bytes, LARGEST_AMOUNT), MIN(wanted.inodes, LARGEST_AMOUNT)};
-    bool grows = wanted.bytes > room->promised.bytes || wanted.inodes > room->promised.inodes;
-    struct room_answer answer = {true};
-    if (!grows)
-        promise(room, wanted);
-    if (!grows && !trim)
-        return answer;
-    TEMP_FAILURE_RETRY(flock(room->fd, LOCK_EX));
-    answer = make_room(room, wanted, grows, trim, MOST_EVICTIONS);
-    answer.granted |= !grows;
-    if (answer.granted)
-        promise(room, wanted);
-    flock(room->fd, LOCK_UN);
+    struct room_answer answer = decide(room, wanted, (struct amount){0});
+    struct disk disk = measure(room);
+    if (answer.granted && !amount_is_zero(lacking(room, &disk, wanted)))
+        room_trim(room, 0);
+    /* Others write and ask meanwhile, so one eviction may fall short. */
+    bool may_fit = true;
+    for (int round = 0; !answer.granted && may_fit && round < MOST_EVICTIONS; round++) {
+        struct survey survey = take_survey(room);
+        /* The promise comes first, so that what is evicted for us goes to nobody else. */
+        answer = decide(room, wanted, survey.total);
+        may_fit = answer.granted;
+        if (may_fit && survey.count > 0) {
+            evict(room, &survey, wanted);
+            answer = decide(room, wanted, (struct amount){0});
+        }
+        survey_free(&survey);
+    }
+    /* Ours may have lapsed while we were at it, and then it is not revived unchecked. */
+    if (!answer.granted)
+        promise_make(&room->promise, amount_least(before, promise_own(&room->promise)),
+                     room_patience(room->settings));
     return answer;
+}
+
+void room_trim(struct room *room, uint64_t ahead)
+{
+    struct survey survey = take_survey(room);
+    struct amount wanted = promise_own(&room->promise);
+    wanted.bytes += MIN(ahead, PROMISE_LARGEST);
+    evict(room, &survey, wanted);
+    survey_free(&survey);
 }

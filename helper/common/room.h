@@ -1,33 +1,33 @@
 /*
- * Shares out a scratch file system: who has been promised how much, and which idle cache must go.
+ * Shares out a scratch file system: who is promised how much, and which idle cache must go.
  * Root does this for the jobs of a node, and `sstage run` for those of its user.
  */
 #pragma once
 
+#include "common/promise.h"
 #include "common/settings.h"
 
-struct amount {
-    uint64_t bytes;
-    uint64_t inodes;
+/* Idle entries of one cache, none of them used later than `last_use`. */
+struct idle_group {
+    uint64_t last_use;
+    struct amount amount;
 };
 
-/* Each owner's cache is read and evicted by that owner. */
+/* Each owner's cache is read and evicted by that owner. No lock is held meanwhile. */
 struct room_caches {
     void (*find)(void *context, struct strings *owners);
-    /* Lines of "TIME BYTES INODES" for the idle entries, in groups by their last use. */
+    /* A line of "LAST_USE BYTES INODES" for each group. */
     void (*survey)(void *context, const char *owner, struct buffer *lines);
-    void (*evict)(void *context, const char *owner, struct amount amount);
+    void (*evict)(void *context, const char *owner, struct idle_group share);
     void *context;
 };
 
 #define ROOM_SURVEY_LINES 1024
 
 struct room {
-    int fd; /* of a file on that file system. Promises are locks on it, so they die with us. */
+    struct promise promise;
     const struct settings *settings;
     struct room_caches caches;
-    uint64_t slot;
-    struct amount promised;
 };
 
 struct room_answer {
@@ -36,13 +36,19 @@ struct room_answer {
     uint64_t reserve;        /* min-free= in bytes */
 };
 
+/* `path` is the file for promises, on that file system. */
 int room_open(struct room *room, const char *path, const struct settings *settings,
               const struct room_caches *caches, struct error *error);
 /*
- * Replaces our promise: space that we are about to fill. Evicts what that, min-free= and, with
- * `trim`, cache-size= call for. A smaller promise is always granted.
+ * Replaces our promise, and evicts what that and min-free= call for. One that is no larger than
+ * what still stands is always granted.
  */
-struct room_answer room_ask(struct room *room, struct amount wanted, bool trim);
+struct room_answer room_ask(struct room *room, struct amount wanted);
+/* Holds the idle cache to cache-size=, and evicts until `ahead` bytes are free beyond min-free=. */
+void room_trim(struct room *room, uint64_t ahead);
+
+/* How long others wait for a job that has stopped writing. */
+double room_patience(const struct settings *settings);
 /* The free space at which idle cache starts to give way, on a file system of `total` bytes. */
 uint64_t room_low_water(const struct settings *settings, uint64_t total);
 uint64_t room_cache_limit(const struct settings *settings, uint64_t total);

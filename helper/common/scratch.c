@@ -16,10 +16,9 @@
 static int step(int *here, const char *name, const char *shown, bool create, char *link,
                 struct error *error)
 {
-    if (create && mkdirat(*here, name, 0755) == 0)
-        fchmodat(*here, name, 0755, 0);
-    else if (create && faccessat(*here, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-        return error_set(error, "cannot create %s", shown);
+    if (create &&
+        (mkdirat(*here, name, 0755) == 0 ? fchmodat(*here, name, 0755, 0) < 0 : errno != EEXIST))
+        return error_system(error, "cannot create %s", shown);
     ssize_t length = readlinkat(*here, name, link, PATH_MAX - 1);
     if (length > 0) {
         link[length] = '\0';

@@ -33,6 +33,33 @@ char *slurm_config_path(const char *name)
     return beside(main_file(), name);
 }
 
+static void find_values(const struct strings *lines, const char *key, struct strings *values)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *line = lines->items[i];
+        for (const char *at = line; (at = strcasestr(at, key)); at++) {
+            const char *equals = at + strlen(key) + strspn(at + strlen(key), BLANKS);
+            if (*equals != '=' || (at > line && !strchr(BLANKS, at[-1])))
+                continue;
+            const char *value = equals + 1 + strspn(equals + 1, BLANKS "\"");
+            strings_take(values, text_slice(value, strcspn(value, BLANKS "\"")));
+        }
+    }
+}
+
+/* In an included path, %c is the cluster's name from the lines so far, in lower case. */
+static char *included(const char *file, const char *name, const struct strings *lines)
+{
+    AUTO_STRINGS struct strings clusters = {0};
+    AUTO_BUFFER struct buffer expanded = {0};
+    find_values(lines, "ClusterName", &clusters);
+    for (const char *mark; clusters.count > 0 && (mark = strstr(name, "%c")); name = mark + 2)
+        buffer_add_format(&expanded, "%.*s%s", (int)(mark - name), name,
+                          text_lower(clusters.items[0]));
+    buffer_add_text(&expanded, name);
+    return beside(file, expanded.data);
+}
+
 static void read_lines(const char *path, int depth, struct strings *lines)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -45,7 +72,7 @@ static void read_lines(const char *path, int depth, struct strings *lines)
         line = text_trim(line);
         size_t first = strcspn(line, BLANKS);
         if (first == strlen("include") && strncasecmp(line, "include", first) == 0) {
-            AUTO_FREE char *pattern = beside(path, text_trim(line + first));
+            AUTO_FREE char *pattern = included(path, text_trim(line + first), lines);
             glob_t found = {0};
             glob(pattern, 0, NULL, &found);
             for (size_t i = 0; i < found.gl_pathc; i++)
@@ -66,16 +93,7 @@ void slurm_config_values(const char *path, const char *key, struct strings *valu
 {
     AUTO_STRINGS struct strings lines = {0};
     slurm_config_lines(path, &lines);
-    for (size_t i = 0; i < lines.count; i++) {
-        const char *line = lines.items[i];
-        for (const char *at = line; (at = strcasestr(at, key)); at++) {
-            const char *equals = at + strlen(key) + strspn(at + strlen(key), BLANKS);
-            if (*equals != '=' || (at > line && !strchr(BLANKS, at[-1])))
-                continue;
-            const char *value = equals + 1 + strspn(equals + 1, BLANKS "\"");
-            strings_take(values, text_slice(value, strcspn(value, BLANKS "\"")));
-        }
-    }
+    find_values(&lines, key, values);
 }
 
 char *slurm_config_value(const char *key)

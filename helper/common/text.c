@@ -58,6 +58,13 @@ char *text_trim(char *text)
     return text;
 }
 
+char *text_lower(char *text)
+{
+    for (char *at = text; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return text;
+}
+
 char *text_printable(const char *text)
 {
     struct buffer shown = {0};

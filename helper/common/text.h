@@ -25,6 +25,8 @@ void text_replace(char **slot, char *owned);
 void text_fit(char *target, size_t size, const char *text);
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
+/* In place. */
+char *text_lower(char *text);
 /* Control characters become escapes such as \x1b, so that a name cannot drive a terminal. */
 char *text_printable(const char *text);
 

@@ -96,7 +96,7 @@ static int fetch(struct intake *intake, struct error *error)
         result = job_run_transfers(job, "stage-in", intake->transfers, job->route_count, error);
     for (size_t i = 0; i < job->route_count; i++)
         keeping_end(&intake->inputs[i].keeping);
-    allowance_end(&intake->allowance, false);
+    allowance_end(&intake->allowance);
     return result;
 }
 

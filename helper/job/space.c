@@ -8,19 +8,11 @@
 #include "job/job.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <sys/param.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* The watcher looks often enough for a script that writes this fast. */
-#define FASTEST_WRITER (4.0 * (double)GIB)
-#define SHORTEST_PAUSE 0.02
-#define LONGEST_PAUSE 1.0
-#define FRUITLESS_PAUSE 5.0
 /* Holding the cache to its bound reads all of it, so within a job it is done now and then. */
 #define TRIMS_PER_CACHE 16
 #define IDLE_SHARE_OF_MEMORY 0.25
@@ -28,12 +20,7 @@
 struct borrower {
     pid_t pid;
     struct amount amount;
-};
-
-struct gauge {
-    uint64_t free;
-    double
-        headroom; /* bytes to spare before idle cache should give way; negative if it should now */
+    double lapses;
 };
 
 static void find_own(void *space, struct strings *owners)
@@ -47,15 +34,16 @@ static void survey_own(void *context, const char *shelf, struct buffer *lines)
     shelf_survey(shelf, lines);
 }
 
-static void evict_own(void *context, const char *shelf, struct amount amount)
+static void evict_own(void *context, const char *shelf, struct idle_group share)
 {
     (void)context;
-    shelf_evict(shelf, amount);
+    shelf_evict(shelf, share);
 }
 
 void space_init(struct space *space)
 {
-    *space = (struct space){.room.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .stop_watcher = -1};
+    *space = (struct space){
+        .room.promise.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .lookout.stop = -1};
 }
 
 int space_open(struct job *job, struct error *error)
@@ -67,6 +55,7 @@ int space_open(struct job *job, struct error *error)
     AUTO_FREE char *scratch = path_parent(parent);
     space->shelf = space->ask_root ? text_format("%s/" SCRATCH_CACHE "/%u", scratch, getuid())
                                    : shelf_private_path(parent);
+    space->patience = room_patience(&job->settings);
     struct statvfs disk;
     if (statvfs(job->directory, &disk) < 0)
         return error_system(error, "cannot measure %s", job->directory);
@@ -81,40 +70,50 @@ int space_open(struct job *job, struct error *error)
                      &(struct room_caches){find_own, survey_own, evict_own, space}, error);
 }
 
-/* The job holds one promise: the sum of what its living processes want. */
-static struct room_answer ask_for(struct space *space, pid_t pid, struct amount wanted, bool trim)
+static bool is_gone(const struct borrower *borrower)
+{
+    return clock_monotonic() > borrower->lapses || (kill(borrower->pid, 0) < 0 && errno == ESRCH);
+}
+
+/* The job holds one promise: the sum of what those of its processes want that are still at work. */
+static struct room_answer ask_for(struct space *space, pid_t pid, struct amount wanted)
 {
     pthread_mutex_lock(&space->lock);
     struct amount others = {0};
     struct borrower *own = NULL;
     for (size_t i = space->borrower_count; i-- > 0;)
-        if (kill(space->borrowers[i].pid, 0) < 0 && errno == ESRCH)
+        if (is_gone(&space->borrowers[i]))
             space->borrowers[i] = space->borrowers[--space->borrower_count];
-    for (size_t i = 0; i < space->borrower_count; i++) {
-        struct borrower *borrower = &space->borrowers[i];
-        if (borrower->pid == pid)
-            own = borrower;
+    for (size_t i = 0; i < space->borrower_count; i++)
+        if (space->borrowers[i].pid == pid)
+            own = &space->borrowers[i];
         else
-            others = (struct amount){others.bytes + borrower->amount.bytes,
-                                     others.inodes + borrower->amount.inodes};
-    }
-    if (!own)
-        own = ARRAY_APPEND(space->borrowers, space->borrower_count);
-    own->pid = pid;
-    struct amount all = {others.bytes + wanted.bytes, others.inodes + wanted.inodes};
+            others = amount_sum(others, space->borrowers[i].amount);
+    struct amount all = amount_sum(others, wanted);
     struct room_answer answer =
-        space->ask_root ? space->ask_root(all, trim) : room_ask(&space->room, all, trim);
+        space->ask_root ? space->ask_root(all, false) : room_ask(&space->room, all);
     if (answer.granted)
-        own->amount = wanted;
-    answer.available.bytes -= MIN(answer.available.bytes, others.bytes);
-    answer.available.inodes -= MIN(answer.available.inodes, others.inodes);
+        *(own ?: ARRAY_APPEND(space->borrowers, space->borrower_count)) =
+            (struct borrower){pid, wanted, clock_monotonic() + space->patience};
+    answer.available = amount_excess(answer.available, others);
     pthread_mutex_unlock(&space->lock);
     return answer;
 }
 
-static struct room_answer ask_for_agent(void *space, struct amount wanted, bool trim)
+static struct room_answer ask_for_agent(void *space, struct amount wanted)
 {
-    return ask_for(space, getpid(), wanted, trim);
+    return ask_for(space, getpid(), wanted);
+}
+
+static void trim(void *context, uint64_t ahead)
+{
+    struct space *space = context;
+    pthread_mutex_lock(&space->lock);
+    if (space->ask_root)
+        space->ask_root((struct amount){ahead}, true);
+    else
+        room_trim(&space->room, ahead);
+    pthread_mutex_unlock(&space->lock);
 }
 
 int space_allow(struct job *job, struct allowance *allowance, struct error *error)
@@ -128,74 +127,31 @@ int space_allow(struct job *job, struct allowance *allowance, struct error *erro
     return 0;
 }
 
-static struct gauge read_gauge(const struct job *job)
-{
-    struct statvfs disk;
-    if (statvfs(job->directory, &disk) < 0 || disk.f_blocks == 0)
-        return (struct gauge){.headroom = FASTEST_WRITER};
-    uint64_t bytes = disk.f_bavail * disk.f_frsize;
-    uint64_t low_water = room_low_water(&job->settings, disk.f_blocks * disk.f_frsize);
-    bool lacks_inodes = disk.f_files > 0 && disk.f_favail < disk.f_files / 100;
-    return (struct gauge){bytes, lacks_inodes ? -1 : (double)bytes - (double)low_water};
-}
-
-/*
- * With nothing left to evict, asking at every look would only keep root busy. But entries become
- * idle meanwhile, so the watcher does ask whenever half of what was free has gone.
- */
-static void *watch(void *context)
-{
-    struct job *job = context;
-    struct pollfd stop = {job->space.stop_watcher, POLLIN, 0};
-    struct gauge at_last_ask = {0};
-    double patience = 0;
-    double ask_at = 0;
-    for (double pause = 0; poll(&stop, 1, (int)(pause * 1000)) <= 0;) {
-        struct gauge now = read_gauge(job);
-        pause = MIN(MAX(now.headroom / FASTEST_WRITER, SHORTEST_PAUSE), LONGEST_PAUSE);
-        if (now.headroom >= 0) {
-            patience = ask_at = 0;
-        } else if (clock_monotonic() >= ask_at || now.free < at_last_ask.free / 2) {
-            ask_for_agent(&job->space, (struct amount){0}, true);
-            at_last_ask = read_gauge(job);
-            bool helped = at_last_ask.headroom >= 0 || at_last_ask.free > now.free;
-            patience = helped ? 0 : MIN(FRUITLESS_PAUSE, 2 * patience + SHORTEST_PAUSE);
-            ask_at = clock_monotonic() + patience;
-        }
-    }
-    return NULL;
-}
-
 void space_watch(struct job *job)
 {
     struct space *space = &job->space;
     struct error ignored;
-    if (space->stop_watcher >= 0 || space_open(job, &ignored) < 0)
+    if (space->lookout.stop >= 0 || space_open(job, &ignored) < 0)
         return;
-    space->stop_watcher = eventfd(0, EFD_CLOEXEC);
-    if (space->stop_watcher >= 0 && pthread_create(&space->watcher, NULL, watch, job) != 0)
-        io_close(&space->stop_watcher);
+    space->lookout = (struct lookout){job->directory, &job->settings, trim, space};
+    lookout_start(&space->lookout);
 }
 
 void space_stop_watching(struct space *space)
 {
-    if (space->stop_watcher < 0)
-        return;
-    eventfd_write(space->stop_watcher, 1);
-    pthread_join(space->watcher, NULL);
-    io_close(&space->stop_watcher);
+    lookout_stop(&space->lookout);
 }
 
 void space_tidy(struct job *job)
 {
-    if (job->space.room.fd >= 0)
-        ask_for_agent(&job->space, (struct amount){0}, true);
+    if (job->space.room.promise.fd >= 0)
+        trim(&job->space, 0);
 }
 
 void space_free(struct space *space)
 {
     space_stop_watching(space);
-    io_close(&space->room.fd);
+    io_close(&space->room.promise.fd);
     free(space->borrowers);
     free(space->shelf);
 }
@@ -227,13 +183,14 @@ int space_answer(struct job *job, struct json_object *request, struct json_objec
     journal_add(&job->journal, FACT_CACHE_BYTES, json_number(asked, "saved"));
     spare_memory(job, json_number(asked, "added"));
     pthread_mutex_lock(&space->lock);
-    bool trim = (space->added_since_trim += json_number(asked, "added")) >
-                space->cache.limit / TRIMS_PER_CACHE;
-    space->added_since_trim *= !trim;
+    bool is_trim_due = (space->added_since_trim += json_number(asked, "added")) >
+                       space->cache.limit / TRIMS_PER_CACHE;
+    space->added_since_trim *= !is_trim_due;
     pthread_mutex_unlock(&space->lock);
     struct amount wanted = {json_number(asked, "bytes"), json_number(asked, "inodes")};
-    struct room_answer answer =
-        ask_for(space, (pid_t)MAX(json_number(asked, "pid"), 1), wanted, trim);
+    struct room_answer answer = ask_for(space, (pid_t)MAX(json_number(asked, "pid"), 1), wanted);
+    if (is_trim_due)
+        trim(space, 0);
     json_set_flag(reply, "refused", !answer.granted);
     json_set_number(reply, "bytes", answer.available.bytes);
     json_set_number(reply, "inodes", answer.available.inodes);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cache/keeper.h"
+#include "cache/lookout.h"
 #include "config/json.h"
 
 #define SPACE_REQUEST "room"
@@ -14,18 +15,17 @@ struct job;
 struct space {
     char *shelf;
     struct cache cache;
-    /* Asks root; NULL without the plugin, and then `room` is our own. */
+    /* room_ask(), or room_trim() for the bytes, by root. NULL without the plugin. */
     struct room_answer (*ask_root)(struct amount wanted, bool trim);
-    struct room room;
+    struct room room; /* our own, if there is no root to ask */
+    double patience;
     pthread_mutex_t lock;
     struct borrower *borrowers;
     size_t borrower_count;
     uint64_t added_since_trim;
     uint64_t memory_limit; /* as in struct allowance */
     uint64_t added_to_memory;
-
-    pthread_t watcher;
-    int stop_watcher;
+    struct lookout lookout;
 };
 
 void space_init(struct space *space);

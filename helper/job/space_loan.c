@@ -25,9 +25,9 @@ static struct json_object *ask_agent(struct amount wanted, const struct keeping 
     return control_ask(request, error);
 }
 
-static struct room_answer ask_for_command(void *context, struct amount wanted, bool trim)
+static struct room_answer ask_for_command(void *context, struct amount wanted)
 {
-    (void)context, (void)trim;
+    (void)context;
     struct error ignored;
     AUTO_JSON struct json_object *reply = ask_agent(wanted, NULL, &ignored);
     return (struct room_answer){!json_flag(reply, "refused"),

@@ -29,8 +29,9 @@ static DIR *open_directory(const struct walk *walk, int parent, const char *name
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode) ||
         status.st_dev != walk->device)
         return NULL;
-    if (may_unlock && (status.st_mode & S_IRWXU) != S_IRWXU)
-        fchmodat(parent, name, status.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    if (may_unlock && (status.st_mode & S_IRWXU) != S_IRWXU &&
+        fchmodat(parent, name, status.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
+        return NULL;
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? NULL : fdopendir(fd);
 }

@@ -3,6 +3,7 @@
 #include "common/text.h"
 
 #include <dirent.h>
+#include <openssl/err.h>
 #include <openssl/x509.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -26,15 +27,19 @@ static bool holds_hashed_names(const char *directory)
     return entry != NULL;
 }
 
-/* A hashed directory is read on demand; the system's bundle costs tens of milliseconds. */
+/*
+ * A hashed directory is read on demand; the system's bundle costs tens of milliseconds. OpenSSL
+ * would ignore the two variables in the epilog, which starts like a setgid program.
+ */
 static bool add_system_authorities(X509_STORE *store)
 {
-    const char *directory = X509_get_default_cert_dir();
-    bool customised = text_from_environment(X509_get_default_cert_file_env()) ||
-                      text_from_environment(X509_get_default_cert_dir_env());
-    if (!customised && holds_hashed_names(directory))
-        return X509_STORE_load_path(store, directory);
-    return X509_STORE_set_default_paths(store);
+    const char *file = text_from_environment(X509_get_default_cert_file_env());
+    const char *named = text_from_environment(X509_get_default_cert_dir_env());
+    const char *directory = FIRST_OF(named, X509_get_default_cert_dir());
+    if ((file || named || !holds_hashed_names(directory)) &&
+        !X509_STORE_load_file(store, FIRST_OF(file, X509_get_default_cert_file())))
+        ERR_clear_error();
+    return X509_STORE_load_path(store, directory);
 }
 
 static X509_STORE *load(const char *bundle, struct error *error)

@@ -52,6 +52,23 @@ def test_idle_cache_gives_way_to_the_writes_of_another_users_script(own_slurm, o
         done""")
 
 
+def test_idle_cache_gives_way_before_a_writing_script_reaches_min_free(user, fake, small_scratch):
+    small_scratch("64m")
+    user.stage("--cache-size=100%", *cached(*put_noise(fake, 4 * MIB, *"abcdefghij")))
+    user.stage("--cache-size=100%", "--min-free=1M", "--stage-chdir", script=f"""
+        for n in 1 2 3 4 5; do head -c 4M /dev/zero >checkpoint$n; done
+        until (($(ls {user.cache}/entries | wc -l) < 10)); do sleep 0.02; done""")
+
+
+def test_evictions_with_the_same_share_remove_it_once(user, fake):
+    for key in put_noise(fake, 4 * KIB, *"abc"):
+        user.stage(*cached(key))
+    last_use, size, inodes = user.sstage("survey", user.cache).stdout.split()[:3]
+    for _ in range(2):
+        user.sstage("evict", user.cache, f"{size},{inodes},{last_use}")
+    assert set(entries(user.cache)) == {"b", "c"}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("bound", ["8M", "-8M"])
 def test_a_job_reads_ten_times_the_disk_while_it_writes_checkpoints(own_slurm, user, fake, bound):

@@ -1,7 +1,9 @@
 """The cache under the plugin: who shares an entry, and who hears of it."""
 
+from pathlib import Path
+
 from sandbox.process import wait_until
-from support.cache import cached, checks, downloads, entries, kill_agent, shelf
+from support.cache import agent_of, cached, checks, downloads, entries, kill_agent, shelf
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
 from support.nodes import THREE, everywhere
@@ -11,6 +13,10 @@ from support.slurm import Slurm, final_token, kept, token, wait_until_clean
 
 def wait_for_lookups(fake, count):
     wait_until(lambda: len(fake.requests("HeadObject")) >= count, f"{count} tasks to want the file")
+
+
+def is_stopped(pid):
+    return "State:\tT" in Path(f"/proc/{pid}/status").read_text()
 
 
 def test_sixteen_tasks_that_start_together_download_once(own_slurm, fake):
@@ -38,6 +44,21 @@ def test_one_waiter_takes_over_when_the_downloader_is_killed_halfway(own_slurm, 
     array.wait()
     assert {array.task(index).state for index in range(1, 16)} == {"COMPLETED"}
     assert downloads(fake) == 2
+
+
+def test_one_waiter_takes_over_from_a_suspended_downloader(own_slurm, fake):
+    slurm = own_slurm(plugin_arguments=("stall-timeout=2s",))
+    fake.put("ref", data := noise(MIB))
+    hold = fake.hold("GetObject")
+    first = slurm.submit(*cached("ref"))
+    hold.wait()
+    slurm.cluster.admin("scontrol", "suspend", first.id)
+    wait_until(lambda: is_stopped(agent_of(first)), "the downloader to stop")
+    before = downloads(fake)
+    hold.release()
+    array = slurm.submit("--array=1-3", *cached("ref"), script=checks({"ref": data})).wait()
+    assert {array.task(index).state for index in (1, 2, 3)} == {"COMPLETED"}
+    assert downloads(fake) == before + 1
 
 
 def test_each_user_has_a_cache_of_their_own_and_root_sees_all(own_slurm, user, other_user, fake):

@@ -1,5 +1,6 @@
 """One job's accidents hold up neither root's work nor other users."""
 
+import ctypes
 import fcntl
 import os
 import time
@@ -8,9 +9,11 @@ from pathlib import Path
 import pytest
 from sandbox import layout
 from sandbox.process import wait_until
-from support.cache import cached
+from support.cache import agent_of, cached
 from support.shell import STAGE_IN_FAILED, says, writes
 from support.slurm import directories, until_exists, wait_until_clean
+
+PIDFD_GETFD, AGENT_ROOT_FD = 438, 4
 
 
 def helper_that(user, command, does):
@@ -115,6 +118,62 @@ def test_only_so_many_of_the_helpers_lines_reach_syslog(own_slurm, user):
     own_slurm(plugin_arguments=(helper,)).run("--stage-chdir")
     wait_until(lambda: b"epilog: 234 more lines" in layout.SYSLOG.read_bytes(), "the note")
     assert layout.SYSLOG.read_bytes().count(b"chatter") == 1000
+
+
+def test_the_monitor_ends_with_the_agent_though_its_channel_is_still_open(own_slurm):
+    job = own_slurm().start("--stage-chdir")
+    with open(os.pidfd_open(agent_of(job)), "rb", buffering=0) as agent:
+        channel = ctypes.CDLL(None).syscall(PIDFD_GETFD, agent.fileno(), AGENT_ROOT_FD, 0)
+    with open(channel, "rb", buffering=0):
+        job.cancel()
+        wait_until_clean(job)
+
+
+def test_the_epilog_keeps_to_a_timeout_in_a_file_included_by_the_clusters_name(own_slurm, user):
+    helper = helper_that(user, "epilog", f"echo $3 >{user.dir}/seconds")
+    own_slurm(plugin_arguments=(helper,), settings={"ClusterName": "Ours"},
+              lines=("Include %c.conf",), files={"ours.conf": "PrologEpilogTimeout=40\n"},
+              ).run("--stage-chdir")
+    assert float(user.read("seconds")) < 30
+
+
+def test_a_job_that_fits_does_not_wait_for_a_survey(own_slurm, user, fake):
+    hang = f"echo $$ >{user.dir}/survey; until [ -e {user.dir}/go ]; do sleep 0.2; done"
+    slurm = own_slurm(plugin_arguments=(helper_that(user, "survey", hang),))
+    fake.put("a", "a")
+    caches = slurm.run(*cached("a")).node.scratch / "cache"
+    user.wait_for("survey")
+    slurm.start("--stage-in=s3://bucket/a")
+    assert not list(caches.glob("*.stuck"))
+    user.write("go", "")
+
+
+def test_the_epilogs_helper_is_closed_to_its_user_from_the_start(own_slurm, user):
+    source = user.write("helper.c", f"""
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        int main(int count, char **words) {{
+            if (strcmp(words[1], "tidy") == 0)
+                dprintf(1, "L{user.base.name} dumpable=%d\\n", prctl(PR_GET_DUMPABLE) == 1);
+            return execv("{layout.SSTAGE}", words);
+        }}""")
+    assert user.run("cc", "-o", "helper", source).returncode == 0
+    slurm = own_slurm(settings={"KillWait": "1"}, plugin_arguments=(f"helper={user.dir}/helper",))
+    job = slurm.start("--stage-out=log,when=always", script=f"{writes('log')}trap '' TERM")
+    job.cancel()
+    wait_until_clean(job)
+    assert (user.dir / "log").stat().st_gid == user.dir.stat().st_gid
+    wait_until(lambda: f"{user.base.name} dumpable=0".encode() in layout.SYSLOG.read_bytes(),
+               "the helper's word in syslog", timeout=30)
+
+
+def test_a_rescue_trusts_the_authorities_that_the_job_named(slurm, user, each_bucket):
+    user.env["SSL_CERT_FILE"] = user.env.pop("AWS_CA_BUNDLE", "")
+    job = slurm.start(f"--stage-out=log,to={each_bucket.url}/log,when=always", script=writes("log"),
+                      then="kill -KILL $PPID")
+    assert says(job.wait().log, "the epilog goes on") and says(job.log, "log: 1 file")
 
 
 @pytest.mark.slow

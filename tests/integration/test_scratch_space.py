@@ -1,5 +1,7 @@
 """Staging never fills the disk, nor the job's memory where scratch is a tmpfs."""
 
+import signal
+
 from sandbox.process import wait_until
 from support.cache import cached, checks, downloads
 from support.files import KIB, MIB, named, noise
@@ -21,6 +23,39 @@ def test_jobs_that_start_together_are_not_promised_the_same_space(own_slurm, use
     assert sorted(job.wait().exit_status for job in jobs) == [0, 0] + 2 * [STAGE_IN_FAILED]
     assert sum(says(job.log, "No space left in scratch") for job in jobs) == 2
     assert downloads(fake) == 2
+
+
+def test_the_space_of_a_suspended_job_goes_to_others_and_it_does_not_overrun_them(own_slurm, fake):
+    slurm = own_slurm(disk_size="32m", plugin_arguments=("stall-timeout=1s", "min-free=4M"))
+    fake.put("d/a", data := noise(15 * MIB))
+    hold = fake.hold("GetObject")
+    first = slurm.submit("--stage-in=s3://bucket/d/")
+    hold.wait()
+    slurm.cluster.admin("scontrol", "suspend", first.id)
+    slurm.shell.write("a", data)
+    slurm.cluster.set_plugin_arguments("min-free=4M")
+    wait_until(lambda: slurm.submit("--stage-in=a").wait().exit_status == 0, "the promise to lapse")
+    slurm.start("--stage-in=a")
+    hold.release()
+    slurm.cluster.admin("scontrol", "resume", first.id)
+    assert first.wait().exit_status == STAGE_IN_FAILED
+    assert says(first.log, "stood still", "No space left in scratch")
+
+
+def test_a_job_that_stood_still_goes_on_if_its_space_is_still_free(user, fake, small_scratch):
+    small_scratch("16m")
+    fake.put("d/a", data := noise(10 * MIB))
+    hold = fake.hold("GetObject")
+    first = user.start("sstage", *user.run_arguments(
+        "--stall-timeout=1s", "--stage-in=s3://bucket/d/", script=checks({"d/a": data})))
+    hold.wait()
+    first.send_signal(signal.SIGSTOP)
+    user.write("a", data)
+    wait_until(lambda: user.run("sstage", *user.run_arguments("--stage-in=a")).returncode == 0,
+               "the promise to lapse")
+    hold.release()
+    first.send_signal(signal.SIGCONT)
+    assert user.finish(first).returncode == 0
 
 
 def test_a_promise_ends_with_the_process_that_held_it(user, fake, small_scratch):

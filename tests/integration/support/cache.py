@@ -47,8 +47,8 @@ def checks(contents):
                    for name, content in contents.items())
 
 
-def kill_agent(job):
-    """SIGKILL for the batch agent of a job on a cluster of one node."""
+def agent_of(job):
+    """The pid of the batch agent of a job on a cluster of one node."""
     node = f"SLURMD_NODENAME={job.cluster.nodes[0].name}".encode()
 
     def find():
@@ -59,4 +59,8 @@ def kill_agent(job):
                         and node in (process / "environ").read_bytes().split(b"\0")):
                     return int(process.name)
 
-    os.kill(wait_until(find, f"the agent of job {job.id}"), signal.SIGKILL)
+    return wait_until(find, f"the agent of job {job.id}")
+
+
+def kill_agent(job):
+    os.kill(agent_of(job), signal.SIGKILL)

@@ -1,0 +1,27 @@
+/* Makes idle cache give way ahead of a running script's writes. */
+#pragma once
+
+#include "common/settings.h"
+
+#include <pthread.h>
+
+struct gauge {
+    double time;
+    double free;
+    double headroom; /* bytes above the low-water mark; negative below it */
+};
+
+struct lookout {
+    const char *directory;
+    const struct settings *settings;
+    /* As room_trim(), wherever that runs. */
+    void (*trim)(void *context, uint64_t ahead);
+    void *context;
+
+    struct gauge first;
+    pthread_t thread;
+    int stop; /* -1 while there is no thread */
+};
+
+void lookout_start(struct lookout *lookout);
+void lookout_stop(struct lookout *lookout);
