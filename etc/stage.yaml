@@ -1,4 +1,4 @@
-# Store settings per URL prefix; docs/stores.md lists the keys. A site's copy goes beside
+# Store settings per URL prefix; stage.yaml(5) lists the keys. A site's copy goes beside
 # plugstack.conf, a user's in ~/.config/slurm-stage/. For each key, the longest prefix wins.
 
 s3://:

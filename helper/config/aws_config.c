@@ -9,19 +9,58 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 /* In capitals, the section whose keys every other section of its file has too. */
 #define INHERITED "DEFAULT"
 #define LARGEST_FILE (4 * MIB)
+#define LONGEST_KEY 256
+#define LONGEST_VALUE 16384
+
+struct aws_entry {
+    char *key; /* lower case; "s3.addressing_style" within a nested block */
+    char *value;
+};
+
+struct aws_section {
+    char *name; /* "profile NAME", whichever file it came from; or "services NAME" and so on */
+    bool in_credentials_file;
+    struct aws_entry *entries;
+    size_t count;
+};
 
 /* INI libraries know neither the nested blocks nor that indentation alone starts them. */
 struct reader {
     struct aws_config *config;
     bool is_credentials_file;
-    const char *section;
-    const struct aws_config_entry *parent; /* the last key that was not nested */
-    size_t parent_index;
+    struct aws_section *section;
+    struct aws_entry *parent; /* the last key that was not nested */
     size_t parent_indent;
 };
+
+/* In place. */
+static char *unquote(char *text)
+{
+    char *close = *text && strchr("\"'", *text) ? strchr(text + 1, *text) : NULL;
+    if (!close || close[1])
+        return text;
+    *close = '\0';
+    return text + 1;
+}
+
+/*
+ * The AWS CLI would send quotes and comments, and be refused. But a command line needs its quotes,
+ * and a secret may hold anything.
+ */
+static char *clean_value(const char *key, char *value)
+{
+    static const char *const SINGLE_WORDS[] = {"aws_access_key_id", "region", "endpoint_url",
+                                               "role_arn"};
+    char *rest = value + strcspn(value, " \t");
+    for (size_t i = 0; i < COUNT_OF(SINGLE_WORDS); i++)
+        if (text_equal(key, SINGLE_WORDS[i]) && strchr("#;", rest[strspn(rest, " \t")]))
+            *rest = '\0';
+    return text_equal(key, "credential_process") ? value : unquote(value);
+}
 
 static char *section_name(char *header, bool is_credentials_file)
 {
@@ -30,24 +69,8 @@ static char *section_name(char *header, bool is_credentials_file)
     if (is_credentials_file || text_equal(header, "default"))
         return text_format("profile %s", header);
     size_t kind_length = strcspn(header, " \t");
-    char *name = text_trim(header + kind_length);
-    size_t length = strlen(name);
-    if (length >= 2 && strchr("\"'", *name) && name[length - 1] == *name) {
-        name[length - 1] = '\0';
-        name++;
-    }
+    const char *name = unquote(text_trim(header + kind_length));
     return text_format("%.*s %s", (int)kind_length, header, name);
-}
-
-/* Of [default] and [profile default], only the later counts. */
-static void forget_earlier(const struct reader *reader)
-{
-    for (size_t i = 0; i < reader->config->count; i++) {
-        struct aws_config_entry *entry = &reader->config->entries[i];
-        if (entry->from_credentials_file == reader->is_credentials_file &&
-            text_equal(entry->section, reader->section))
-            *entry->section = '\0';
-    }
 }
 
 static int read_header(struct reader *reader, char *line, struct error *error)
@@ -56,78 +79,57 @@ static int read_header(struct reader *reader, char *line, struct error *error)
     if (!close)
         return error_set(error, "a section's name lacks its ']'");
     *close = '\0';
-    struct strings *sections = &reader->config->sections;
-    strings_take(sections, section_name(line + 1, reader->is_credentials_file));
-    reader->section = sections->items[sections->count - 1];
+    reader->section = ARRAY_APPEND(reader->config->sections, reader->config->count);
+    reader->section->name = section_name(line + 1, reader->is_credentials_file);
+    reader->section->in_credentials_file = reader->is_credentials_file;
     reader->parent = NULL;
-    if (!text_equal(reader->section, INHERITED))
-        forget_earlier(reader);
     return 0;
 }
 
 static int read_key(struct reader *reader, char *line, size_t indent, struct error *error)
 {
-    struct aws_config *config = reader->config;
+    struct aws_section *section = reader->section;
     bool nested = reader->parent && indent > reader->parent_indent;
     if (nested && *reader->parent->value) {
-        char **value = &config->entries[reader->parent_index].value;
-        text_replace(value, text_format("%s\n%s", *value, line));
+        if (strlen(reader->parent->value) + strlen(line) >= LONGEST_VALUE)
+            return error_set(error, "an indented value goes on for more than %d bytes",
+                             LONGEST_VALUE);
+        text_replace(&reader->parent->value, text_format("%s\n%s", reader->parent->value, line));
         return 0;
     }
     char *separator = strpbrk(line, nested ? "=" : "=:");
-    if (!separator || !reader->section)
-        return error_set(error, reader->section ? "expected KEY = VALUE" : "expected [SECTION]");
+    if (!separator || !section)
+        return error_set(error, section ? "expected KEY = VALUE" : "expected [SECTION]");
     *separator = '\0';
+    const char *name = text_trim(line);
+    if (strlen(name) > LONGEST_KEY)
+        return error_set(error, "the key is longer than %d bytes", LONGEST_KEY);
     for (char *at = line; *at && !nested; at++)
         *at = (char)tolower((unsigned char)*at);
-    char *key = nested ? text_format("%s.%s", reader->parent->key, text_trim(line))
-                       : text_copy(text_trim(line));
-    *ARRAY_APPEND(config->entries, config->count) =
-        (struct aws_config_entry){text_copy(reader->section), key,
-                                  text_copy(text_trim(separator + 1)), reader->is_credentials_file};
-    if (!nested) {
-        reader->parent_index = config->count - 1;
-        reader->parent_indent = indent;
-    }
-    reader->parent = &config->entries[reader->parent_index];
+    char *key = nested ? text_format("%s.%s", reader->parent->key, name) : text_copy(name);
+    size_t parent = nested ? (size_t)(reader->parent - section->entries) : section->count;
+    char *value = text_trim(separator + 1);
+    struct aws_entry *entry = ARRAY_APPEND(section->entries, section->count);
+    entry->key = key;
+    entry->value = text_copy(clean_value(key, value));
+    reader->parent = &section->entries[parent];
+    reader->parent_indent = nested ? reader->parent_indent : indent;
     return 0;
-}
-
-static const struct aws_config_entry *find(const struct aws_config *config, bool credentials_file,
-                                           const char *section, const char *key)
-{
-    for (size_t i = config->count; i-- > 0;) {
-        const struct aws_config_entry *entry = &config->entries[i];
-        if (entry->from_credentials_file == credentials_file && text_equal(entry->key, key) &&
-            text_equal(entry->section, section))
-            return entry;
-    }
-    return NULL;
-}
-
-static void inherit(struct aws_config *config, const char *section, bool is_credentials_file)
-{
-    for (size_t i = config->count; i-- > 0;) {
-        struct aws_config_entry entry = config->entries[i];
-        if (entry.from_credentials_file == is_credentials_file &&
-            text_equal(entry.section, INHERITED) &&
-            !find(config, is_credentials_file, section, entry.key))
-            *ARRAY_APPEND(config->entries, config->count) =
-                (struct aws_config_entry){text_copy(section), text_copy(entry.key),
-                                          text_copy(entry.value), is_credentials_file};
-    }
 }
 
 int aws_config_parse(struct aws_config *config, char *text, bool is_credentials_file,
                      struct error *error)
 {
     struct reader reader = {.config = config, .is_credentials_file = is_credentials_file};
-    size_t first_section = config->sections.count;
     if (text_starts(text, BYTE_ORDER_MARK))
         text += strlen(BYTE_ORDER_MARK);
     /* Python, and so the AWS CLI, also ends a line at a lone CR. */
     for (char *at = text; (at = strchr(at, '\r')); at++)
         *at = at[1] == '\n' ? ' ' : '\n';
+    /* And it takes a no-break space, as copied from a web page, for a blank. */
+    for (char *at = text; (at = strchr(at, *NO_BREAK_SPACE)); at++)
+        if (text_starts(at, NO_BREAK_SPACE))
+            memset(at, ' ', strlen(NO_BREAK_SPACE));
     for (size_t number = 1; text; number++) {
         char *raw = strsep(&text, "\n");
         char *line = text_trim(raw);
@@ -140,8 +142,6 @@ int aws_config_parse(struct aws_config *config, char *text, bool is_credentials_
                        : read_key(&reader, line, indent, error)) < 0)
             return error_prefix(error, "line %zu", number);
     }
-    for (size_t i = first_section; i < config->sections.count; i++)
-        inherit(config, config->sections.items[i], is_credentials_file);
     return 0;
 }
 
@@ -171,17 +171,41 @@ int aws_config_load(struct aws_config *config, struct error *error)
     return load_file(config, config->credentials_path, true, error);
 }
 
+/* Of [default] and [profile default], only the later counts. */
+static const struct aws_section *find_section(const struct aws_config *config,
+                                              bool credentials_file, const char *name)
+{
+    for (size_t i = config->count; i-- > 0;)
+        if (config->sections[i].in_credentials_file == credentials_file &&
+            text_equal(config->sections[i].name, name))
+            return &config->sections[i];
+    return NULL;
+}
+
 bool aws_config_has(const struct aws_config *config, const char *kind, const char *name)
 {
     AUTO_FREE char *section = text_format("%s %s", kind, name);
-    return strings_contain(&config->sections, section);
+    return find_section(config, true, section) || find_section(config, false, section);
 }
 
-static const char *look_up(const struct aws_config *config, bool credentials_file,
-                           const char *section, const char *key)
+static const char *find_value(const struct aws_section *section, const char *key)
 {
-    const struct aws_config_entry *entry = find(config, credentials_file, section, key);
-    return entry && *entry->value ? entry->value : NULL;
+    for (size_t i = section->count; i-- > 0;)
+        if (text_equal(section->entries[i].key, key))
+            return section->entries[i].value;
+    return NULL;
+}
+
+static const char *look_up(const struct aws_config *config, bool credentials_file, const char *name,
+                           const char *key)
+{
+    const struct aws_section *own = find_section(config, credentials_file, name);
+    const char *value = own ? find_value(own, key) : NULL;
+    for (size_t i = config->count; own && !value && i-- > 0;)
+        if (config->sections[i].in_credentials_file == credentials_file &&
+            text_equal(config->sections[i].name, INHERITED))
+            value = find_value(&config->sections[i], key);
+    return value && *value ? value : NULL;
 }
 
 const char *aws_config_get(const struct aws_config *config, const char *kind, const char *name,
@@ -237,12 +261,15 @@ const char *aws_config_ca_bundle(const struct aws_config *config, const char *pr
 void aws_config_free(struct aws_config *config)
 {
     for (size_t i = 0; i < config->count; i++) {
-        free(config->entries[i].section);
-        free(config->entries[i].key);
-        free(config->entries[i].value);
+        struct aws_section *section = &config->sections[i];
+        for (size_t j = 0; j < section->count; j++) {
+            free(section->entries[j].key);
+            free(section->entries[j].value);
+        }
+        free(section->entries);
+        free(section->name);
     }
-    free(config->entries);
-    strings_free(&config->sections);
+    free(config->sections);
     free(config->config_path);
     free(config->credentials_path);
     *config = (struct aws_config){0};

@@ -4,17 +4,9 @@
 #include "common/error.h"
 #include "common/text.h"
 
-struct aws_config_entry {
-    char *section; /* "profile NAME", whichever file it came from; or "services NAME" and so on */
-    char *key;     /* lower case; "s3.addressing_style" within a nested block */
-    char *value;
-    bool from_credentials_file;
-};
-
 struct aws_config {
-    struct aws_config_entry *entries;
+    struct aws_section *sections;
     size_t count;
-    struct strings sections;
     char *config_path;
     char *credentials_path;
 };

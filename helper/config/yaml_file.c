@@ -11,6 +11,7 @@
 #define LARGEST_FILE (16 * MIB)
 #define DEEPEST 16
 #define MOST_ANCHORS 1000
+#define MOST_NODES 1000000
 
 static int explain(const char *path, const yaml_parser_t *parser, struct error *error)
 {
@@ -36,6 +37,7 @@ static int check_shape(const char *path, yaml_parser_t *parser, struct error *er
     int depth = 0;
     int anchors = 0;
     int documents = 0;
+    int nodes = 0;
     for (yaml_event_type_t type = YAML_NO_EVENT; type != YAML_STREAM_END_EVENT;) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event))
@@ -44,17 +46,43 @@ static int check_shape(const char *path, yaml_parser_t *parser, struct error *er
         bool opens = type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT;
         depth += opens - (type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT);
         anchors += (opens || type == YAML_SCALAR_EVENT) && event.data.scalar.anchor;
+        nodes += opens || type == YAML_SCALAR_EVENT;
         documents += depth == 1 && opens;
         size_t line = event.start_mark.line + 1;
         yaml_event_delete(&event);
-        if (depth > DEEPEST || anchors > MOST_ANCHORS)
-            return error_set(error, "%s:%zu: more than %d levels of nesting or %d anchors", path,
-                             line, DEEPEST, MOST_ANCHORS);
+        if (depth > DEEPEST)
+            return error_set(error, "%s:%zu: more than %d levels of nesting", path, line, DEEPEST);
+        if (anchors > MOST_ANCHORS)
+            return error_set(error, "%s:%zu: more than %d anchors", path, line, MOST_ANCHORS);
+        if (nodes > MOST_NODES)
+            return error_set(error, "%s:%zu: more than %d keys and values", path, line, MOST_NODES);
         if (documents > 1)
             return error_set(error, "%s:%zu: a second document; remove the '---' before it", path,
                              line);
     }
     return 0;
+}
+
+struct extent {
+    size_t nodes;
+    size_t bytes;
+};
+
+/* Adds up the node as its readers will see it, with every alias spelled out. */
+static bool fits(struct yaml_file *file, const yaml_node_t *node, int depth, struct extent *extent)
+{
+    extent->bytes += node->type == YAML_SCALAR_NODE ? node->data.scalar.length : 0;
+    bool good = ++extent->nodes <= MOST_NODES && extent->bytes <= LARGEST_FILE && depth <= DEEPEST;
+    for (size_t i = 0; good && i < yaml_node_length(node); i++) {
+        if (node->type == YAML_SEQUENCE_NODE) {
+            good = fits(file, yaml_file_item(file, node, i), depth + 1, extent);
+        } else {
+            struct yaml_pair pair = yaml_file_pair(file, node, i);
+            good = fits(file, pair.key, depth + 1, extent) &&
+                   fits(file, pair.value, depth + 1, extent);
+        }
+    }
+    return good;
 }
 
 int yaml_file_load(struct yaml_file *file, const char *path, struct error *error)
@@ -72,6 +100,11 @@ int yaml_file_load(struct yaml_file *file, const char *path, struct error *error
             result = explain(path, &parser, error);
         yaml_parser_delete(&parser);
     }
+    if (result == 0 && yaml_file_root(file) &&
+        !fits(file, yaml_file_root(file), 0, &(struct extent){0}))
+        return error_set(error,
+                         "%s: its aliases expand to more than %s, %d keys and values, or %d levels",
+                         path, units_size(LARGEST_FILE).text, MOST_NODES, DEEPEST);
     return result;
 }
 
@@ -151,10 +184,10 @@ int yaml_file_expect_mapping(struct yaml_file *file, const yaml_node_t *node, co
         return 0;
     size_t count = yaml_node_length(node);
     AUTO_FREE yaml_node_t **keys = memory_new(count * sizeof(yaml_node_t *));
-    bool fits = node->type == YAML_MAPPING_NODE;
-    for (size_t i = 0; fits && i < count; i++)
-        fits = yaml_node_text(keys[i] = yaml_file_pair(file, node, i).key) != NULL;
-    if (!fits) {
+    bool is_mapping = node->type == YAML_MAPPING_NODE;
+    for (size_t i = 0; is_mapping && i < count; i++)
+        is_mapping = yaml_node_text(keys[i] = yaml_file_pair(file, node, i).key) != NULL;
+    if (!is_mapping) {
         error_set(error, "expected %s, as lines of 'KEY: VALUE'", of);
         return yaml_file_locate(file, node, error);
     }

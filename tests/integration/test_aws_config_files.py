@@ -58,3 +58,15 @@ def test_generated_files_give_the_keys_and_region_that_botocore_finds(user, fake
         request = fake.record[0]
         assert (request.access_key, request.headers["x-amz-security-token"], request.region) == (
             (found.access_key, found.token, fake.region) if found else (None, None, None)), profile
+
+
+@pytest.mark.parametrize("key, secret", [('"{}"', "'{}'"), ("{}  # old", "\xa0{}\xa0")],
+                         ids=["quotes", "comment-and-no-break-space"])
+def test_what_people_put_around_a_key_is_not_part_of_it(user, bucket, key, secret):
+    user.write(user.home / ".aws/credentials", f"""[default]
+aws_access_key_id = {key.format(user.env.pop("AWS_ACCESS_KEY_ID"))}
+aws_secret_access_key = {secret.format(user.env.pop("AWS_SECRET_ACCESS_KEY"))}
+""")
+    user.write("a", "a")
+    user.cp("a", f"{bucket.url}/a")
+    assert bucket.get("a") == b"a"
