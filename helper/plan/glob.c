@@ -1,5 +1,7 @@
 #include "plan/glob.h"
 
+#include "common/units.h"
+
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -7,6 +9,10 @@
 
 #define SPECIAL_CHARACTERS "*?[]{},\\"
 #define MOST_BRANCHES 4096
+#define DEEPEST_BRACES 16
+#define HEAVIEST_GLOB (4 * MIB)
+/* Roughly what a piece of text costs in memory, besides its bytes. */
+#define WEIGHT_OF_A_PIECE 64
 #define MOST_SEGMENTS 62
 
 static const char *next_character(const char *at)
@@ -22,6 +28,19 @@ static const char *find_unnested(const char *at, const char *stops)
     return at;
 }
 
+/* Each brace is searched for its end, so deep ones would take quadratic time. */
+int glob_check_braces(const char *pattern, struct error *error)
+{
+    int depth = 0;
+    for (const char *at = pattern; *at && depth <= DEEPEST_BRACES; at = next_character(at))
+        depth += (*at == '{') - (*at == '}' && depth > 0);
+    return depth <= DEEPEST_BRACES
+               ? 0
+               : error_set(error,
+                           "braces are nested more than %d deep; write \\{ for one in a name",
+                           DEEPEST_BRACES);
+}
+
 const char *glob_closing_brace(const char *open)
 {
     const char *close = find_unnested(open + 1, "}");
@@ -34,11 +53,21 @@ static bool opens_choice(const char *at)
     return *at == '{' && *find_unnested(at + 1, ",}") == ',' && glob_closing_brace(at);
 }
 
+/* The ']' that closes the '[' at `open`; if there is none, the end of the name. */
+static const char *end_of_class(const char *open)
+{
+    const char *at = open + 1;
+    while (*at && *at != '/' && (*at != ']' || at == open + 1))
+        at = next_character(at);
+    return at;
+}
+
 const char *glob_first_wildcard(const char *pattern)
 {
+    const char *searched = pattern;
     for (const char *at = pattern; *at; at = next_character(at))
         if (*at == '*' || *at == '?' || opens_choice(at) ||
-            (*at == '[' && at[1] && at[2 + strcspn(at + 2, "]/")] == ']'))
+            (*at == '[' && at >= searched && *(searched = end_of_class(at)) == ']'))
             return at;
     return NULL;
 }
@@ -65,6 +94,7 @@ static int add_branch(struct glob *glob, const char *pattern, struct error *erro
     struct glob_branch *branch = ARRAY_APPEND(glob->branches, glob->count);
     branch->directories_only = text_ends(pattern, "/");
     strings_split(&branch->segments, pattern, "/");
+    glob->weight += branch->segments.count * WEIGHT_OF_A_PIECE;
     if (branch->segments.count > MOST_SEGMENTS)
         return error_set(error, "a glob is more than %d directories deep", MOST_SEGMENTS);
     return 0;
@@ -74,6 +104,9 @@ int glob_add(struct glob *glob, const char *pattern, struct error *error)
 {
     AUTO_STRINGS struct strings pending = {0};
     strings_add(&pending, pattern);
+    glob->weight += strlen(pattern);
+    if (glob_check_braces(pattern, error) < 0)
+        return -1;
     for (size_t i = 0; i < pending.count; i++) {
         const char *text = pending.items[i];
         const char *open = text;
@@ -86,6 +119,10 @@ int glob_add(struct glob *glob, const char *pattern, struct error *error)
             const char *end = find_unnested(start, ",}");
             if (pending.count > MOST_BRANCHES)
                 return error_set(error, "a glob has more than %d alternatives", MOST_BRANCHES / 2);
+            if ((glob->weight += strlen(text) - (size_t)(close - open) + (size_t)(end - start) +
+                                 WEIGHT_OF_A_PIECE) > HEAVIEST_GLOB)
+                return error_set(error, "the alternatives of its globs come to more than %s",
+                                 units_size(HEAVIEST_GLOB).text);
             strings_take(&pending, text_format("%.*s%.*s%s", (int)(open - text), text,
                                                (int)(end - start), start, close + 1));
             start = end + 1;

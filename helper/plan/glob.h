@@ -13,6 +13,7 @@ struct glob_branch {
 struct glob {
     struct glob_branch *branches;
     size_t count;
+    size_t weight; /* about the bytes that it took to spell out the alternatives */
 };
 
 enum glob_verdict {
@@ -25,6 +26,8 @@ int glob_add(struct glob *glob, const char *pattern, struct error *error);
 enum glob_verdict glob_match(const struct glob *glob, const char *path, bool is_directory);
 void glob_free(struct glob *glob);
 
+/* The next two are quick only on a pattern that has passed this. */
+int glob_check_braces(const char *pattern, struct error *error);
 /* The first character of `pattern` that is not literal, or NULL. */
 const char *glob_first_wildcard(const char *pattern);
 /* The '}' that closes the '{' at `open`, or NULL. */

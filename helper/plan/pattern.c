@@ -10,6 +10,7 @@
 #include <strings.h>
 
 #define WIDEST_PADDING 10
+#define LONGEST_RESULT 65536
 
 static const struct {
     const char *variable;
@@ -28,6 +29,7 @@ static const struct {
 struct expansion {
     const struct pattern_values *values;
     bool as_glob;
+    bool is_escaping; /* the result ends in a backslash that the rule itself holds */
     const char *at;
     struct buffer result;
 };
@@ -52,6 +54,10 @@ bool pattern_varies(const char *text)
 
 static void add_value(struct expansion *expansion, const char *value)
 {
+    /* That backslash would cancel the one that keeps the value literal. */
+    if (expansion->as_glob && expansion->is_escaping)
+        buffer_truncate(&expansion->result, expansion->result.length - 1);
+    expansion->is_escaping = false;
     if (expansion->as_glob)
         glob_add_escaped(&expansion->result, value);
     else
@@ -159,8 +165,12 @@ char *pattern_expand(const char *text, const struct pattern_values *values, bool
         } else if (*at == '$') {
             result = expand_variable(&expansion, error);
         } else {
+            expansion.is_escaping = *at == '\\' && !expansion.is_escaping;
             buffer_add_char(&expansion.result, *expansion.at++);
         }
+        if (expansion.result.length > LONGEST_RESULT)
+            result =
+                error_set(error, "with its variables, it is longer than %d bytes", LONGEST_RESULT);
     }
     if (result == 0)
         return buffer_take(&expansion.result);

@@ -3,6 +3,8 @@
 #include "common/contract.h"
 #include "common/path.h"
 #include "common/spelling.h"
+#include "common/text_set.h"
+#include "common/units.h"
 #include "plan/location.h"
 #include "plan/rule_text.h"
 #include "plan/stage_file.h"
@@ -10,6 +12,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+#define HEAVIEST_PLAN (64 * MIB)
 
 static const struct {
     const char *name;
@@ -43,6 +47,11 @@ int plan_add_rule(struct plan *plan, struct rule *rule, struct error *error)
     if (!marker && plan->count == MOST_RULES) {
         rule_free(rule);
         return error_set(error, "a job can have at most %d rules", MOST_RULES);
+    }
+    if ((plan->weight += rule->weight) > HEAVIEST_PLAN) {
+        rule_free(rule);
+        return error_set(error, "the alternatives of the job's globs come to more than %s",
+                         units_size(HEAVIEST_PLAN).text);
     }
     struct rule *slot =
         marker ? &plan->rules[marker - plan->rules] : ARRAY_APPEND(plan->rules, plan->count);
@@ -105,15 +114,15 @@ int plan_check(const struct plan *plan, struct error *error)
 {
     if (plan->skip_done && !plan_marker(plan))
         return error_set(error, "--stage-skip-done needs a marker: add --stage-done=DEST");
-    AUTO_STRINGS struct strings names = {0};
-    for (size_t i = 0; i < plan->count; i++) {
+    struct text_set names = {0};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < plan->count; i++) {
         const char *name = rule_option(&plan->rules[i], OPTION_ENV);
-        if (name && strings_contain(&names, name))
-            return error_set(error, "two rules set env=%s", name);
-        if (name)
-            strings_add(&names, name);
+        if (name && !text_set_add(&names, name))
+            result = error_set(error, "two rules set env=%s", name);
     }
-    return 0;
+    text_set_free(&names, free);
+    return result;
 }
 
 int plan_expand(const struct plan *plan, const struct pattern_values *values, struct plan *expanded,

@@ -19,6 +19,7 @@ struct plan {
     bool chdir;
     struct tasks tasks;
     char *report;
+    size_t weight; /* of all the rules that were added */
 };
 
 /* Whether `name`, without its dashes, is a stage option, and whether it takes a value. */

@@ -4,7 +4,7 @@ static struct json_object *rule_to_json(const struct rule *rule)
 {
     struct json_object *json = json_object_new_object();
     json_set_text(json, RULE_KIND_NAMES[rule->kind], rule->path);
-    for (size_t id = 0; id < OPTION_COUNT; id++) {
+    for (enum rule_option_id id = 0; id < OPTION_COUNT; id++) {
         const struct rule_option *option = &RULE_OPTIONS[id];
         if (rule->values[id].count == 0)
             continue;

@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -26,6 +27,8 @@ static int locate_inside(const char *text, const struct places *places, struct l
     if (*text == '/' || path_climbs(text) || location_scheme_length(text))
         return error_set(error, "'%s' is not inside $STAGE_DIR; write a relative path without '..'",
                          text);
+    if (strlen(text) >= PATH_MAX)
+        return error_set(error, "a path is longer than %d bytes", PATH_MAX - 1);
     location->path = path_absolute(places->stage_dir, text);
     return 0;
 }
@@ -182,7 +185,7 @@ static bool remote_is_known(const struct rule *rule)
     return rule->kind != RULE_COPY && (!remote || *remote != '$');
 }
 
-int route_check(const struct rule *rule, struct error *error)
+int route_check(struct rule *rule, struct error *error)
 {
     struct rule expanded;
     struct route route = {0};
@@ -195,6 +198,7 @@ int route_check(const struct rule *rule, struct error *error)
     const char *to = rule_option(rule, OPTION_TO);
     if (result == 0 && rule->kind != RULE_COPY && (!to || !strchr(path_name(to), '$')))
         result = route_check_archive_name(&route, error);
+    rule->weight = selection_weight(&route.selection) + selection_weight(&route.members);
     route_free(&route);
     rule_free(&expanded);
     return result;

@@ -35,8 +35,8 @@ enum archive_format route_archive_format(const struct route *route);
 /* `rule` must outlive the route. A marker's route has a target only. */
 int route_init(struct route *route, const struct rule *rule, const struct places *places,
                struct error *error);
-/* Refuses a rule, still unexpanded, for which no job could find a route. */
-int route_check(const struct rule *rule, struct error *error);
+/* Refuses a rule, still unexpanded, for which no job could find a route. Sets its weight. */
+int route_check(struct rule *rule, struct error *error);
 /* Apart from the rest, since a variable may hold the name's end. */
 int route_check_archive_name(const struct route *route, struct error *error);
 /* Refuses options for a store on a route that has none. */

@@ -57,6 +57,7 @@ struct rule {
     enum rule_kind kind;
     char *path;
     struct strings values[OPTION_COUNT]; /* a flag that is set holds "" */
+    size_t weight;                       /* of its globs, once it has been checked */
 };
 
 enum when {

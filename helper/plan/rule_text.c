@@ -125,6 +125,8 @@ int rule_parse(enum rule_kind kind, const char *text, struct rule *rule, struct 
     if (strlen(text) > LONGEST_RULE)
         return error_set(error, "a %s rule is too long: the limit is %d bytes",
                          RULE_KIND_NAMES[kind], LONGEST_RULE);
+    if (glob_check_braces(text, error) < 0)
+        return error_prefix(error, "a %s rule", RULE_KIND_NAMES[kind]);
     if (parse_pieces(text, rule, error) == 0)
         return 0;
     rule_blame(rule, error);

@@ -20,6 +20,8 @@ static int add_filters(struct glob *glob, const struct strings *filters, struct 
 int selection_init(struct selection *selection, const char *pattern, const struct strings *includes,
                    const struct strings *excludes, char **root, struct error *error)
 {
+    if (glob_check_braces(pattern, error) < 0)
+        return -1;
     const char *wildcard = glob_first_wildcard(pattern);
     const char *rest = wildcard ? wildcard : pattern + strlen(pattern);
     while (wildcard && rest > pattern && rest[-1] != '/')
@@ -29,6 +31,8 @@ int selection_init(struct selection *selection, const char *pattern, const struc
         .name_prefix = glob_unescape(rest, wildcard ? (size_t)(wildcard - rest) : 0),
         .must_be_directory = wildcard || text_ends(pattern, "/"),
     };
+    /* A choice further on may close it. */
+    *strchrnul(selection->name_prefix, '[') = '\0';
     if (wildcard && glob_add(&selection->match, rest, error) < 0)
         return -1;
     if (add_filters(&selection->include, includes, error) < 0)
@@ -59,6 +63,11 @@ bool selection_wants(const struct selection *selection, const char *name, bool i
 bool selection_enters(const struct selection *selection, const char *directory)
 {
     return reaches(selection, directory, true, GLOB_DEEPER);
+}
+
+size_t selection_weight(const struct selection *selection)
+{
+    return selection->match.weight + selection->include.weight + selection->exclude.weight;
 }
 
 void selection_free(struct selection *selection)

@@ -19,4 +19,5 @@ bool selection_is_glob(const struct selection *selection);
 bool selection_wants(const struct selection *selection, const char *name, bool is_directory);
 /* Whether anything below `directory` could be wanted. */
 bool selection_enters(const struct selection *selection, const char *directory);
+size_t selection_weight(const struct selection *selection);
 void selection_free(struct selection *selection);

@@ -12,6 +12,7 @@
 
 #define LARGEST_SHEET (256 * MIB)
 #define MOST_COLUMNS 1000
+#define MOST_ROWS 5000000
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* Where two fit equally well, the earlier is likelier to be meant. */
 #define SEPARATORS "\t;,"
@@ -35,10 +36,11 @@ static void take_cell(void *bytes, size_t length, void *context)
         reader->row = (struct sheet_row){sheet->cell_count, 0, reader->line};
     for (const char *at = cell; (at = strchr(at, '\n')); at++)
         reader->line++;
-    if (++reader->column > MOST_COLUMNS + 1 && !*cell)
-        return;
+    reader->column++;
     if (*cell)
         reader->row.width = reader->column;
+    if (reader->column > MOST_COLUMNS + 1)
+        return;
     *ARRAY_APPEND(sheet->cells, sheet->cell_count) = (uint32_t)sheet->text.length;
     buffer_add(&sheet->text, cell, strlen(cell) + 1);
 }
@@ -46,7 +48,6 @@ static void take_cell(void *bytes, size_t length, void *context)
 static void end_row(int terminator, void *context)
 {
     struct reader *reader = context;
-    reader->row.is_split = reader->column > 1;
     if (reader->column > 0 && reader->row.width > 0)
         *ARRAY_APPEND(reader->sheet->rows, reader->sheet->all_rows) = reader->row;
     reader->line += !(terminator == '\n' && reader->after_return && reader->column == 0);
@@ -62,7 +63,8 @@ static size_t split(struct sheet *sheet, const char *text, size_t length, char s
     csv_init(&parser, CSV_REPALL_NL);
     csv_set_delim(&parser, (unsigned char)separator);
     csv_set_blk_size(&parser, MIB);
-    csv_parse(&parser, text, length, take_cell, end_row, &reader);
+    for (size_t at = 0; at < length && sheet->all_rows <= MOST_ROWS; at += SAMPLE_SIZE)
+        csv_parse(&parser, text + at, MIN(length - at, SAMPLE_SIZE), take_cell, end_row, &reader);
     csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
     bool whole = csv_fini(&parser, take_cell, end_row, &reader) == 0;
     csv_free(&parser);
@@ -71,7 +73,9 @@ static size_t split(struct sheet *sheet, const char *text, size_t length, char s
 
 static const char *cell_of(const struct sheet *sheet, const struct sheet_row *row, size_t column)
 {
-    return column < row->width ? sheet->text.data + sheet->cells[row->first_cell + column] : "";
+    return column < MIN(row->width, MOST_COLUMNS + 1)
+               ? sheet->text.data + sheet->cells[row->first_cell + column]
+               : "";
 }
 
 /* The width that most rows have. Single cells count only if all are. */
@@ -95,6 +99,25 @@ static bool is_spaced(const char *text)
     return end && text_starts(end, "\" \"");
 }
 
+/* Quoted text does not count, whichever separator it follows. */
+static size_t count_split_rows(const char *text, size_t length, char separator)
+{
+    size_t rows = 0;
+    bool is_split = false;
+    bool is_quoted = false;
+    bool may_open_quote = true;
+    for (const char *at = text; at < text + length; at++) {
+        if (*at == '"' && (is_quoted || may_open_quote)) {
+            is_quoted = !is_quoted;
+        } else if (!is_quoted) {
+            rows += *at == separator && !is_split;
+            is_split = (is_split || *at == separator) && !strchr("\r\n", *at);
+            may_open_quote = *at == ' ' ? may_open_quote : strchr(SEPARATORS "\r\n", *at) != NULL;
+        }
+    }
+    return rows;
+}
+
 /* The one that splits most rows. Excel may name it in a first line. */
 static char choose_separator(const char *text, size_t length)
 {
@@ -105,12 +128,7 @@ static char choose_separator(const char *text, size_t length)
     char best = ',';
     size_t best_rows = 0;
     for (const char *separator = SEPARATORS; *separator; separator++) {
-        struct sheet sample = {0};
-        size_t rows = 0;
-        split(&sample, text, MIN(length, SAMPLE_SIZE), *separator);
-        for (size_t i = 0; i < sample.all_rows; i++)
-            rows += sample.rows[i].is_split;
-        sheet_free(&sample);
+        size_t rows = count_split_rows(text, MIN(length, SAMPLE_SIZE), *separator);
         if (rows > best_rows) {
             best = *separator;
             best_rows = rows;
@@ -160,14 +178,14 @@ static int find_header(struct sheet *sheet, struct error *error)
             "give every column a heading, or remove the title",
             above->line, above->width, above[1].line, above[1].width);
     }
+    if (sheet->headers.count + sheet->rows[header].width > MOST_COLUMNS)
+        return error_set(error, "it has more than %d columns", MOST_COLUMNS);
     for (size_t i = 0; i < sheet->rows[header].width; i++)
         strings_add(&sheet->headers, cell_of(sheet, &sheet->rows[header], i));
     sheet->header_line = sheet->rows[header].line;
     sheet->skipped_title = header > 0;
     sheet->first_data = header + 1;
     sheet->row_count = sheet->all_rows - sheet->first_data;
-    if (sheet->headers.count > MOST_COLUMNS)
-        return error_set(error, "it has more than %d columns", MOST_COLUMNS);
     return sheet->row_count > 0 ? 0 : error_set(error, "it has a header but no rows");
 }
 
@@ -236,8 +254,10 @@ int sheet_load(struct sheet *sheet, const char *path, struct error *error)
         const char *text =
             file.data + (text_starts(file.data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
         size_t open_quote = split(sheet, text, strlen(text), choose_separator(text, strlen(text)));
-        result = open_quote ? error_set(error, "a quote on line %zu is never closed", open_quote)
-                            : find_header(sheet, error);
+        result = sheet->all_rows > MOST_ROWS
+                     ? error_set(error, "it has more than %d rows", MOST_ROWS)
+                 : open_quote ? error_set(error, "a quote on line %zu is never closed", open_quote)
+                              : find_header(sheet, error);
     }
     return result < 0 || check_rows(sheet, error) < 0 ? error_prefix(error, "%s", path) : 0;
 }

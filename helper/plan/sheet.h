@@ -8,7 +8,6 @@ struct sheet_row {
     size_t first_cell;
     size_t width; /* up to its last cell that is not empty */
     size_t line;
-    bool is_split; /* has a separator, if only before empty cells */
 };
 
 struct sheet {

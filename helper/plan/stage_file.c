@@ -9,8 +9,9 @@
 #include <strings.h>
 
 #define PREFIX "stage-"
-/* An alias can repeat a long list in every rule. */
 #define MOST_VALUES 256
+/* A key has many spellings, and some keys read a file. */
+#define MOST_KEYS 64
 
 static const char *const NAMES[] = {
 #define LIST_NAME(name, placeholder, help) name,
@@ -31,10 +32,12 @@ static const char *read_text(const yaml_node_t *node, struct error *error)
         error_set(error, "in YAML, %s means no value; leave the key out, or quote it", text);
         return NULL;
     }
-    if (text && strlen(text) <= LONGEST_RULE)
+    if (!text)
+        error_set(error, "expected one value; quote one that starts with '[' or '{'");
+    else if (strlen(text) > LONGEST_RULE)
+        error_set(error, "the value is too long: the limit is %d bytes", LONGEST_RULE);
+    else
         return text;
-    error_set(error, text ? "the value is too long"
-                          : "expected one value; quote one that starts with '[' or '{'");
     return NULL;
 }
 
@@ -168,6 +171,9 @@ int stage_file_add(struct plan *plan, const char *path, struct error *error)
         return error_set(error, "%s holds no stage options", path);
     for (size_t i = 0; i < yaml_node_length(root); i++) {
         struct yaml_pair pair = yaml_file_pair(&file, root, i);
+        if (i == MOST_KEYS)
+            return error_set(error, "%s has more than %d options; list rules under one key", path,
+                             MOST_KEYS);
         AUTO_FREE char *key = yaml_node_key(pair.key);
         AUTO_FREE char *name = text_format("%s%s", text_starts(key, PREFIX) ? "" : PREFIX, key);
         enum rule_kind kind = RULE_IN;
