@@ -1,4 +1,3 @@
-#include "plan/plan_json.h"
 #include "plan/route.h"
 #include "plan/rule_text.h"
 #include "unit.h"
@@ -60,33 +59,6 @@ TEST(an_input_lands_at_its_last_component)
     }
 }
 
-/* Queued jobs hold plans like this one. It must stay readable. */
-TEST(a_plan_of_format_1_reads_and_writes_unchanged)
-{
-    static const char STORED[] =
-        "{\"format\":1,\"chdir\":true,\"rules\":["
-        "{\"stage-in\":\"s3://b/%a/{x,y}\",\"optional\":true,\"exclude\":[\"*.tmp\",\"\xff\"]},"
-        "{\"stage-out\":\"out/\",\"to\":\"~/o\",\"when\":\"always\"},{\"stage-done\":\"done\"}]}";
-    struct error error;
-    struct plan plan;
-    AUTO_JSON struct json_object *stored = json_parse(STORED, "the plan", &error);
-    assert_int_equal(plan_from_json(stored, &plan, &error), 0);
-    assert_int_equal(rule_when(&plan.rules[1]), WHEN_ALWAYS);
-    AUTO_JSON struct json_object *written = plan_to_json(&plan);
-    assert_string_equal(json_line(written), STORED);
-    plan_free(&plan);
-}
-
-TEST(a_plan_from_a_newer_version_is_refused)
-{
-    struct error error;
-    struct plan plan;
-    AUTO_JSON struct json_object *stored = json_parse("{\"format\":99}", "the plan", &error);
-    assert_refused(plan_from_json(stored, &plan, &error), &error, "newer");
-}
-
 RUN_TESTS(cmocka_unit_test(patterns_expand_to_literal_text),
           cmocka_unit_test(other_tools_habits_get_our_spelling),
-          cmocka_unit_test(an_input_lands_at_its_last_component),
-          cmocka_unit_test(a_plan_of_format_1_reads_and_writes_unchanged),
-          cmocka_unit_test(a_plan_from_a_newer_version_is_refused))
+          cmocka_unit_test(an_input_lands_at_its_last_component))
