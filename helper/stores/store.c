@@ -2,9 +2,11 @@
 
 #include "auth/header_list.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 /* Clocks that differ by no more than this cannot be told apart by a Date header. */
@@ -37,14 +39,35 @@ bool store_renew(struct store *store, const struct credentials *credentials, str
            identity_reject(store->identity, credentials_fingerprint(credentials), call);
 }
 
-/* Object stores use this one form, which is far cheaper to read than any date that a server may. */
+static int64_t read_digits(const char *text, size_t count)
+{
+    int64_t number = 0;
+    for (size_t i = 0; i < count; i++)
+        number = number * 10 + (text[i] - '0');
+    return number;
+}
+
+/* Stores use this one form. With libcurl or strptime(), two dates are a tenth of a small GET. */
 static int64_t read_date(const struct http_response *response, const char *name)
 {
+    static const char FORM[] = "..., 00 ... 0000 00:00:00 GMT";
+    /* A year that starts in March has its leap day last. */
+    static const char MONTHS[] = "MarAprMayJunJulAugSepOctNovDecJanFeb";
+    static const int64_t DAYS_BEFORE_1970 = 719468;
     const char *text = http_header(response, name);
-    struct tm fields = {0};
-    return text && strlen(text) > 3 && strptime(text + 3, ", %d %b %Y %T GMT", &fields)
-               ? timegm(&fields)
-               : http_date_header(response, name);
+    bool fits = text && strlen(text) == strlen(FORM);
+    for (size_t i = 0; fits && FORM[i]; i++)
+        fits =
+            FORM[i] == '0' ? isdigit((unsigned char)text[i]) : FORM[i] == '.' || FORM[i] == text[i];
+    const char *found = fits ? memmem(MONTHS, strlen(MONTHS), text + 8, 3) : NULL;
+    if (!found)
+        return http_date_header(response, name);
+    int64_t month = (found - MONTHS) / 3;
+    int64_t year = read_digits(text + 12, 4) - (month >= 10);
+    int64_t days = year * 365 + year / 4 - year / 100 + year / 400 + (month * 153 + 2) / 5 +
+                   read_digits(text + 5, 2) - 1 - DAYS_BEFORE_1970;
+    int64_t minutes = (days * 24 + read_digits(text + 17, 2)) * 60 + read_digits(text + 20, 2);
+    return MAX(minutes * 60 + read_digits(text + 23, 2), 0);
 }
 
 int store_read_object(const struct http_response *response, const char *writer_header,

@@ -1,6 +1,7 @@
 """What the clouds answer and no server here does, as their documents and SDKs have it."""
 
 import base64
+import json
 import os
 import time
 from email.utils import formatdate, parsedate_to_datetime
@@ -12,7 +13,7 @@ from support.fake_s3.messages import Response, document, elements
 from support.fake_s3.store import Object
 from support.files import named
 from support.shell import STAGE_IN_FAILED, says
-from support.web import serving
+from support.web import Reply, serving
 
 AZURE_KEY = {"AZURE_STORAGE_ACCOUNT_KEY": base64.b64encode(b"key").decode()}
 
@@ -56,6 +57,15 @@ def test_a_refusal_that_repeats_the_request_is_cut_before_its_secrets(user, fake
                          Message="It differs.\nx-amz-security-token:hush"))
     said = user.cp("s3://bucket/a", "a", status=1).stderr
     assert says(said, "It differs.") and "hush" not in said
+
+
+def test_a_file_gets_its_objects_time_in_any_month_and_form(user, fake):
+    times = [951_782_400 + step * 29_000_003 for step in range(150)]  # From a 29 February.
+    for number, seconds in enumerate(times):
+        date = formatdate(seconds, usegmt=number % 10 != 9)
+        fake.put(f"d/{seconds}", "a", {"Last-Modified": date, "Date": ""})
+    user.cp("s3://bucket/d/", "d")
+    assert [(user.dir / f"d/{seconds}").stat().st_mtime for seconds in times] == times
 
 
 def test_google_reached_as_s3_is_checked_by_its_own_hash(user, new_fake):
@@ -127,3 +137,15 @@ def test_a_name_that_azure_would_change_is_refused(user, azure, name):
     user.write_all(named(name), below="up")
     assert says(user.cp("up", azure.url, status=1).stderr, "another name")
     assert azure.contents() == {}
+
+
+def test_a_datastore_without_its_secret_is_not_tried_anonymously(user, web):
+    answer = {"access_token": "manager", "properties": {
+        "accountName": "lab", "containerName": "c", "protocol": "http",
+        "credentials": {"credentialsType": "AccountKey"}}}
+    manager = web(lambda request: Reply(body=json.dumps(answer).encode()))
+    answer["properties"]["endpoint"] = f"localhost:{manager.server_port}"
+    env = {"AZURE_RESOURCE_MANAGER_URL": manager.url, "AZURE_AUTHORITY_HOST": manager.url,
+           "AZURE_TENANT_ID": "tenant", "AZURE_CLIENT_ID": "c", "AZURE_CLIENT_SECRET": "x"}
+    url = "azureml://subscriptions/s/resourcegroups/g/workspaces/w/datastores/d/paths/a"
+    assert says(user.cp(url, "a", env=env, status=1).stderr, "neither a key nor a signature")
