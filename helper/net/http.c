@@ -170,7 +170,6 @@ static CURLcode on_tls_context(CURL *easy, void *tls, void *context)
 
 static void set_up(CURL *easy)
 {
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);
@@ -308,6 +307,9 @@ int http_send(struct http_client *client, const struct http_request *request,
     AUTO_FREE struct curl_slist *headers = list_headers(request->headers, &call->error);
     if (!headers)
         return -1;
+    if (strncasecmp(request->url, "https://", 8) != 0 &&
+        strncasecmp(request->url, "http://", 7) != 0)
+        return error_set(&call->error, "the address is neither http:// nor https://");
     if (client->checks_urls && !rails_allow(client->rails, request->url)) {
         AUTO_FREE char *host = url_host(request->url);
         return error_set(&call->error, "the site's allow=%s does not permit this address on %s",
