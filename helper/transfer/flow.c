@@ -33,6 +33,11 @@ unsigned flow_connections(const struct flow *flow)
     return option ? (unsigned)strtoul(option, NULL, 10) : flow->engine->settings->connections;
 }
 
+bool flow_needs_match(const struct flow *flow)
+{
+    return selection_is_glob(&flow->route->selection) || flow->route->selection.include.count > 0;
+}
+
 static uint64_t begin(struct task *task)
 {
     struct flow *flow = task->owner;
@@ -96,7 +101,10 @@ static void close_flow(struct flow *flow)
         flow_fail(flow, &error);
     } else if (reads_source(flow) && !flow->source_exists && !transfer->absent) {
         AUTO_FREE char *root = location_url(&flow->route->source, flow->route->source.path);
-        if (selection_is_glob(&flow->route->selection))
+        if (flow->route->selection.include.count > 0)
+            error_set_kind(&error, ERROR_ABSENT,
+                           "nothing in %s matches include=", flow->route->rule->path);
+        else if (flow_needs_match(flow))
             error_set_kind(&error, ERROR_ABSENT, "nothing in %s matches %s", root,
                            flow->route->rule->path);
         else

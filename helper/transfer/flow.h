@@ -45,6 +45,8 @@ struct flow {
 void flow_aim(struct flow *flow);
 /* What connections= asks for; 0 if the number is ours to choose. */
 unsigned flow_connections(const struct flow *flow);
+/* Whether the source counts as absent unless something in it is chosen. */
+bool flow_needs_match(const struct flow *flow);
 void flow_start(struct flow *flow);
 void flow_submit(struct flow *flow, struct task *task, enum lane lane);
 void flow_task_finished(void *owner);

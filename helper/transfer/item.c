@@ -42,11 +42,14 @@ enum admission item_admit(struct item *item, struct error *error)
     const struct entry *entry = &item->entry;
     if (item->admitted)
         return ADMIT_MOVE;
-    flow->source_exists = true;
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
     AUTO_FREE char *name = is_single ? location_name(&flow->route->source) : NULL;
-    if (is_single && !entry->is_archive && !selection_wants(&flow->route->selection, name, false))
+    if (is_single && !entry->is_archive && !selection_wants(&flow->route->selection, name, false)) {
+        if (!flow_needs_match(flow))
+            flow->source_exists = true;
         return ADMIT_SKIP;
+    }
+    flow->source_exists = true;
     if (!is_single && rule_option(flow->route->rule, OPTION_SHA256))
         return error_set(error, "sha256= checks a single file, but the source is a directory");
     if (transfer->hooks && transfer->hooks->admit) {

@@ -51,7 +51,7 @@ static int offer(struct lister *lister, const struct listed *listed, struct erro
     bool is_directory = text_ends(listed->key, "/") && listed->size == 0;
     const char *below = listed->key + lister->root_length;
     AUTO_FREE char *name = text_slice(below, strlen(below) - (is_directory && *below));
-    if (!selection_is_glob(&flow->route->selection))
+    if (!flow_needs_match(flow))
         flow->source_exists = true;
     if ((is_directory && !*name) || !selection_wants(&flow->route->selection, name, is_directory))
         return 0;

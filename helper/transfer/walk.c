@@ -72,8 +72,8 @@ static bool offer(struct flow *flow, const struct visit *visit, DIR *listing,
 static void offer_empty_directory(struct flow *flow, const char *name)
 {
     const struct selection *selection = &flow->route->selection;
-    bool wanted = *name ? selection_wants(selection, name, true)
-                        : flow->landing && !selection_is_glob(selection);
+    bool wanted =
+        *name ? selection_wants(selection, name, true) : flow->landing && !flow_needs_match(flow);
     if (wanted)
         item_submit(item_new_directory(flow, name));
 }
@@ -136,7 +136,7 @@ void walk_source(struct flow *flow)
         AUTO_FREE char *root = path_resolve(route->source.path, NULL);
         AUTO_FREE char *own = flow->transfer->scratch ? path_parent(flow->transfer->scratch)
                                                       : text_copy(flow->directory_target);
-        flow->source_exists = !selection_is_glob(&route->selection);
+        flow->source_exists = !flow_needs_match(flow);
         submit_visit(flow, "", flow->landing ? path_below(root, own) : NULL);
     }
 }

@@ -199,3 +199,18 @@ def test_modes_times_links_and_holes_survive_a_round_trip_between_file_systems(u
     assert (out / "empty").stat().st_mode & 0o777 == 0o700
     assert (out / "sparse").read_bytes() == (user.dir / "in/sparse").read_bytes()
     assert (out / "sparse").stat().st_blocks * 512 < 8 << 20
+
+
+@pytest.mark.parametrize("rest", ["/", "/a.txt"])
+def test_an_input_is_absent_if_its_include_matches_nothing(user, source, rest):
+    rule = f"--stage-in={source}{rest},include=*.bma"
+    assert says(user.stage(rule, status=STAGE_IN_FAILED).stderr, "matches include=")
+    assert user.staged(f"{rule},optional") == {}
+
+
+def test_an_output_is_missing_if_its_include_matches_nothing(user, destination):
+    place, contents = destination
+    result = user.stage(f"--stage-out=out/,to={place},include=*.bma", "--stage-done=done",
+                        script=writes("out/a.bam"), status=STAGE_OUT_FAILED)
+    assert says(result.stderr, "out")
+    assert contents() == {} and not user.exists("done")
