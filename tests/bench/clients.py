@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 from datasets import MIB, sizes_in
 from sandbox import layout, minio
@@ -99,8 +100,10 @@ class Testbed:
             raise SandboxError(f"{argv[0]} failed:\n{result.stderr}")
         return Sample(wall, children_cpu() - cpu_before, float(usage.read_text()) / 1024)
 
-    def job(self, *options: str, script: str) -> Sample:
-        job = Job.submit(self.cluster, self.login, *options, script=f"#!/bin/sh\n{script}\n")
+    def job(self, *options: str, script: str, env: dict[str, str] | None = None) -> Sample:
+        # Not by --export, for which slurmd would run a login shell within the job's time.
+        with patch.dict(self.login.env, env or {}):
+            job = Job.submit(self.cluster, self.login, *options, script=f"#!/bin/sh\n{script}\n")
         if job.wait(900).state != "COMPLETED":
             raise SandboxError(f"job {job.id} failed:\n{job.log}")
         return Sample(job_seconds(self.cluster, job))

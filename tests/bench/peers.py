@@ -51,8 +51,7 @@ def sstage_run(testbed: Testbed, transfer: Transfer) -> Sample:
 
 def sbatch(testbed: Testbed, transfer: Transfer) -> Sample:
     rule, script = transfer.job()
-    variables = ",".join(f"{name}={value}" for name, value in transfer.env.items())
-    return testbed.job(rule, f"--export=ALL,{variables}", script=script)
+    return testbed.job(rule, script=script, env=transfer.env)
 
 
 def rclone(testbed: Testbed, transfer: Transfer, tuned: bool = True) -> Sample:
