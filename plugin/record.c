@@ -182,13 +182,12 @@ int record_join(struct record *record, const struct settings *settings, const ch
         record->name = text_copy(name);
         return establish(record, settings, running != NULL, error);
     }
-    uid_t uid = record->uid;
-    record_close(record);
-    if (record_open(record, settings, RECORDS_ACTIVE, name, error) < 0)
-        return -1;
-    return record->uid == uid && record_attend(record, settings)
-               ? 0
-               : error_set(error, "the job's directory is being wound up");
+    struct record given = *record;
+    int result = record_open(record, settings, RECORDS_ACTIVE, name, error);
+    if (result == 0 && (record->uid != given.uid || !record_attend(record, settings)))
+        result = error_set(error, "the job's directory is being wound up");
+    record_close(&given);
+    return result;
 }
 
 static bool parse(struct record *record, const char *line)

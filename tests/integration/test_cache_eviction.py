@@ -60,6 +60,20 @@ def test_idle_cache_gives_way_before_a_writing_script_reaches_min_free(user, fak
         until (($(ls {user.cache}/entries | wc -l) < 10)); do sleep 0.02; done""")
 
 
+def test_jobs_that_evict_at_once_all_fit_and_spare_the_rest(user, fake, small_scratch):
+    small_scratch("48m")
+    user.write_all({f"old/{number}": noise(MIB, number) for number in range(36)})
+    user.stage(bound := "--cache-size=100%", "--stage-in=old,cache")
+    fake.put("d/a", noise(3 * MIB))
+    hold = fake.hold("GetObject")
+    runs = [user.start("sstage", *user.run_arguments(bound, "--stage-in=s3://bucket/d/"))
+            for _ in range(8)]
+    hold.wait(8)
+    assert len(entries(user.cache)) >= 10
+    hold.release()
+    assert [user.finish(run).returncode for run in runs] == [0] * 8
+
+
 def test_evictions_with_the_same_share_remove_it_once(user, fake):
     for key in put_noise(fake, 4 * KIB, *"abc"):
         user.stage(*cached(key))
