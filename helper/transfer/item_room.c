@@ -29,7 +29,7 @@ void item_filled(struct item *item, uint64_t bytes)
     while (!atomic_compare_exchange_weak(&item->unfilled, &before, before - MIN(before, bytes)))
         continue;
     struct keeper *keeper = item->flow->transfer->keeper;
-    if (before > 0)
+    if (keeper)
         keeper->release(keeper, (struct amount){MIN(before, bytes), 0});
 }
 

@@ -61,6 +61,14 @@ def test_one_waiter_takes_over_from_a_suspended_downloader(own_slurm, fake):
     assert downloads(fake) == before + 1
 
 
+def test_a_slow_download_that_goes_on_is_waited_for(user, fake):
+    fake.put("ref", noise(20 * MIB))
+    first = user.start("sstage", *user.run_arguments("--max-bandwidth=2M", *cached("ref")))
+    wait_until(lambda: downloads(fake), "the download to start")
+    assert says(user.stage("--stall-timeout=1s", *cached("ref")).stderr, "from the cache")
+    assert user.finish(first).returncode == 0
+
+
 def test_each_user_has_a_cache_of_their_own_and_root_sees_all(own_slurm, user, other_user, fake):
     slurm = own_slurm()
     (node,) = slurm.cluster.nodes
