@@ -32,7 +32,8 @@ static struct {
     struct error error;
     struct record record;
     int monitor;
-} job = {.monitor = -1};
+    int oom_score;
+} job = {.monitor = -1, .oom_score = -1};
 
 /* This early, Slurm 22.05 gives neither S_SLURM_RESTART_COUNT nor SLURM_RESTART_COUNT. */
 static bool ask_attempt(struct record *record)
@@ -102,6 +103,25 @@ void batch_end(void)
 {
     shutdown(job.monitor, SHUT_RDWR);
     io_close(&job.monitor);
+}
+
+void batch_open_oom_score(void)
+{
+    if (job.is_staged)
+        job.oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+}
+
+/* The script inherits the higher score, and the agent takes its own back. */
+static pid_t fork_script(void)
+{
+    char own[16];
+    ssize_t length = io_read_at(job.oom_score, own, sizeof(own), 0);
+    io_write_at(job.oom_score, SCRIPT_OOM_SCORE, strlen(SCRIPT_OOM_SCORE), 0);
+    pid_t script = fork();
+    if (script > 0 && length > 0)
+        io_write_at(job.oom_score, own, (size_t)length, 0);
+    io_close(&job.oom_score);
+    return script;
 }
 
 /* sbatch and srun would take these for options of their own. */
@@ -207,7 +227,7 @@ void batch_start(spank_t spank, const struct settings *settings)
     if (plan >= 0 && io_write_at(plan, plan_text, strlen(plan_text), 0) == 0 &&
         pipe2(ends, O_CLOEXEC) == 0) {
         forget_options(spank);
-        script = fork();
+        script = fork_script();
     }
     if (script < 0) {
         error_system(&job.error, "cannot start the agent");

@@ -39,6 +39,13 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments)
     return ESPANK_SUCCESS;
 }
 
+int slurm_spank_task_init_privileged(spank_t spank, int count, char **arguments)
+{
+    (void)spank, (void)count, (void)arguments;
+    batch_open_oom_score();
+    return ESPANK_SUCCESS;
+}
+
 int slurm_spank_task_init(spank_t spank, int count, char **arguments)
 {
     (void)count, (void)arguments;

@@ -50,6 +50,9 @@ enum {
 };
 #define REQUEST_SIZE_LIMIT 131072
 
+/* So that the kernel, out of memory, picks the script's processes and not the agent. */
+#define SCRIPT_OOM_SCORE "500"
+
 #define EXIT_TIDY_KEPT 3 /* `sstage tidy`: outputs remain */
 
 /* The sbatch options: X(name, placeholder or NULL, help). */

@@ -137,6 +137,11 @@ def test_the_epilog_keeps_to_a_timeout_in_a_file_included_by_the_clusters_name(o
     assert float(user.read("seconds")) < 30
 
 
+def test_the_kernel_would_pick_the_script_before_the_agent(slurm):
+    job = slurm.run("--stage-chdir", script="echo scores $(cat /proc/{$$,$PPID}/oom_score_adj)")
+    assert "scores 500 " in job.log and "scores 500 500" not in job.log
+
+
 def test_a_job_that_fits_does_not_wait_for_a_survey(own_slurm, user, fake):
     hang = f"echo $$ >{user.dir}/survey; until [ -e {user.dir}/go ]; do sleep 0.2; done"
     slurm = own_slurm(plugin_arguments=(helper_that(user, "survey", hang),))
