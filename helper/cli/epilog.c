@@ -1,6 +1,5 @@
 /*
- * What the plugin runs as a job's user once the job is over. Requests to root go to standard
- * output.
+ * What the plugin runs as a job's user once the job is over. Requests to root go to stdout.
  *   sstage epilog DIRECTORY SECONDS   rescues; the deposited secrets come on standard input
  *   sstage tidy DIRECTORY [expired]   removes all that is not kept, or everything
  */
@@ -10,10 +9,10 @@
 #include "common/io.h"
 #include "common/process.h"
 #include "job/job_file.h"
-#include "job/keep.h"
 #include "job/report.h"
 #include "job/rescue.h"
 #include "job/secrets.h"
+#include "job/stock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -106,7 +105,7 @@ static int tidy_job(struct job *job, bool expired, struct error *error)
     if (place)
         rescue_remove(job->stage_dir, error);
     else
-        keep_prune(job);
+        stock_prune(job);
     return EXIT_TIDY_KEPT;
 }
 

@@ -8,8 +8,8 @@ struct claim {
     uint64_t key; /* of the destination */
     uint64_t size;
     uint32_t node;
-    bool is_input;  /* unchanged since stage-in, or a directory */
-    bool delivered; /* by an earlier push */
+    uint8_t is_input;  /* unchanged since stage-in, or a directory */
+    uint8_t delivered; /* by an earlier push */
     uint16_t unused;
 };
 

@@ -54,7 +54,7 @@ static int ask(struct history *history, const struct strings *argv, const char *
     return 0;
 }
 
-bool past_job_has_ended(const struct past_job *job)
+static bool has_ended(const struct past_job *job)
 {
     return !strstr("PENDING RUNNING SUSPENDED COMPLETING CONFIGURING REQUEUED RESIZING "
                    "REQUEUE_HOLD REQUEUE_FED RESV_DEL_HOLD SIGNALING STAGE_OUT STOPPED",
@@ -63,13 +63,13 @@ bool past_job_has_ended(const struct past_job *job)
 
 bool past_job_failed(const struct past_job *job)
 {
-    return past_job_has_ended(job) && !text_equal(job->state, "COMPLETED");
+    return has_ended(job) && !text_equal(job->state, "COMPLETED");
 }
 
 /* Accounting has the last word on a job that has ended, and the controller on any other. */
 static int rank(const struct past_job *job)
 {
-    return past_job_has_ended(job) ? 1 + job->is_live : job->is_live ? 0 : 3;
+    return has_ended(job) ? 1 + job->is_live : job->is_live ? 0 : 3;
 }
 
 static int by_id_then_merit(const void *left, const void *right)

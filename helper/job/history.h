@@ -33,7 +33,6 @@ int history_load(struct history *history, const struct strings *selection, const
                  struct error *error);
 void history_free(struct history *history);
 
-bool past_job_has_ended(const struct past_job *job);
 bool past_job_failed(const struct past_job *job);
 void figures_add(struct figures *figures, const struct past_job *job);
 /* The tasks that failed, as --array takes them. */

@@ -106,7 +106,7 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
     struct places places = {job->stage_dir, here ? here : "/"};
     struct route route;
     struct transfer transfer = {.route = &route};
-    keep_prune(job);
+    stock_prune(job);
     int result = route_init(&route, &destination, &places, error);
     if (result == 0)
         result = job_run_transfers(job, "recover", &transfer, 1, error);

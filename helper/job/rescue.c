@@ -136,7 +136,7 @@ static bool move(struct job *job)
     const uint64_t *facts = job->journal.facts;
     if (!place || facts[FACT_KEEP] == KEEP_NOTHING || facts[FACT_MOVED])
         return false;
-    keep_prune(job);
+    stock_prune(job);
     AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
     struct error error;
     int result = mkdir(unfinished, S_IRWXU) < 0
@@ -181,7 +181,7 @@ int rescue_tidy_up(struct job *job, struct error *error)
     const uint64_t *facts = job->journal.facts;
     bool stays = facts[FACT_KEEP] != KEEP_NOTHING && !facts[FACT_MOVED];
     if (stays)
-        keep_prune(job);
+        stock_prune(job);
     int result = stays ? 0 : rescue_remove(job->directory, error);
     space_tidy(job);
     return result;

@@ -238,7 +238,7 @@ static enum tree_action prune(void *context, const char *path, const struct stat
     return standing_of(context, path, status) >= ANCHOR ? TREE_LEAVE : TREE_REMOVE;
 }
 
-void keep_prune(struct job *job)
+void stock_prune(struct job *job)
 {
     if (job->journal.facts[FACT_KEEP] != KEEP_DECLARED)
         return;

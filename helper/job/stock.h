@@ -13,4 +13,4 @@ enum keep {
 /* Decides for this node, records it, and tells the user of undelivered and undeclared files. */
 enum keep stock_take(struct job *job);
 /* Removes from $STAGE_DIR what is not to be kept. */
-void keep_prune(struct job *job);
+void stock_prune(struct job *job);

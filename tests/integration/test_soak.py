@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 from sandbox import job as sandbox_job
 from sandbox.process import wait_until
-from support.shell import SANITIZER_REPORT, says
+from support.fake_s3 import faults
+from support.shell import SANITIZER_REPORT, STAGE_OUT_FAILED, says
 from support.soak import checks, jobs, places
 from support.soak.weather import Weather
 
@@ -39,8 +40,8 @@ class Queue:
 
 
 class Soak:
-    def __init__(self, cluster, users, seed):
-        self.cluster, self.users, self.seed = cluster, users, seed
+    def __init__(self, cluster, users, weather):
+        self.cluster, self.users, self.weather = cluster, users, weather
         self.queue = Queue(cluster)
         self.endings = []
         self.kept = set()
@@ -49,6 +50,11 @@ class Soak:
         for task in job.tasks:
             task.lay_out()
         options = job.options()
+        second_rule = f"{job.tasks[0].name}/out/second/"
+        if job.is_refused:
+            self.weather.obstacles[second_rule] = faults.denied
+        elif job.cancel_when == "delivering":
+            self.weather.obstacles[second_rule] = self.weather.stay_silent
         if job.cancel_when:
             # The leak check complains if a kill comes while it runs.
             options.append(f"--export=ALL,ASAN_OPTIONS={job.shell.env['ASAN_OPTIONS']}"
@@ -63,7 +69,10 @@ class Soak:
             while not job.is_ripe_for_cancel() and not has_ended():
                 time.sleep(0.01)
             job.shell.run("scancel", *job.cancel_options, submitted.id)
+        if not job.is_refused:
+            self.weather.obstacles.pop(second_rule, None)
         wait_until(has_ended, f"job {submitted.id} to end", PATIENCE)
+        self.weather.obstacles.pop(second_rule, None)
         return [submitted.task(index) for index in job.array] or [submitted]
 
     def copy_kept(self, task, ended):
@@ -79,10 +88,11 @@ class Soak:
         assert not SANITIZER_REPORT.search(log)
         checks.check_inputs(task)
         checks.check_destination(task)
+        refused = job.is_refused and task is job.tasks[0] and task.status == 0
         if not job.cancel_when:
-            assert (state, ended.exit_status) == (
-                "FAILED" if task.status else "COMPLETED", task.status)
-        if state == "COMPLETED" or not job.cancel_when:
+            status = STAGE_OUT_FAILED if refused else task.status
+            assert (state, ended.exit_status) == ("FAILED" if status else "COMPLETED", status)
+        if state == "COMPLETED" or not (job.cancel_when or refused):
             checks.check_finished(task)
 
         keeps = says(log, "to copy what is kept")
@@ -91,7 +101,7 @@ class Soak:
             job.shell.sstage("recover", ended.id, timeout=PATIENCE)
             state += ", recovered"
             if checks.below(checks.check_destination(task), *checks.ON_SUCCESS):
-                checks.check_finished(task)
+                checks.check_finished(task, was_recovered=True)
                 keeps = False
         elif says(log, "the epilog goes on"):
             state += ", by the epilog"
@@ -101,7 +111,7 @@ class Soak:
 
     def try_job(self, number):
         """Returns what went wrong, if anything."""
-        job = jobs.Job(self.seed, number, self.users)
+        job = jobs.Job(self.weather.seed, number, self.users)
         try:
             for task, ended in zip(job.tasks, self.run(job)):
                 self.examine(task, ended)
@@ -158,7 +168,7 @@ def test_no_promise_breaks_under_faults_and_cancels(own_slurm, user, other_user,
             for number in range(jobs.SHARED_SETS):
                 place.put(jobs.shared_set(number), f"shared{number}/")
 
-    soak, weather = Soak(cluster, users, seed), Weather(fake, seed)
+    soak = Soak(cluster, users, weather := Weather(fake, seed))
     with ThreadPoolExecutor(AT_ONCE) as pool:
         problems = [problem for problem in pool.map(soak.try_job, range(count)) if problem]
     weather.end()

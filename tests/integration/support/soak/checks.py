@@ -74,10 +74,13 @@ def check_destination(task):
     return current
 
 
-def check_finished(task):
+def check_finished(task, was_recovered=False):
     """All that the script's status makes due is there, and nothing else."""
     due = ON_FAILURE if task.status else (*ON_SUCCESS, "checkpoint/")
-    assert check_destination(task) == below(union(task.final), *due), "an output is missing"
+    found = check_destination(task)
+    if was_recovered:  # Until then the job was a failure, with other rules due.
+        found = below(found, *due)
+    assert found == below(union(task.final), *due), "an output is missing"
     names = task.delivered().keys()
     assert (MARKER in names) == (task.job.has_marker and task.status == 0), "no marker"
     assert not [name for name in names if ".sstage-" in name], "a temporary file is left"

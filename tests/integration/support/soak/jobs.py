@@ -4,6 +4,7 @@ import random
 
 from ..archives import packed
 from ..files import KIB, MIB, noise
+from .places import Bucket
 
 SHARED_SETS = 6
 FAILED_SCRIPT = 3
@@ -109,6 +110,7 @@ class Job:
             ("queued", "started", "read", "written", "delivering", "delivering", *[None] * 18))
         # The second kills the agent with no warning, which leaves the rest to the epilog.
         self.cancel_options = chance.choice(((), ("--batch", "--signal=KILL")))
+        self.is_refused = isinstance(self.destination, Bucket) and chance.random() < 0.1
         self.tasks = [Task(self, name, chance) for name in
                       [f"{self.name}-{index}" for index in self.array] or [self.name]]
 

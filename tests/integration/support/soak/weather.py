@@ -17,6 +17,7 @@ class Weather:
         self._lock = threading.Lock()
         self._stall = faults.Stall()
         self._silence = threading.Event()
+        self.obstacles = {}  # By prefix: a fault for each upload below it.
         fake.on("*", self._answer)
 
     def _choices(self, request):
@@ -26,7 +27,7 @@ class Weather:
         if request.method == "GET":
             choices |= {"cut short": faults.cut_body, "stalled": self._stall}
         else:
-            choices["stalled"] = self._stay_silent
+            choices["stalled"] = self.stay_silent
         if request.operation == "GetObject":
             choices["corrupted"] = faults.flip_download
         elif request.method == "PUT" and request.body:
@@ -35,11 +36,14 @@ class Weather:
             choices["failed"] = faults.error_inside_200
         return choices
 
-    def _stay_silent(self, request, proceed):
+    def stay_silent(self, request, proceed):
         self._silence.wait()
         return faults.reset(request, proceed)
 
     def _answer(self, request, proceed):
+        for prefix, obstacle in list(self.obstacles.items()):
+            if request.method == "PUT" and request.key.startswith(prefix):
+                return obstacle(request, proceed)
         subject = (request.operation, request.key, request.query.get("prefix"))
         with self._lock:
             self._seen[subject] += 1
