@@ -1,7 +1,6 @@
 /* sstage run: the life of a staged job around a command, with no plugin. */
 #include "cli/commands.h"
 #include "common/contract.h"
-#include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "config/site.h"

@@ -10,15 +10,16 @@
 
 #define NAMES_SHOWN 5
 
-struct claim {
+struct declaration {
     const struct route *route;
     bool undelivered;
 };
 
 struct survey {
     struct job *job;
-    struct claim *claims; /* sorted by their source */
+    struct declaration *declarations; /* sorted by their source */
     size_t count;
+    bool has_undelivered_rules;
     uint64_t undelivered_files;
     uint64_t undelivered_bytes;
     bool has_links;
@@ -35,10 +36,10 @@ enum standing {
     UNDELIVERED,
 };
 
-static int compare_claims(const void *left, const void *right)
+static int by_source(const void *left, const void *right)
 {
-    return strcmp(((const struct claim *)left)->route->source.path,
-                  ((const struct claim *)right)->route->source.path);
+    return strcmp(((const struct declaration *)left)->route->source.path,
+                  ((const struct declaration *)right)->route->source.path);
 }
 
 static void survey_init(struct survey *survey, struct job *job)
@@ -51,26 +52,28 @@ static void survey_init(struct survey *survey, struct job *job)
         if (route->rule->kind != RULE_OUT)
             continue;
         bool undelivered = !succeeded && !journal_get(&job->journal, TABLE_RULES, i);
-        *ARRAY_APPEND(survey->claims, survey->count) = (struct claim){route, undelivered};
+        survey->has_undelivered_rules |= undelivered;
+        *ARRAY_APPEND(survey->declarations, survey->count) =
+            (struct declaration){route, undelivered};
     }
-    if (survey->claims)
-        qsort(survey->claims, survey->count, sizeof(struct claim), compare_claims);
+    if (survey->declarations)
+        qsort(survey->declarations, survey->count, sizeof(struct declaration), by_source);
 }
 
 static void survey_free(struct survey *survey)
 {
-    free(survey->claims);
+    free(survey->declarations);
     strings_free(&survey->undeclared_names);
     ledger_free(&survey->link_targets);
 }
 
-/* The first claim whose source is not before `path`. */
-static size_t find_claim(const struct survey *survey, const char *path)
+/* The first declaration whose source is not before `path`. */
+static size_t find_declaration(const struct survey *survey, const char *path)
 {
     size_t low = 0;
     for (size_t high = survey->count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (strcmp(survey->claims[middle].route->source.path, path) < 0)
+        if (strcmp(survey->declarations[middle].route->source.path, path) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -78,20 +81,20 @@ static size_t find_claim(const struct survey *survey, const char *path)
     return low;
 }
 
-static enum standing standing_in(struct job *job, const struct claim *claim, const char *path,
-                                 const struct stat *status)
+static enum standing standing_in(struct job *job, const struct declaration *declaration,
+                                 const char *path, const struct stat *status)
 {
-    const struct route *route = claim->route;
+    const struct route *route = declaration->route;
     bool is_root = text_equal(path, route->source.path);
     /* A link that the rule names is followed, and may lead to a directory. */
     if (is_root && S_ISLNK(status->st_mode))
-        return claim->undelivered ? UNDELIVERED : DISPENSABLE;
+        return declaration->undelivered ? UNDELIVERED : DISPENSABLE;
     /* Finding a single file's exact destination would touch it, and it may hang. */
     AUTO_FREE char *destination =
         is_root ? text_copy(route->target.path) : route_destination(route, path, false);
     if (!destination)
         return UNDECLARED;
-    if (!claim->undelivered)
+    if (!declaration->undelivered)
         return DISPENSABLE;
     /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
     uint64_t key = stamp_key(route, destination);
@@ -108,9 +111,11 @@ static enum standing standing_of(const struct survey *survey, const char *path,
     size_t shortest = strlen(survey->job->stage_dir);
     AUTO_FREE char *root = text_copy(path);
     for (; strlen(root) >= shortest; *strrchr(root, '/') = '\0')
-        for (size_t i = find_claim(survey, root);
-             i < survey->count && text_equal(survey->claims[i].route->source.path, root); i++) {
-            enum standing standing = standing_in(survey->job, &survey->claims[i], path, status);
+        for (size_t i = find_declaration(survey, root);
+             i < survey->count && text_equal(survey->declarations[i].route->source.path, root);
+             i++) {
+            enum standing standing =
+                standing_in(survey->job, &survey->declarations[i], path, status);
             strongest = standing > strongest ? standing : strongest;
         }
     return strongest;
@@ -119,9 +124,9 @@ static enum standing standing_of(const struct survey *survey, const char *path,
 static bool leads_to_output(const struct survey *survey, const char *link)
 {
     AUTO_FREE char *inside = text_format("%s/", link);
-    for (size_t i = find_claim(survey, inside);
-         i < survey->count && text_starts(survey->claims[i].route->source.path, inside); i++)
-        if (survey->claims[i].undelivered)
+    for (size_t i = find_declaration(survey, inside);
+         i < survey->count && text_starts(survey->declarations[i].route->source.path, inside); i++)
+        if (survey->declarations[i].undelivered)
             return true;
     return false;
 }
@@ -139,7 +144,7 @@ static void note_link(struct survey *survey, const char *link)
     bool is_copied = false;
     bool is_within = false;
     for (size_t i = 0; i < survey->count; i++) {
-        const struct route *route = survey->claims[i].route;
+        const struct route *route = survey->declarations[i].route;
         const char *name = path_below(route->source.path, link);
         is_within |= name && *name;
         is_copied |=
@@ -166,9 +171,21 @@ static enum tree_action find_linked(void *context, const char *path, const struc
     return TREE_LEAVE;
 }
 
+static bool was_delivered_whole(const struct survey *survey, const char *directory)
+{
+    size_t first = find_declaration(survey, directory);
+    if (survey->has_undelivered_rules || first == survey->count)
+        return false;
+    const struct route *route = survey->declarations[first].route;
+    return text_equal(route->source.path, directory) && !selection_is_glob(&route->selection) &&
+           route->selection.include.count == 0 && route->selection.exclude.count == 0;
+}
+
 static enum tree_action count(void *context, const char *path, const struct stat *status)
 {
     struct survey *survey = context;
+    if (S_ISDIR(status->st_mode) && was_delivered_whole(survey, path))
+        return TREE_SKIM;
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         return TREE_ENTER;
     enum standing standing = standing_of(survey, path, status);
@@ -188,18 +205,15 @@ static enum tree_action count(void *context, const char *path, const struct stat
 static enum keep decide(const struct survey *survey, bool saw_all)
 {
     const uint64_t *facts = survey->job->journal.facts;
-    bool any_undelivered = false;
-    for (size_t i = 0; i < survey->count; i++)
-        any_undelivered |= survey->claims[i].undelivered;
     /* When an output is missing, the results are often there under another name. */
     if (survey->has_links || survey->links_to_undeclared || facts[FACT_LOG_SPARED] ||
-        (any_undelivered && !saw_all) ||
+        (survey->has_undelivered_rules && !saw_all) ||
         (facts[FACT_OUTPUT_MISSING] && !facts[FACT_COMPLETE] && survey->undeclared_files > 0))
         return KEEP_EVERYTHING;
     bool can_finish = facts[FACT_VERDICT] == VERDICT_SUCCESS && !facts[FACT_COMPLETE] &&
                       !facts[FACT_OUTPUT_MISSING];
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
-    bool may_be_needed = survey->job->is_alone && any_undelivered;
+    bool may_be_needed = survey->job->is_alone && survey->has_undelivered_rules;
     return survey->undelivered_files > 0 || can_finish || may_be_needed ? KEEP_DECLARED
                                                                         : KEEP_NOTHING;
 }

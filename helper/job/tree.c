@@ -65,7 +65,7 @@ static void remove_entry(struct walk *walk, int parent, const char *name, int de
         walk->failure = errno;
 }
 
-static void visit_children(struct walk *walk, int parent, const char *name, int depth)
+static void visit_children(struct walk *walk, int parent, const char *name, int depth, bool skims)
 {
     DIR *listing = depth < DEEPEST ? open_directory(walk, parent, name, false) : NULL;
     if (!listing) {
@@ -74,6 +74,8 @@ static void visit_children(struct walk *walk, int parent, const char *name, int 
     }
     size_t length = walk->path.length;
     for (const struct dirent *child; (child = next_child(listing));) {
+        if (skims && child->d_type == DT_REG)
+            continue;
         struct stat status;
         buffer_add_char(&walk->path, '/');
         buffer_add_text(&walk->path, child->d_name);
@@ -84,8 +86,9 @@ static void visit_children(struct walk *walk, int parent, const char *name, int 
             walk->complete = false;
         if (action == TREE_REMOVE)
             remove_entry(walk, dirfd(listing), child->d_name, 0);
-        else if (action == TREE_ENTER && S_ISDIR(status.st_mode))
-            visit_children(walk, dirfd(listing), child->d_name, depth + 1);
+        else if (action != TREE_LEAVE && S_ISDIR(status.st_mode))
+            visit_children(walk, dirfd(listing), child->d_name, depth + 1,
+                           skims || action == TREE_SKIM);
         buffer_truncate(&walk->path, length);
     }
     closedir(listing);
@@ -107,7 +110,7 @@ bool tree_visit(const char *root, tree_visitor *visit, void *context)
     if (fd < 0)
         return errno == ENOENT;
     buffer_add_text(&walk.path, root);
-    visit_children(&walk, fd, ".", 0);
+    visit_children(&walk, fd, ".", 0, false);
     buffer_free(&walk.path);
     return walk.complete;
 }

@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 
 enum tree_action {
-    TREE_LEAVE,  /* and do not look inside */
-    TREE_ENTER,  /* a directory */
+    TREE_LEAVE, /* and do not look inside */
+    TREE_ENTER, /* a directory */
+    TREE_SKIM, /* the same, but regular files below it need not be shown, which saves a stat each */
     TREE_REMOVE, /* with all that is in it */
 };
 

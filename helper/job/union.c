@@ -5,7 +5,6 @@
 #include "job/claims.h"
 #include "job/crew.h"
 #include "job/guard.h"
-#include "job/stamp.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

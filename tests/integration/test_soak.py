@@ -50,11 +50,10 @@ class Soak:
         for task in job.tasks:
             task.lay_out()
         options = job.options()
-        second_rule = f"{job.tasks[0].name}/out/second/"
         if job.is_refused:
-            self.weather.obstacles[second_rule] = faults.denied
+            self.weather.obstacles[job.second_rule] = faults.denied
         elif job.cancel_when == "delivering":
-            self.weather.obstacles[second_rule] = self.weather.stay_silent
+            self.weather.obstacles[job.second_rule] = self.weather.stay_silent
         if job.cancel_when:
             # The leak check complains if a kill comes while it runs.
             options.append(f"--export=ALL,ASAN_OPTIONS={job.shell.env['ASAN_OPTIONS']}"
@@ -66,13 +65,13 @@ class Soak:
             return not self.queue.holds(submitted, since)
 
         if job.cancel_when:
-            while not job.is_ripe_for_cancel() and not has_ended():
+            while not job.is_ripe_for_cancel(self.weather) and not has_ended():
                 time.sleep(0.01)
             job.shell.run("scancel", *job.cancel_options, submitted.id)
         if not job.is_refused:
-            self.weather.obstacles.pop(second_rule, None)
+            self.weather.obstacles.pop(job.second_rule, None)
         wait_until(has_ended, f"job {submitted.id} to end", PATIENCE)
-        self.weather.obstacles.pop(second_rule, None)
+        self.weather.obstacles.pop(job.second_rule, None)
         return [submitted.task(index) for index in job.array] or [submitted]
 
     def copy_kept(self, task, ended):

@@ -151,6 +151,12 @@ def test_new_files_that_no_rule_declared_are_named_before_they_are_removed(user)
     assert user.kept() == set()
 
 
+@pytest.mark.parametrize("rule", ["out,exclude=*.csv", "out,include=*.txt", "out/*.txt"])
+def test_what_a_rule_left_out_of_its_directory_is_named_too(user, rule):
+    result = user.stage(f"--stage-out={rule}", script=writes("out/a.txt", "out/deep/forgotten.csv"))
+    assert says(result.stderr, "no rule declared", "out/deep/forgotten.csv")
+
+
 def test_a_later_rule_for_everything_does_not_undo_the_order(user, fake):
     fake.on("PutObject", faults.denied, key="rest")
     user.stage(out("checkpoint", "always"), "--stage-out=.,to=s3://bucket/,exclude=latest",

@@ -113,6 +113,7 @@ class Job:
         self.is_refused = isinstance(self.destination, Bucket) and chance.random() < 0.1
         self.tasks = [Task(self, name, chance) for name in
                       [f"{self.name}-{index}" for index in self.array] or [self.name]]
+        self.second_rule = f"{self.tasks[0].name}/out/second/"
 
     def options(self):
         own = "%x-%a" if self.array else "%x"
@@ -133,9 +134,11 @@ class Job:
         return [f"--job-name={self.name}", f"--nodes={self.nodes}", f"--output=tasks/{own}/log",
                 "--stage-chdir", *(option for option, is_wanted in wanted.items() if is_wanted)]
 
-    def is_ripe_for_cancel(self):
+    def is_ripe_for_cancel(self, weather):
         task = self.tasks[0]
+        if self.cancel_when == "delivering" and isinstance(self.destination, Bucket):
+            return self.second_rule in weather.obstacles_met
         if self.cancel_when == "delivering":
-            return self.destination.has_any(f"{task.name}/out/first/")
+            return (self.destination.url / task.name / "out/first").exists()
         return self.cancel_when == "queued" or task.noted(
             "log" if self.cancel_when == "started" else self.cancel_when)

@@ -14,9 +14,6 @@ class Bucket:
     def contents(self, prefix):
         return self.fake.contents(prefix)
 
-    def has_any(self, prefix):
-        return bool(self.fake.keys(prefix))
-
     def arrivals(self, prefix):
         """The names below the prefix, in the order in which each first appeared."""
         return list(dict.fromkeys(
@@ -37,9 +34,6 @@ class Directory:
 
     def contents(self, prefix):
         return self.shell.tree(self.url / prefix)
-
-    def has_any(self, prefix):
-        return self.shell.exists(self.url / prefix)
 
     def arrivals(self, prefix):
         """Unknown: several files can appear within one tick of the file system's clock."""

@@ -18,6 +18,7 @@ class Weather:
         self._stall = faults.Stall()
         self._silence = threading.Event()
         self.obstacles = {}  # By prefix: a fault for each upload below it.
+        self.obstacles_met = set()
         fake.on("*", self._answer)
 
     def _choices(self, request):
@@ -43,6 +44,7 @@ class Weather:
     def _answer(self, request, proceed):
         for prefix, obstacle in list(self.obstacles.items()):
             if request.method == "PUT" and request.key.startswith(prefix):
+                self.obstacles_met.add(prefix)
                 return obstacle(request, proceed)
         subject = (request.operation, request.key, request.query.get("prefix"))
         with self._lock:
