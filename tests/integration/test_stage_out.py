@@ -166,7 +166,7 @@ def test_a_later_rule_for_everything_does_not_undo_the_order(user, fake):
 
 
 def test_a_file_behind_a_link_is_not_left_to_a_rule_that_enters_no_link(user, fake):
-    user.stage(out("results"), "--stage-out=.,to=s3://bucket/,include=*.csv,exclude=work",
+    user.stage(out("results"), "--stage-out=.,to=s3://bucket/,include=*.csv,exclude=work,optional",
                script=writes("work/7/a.csv") + 'ln -s work/7 "$STAGE_DIR/results"')
     assert fake.landed == ["results/a.csv"]
 
