@@ -9,7 +9,8 @@ def _start_mariadb(directory: Path, port: int) -> Daemon:
     options = ["--no-defaults", f"--datadir={directory}/mariadb", "--innodb-log-file-size=8M",
                "--innodb-flush-log-at-trx-commit=0", "--innodb-flush-method=nosync",
                "--debug-no-sync"]
-    (directory / "mariadb").mkdir()
+    # The empty database too: with MariaDB 11.8.9, the slurmdbd that creates it cannot use it.
+    (directory / "mariadb/slurm_acct_db").mkdir(parents=True)
     # Without grant tables it needs no system database, which takes seconds to make. Only the
     # sandbox can reach it.
     daemon = Daemon.start(

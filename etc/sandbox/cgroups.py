@@ -1,4 +1,7 @@
-"""A private cgroup v1 tree for the sandbox, below the caller's own so that its limits hold."""
+"""Slurm's cgroups: a private v1 tree, below the caller's own so that its limits hold.
+
+Under cgroup v2 Slurm works in the host's own tree, so only STAGE_PROCTRACK=cgroup asks for that.
+"""
 
 import contextlib
 import os
@@ -10,12 +13,30 @@ MOUNT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("freezer", "memory")
 
 
+def is_unified() -> bool:
+    return (MOUNT / "cgroup.controllers").exists()
+
+
+def default_proctrack() -> str:
+    version_1 = all(os.access(MOUNT / controller / "tasks", os.W_OK) for controller in CONTROLLERS)
+    return os.environ.get("STAGE_PROCTRACK") or ("cgroup" if version_1 else "linuxproc")
+
+
 def available() -> bool:
-    return all(os.access(MOUNT / controller / "tasks", os.W_OK) for controller in CONTROLLERS)
+    return default_proctrack() == "cgroup"
 
 
-def limits_swap() -> bool:
-    return (MOUNT / "memory/memory.memsw.limit_in_bytes").exists()
+def _is_private() -> bool:
+    return available() and not is_unified()
+
+
+def slurm_configuration() -> str:
+    """cgroup.conf. slurmd loads a cgroup plugin under any tracker; unused, v1's touches nothing."""
+    unified = available() and is_unified()
+    limits_swap = unified or (MOUNT / "memory/memory.memsw.limit_in_bytes").exists()
+    plugin = "cgroup/v2\nIgnoreSystemd=yes" if unified else "cgroup/v1"
+    return (f"CgroupPlugin={plugin}\nConstrainRAMSpace=yes\n"
+            f"ConstrainSwapSpace={'yes' if limits_swap else 'no'}\n")
 
 
 def _own(controller: str) -> Path:
@@ -36,7 +57,7 @@ def thaw(tree: Path) -> None:
 
 
 def make_trees(name: str) -> list[Path]:
-    trees = [_own(controller) / name for controller in CONTROLLERS] if available() else []
+    trees = [_own(controller) / name for controller in CONTROLLERS] if _is_private() else []
     for tree in trees:
         tree.mkdir()
     return trees
@@ -62,7 +83,7 @@ def join(trees: list[Path]) -> None:
 
 def mount_private_view() -> None:
     """In a new cgroup namespace, show only the sandbox's trees."""
-    if not available():
+    if not _is_private():
         return
     call("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", MOUNT)
     for controller in CONTROLLERS:

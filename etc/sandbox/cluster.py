@@ -43,7 +43,7 @@ class Cluster:
     def __init__(self, spec: ClusterSpec, name: str | None = None) -> None:
         """Start it. Nodes are NAME1, NAME2...: clusters share cgroups, so names must differ."""
         if spec.proctrack == "cgroup" and not cgroups.available():
-            raise SandboxError("proctrack/cgroup needs a host that mounts cgroup v1")
+            raise SandboxError("proctrack/cgroup needs cgroup v1, or STAGE_PROCTRACK=cgroup")
         self.spec = spec
         self.ports = Ports(reserve_ports(2 + spec.nodes))
         name = name or f"c{self.ports.first}n"

@@ -11,8 +11,8 @@ from . import cgroups, layout
 class ClusterSpec:
     nodes: int = 3
     accounting: bool = False
-    # "cgroup" also enforces --mem. The default is that wherever the host mounts cgroup v1.
-    proctrack: str = field(default_factory=lambda: "cgroup" if cgroups.available() else "linuxproc")
+    # "cgroup" also enforces --mem.
+    proctrack: str = field(default_factory=cgroups.default_proctrack)
     job_container: bool = False
     # Makes each node's disk a tmpfs of this size, such as "8m".
     scratch_size: str | None = None
@@ -99,10 +99,7 @@ def write(spec: ClusterSpec, directory: Path, nodes: list[str], ports: Ports) ->
     files = {
         "slurm.conf": "\n".join(lines) + "\n",
         "plugstack.conf": plugstack_conf(spec.plugin_arguments) if spec.plugin else "",
-        # slurmd loads a cgroup plugin even under linuxproc. The one for v2 would need systemd;
-        # this one touches nothing unless it is used.
-        "cgroup.conf": "CgroupPlugin=cgroup/v1\nConstrainRAMSpace=yes\n"
-                       f"ConstrainSwapSpace={'yes' if cgroups.limits_swap() else 'no'}\n",
+        "cgroup.conf": cgroups.slurm_configuration(),
     }
     if spec.job_container:
         files["job_container.conf"] = "".join(
