@@ -5,8 +5,15 @@ AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(srcdir)/helper \
 	-DSLURM_CONFDIR='"$(SLURM_CONFDIR)"'
 warnings = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wundef -Wvla -Wno-missing-field-initializers
-AM_CFLAGS = -std=gnu11 -fstack-protector-strong $(warnings) $(WERROR)
-AM_LDFLAGS = -Wl,-z,relro,-z,now -Wl,--as-needed
+# libtool makes -fPIC of -fPIE for the plugin, and passes -pie on only for programs.
+hardening = -fPIE -fstack-protector-strong -fstack-clash-protection $(FORTIFY)
+AM_CFLAGS = -std=gnu11 $(hardening) $(warnings) $(WERROR)
+AM_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
+
+# A clone and the tarball hold the same files; tests/run checks that.
+EXTRA_DIST = LICENSE .ci .clang-format .clang-tidy .gitignore etc plugin/exports.map \
+	tests/integration tests/stored tests/systems tests/run tests/bench/run \
+	$(wildcard $(addprefix $(srcdir)/,*.md docs/*.md docs/*.awk tests/*/*.h tests/bench/*.py))
 
 # The plugin shares only common/. docs/development.md gives the order of the other folders.
 helper_sources =
@@ -49,18 +56,23 @@ install-data-hook:
 
 uninstall-hook:
 	rm -f $(DESTDIR)$(plugindir)/spank_stage.so
+
+pkgdata_DATA = 10-slurm-stage.conf
+DISTCLEANFILES = $(pkgdata_DATA)
+$(pkgdata_DATA): etc/plugstack.conf Makefile
+	$(AM_V_GEN)sed 's|/usr/local/lib/slurm|$(plugindir)|' $< >$@
 endif
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = etc/bash-completion/sstage
+dist_pkgdata_DATA = etc/stage.yaml
 
 EXTRA_PROGRAMS =
 include docs/local.mk
+include etc/packaging/local.mk
 include tests/bench/local.mk
 include tests/fuzz/local.mk
 include tests/unit/local.mk
-
-EXTRA_DIST = tests/unit/unit.h .clang-format .clang-tidy plugin/exports.map docs etc
 
 c_files = $(wildcard $(addprefix $(srcdir)/,helper/*/*.[ch] plugin/*.[ch] tests/*/*.[ch]))
 

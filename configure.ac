@@ -1,14 +1,18 @@
 AC_INIT([slurm-stage], [0.1.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 
 PKG_CHECK_MODULES([HELPER],
-  [libcurl >= 7.85 openssl >= 3.0 expat json-c >= 0.14 yaml-0.1 libisal zlib libarchive >= 3.4])
+  [libcurl >= 7.76 openssl >= 3.0 expat json-c >= 0.14 yaml-0.1 libisal zlib])
+# libarchive is loaded on demand, so only its headers are used here.
+PKG_CHECK_MODULES([LIBARCHIVE], [libarchive >= 3.4])
+HELPER_CFLAGS="$HELPER_CFLAGS $LIBARCHIVE_CFLAGS"
+AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_LIB([csv], [csv_parse], [HELPER_LIBS="$HELPER_LIBS -lcsv"], [AC_MSG_ERROR([libcsv is needed])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
@@ -27,7 +31,12 @@ AC_ARG_ENABLE([plugin],
   [AS_HELP_STRING([--disable-plugin], [build only sstage, which needs no Slurm headers])],
   [], [enable_plugin=yes])
 AS_IF([test "$enable_plugin" = yes], [
-  AS_IF([test "$with_slurm" != /usr], [CPPFLAGS="$CPPFLAGS -isystem $with_slurm/include"])
+  AS_IF([test "$with_slurm" != /usr], [
+    CPPFLAGS="$CPPFLAGS -isystem $with_slurm/include"
+    slurm_libdir=$with_slurm/lib
+    AS_IF([test -e "$with_slurm/lib64/libslurm.so"], [slurm_libdir=$with_slurm/lib64])
+    AC_SUBST([SLURM_LIBS], ["-L$slurm_libdir -R $slurm_libdir"])
+  ])
   AC_CHECK_HEADER([slurm/spank.h], [],
     [AC_MSG_ERROR([no slurm/spank.h: install Slurm's headers, or use --with-slurm or --disable-plugin])])
 ])
@@ -39,8 +48,14 @@ AC_ARG_ENABLE([sanitizers],
   [], [enable_sanitizers=no])
 AS_CASE([$enable_sanitizers], [yes], [enable_sanitizers=address,undefined])
 AS_IF([test "$enable_sanitizers" != no],
-  [SANITIZE="-O1 -fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+  [SANITIZE="-O1 -fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"
+   SANITIZE="$SANITIZE -U_FORTIFY_SOURCE" # Fortified calls would bypass their checks.
+  ])
 AC_SUBST([SANITIZE])
+
+# A distribution's own level stands.
+AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*], [],
+  [AC_SUBST([FORTIFY], ["-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])

@@ -7,9 +7,9 @@ sandbox_prefix=/run/sandbox/prefix # layout.PREFIX
 python=/usr/bin/python3            # Debian's modules are installed for this one only.
 export PYTHONDONTWRITEBYTECODE=1
 
-build_packages=(build-essential autoconf automake libtool pkg-config libcurl4-openssl-dev libssl-dev
-    libexpat1-dev libjson-c-dev libyaml-dev libisal-dev libcsv-dev libarchive-dev zlib1g-dev
-    libslurm-dev)
+helper_build_packages=(build-essential autoconf automake libtool pkg-config libcurl4-openssl-dev
+    libssl-dev libexpat1-dev libjson-c-dev libyaml-dev libisal-dev libcsv-dev libarchive-dev
+    zlib1g-dev)
 service_packages=(munge slurmctld slurmd slurmdbd memcached)
 azurite_version=3.35.0
 sandbox_packages=("${service_packages[@]}" slurm-client slurm-wlm-mysql-plugin mariadb-server-core
@@ -55,11 +55,10 @@ apt_install_without_starting() (
         --no-install-recommends "$@"
 )
 
-# Installs what building and the sandbox need, and any packages named.
-install_packages() {
+install_missing() {
     local package missing=()
     command -v apt-get >/dev/null || die "this installs Debian packages, and there is no apt-get"
-    for package in "${build_packages[@]}" "${sandbox_packages[@]}" "$@"; do
+    for package in "$@"; do
         [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")
     done
@@ -73,6 +72,11 @@ install_packages() {
             as_root systemctl --quiet disable "$package.service" || true # Nor at the next boot.
         fi
     done
+}
+
+# Installs what building and the sandbox need, and any packages named.
+install_packages() {
+    install_missing "${helper_build_packages[@]}" libslurm-dev "${sandbox_packages[@]}" "$@"
 }
 
 # install_tools PROGRAM=PACKAGE...: programs from conda-forge. Returns 1 if there is no micromamba.
@@ -93,7 +97,7 @@ install_tools() {
 install_azurite() {
     local directory=$tools_dir/azurite-$azurite_version
     [[ -d $directory && -x $tools_dir/bin/azurite-blob && -x $tools_dir/bin/node ]] && return
-    command -v npm >/dev/null || install_packages nodejs npm
+    command -v npm >/dev/null || install_missing nodejs npm
 
     heading "Installing Azurite $azurite_version from npm"
     quietly npm install --prefix "$directory" --ignore-scripts --no-audit --no-fund \
@@ -103,6 +107,14 @@ install_azurite() {
     ln -sfr "$directory/node_modules/.bin/azurite-blob" "$tools_dir/bin/azurite-blob"
     # The sandbox has a PATH of its own.
     ln -sf "$(command -v node)" "$tools_dir/bin/node"
+}
+
+install_test_servers() {
+    install_tools minio=minio-server garage=garage rclone=rclone || {
+        heading "No micromamba: MinIO, Garage, S3 over TLS and Azurite go untested"
+        return
+    }
+    install_azurite # The tests look into it with rclone.
 }
 
 # build DIRECTORY CONFIGURE_OPTION...: builds there, and installs below it for in_sandbox.
@@ -122,14 +134,20 @@ build() {
     quietly make -C "$directory" install DESTDIR="$directory/install"
 }
 
+# The STAGE_* variables as arguments for env, since sudo drops them.
+stage_settings() {
+    local name
+    for name in "${!STAGE_@}"; do
+        printf '%s\n' "$name=${!name}"
+    done
+}
+
 # in_sandbox DIRECTORY ARGUMENT...: runs Python as root in a new sandbox that holds that build.
 in_sandbox() {
-    local directory=$1
+    local directory=$1 settings
     shift
-    local name settings=(STAGE_TOOLS="$tools_dir")
-    for name in "${!STAGE_@}"; do
-        settings+=("$name=${!name}") # sudo would drop them.
-    done
-    as_root env PYTHONPATH="$source_dir/etc" PYTHONDONTWRITEBYTECODE=1 "${settings[@]}" \
+    mapfile -t settings < <(stage_settings)
+    as_root env PYTHONPATH="$source_dir/etc" PYTHONDONTWRITEBYTECODE=1 STAGE_TOOLS="$tools_dir" \
+        "${settings[@]}" \
         "$python" -m sandbox --install "$directory/install$sandbox_prefix" "$python" "$@"
 }
