@@ -1,6 +1,7 @@
 /* sstage run: the life of a staged job around a command, with no plugin. */
 #include "cli/commands.h"
 #include "common/contract.h"
+#include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "config/site.h"
@@ -115,6 +116,8 @@ static _Noreturn void become_command(int release_fd, char **command)
     struct launch launch = {0};
     if (!launch_await(release_fd, &launch))
         _exit(EXIT_SUCCESS);
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    io_write(score, SCRIPT_OOM_SCORE, strlen(SCRIPT_OOM_SCORE));
     for (size_t i = 0; i < launch.variables.count; i++)
         putenv(launch.variables.items[i]);
     /* "./job.sh" means the one here, also with --stage-chdir. */

@@ -17,8 +17,6 @@
 
 /* Slurm signals a job's processes one after another. */
 #define WITNESS_PATIENCE_NANOSECONDS 100000000
-/* Makes the kernel pick the script over an agent that is larger, when memory runs out. */
-#define SCRIPT_OOM_SCORE "500"
 
 /* All but those of job control, which should stop us along with the script. */
 static void signals_handled(sigset_t *set)
@@ -113,9 +111,6 @@ bool script_stop_requested(void *script)
 
 void script_release(struct script *script, const struct launch *launch)
 {
-    AUTO_FREE char *score_path = text_format("/proc/%d/oom_score_adj", script->pid);
-    AUTO_CLOSE int score = open(score_path, O_WRONLY | O_CLOEXEC);
-    io_write(score, SCRIPT_OOM_SCORE, strlen(SCRIPT_OOM_SCORE));
     start_witness(script);
     AUTO_BUFFER struct buffer bytes = {0};
     launch_encode(launch, &bytes);

@@ -9,8 +9,6 @@
 #include <sys/eventfd.h>
 
 #define HEARTBEAT_MILLISECONDS 500
-/* Slurm ends us if the first node is gone, so there is no hurry to decide that it is. */
-#define PATIENCE 3600.0
 
 struct duty {
     struct follower *follower;
@@ -61,8 +59,7 @@ static struct link *say_hello(const struct follower *follower, struct json_objec
     json_set_text(hello, "node", follower->node);
     if (request)
         json_object_object_add(hello, "request", json_object_get(request));
-    struct link *link =
-        link_connect(follower->host, follower->port, &follower->key, PATIENCE, error);
+    struct link *link = link_connect(follower->host, follower->port, &follower->key, error);
     if (!link || link_send(link, hello, NULL, NULL, error) == 0)
         return link;
     link_close(link);

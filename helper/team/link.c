@@ -104,11 +104,8 @@ static int explain(const struct link *link, int outcome, struct error *error)
     return cause == EINTR ? 0 : error_set_kind(error, ERROR_TRANSIENT, "it went silent");
 }
 
-static void set_patience(int fd, double patience)
+static void set_options(int fd)
 {
-    struct timeval limit = {.tv_sec = MAX((time_t)patience, 1)};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 }
@@ -135,12 +132,15 @@ static struct link *shake_hands(int fd, const struct link_key *key, int (*shake)
 
 struct link *link_accept(int fd, const struct link_key *key, double patience, struct error *error)
 {
-    set_patience(fd, patience);
+    struct timeval limit = {.tv_sec = MAX((time_t)patience, 1)};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+    set_options(fd);
     return shake_hands(fd, key, SSL_accept, error);
 }
 
 struct link *link_connect(const char *host, const char *port, const struct link_key *key,
-                          double patience, struct error *error)
+                          struct error *error)
 {
     struct addrinfo wanted = {.ai_socktype = SOCK_STREAM,
                               .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
@@ -150,7 +150,7 @@ struct link *link_connect(const char *host, const char *port, const struct link_
         return NULL;
     }
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    set_patience(fd, patience);
+    set_options(fd);
     if (connect(fd, address->ai_addr, address->ai_addrlen) < 0) {
         error_system(error, "cannot reach the job's first node at %s, port %s", host, port);
         io_close(&fd);

@@ -23,8 +23,9 @@ struct link;
 int link_listen(unsigned *port, struct error *error);
 /* Takes `fd` over. `patience` bounds each wait for the other side. `key` must outlive the link. */
 struct link *link_accept(int fd, const struct link_key *key, double patience, struct error *error);
+/* This side waits without limit: the next order, or the answer to a push, may be days away. */
 struct link *link_connect(const char *host, const char *port, const struct link_key *key,
-                          double patience, struct error *error);
+                          struct error *error);
 int link_fd(const struct link *link);
 void link_close(struct link *link);
 

@@ -34,6 +34,12 @@ struct seat {
     bool given_up;
 };
 
+/* Someone who has connected and is not yet seated. */
+struct visit {
+    struct porter *porter; /* NULL if this slot is free */
+    int fd;                /* stays open until the visit ends, so that it can be cut short */
+};
+
 struct porter {
     struct porter_plan plan;
     struct link_key key;
@@ -47,13 +53,9 @@ struct porter {
     struct seat *seats;
     uint32_t launches;
     size_t launches_running;
+    struct visit visits[MOST_VISITORS];
     size_t visitors;
     size_t log_read;
-};
-
-struct visit {
-    struct porter *porter;
-    int fd;
 };
 
 static bool has_hung_up(const struct link *link)
@@ -171,12 +173,12 @@ static bool seat_agent(struct porter *porter, const char *node, struct link *lin
 
 static void *receive_visitor(void *context)
 {
-    struct visit visit = *(struct visit *)context;
-    struct porter *porter = visit.porter;
-    free(context);
+    struct visit *visit = context;
+    struct porter *porter = visit->porter;
     struct error ignored;
     struct frame hello = {0};
-    struct link *link = link_accept(visit.fd, &porter->key, porter->plan.patience, &ignored);
+    struct link *link = link_accept(fcntl(visit->fd, F_DUPFD_CLOEXEC, 0), &porter->key,
+                                    porter->plan.patience, &ignored);
     if (link && link_receive(link, &hello, &ignored) == 0 &&
         json_number(hello.head, "protocol") == TEAM_PROTOCOL) {
         struct json_object *request = json_member(hello.head, "request", json_type_object);
@@ -191,6 +193,8 @@ static void *receive_visitor(void *context)
     link_close(link);
     frame_free(&hello);
     pthread_mutex_lock(&porter->lock);
+    close(visit->fd);
+    visit->porter = NULL;
     porter->visitors--;
     pthread_cond_signal(&porter->quiet);
     pthread_mutex_unlock(&porter->lock);
@@ -206,14 +210,16 @@ static void admit_visitors(struct porter *porter)
     pthread_attr_setstacksize(&attributes, VISITOR_STACK);
     for (int fd; porter->visitors < MOST_VISITORS &&
                  (fd = accept4(porter->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        struct visit *visit = memory_new(sizeof(*visit));
+        struct visit *visit = porter->visits;
+        while (visit->porter)
+            visit++;
         *visit = (struct visit){porter, fd};
         pthread_t thread;
         if (pthread_create(&thread, &attributes, receive_visitor, visit) == 0) {
             porter->visitors++;
         } else {
             close(fd);
-            free(visit);
+            visit->porter = NULL;
         }
     }
     pthread_attr_destroy(&attributes);
@@ -325,6 +331,10 @@ void porter_free(struct porter *porter)
     pthread_join(porter->thread, NULL);
     close(porter->listener);
     pthread_mutex_lock(&porter->lock);
+    /* Anyone can connect, and must not hold the job's end up by saying nothing. */
+    for (size_t i = 0; i < MOST_VISITORS; i++)
+        if (porter->visits[i].porter)
+            shutdown(porter->visits[i].fd, SHUT_RD);
     while (porter->visitors > 0)
         pthread_cond_wait(&porter->quiet, &porter->lock);
     pthread_mutex_unlock(&porter->lock);

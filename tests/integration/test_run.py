@@ -116,3 +116,9 @@ def test_run_works_under_salloc_without_the_plugin(own_slurm, user):
         script='srun cp "$STAGE_DIR/in" "$STAGE_DIR/out"; echo $SLURM_JOB_ID'))
     assert result.returncode == 0
     assert user.read(f"out-{result.stdout.strip()}") == "in"
+
+
+def test_the_kernel_would_rather_kill_the_command_than_its_agent(user):
+    scores = user.stage(script="cat /proc/self/oom_score_adj /proc/$PPID/oom_score_adj").stdout
+    command, agent = map(int, scores.split())
+    assert command == 500 > agent
