@@ -1,5 +1,5 @@
 if HAVE_CMOCKA
-check_PROGRAMS = tests/unit/test_audit \
+unit_tests = tests/unit/test_audit \
 	tests/unit/test_claims \
 	tests/unit/test_deal \
 	tests/unit/test_glob \
@@ -8,7 +8,7 @@ check_PROGRAMS = tests/unit/test_audit \
 	tests/unit/test_s3_reply \
 	tests/unit/test_settings \
 	tests/unit/test_stored_plans
-TESTS = $(check_PROGRAMS)
+check_PROGRAMS += $(unit_tests)
 LDADD = libhelper.a $(HELPER_LIBS) $(CMOCKA_LIBS)
-$(check_PROGRAMS) $(check_PROGRAMS:=.o): private AM_CFLAGS += $(helper_includes) $(SANITIZE)
+$(unit_tests) $(unit_tests:=.o): private AM_CFLAGS += $(helper_includes) $(SANITIZE)
 endif

@@ -1,0 +1,109 @@
+/* The target for frames between agents. The linker puts these functions in place of TLS. */
+#include "fuzz.h"
+#include "job/claims.h"
+#include "job/deal.h"
+#include "team/link.h"
+
+#include <openssl/ssl.h>
+#include <sys/param.h>
+
+#define RULES 4
+/* So that a frame arrives in pieces. */
+#define LARGEST_READ 61
+
+static struct buffer incoming;
+static struct buffer outgoing;
+
+__typeof__(SSL_accept) __wrap_SSL_accept;
+__typeof__(SSL_read_ex) __wrap_SSL_read_ex;
+__typeof__(SSL_write_ex) __wrap_SSL_write_ex;
+
+int __wrap_SSL_accept(SSL *tls)
+{
+    return tls != NULL;
+}
+
+int __wrap_SSL_read_ex(SSL *tls, void *bytes, size_t room, size_t *count)
+{
+    (void)tls;
+    *count = MIN(MIN(room, incoming.length), LARGEST_READ);
+    memcpy(bytes, incoming.data, *count);
+    incoming = (struct buffer){incoming.data + *count, incoming.length - *count};
+    return *count > 0;
+}
+
+int __wrap_SSL_write_ex(SSL *tls, const void *bytes, size_t length, size_t *count)
+{
+    (void)tls;
+    buffer_add(&outgoing, bytes, *count = length);
+    return 1;
+}
+
+/* A split deals out each file exactly once. */
+static void check_roster(struct roster roster)
+{
+    AUTO_BUFFER struct buffer records = {0};
+    struct roster_entry entry;
+    size_t files = 0;
+    for (; roster_next(&roster, &entry); files += entry.kind != ENTRY_DIRECTORY)
+        roster_add(&records, &entry);
+    struct deal deal;
+    deal_init(&deal, 2);
+    deal_split(&deal, 0, &records, 0);
+    for (size_t node = 0; node < deal.node_count; node++) {
+        deal_read(&deal.own[node], &roster, 1);
+        while (roster_next(&roster, &entry))
+            files -= entry.kind != ENTRY_DIRECTORY;
+        REQUIRE(roster.length == 0);
+    }
+    REQUIRE(files == 0);
+    deal_free(&deal);
+}
+
+/* Of two nodes with the same files, one sends each. */
+static void check_claims(const struct buffer *manifest)
+{
+    struct claims claims;
+    claims_init(&claims, 2);
+    claims_add(&claims, 0, manifest);
+    claims_add(&claims, 1, manifest);
+    claims_settle(&claims);
+    REQUIRE(claims.yielded[1].length == claims.count / 2 * sizeof(uint64_t));
+    REQUIRE(claims.count == 0 || claims.yielded[0].length < claims.yielded[1].length);
+    claims_free(&claims);
+}
+
+static void check_round_trip(struct link *link, const struct frame *frame)
+{
+    struct error error;
+    struct frame again = {0};
+    struct buffer rest = incoming;
+    REQUIRE(link_send(link, frame->head, &frame->body, NULL, &error) == 0);
+    incoming = outgoing;
+    REQUIRE(link_receive(link, &again, &error) == 0 && incoming.length == 0);
+    REQUIRE(text_equal(json_text(again.head, "order"), json_text(frame->head, "order")));
+    REQUIRE(again.body.length == frame->body.length &&
+            memcmp(buffer_text(&again.body), buffer_text(&frame->body), again.body.length) == 0);
+    incoming = rest;
+    buffer_free(&outgoing);
+    frame_free(&again);
+}
+
+void fuzz_frame(const struct buffer *input)
+{
+    struct error error;
+    struct frame frame = {0};
+    struct link_key key = {""};
+    struct link *link = link_accept(-1, &key, 1, &error);
+    REQUIRE(link);
+    for (incoming = *input; link_receive(link, &frame, &error) == 0;) {
+        struct roster rosters[RULES] = {0};
+        deal_read(&frame.body, rosters, RULES);
+        for (size_t rule = 0; rule < RULES; rule++)
+            check_roster(rosters[rule]);
+        check_claims(&frame.body);
+        check_round_trip(link, &frame);
+    }
+    frame_free(&frame);
+    link_close(link);
+}

@@ -1,0 +1,63 @@
+/* The target for stores' replies. The input is a line of headers, "NAME|VALUE|...", and a body. */
+#include "fuzz.h"
+#include "net/xml.h"
+#include "stores/blob_reply.h"
+#include "stores/s3_reply.h"
+
+/* A listing that is accepted has a name for each entry, and cannot go round in circles. */
+static void check_listing(int (*read_page)(const struct buffer *, struct page *, struct error *),
+                          const struct buffer *body)
+{
+    struct page page = {0};
+    struct error error;
+    if (read_page(body, &page, &error) == 0) {
+        for (size_t i = 0; i < page.count; i++)
+            REQUIRE(page.entries[i].key);
+        REQUIRE(!page.cursor ||
+                (!strpbrk(page.cursor, "&# \r\n") && read_page(body, &page, &error) < 0));
+    }
+    page_free(&page);
+}
+
+static void check_headers(const char *line)
+{
+    AUTO_STRINGS struct strings words = {0};
+    struct http_response response = {0};
+    strings_split(&words, line, "|");
+    for (size_t i = 0; i < words.count / 2 * 2; i++)
+        buffer_add(&response.headers, words.items[i], strlen(words.items[i]) + 1);
+    struct object object;
+    struct checksum checksum = {0};
+    struct error error;
+    if (store_read_object(&response, "writer", "part-size", &object, &error) == 0)
+        REQUIRE(text_equal(object.version, http_header(&response, "etag")));
+    if (s3_read_checksum(&response, &checksum))
+        REQUIRE(checksum.algorithm != CHECKSUM_NONE && checksum.parts <= 10000);
+    if (store_read_digest(&response, "digest", "sha-256=", CHECKSUM_SHA256, &checksum))
+        REQUIRE(checksum.algorithm == CHECKSUM_SHA256);
+    http_response_free(&response);
+}
+
+/* What a server gives us, such as a part's ETag, goes back to it unchanged. */
+static void check_echo(const struct buffer *body)
+{
+    AUTO_FREE char *code = xml_find(body, "Error/Code");
+    if (!code || strchr(code, '\r'))
+        return;
+    AUTO_BUFFER struct buffer document = {0};
+    buffer_add_text(&document, "<a>");
+    xml_add_escaped(&document, code);
+    buffer_add_text(&document, "</a>");
+    AUTO_FREE char *again = xml_find(&document, "a");
+    REQUIRE(text_equal(again, code));
+}
+
+void fuzz_reply(const struct buffer *input)
+{
+    AUTO_FREE char *headers = NULL;
+    struct buffer body = fuzz_split_line(input, &headers);
+    check_headers(headers);
+    check_listing(s3_read_page, &body);
+    check_listing(blob_read_page, &body);
+    check_echo(&body);
+}

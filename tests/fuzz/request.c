@@ -1,0 +1,78 @@
+/*
+ * The target for an agent's requests to root: a line is a packet. It takes in the plugin's source,
+ * with checks in place of the controller, syslog and root's own files.
+ */
+#include "fuzz.h"
+
+#define comment_update check_token
+#define record_save_slip check_slip
+#define system_log check_line
+#include "../../plugin/record.h"
+
+/* Never called, so left out with all that it needs. */
+static inline int monitor_start(const struct record *record, const struct settings *settings,
+                                struct error *error) __attribute__((unused));
+#include "../../plugin/monitor.c" // NOLINT(bugprone-suspicious-include)
+
+#include <fcntl.h>
+
+static unsigned controller_calls;
+
+int check_token(const struct record *record, unsigned audit, const char *token)
+{
+    (void)record, (void)audit;
+    REQUIRE(text_starts(token, "stage{") && strchr(token, '}') == token + strlen(token) - 1);
+    REQUIRE(text_made_of(token, LOWER_LETTERS DIGITS "{}=,_.:/+-") &&
+            strlen(token) <= AUDIT_COMMENT_LIMIT);
+    REQUIRE(++controller_calls <= MOST_UPDATES);
+    return 0;
+}
+
+void check_slip(const struct record *record, const char *kind, const char *bytes, size_t length)
+{
+    (void)record;
+    REQUIRE(text_equal(kind, SLIP_SECRETS) || (audit_is_token(bytes) && length == strlen(bytes)));
+}
+
+void check_line(const struct record *record, const char *text)
+{
+    (void)record;
+    AUTO_FREE char *shown = text_printable(text);
+    REQUIRE(!strpbrk(shown, "\n\r\x1b"));
+}
+
+static void find_no_caches(void *context, struct strings *owners)
+{
+    (void)context, (void)owners;
+}
+
+void fuzz_request(const struct buffer *input)
+{
+    int ends[2];
+    struct settings settings;
+    struct error error;
+    REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
+    settings_init(&settings);
+    struct monitor monitor = {
+        .record = &RECORD_EMPTY, .audit = AUDIT_IN_COMMENT, .has_room = true, .channel = ends[0]};
+    close(open("room", O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    REQUIRE(room_open(&monitor.room, "room", &settings, &(struct room_caches){find_no_caches},
+                      &error) == 0);
+    AUTO_STRINGS struct strings packets = {0};
+    strings_split(&packets, input->data, "\n");
+    controller_calls = 0;
+    for (size_t i = 0; i < packets.count; i++) {
+        const char *packet = packets.items[i];
+        char reply[128] = "";
+        serve(&monitor, *packet, packet + 1);
+        /* An agent waits for these answers, and would take any other for one of them. */
+        bool answered = recv(ends[1], reply, sizeof(reply) - 1, MSG_DONTWAIT) > 0;
+        REQUIRE(answered == (*packet == REQUEST_ROOM || *packet == REQUEST_FLUSH));
+        REQUIRE(monitor.room.promise.amount.bytes <= PROMISE_LARGEST);
+    }
+    show_token(&monitor);
+    close(monitor.room.promise.fd);
+    close(ends[0]);
+    close(ends[1]);
+    settings_free(&settings);
+}
