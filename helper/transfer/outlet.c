@@ -3,6 +3,7 @@
 
 #include "common/io.h"
 #include "transfer/landing.h"
+#include "transfer/parts.h"
 #include "transfer/upload.h"
 
 #include <stdlib.h>
@@ -86,9 +87,22 @@ static struct sender *current(struct outlet *outlet)
     return &outlet->senders[outlet->parts_begun % outlet->sender_count];
 }
 
+/* A stream cannot be resumed, so what a killed process had sent of it is removed. */
+static int begin(struct outlet *outlet, struct error *error)
+{
+    struct item *item = outlet->item;
+    AUTO_FREE char *abandoned = parts_recall_session(item);
+    if (abandoned)
+        upload_abort(item->flow, &(struct upload){outlet->upload.key, .id = abandoned});
+    if (upload_begin(item, &outlet->upload, error) < 0)
+        return -1;
+    parts_remember_session(item, outlet->upload.id);
+    return 0;
+}
+
 static int dispatch(struct outlet *outlet, struct error *error)
 {
-    if (!outlet->upload.id && upload_begin(outlet->item, &outlet->upload, error) < 0)
+    if (!outlet->upload.id && begin(outlet, error) < 0)
         return -1;
     struct sender *sender = current(outlet);
     sender->outlet = outlet;

@@ -57,6 +57,11 @@ char *parts_recall_session(const struct item *item)
     return session;
 }
 
+void parts_remember_session(const struct item *item, const char *session)
+{
+    remember(item, SESSION, session);
+}
+
 static int move_part(struct parts *parts, const struct part *part, uint64_t *moved,
                      struct error *error)
 {

@@ -43,6 +43,8 @@ void parts_init(struct parts *parts, struct item *item, const struct parts_metho
                 uint64_t part_size);
 /* The name under which an earlier process began this file, or NULL. */
 char *parts_recall_session(const struct item *item);
+/* "" forgets it. */
+void parts_remember_session(const struct item *item, const char *session);
 /* `session` names this try, for later ones; NULL if there is no resuming it. */
 void parts_start(struct parts *parts, const char *session);
 void parts_free(struct parts *parts);

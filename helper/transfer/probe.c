@@ -2,6 +2,7 @@
 
 #include "common/io.h"
 #include "common/path.h"
+#include "transfer/libarchive.h"
 #include "transfer/retry.h"
 
 #include <errno.h>
@@ -36,6 +37,8 @@ int probe_writable(struct flow *flow, struct error *error)
     const struct route *route = flow->route;
     bool is_file = route->rule->kind == RULE_DONE || rule_option(route->rule, OPTION_PACK);
     bool is_directory = !is_file && route->selection.must_be_directory;
+    if (rule_option(route->rule, OPTION_PACK) && libarchive_load(error) < 0)
+        return -1;
     if (flow->store) {
         if (!is_directory && try_upload(flow, flow->file_target, error) == 0)
             return 0;

@@ -80,14 +80,14 @@ static int send_part(struct parts *parts, const struct part *part, struct error 
                        &parts->receipts[part->index], error);
 }
 
-static int abort_upload(struct flow *flow, const struct upload *upload, struct error *error)
+void upload_abort(struct flow *flow, const struct upload *upload)
 {
     struct retry retry;
     retry_init(&retry, flow->engine, "abort the upload to", &flow->route->target, upload->key);
     retry.allowed = MIN(retry.allowed, 2);
     if (RETRYING(retry, flow->store->operations->abort(flow->store, upload, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+        flow->engine->note("%s; its parts stay until the bucket's lifecycle rule removes them",
+                           retry.call.error.text);
 }
 
 static void choose_checksum(const struct item *item, struct upload *upload, bool in_parts)
@@ -121,10 +121,8 @@ void upload_conclude(struct item *item, struct upload *upload, char *const *rece
     if (!failure && upload->id &&
         RETRYING(retry, store->operations->finish(store, upload, receipts, count, &retry.call)) < 0)
         failure = &retry.call.error;
-    struct error error;
-    if (failure && !resumable && upload->id && abort_upload(flow, upload, &error) < 0)
-        flow->engine->note("%s; its parts stay until the bucket's lifecycle rule removes them",
-                           error.text);
+    if (failure && !resumable && upload->id)
+        upload_abort(flow, upload);
     text_replace(&upload->id, NULL);
     if (failure)
         item_failed(item, failure);

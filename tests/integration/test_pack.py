@@ -8,7 +8,7 @@ from support.archives import FORMATS, unpacked
 from support.fake_s3 import faults
 from support.files import KIB, MIB, named, noise
 from support.nodes import THREE, names, on, writes_own
-from support.shell import STAGE_OUT_FAILED, USAGE, says, writes
+from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, USAGE, says, writes
 from support.slurm import kept
 
 SMALL = named("a", "deep/er/b") | {"empty": b"", "noise": noise(300 * KIB)}
@@ -126,6 +126,23 @@ def test_an_interrupted_upload_is_aborted(user, fake):
     copy.send_signal(signal.SIGTERM)
     assert user.finish(copy).returncode == -signal.SIGTERM
     assert not fake.uploads and not fake.objects
+
+
+def test_the_epilog_removes_the_parts_of_a_killed_upload(slurm, user, fake):
+    user.write_all(LARGE, "in")
+    finish = fake.hold("CompleteMultipartUpload", times=1)
+    job = slurm.submit(RULE, script="cp in/* $STAGE_DIR/out")
+    finish.wait()
+    job.cancel()
+    job.wait()
+    assert unpacked(fake.get("out.tar")) == LARGE and not fake.uploads
+
+
+def test_a_node_without_libarchive_does_not_start_the_script(user):
+    user.write("lib/libarchive.so.13", b"")
+    user.env["LD_LIBRARY_PATH"] = str(user.dir / "lib")
+    result = user.stage("--stage-out=out/,pack,to=a.tar", status=STAGE_IN_FAILED)
+    assert says(result.stderr, "need libarchive")
 
 
 @pytest.mark.parametrize("times", [1, None], ids=["once", "always"])
