@@ -1,5 +1,6 @@
 if HAVE_CMOCKA
 unit_tests = tests/unit/test_audit \
+	tests/unit/test_checksum \
 	tests/unit/test_claims \
 	tests/unit/test_deal \
 	tests/unit/test_glob \

@@ -1,40 +1,7 @@
-#include "net/crc64.h"
 #include "stores/s3_reply.h"
 #include "unit.h"
 
 #define MD5 "25f9e794323b453885f5181f1b624d0b"
-
-TEST(each_checksum_gives_its_published_check_value)
-{
-    static const struct {
-        enum checksum_algorithm algorithm;
-        const char *base64;
-    } CASES[] = {{CHECKSUM_CRC32, "y/Q5Jg=="},
-                 {CHECKSUM_CRC32C, "4waSgw=="},
-                 {CHECKSUM_CRC64NVME, "rosUhgp5mIg="},
-                 {CHECKSUM_MD5, "JfnnlDI7RTiF9RgfG2JNCw=="}};
-    for (size_t i = 0; i < COUNT_OF(CASES); i++)
-        for (size_t cut = 0; cut <= 9; cut++) {
-            struct hasher hasher;
-            hasher_start(&hasher, CASES[i].algorithm);
-            hasher_add(&hasher, "123456789", cut);
-            hasher_add(&hasher, &"123456789"[cut], 9 - cut);
-            struct checksum checksum = hasher_finish(&hasher);
-            assert_string_equal(checksum_base64(&checksum).text, CASES[i].base64);
-        }
-}
-
-TEST(a_long_crc64_equals_one_made_of_short_pieces)
-{
-    unsigned char bytes[5000];
-    for (size_t i = 0; i < sizeof(bytes); i++)
-        bytes[i] = (unsigned char)text_hash(&i, sizeof(i), 0);
-    uint64_t piecewise = 0;
-    for (size_t length = 1; length <= sizeof(bytes); length++) {
-        piecewise = crc64_nvme(piecewise, bytes + length - 1, 1);
-        assert_int_equal(crc64_nvme(crc64_nvme(0, bytes, 1), bytes + 1, length - 1), piecewise);
-    }
-}
 
 static struct checksum vouched_by(const char *headers)
 {
@@ -106,8 +73,6 @@ TEST(a_cut_listing_is_continued_or_refused_but_never_taken_for_whole)
     page_free(&page);
 }
 
-RUN_TESTS(cmocka_unit_test(each_checksum_gives_its_published_check_value),
-          cmocka_unit_test(a_long_crc64_equals_one_made_of_short_pieces),
-          cmocka_unit_test(only_a_checksum_of_known_meaning_is_used),
+RUN_TESTS(cmocka_unit_test(only_a_checksum_of_known_meaning_is_used),
           cmocka_unit_test(keys_are_decoded_only_if_the_server_says_that_it_encoded_them),
           cmocka_unit_test(a_cut_listing_is_continued_or_refused_but_never_taken_for_whole))
