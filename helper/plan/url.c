@@ -3,6 +3,11 @@
 #include <curl/curl.h>
 #include <string.h>
 
+/* Before 7.78, libcurl always allows them. */
+#ifndef CURLU_ALLOW_SPACE
+#define CURLU_ALLOW_SPACE 0
+#endif
+
 void url_add_encoded(struct buffer *url, const char *text, bool keep_slashes)
 {
     const char *plain = keep_slashes ? ALPHANUMERICS "-._~/" : ALPHANUMERICS "-._~";
