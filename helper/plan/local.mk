@@ -11,5 +11,6 @@ helper_sources += \
 	helper/plan/selection.c helper/plan/selection.h \
 	helper/plan/sheet.c helper/plan/sheet.h \
 	helper/plan/stage_file.c helper/plan/stage_file.h \
+	helper/plan/table.c helper/plan/table.h \
 	helper/plan/tasks.c helper/plan/tasks.h \
 	helper/plan/url.c helper/plan/url.h

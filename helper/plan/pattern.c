@@ -106,11 +106,15 @@ static int expand_field(struct expansion *expansion, struct error *error)
         (int)(letter - start) + 1, start);
 }
 
+const char *pattern_column_name(const char *variable)
+{
+    size_t length = strlen(COLUMN_PREFIX);
+    return strncasecmp(variable, COLUMN_PREFIX, length) == 0 ? variable + length : variable;
+}
+
 static const char *find_column(const struct pattern_values *values, const char *name)
 {
-    const char *bare = strncasecmp(name, COLUMN_PREFIX, strlen(COLUMN_PREFIX)) == 0
-                           ? name + strlen(COLUMN_PREFIX)
-                           : name;
+    const char *bare = pattern_column_name(name);
     for (size_t i = 0; i < values->columns.count; i++) {
         const char *pair = values->columns.items[i];
         size_t length = strcspn(pair, "=");

@@ -23,5 +23,7 @@ char *pattern_expand(const char *text, const struct pattern_values *values, bool
                      struct error *error);
 /* The value of a variable, or NULL. */
 const char *pattern_variable(const struct pattern_values *values, const char *name);
+/* The column that a variable would stand for. */
+const char *pattern_column_name(const char *variable);
 /* Whether the text could expand differently from job to job. */
 bool pattern_varies(const char *text);

@@ -65,7 +65,7 @@ def long_list_in_every_rule():
     return f"in:\n- &r {{path: a, include: [{values}]}}\n" + "- *r\n" * 9999
 
 
-@cases(size=(lambda: "#" * (16 * MIB + 1), "large"),
+@cases(size=(lambda: "#" * (16 * MIB + 1), "larger than 16.0 MiB"),
        nesting=(lambda: "in: " + "[" * MIB, "more than 16 levels"),
        anchors=(lambda: "in:\n" + "".join(f"- &a{n} a\n" for n in range(200000)), "1000 anchors"),
        values=(lambda: "in: [" + "a," * (8 * MIB - 4) + "]", "more than 1000000 keys and values"),
@@ -95,7 +95,7 @@ def test_a_sheet_past_a_limit_is_refused(user, make, words):
 
 
 def test_a_sheet_without_end_is_refused(user):
-    assert says(refusal(user, "--stage-tasks=/dev/zero"), "large")
+    assert says(refusal(user, "--stage-tasks=/dev/zero"), "larger than 256.0 MiB")
 
 
 def test_a_long_cell_fails_only_its_own_task(user):
@@ -105,7 +105,7 @@ def test_a_long_cell_fails_only_its_own_task(user):
                 "row 2", "longer than 65536 bytes")
 
 
-@cases(size=(lambda: "#" * (4 * MIB + 1), "large"),
+@cases(size=(lambda: "#" * (4 * MIB + 1), "larger than 4.0 MiB"),
        key=(lambda: "[default]\n" + "k" * MIB + " =\n" + " a=b\n" * 500000, "longer than 256"),
        value=(lambda: "[default]\nk = v\n" + " v\n" * MIB, "more than 16384 bytes"))
 def test_an_aws_file_past_a_limit_is_refused(user, fake, make, words):
