@@ -52,21 +52,23 @@ def test_resuming_syncs_the_directories_of_files_that_had_landed(user):
 def fill_disk_and_fail(user, fake, small_disk, count):
     user.scratch = small_disk("disk", "16m")
     fake.on("PutObject", faults.denied, key="index")
-    user.stage(*RULES, status=STAGE_OUT_FAILED, script=(
+    result = user.stage(*RULES, status=STAGE_OUT_FAILED, script=(
         f'{writes("index")}cd "$STAGE_DIR/data"; seq -f "%0200g" {count} | xargs touch\n'
         f"{FILL_THE_DISK}"))
     fake.heal()
     (directory,) = user.left_in_scratch()
-    return directory
+    return directory, says(result.stderr, "to finish the stage-out")
 
 
 def test_a_job_that_fills_the_disk_still_records_how_far_it_came(user, fake, small_disk):
-    user.sstage("recover", fill_disk_and_fail(user, fake, small_disk, 100))
-    assert fake.landed[100:] == ["index", "done"]
+    directory, is_offered = fill_disk_and_fail(user, fake, small_disk, 100)
+    user.sstage("recover", directory)
+    assert is_offered and fake.landed[100:] == ["index", "done"]
 
 
 def test_files_that_a_full_disk_left_unrecorded_get_no_marker(user, fake, small_disk):
-    directory = fill_disk_and_fail(user, fake, small_disk, 500)
+    directory, is_offered = fill_disk_and_fail(user, fake, small_disk, 500)
+    assert not is_offered
     assert says(user.sstage("recover", directory, status=STAGE_OUT_FAILED).stderr, "too full")
     user.sstage("recover", directory, "--to=copy")
     assert user.tree("copy") == named("index") and "done" not in fake.keys()
