@@ -40,13 +40,21 @@ static void select_attempt(const char *id, time_t started, slurmdb_job_cond_t *c
     *condition = (slurmdb_job_cond_t){.cluster_list = slurm_list_create(NULL),
                                       .step_list = slurm_list_create(NULL),
                                       .db_flags = SLURMDB_JOB_FLAG_NOTSET,
-                                      .flags = JOBCOND_FLAG_NO_DEFAULT_USAGE |
-                                               JOBCOND_FLAG_NO_STEP | JOBCOND_FLAG_NO_TRUNC,
+                                      .flags = JOBCOND_FLAG_NO_STEP | JOBCOND_FLAG_NO_TRUNC,
                                       .usage_start = started - CLOCK_SLACK,
                                       .usage_end = started + 1};
     char *cluster = slurm_config_value("ClusterName");
     slurm_list_append(condition->cluster_list, cluster ? text_lower(cluster) : "");
     slurm_list_append(condition->step_list, step);
+}
+
+/* When it changes a job, slurmdbd 24.11 heeds a time only beside a state. Else the latest wins. */
+static void select_by_ending(const slurmdb_job_rec_t *run, slurmdb_job_cond_t *condition)
+{
+    condition->state_list = slurm_list_create(NULL);
+    slurm_list_append(condition->state_list, text_format("%u", run->state));
+    condition->usage_start = condition->usage_end = run->end;
+    condition->flags |= JOBCOND_FLAG_NO_DEFAULT_USAGE;
 }
 
 /*
@@ -85,6 +93,7 @@ int main(int count, char **words)
         __auto_type runs = connection ? slurmdb_jobs_get(connection, &condition) : NULL;
         found = runs && slurm_list_count(runs) == 1 ? slurm_list_pop(runs) : NULL;
     }
+    select_by_ending(found, &condition);
     /* slurmdbd itself escapes each string that it receives. */
     slurmdb_job_rec_t change = {.derived_ec = NO_VAL};
     if (audit & AUDIT_IN_COMMENT)
