@@ -73,6 +73,8 @@ static int check_plugin(const struct installation *installation, struct error *e
     const char *path = installation->site->plugin_path;
     if (*path == '/' && check_program(path, R_OK, error) < 0)
         return error_prefix(error, "the plugin");
+    if (check_program(FILE_TOKEN_PATH, X_OK, error) < 0)
+        return error_prefix(error, "the plugin's own program");
     AUTO_BUFFER struct buffer help = {0};
     slurm_command_run((const char *[]){"sbatch", "--help", NULL},
                       clock_monotonic() + SBATCH_PATIENCE, &help, error);

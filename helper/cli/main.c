@@ -7,7 +7,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 
 static const struct command {
     const char *name;
@@ -15,7 +14,6 @@ static const struct command {
     const char *usage; /* NULL: not for people */
     const char *purpose;
     void (*details)(void);
-    bool is_errand; /* root runs it as a user, outside the limits of any job */
 } COMMANDS[] = {
     {"run", command_run, "[OPTION...] -- COMMAND...", "stage in, run a command, stage out",
      help_run},
@@ -37,10 +35,10 @@ static const struct command {
     {"plan", command_plan, NULL, NULL, NULL},
     {"agent", command_agent, NULL, NULL, NULL},
     {"member", command_member, NULL, NULL, NULL},
-    {"epilog", command_epilog, .is_errand = true},
-    {"survey", command_survey, .is_errand = true},
-    {"evict", command_evict, .is_errand = true},
-    {"tidy", command_tidy, .is_errand = true},
+    {"epilog", command_epilog, NULL, NULL, NULL},
+    {"survey", command_survey, NULL, NULL, NULL},
+    {"evict", command_evict, NULL, NULL, NULL},
+    {"tidy", command_tidy, NULL, NULL, NULL},
 };
 
 static const struct command *find_command(const char *name)
@@ -135,8 +133,5 @@ int main(int argc, char **argv)
         return refuse_unknown(argv[1]);
     if (options_ask_for_help(command, argv + 2))
         return print_help(command);
-    /* Keeps the user's debuggers out. The plugin cannot do this, since exec undoes it. */
-    if (command->is_errand)
-        prctl(PR_SET_DUMPABLE, 0);
     return command->run(argc - 2, argv + 2);
 }
