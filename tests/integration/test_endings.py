@@ -112,7 +112,8 @@ def check(user, fake, cell):
     job = cell.job
     delivered, stays, state_in, state_out = cell.outcome
     wait_until(lambda: job.state not in ("RUNNING", "COMPLETING"), "the job to end")
-    assert job.state == cell.state
+    # Later Slurm records the preemption, however the job ends within its grace time.
+    assert job.state == cell.state or (cell.ending, job.state) == ("grace", "PREEMPTED")
     assert cell.status in (None, job.exit_status)
     assert user.exists(cell.name) == (cell.outcome != NOT_STARTED)
     found = fake.contents(f"{cell.name}/")

@@ -5,7 +5,7 @@ from sandbox import cgroups
 from sandbox.process import wait_until
 from support.shell import says
 
-PROCTRACKS = ["linuxproc", *(["cgroup"] if cgroups.available() else [])]
+PROCTRACKS = ["linuxproc", "pgid", *(["cgroup"] if cgroups.available() else [])]
 
 # Real-time signals queue, so one that came twice shows twice. They are taken in order of number.
 RECORDER = """

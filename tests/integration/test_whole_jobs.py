@@ -83,7 +83,9 @@ def test_an_afterok_job_finds_the_outputs_of_the_job_before_it(slurm, user, buck
 
 
 ZARR_DATASET = """\
-import sys, numpy, xarray
+import os, sys
+os.environ["ZARR_DEFAULT_ZARR_FORMAT"] = "2"  # The one with .zmetadata.
+import numpy, xarray
 values = numpy.arange(6000.0).reshape(20, 300)
 dataset = xarray.Dataset({"rain": (("day", "x"), values)}, {"day": range(20)}, {"title": "é"})
 """
