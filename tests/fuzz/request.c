@@ -7,16 +7,30 @@
 #define comment_update check_token
 #define record_save_slip check_slip
 #define system_log check_line
-#include "../../plugin/record.h"
-
-/* Never called, so left out with all that it needs. */
-static inline int monitor_start(const struct record *record, const struct settings *settings,
-                                struct error *error) __attribute__((unused));
 #include "../../plugin/monitor.c" // NOLINT(bugprone-suspicious-include)
 
 #include <fcntl.h>
 
 static unsigned controller_calls;
+
+/* The monitor is never started, so these three only satisfy the linker. */
+int background_fork(const char *name, int *keep, size_t count)
+{
+    (void)name, (void)keep, (void)count;
+    abort();
+}
+
+void caches_admit(const struct record *record, const struct settings *settings)
+{
+    (void)record, (void)settings;
+    abort();
+}
+
+int caches_open_room(struct room *room, const struct settings *settings, struct error *error)
+{
+    (void)room, (void)settings, (void)error;
+    abort();
+}
 
 int check_token(const struct record *record, unsigned audit, const char *token)
 {

@@ -49,7 +49,8 @@ TEST(a_compressed_plan_of_format_1_opens)
     struct plan stored = {0};
     open_stored("1/plan-compressed", &stored);
     assert_int_equal(stored.count, 40);
-    assert_true(text_ends(stored.rules[39].path, "aa40") && strlen(stored.rules[39].path) == 4009);
+    assert_true(stored.rules && text_ends(stored.rules[39].path, "aa40") &&
+                strlen(stored.rules[39].path) == 4009);
     plan_free(&stored);
 }
 
