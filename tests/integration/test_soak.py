@@ -147,10 +147,12 @@ class Soak:
         self.users[0][0].run("srun", f"--nodes={len(self.cluster.nodes)}", "true")
 
 
-def settles_to_nothing(find, between=lambda: None):
-    with contextlib.suppress(TimeoutError):
+def what_remains(find, between=lambda: None):
+    try:
         wait_until(lambda: not find() or between(), "the nodes to be clean", timeout=60)
-    return find()
+        return []
+    except TimeoutError:
+        return find()
 
 
 @pytest.mark.slow
@@ -175,11 +177,12 @@ def test_no_promise_breaks_under_faults_and_cancels(own_slurm, user, other_user,
     if problems:
         pytest.fail("\n\n".join([f"{len(problems)} jobs broke a promise", *problems[:10]]), False)
 
-    assert not settles_to_nothing(
+    assert not what_remains(
         lambda: [path for path in soak.left_on_disk() if path.name.split(".")[0] not in soak.kept],
         soak.sweep), "more is left than the logs said was kept"
     for node in cluster.nodes:
         for record in node.scratch.glob("kept/[!.]*"):
             os.utime(record, (0, 0))
-    assert not settles_to_nothing(soak.left_on_disk, soak.sweep), "something outlived keep="
-    assert not settles_to_nothing(soak.left_running)
+    assert not what_remains(soak.left_on_disk, soak.sweep), "something outlived keep="
+    wait_until(lambda: not cluster.admin("squeue", "--noheader"), "the last epilogs")
+    assert not what_remains(soak.left_running)
