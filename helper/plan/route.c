@@ -128,6 +128,9 @@ static int check_sides(const struct route *route, struct error *error)
         return -1;
     if (route->target.scheme == SCHEME_HTTP)
         return error_set(error, "a web server can only be read from");
+    if (route->source.scheme == SCHEME_HTTP && selection_is_glob(&route->selection))
+        return error_set(error, "a web server cannot be searched with a glob; put the whole URL in "
+                                "the variable, or write \\? for the start of a query");
     if (rule_option(route->rule, OPTION_CACHE) && route->target.scheme != SCHEME_FILE)
         return error_set(error, "'cache' is for what is fetched to this node");
     if (rule_option(route->rule, OPTION_SHA256) &&

@@ -4,7 +4,8 @@ import os
 
 import pytest
 from support.files import named
-from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, says, writes
+from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, USAGE, says, writes
+from support.web import serving
 
 DATA = named("a.txt", "b.csv", ".hidden.txt", "sub/c.txt", "sub/deep/d.csv", "logs/sub/e.txt")
 
@@ -214,3 +215,10 @@ def test_an_output_is_missing_if_its_include_matches_nothing(user, destination):
                         script=writes("out/a.bam"), status=STAGE_OUT_FAILED)
     assert says(result.stderr, "out")
     assert contents() == {} and not user.exists("done")
+
+
+@pytest.mark.parametrize("rest", ["*.fq", "a?x=1"])
+def test_a_glob_after_a_variable_that_holds_a_web_address_is_refused(user, web, rest):
+    server = web(serving(b"the index page"))
+    result = user.cp(f"$BASE/{rest}", "a", env={"BASE": f"{server.url}/d"}, status=USAGE)
+    assert says(result.stderr, "cannot be searched with a glob") and not user.exists("a")
