@@ -9,10 +9,6 @@ from .process import Argument, Daemon, call, reserve_ports
 from .s3_client import REGION, S3Server
 
 
-def available() -> bool:
-    return tool("garage").exists()
-
-
 def start(data: Path | None = None) -> S3Server:
     port = reserve_ports(2)
     directory = layout.server_directory(f"garage-{port}")

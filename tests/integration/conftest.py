@@ -25,10 +25,7 @@ if minio.available():
     REAL_SERVERS = {"minio": minio.start, "minio-tls": lambda: minio.start(tls=True),
                     **REAL_SERVERS}
 
-# Those from conda-forge take part where micromamba could install them. Azurite's client is rclone.
-OBJECT_STORES = [name for name, present in {
-    "minio": minio.available(), "garage": garage.available(), "swift": True,
-    "azurite": minio.tool("rclone").exists(), "gcs": True}.items() if present]
+OBJECT_STORES = stores.at_hand("minio", "garage", "swift", "azurite", "gcs")
 
 
 def pytest_addoption(parser):

@@ -12,6 +12,7 @@ from support.files import KIB, MIB, named, noise
 from support.nodes import THREE, everywhere, names
 from support.shell import STAGE_IN_FAILED, USAGE, says
 from support.slurm import final_token, token
+from support.stores import at_hand
 from support.web import flipped, serving
 
 SMALL = named("a", "deep/er/b") | {"empty": b"", "noise": noise(300 * KIB)}
@@ -24,7 +25,7 @@ def refusal(user, rule):
     return result.stderr
 
 
-@pytest.mark.parametrize("name", ["files", "minio", "nginx", "azurite"])
+@pytest.mark.parametrize("name", at_hand("files", "minio", "nginx", "azurite"))
 def test_each_format_is_extracted_from_each_store(user, open_store, name):
     store = open_store(name)
     archives = {f"a.{kind}": (SMALL, kind) for kind in [*FORMATS, "tar.bz2"]} | {
@@ -51,7 +52,7 @@ def test_an_archive_longer_than_the_read_ahead_is_fetched_once(user, fake):
 
 
 def test_an_archive_that_was_uploaded_in_parts_is_extracted(user, open_store):
-    store = open_store("minio")
+    store = open_store(at_hand("minio", "swift")[0])
     store.client.upload_fileobj(io.BytesIO(packed(LARGE)), store.name, "a.tar",
                                 Config=TransferConfig(5 * MIB, multipart_chunksize=5 * MIB))
     assert user.staged(f"--stage-in={store.url}/a.tar,extract") == LARGE

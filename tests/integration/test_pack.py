@@ -10,13 +10,14 @@ from support.files import KIB, MIB, named, noise
 from support.nodes import THREE, names, on, writes_own
 from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, USAGE, says, writes
 from support.slurm import kept
+from support.stores import at_hand
 
 SMALL = named("a", "deep/er/b") | {"empty": b"", "noise": noise(300 * KIB)}
 LARGE = named("first") | {"large": noise(17 * MIB)} | named("last")  # Three parts.
 RULE = "--stage-out=out/,pack,to=s3://bucket/out.tar"
 
 
-@pytest.mark.parametrize("name", ["files", "minio", "azurite", "gcs"])
+@pytest.mark.parametrize("name", at_hand("files", "minio", "azurite", "gcs"))
 def test_each_format_is_packed_to_each_store(user, open_store, name):
     store = open_store(name)
     user.write_all(SMALL, "small")
@@ -83,7 +84,7 @@ def test_push_sends_the_archive_only_when_the_tree_has_changed(user, fake):
     assert unpacked(fake.get("out.tar")) == named("c")
 
 
-@pytest.mark.parametrize("name", ["files", "minio"])
+@pytest.mark.parametrize("name", at_hand("files", "minio"))
 def test_no_clobber_spares_an_archive(user, open_store, name):
     store = open_store(name)
     store.put_all(named("a.tar"))

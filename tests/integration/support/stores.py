@@ -19,6 +19,12 @@ from sandbox.s3_client import REGION, Bucket
 from .files import Content, tree
 
 
+def at_hand(*names):
+    """Those from conda-forge are here only if micromamba is. Azurite's client is rclone."""
+    needs = {"minio": "minio", "garage": "garage", "azurite": "rclone"}
+    return [name for name in names if name not in needs or minio.tool(needs[name]).exists()]
+
+
 def new_name():
     return f"b{uuid.uuid4().hex[:12]}"
 
