@@ -8,9 +8,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-/* Some servers say nothing while they assemble a large object. */
-#define COMPLETION_PATIENCE 600
+/* Some servers say nothing while they assemble an object, so a large one gets more time. */
+#define ASSEMBLED_PER_SECOND (4 * MIB)
+#define LONGEST_ASSEMBLY 600.0
 
 static const struct payload EMPTY = {.bytes = ""};
 
@@ -241,8 +243,11 @@ static int s3_finish(struct store *store, const struct upload *upload, char *con
     }
     buffer_add_text(&body, "</CompleteMultipartUpload>");
     struct payload payload = {.bytes = body.data, .length = body.length};
-    AUTO_REQUEST struct request request = {
-        .method = "POST", .key = upload->key, .payload = &payload, .patience = COMPLETION_PATIENCE};
+    double assembly = (double)count * (double)upload->part_size / ASSEMBLED_PER_SECOND;
+    AUTO_REQUEST struct request request = {.method = "POST",
+                                           .key = upload->key,
+                                           .payload = &payload,
+                                           .patience = MIN(assembly, LONGEST_ASSEMBLY)};
     strings_take(&request.query, url_parameter("uploadId", upload->id));
     header_list_add(&request.headers, "content-type:application/xml");
     if (send_creation(store, &request, upload->only_new && !store->creates_only_whole, call) < 0)

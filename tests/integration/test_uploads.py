@@ -131,3 +131,10 @@ def test_a_file_that_changes_while_it_is_read_is_sent_again(user, fake, large):
     assert user.finish(copy).returncode == 0
     assert fake.landed == ["large"] and not fake.uploads
     assert fake.contents() == {"large": (user.dir / "large").read_bytes()}
+
+
+def test_a_completion_that_is_never_answered_is_tried_again(user, fake):
+    user.write("large", content := noise(MULTIPART_SIZE))
+    fake.hold(COMPLETE, times=1)
+    user.cp("--stall-timeout=2s", "large", "s3://bucket/large")
+    assert fake.get("large") == content and len(fake.requests(COMPLETE)) == 2
