@@ -79,7 +79,7 @@ def test_a_node_whose_agent_cannot_start_fails_stage_in_by_name(own_slurm, user)
 
 @pytest.mark.parametrize("options, state", [([], "NODE_FAIL"), (["--no-kill"], "FAILED")])
 def test_a_node_set_down_loses_no_output_of_the_others(own_slurm, user, fake, options, state):
-    slurm = own_slurm(nodes=3)
+    slurm = own_slurm(nodes=3, settings={"KillWait": "120"})  # For the agent, not the epilog.
     *survivors, down = names(slurm)
     job = slurm.start(*RULES, "--no-requeue", *options, script=writes_own("a", "b"),
                       then=until_exists("go"))
