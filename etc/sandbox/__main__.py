@@ -18,7 +18,7 @@ NAME_PREFIX = "slurm-stage-sandbox-"
 
 # setpriv and --kill-child: if this process is killed, so is all that the sandbox holds.
 UNSHARE = ["setpriv", "--pdeathsig=KILL", "unshare", "--net", "--mount", "--uts", "--ipc",
-           "--cgroup", "--pid", "--fork", "--mount-proc", "--kill-child"]
+           "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
 def remove(private: Path) -> None:
@@ -40,8 +40,11 @@ def remove_abandoned() -> None:
 def run(root: Path, trees: list[Path], command: list[str]) -> int:
     lifeline, held_end = os.pipe()
     init = [sys.executable, "-m", "sandbox.init", str(root), str(lifeline), *command]
-    child = subprocess.Popen(UNSHARE + init, pass_fds=[lifeline],
-                             preexec_fn=lambda: cgroups.join(trees))
+    if cgroups.is_unified():
+        child = subprocess.Popen(UNSHARE + init, pass_fds=[lifeline])
+    else:
+        child = subprocess.Popen([*UNSHARE, "--cgroup", *init], pass_fds=[lifeline],
+                                 preexec_fn=lambda: cgroups.join(trees))
     # The terminal sends Ctrl-C to the command itself, which may have a report to print.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -1,6 +1,7 @@
-"""Slurm's cgroups: a private v1 tree, below the caller's own so that its limits hold.
+"""A private cgroup tree for the sandbox.
 
-Under cgroup v2 Slurm works in the host's own tree, so only STAGE_PROCTRACK=cgroup asks for that.
+Under v1 it is below the caller's own, so that its limits hold. Under v2 it cannot be, so it is made
+only for STAGE_PROCTRACK=cgroup.
 """
 
 import contextlib
@@ -24,10 +25,6 @@ def default_proctrack() -> str:
 
 def available() -> bool:
     return default_proctrack() == "cgroup"
-
-
-def _is_private() -> bool:
-    return available() and not is_unified()
 
 
 def slurm_configuration() -> str:
@@ -56,8 +53,21 @@ def thaw(tree: Path) -> None:
             state.write_text("THAWED")
 
 
+def _make_unified_tree(tree: Path) -> Path:
+    """As systemd lays it out. Slurm takes the parent of process 1's cgroup for the root."""
+    for child in ("init.scope", "system.slice"):
+        (tree / child).mkdir(parents=True)
+    for parent in (tree, tree / "system.slice"):
+        (parent / "cgroup.subtree_control").write_text("+cpu +cpuset +memory")
+    return tree
+
+
 def make_trees(name: str) -> list[Path]:
-    trees = [_own(controller) / name for controller in CONTROLLERS] if _is_private() else []
+    if not available():
+        return []
+    if is_unified():
+        return [_make_unified_tree(MOUNT / name)]
+    trees = [_own(controller) / name for controller in CONTROLLERS]
     for tree in trees:
         tree.mkdir()
     return trees
@@ -81,9 +91,12 @@ def join(trees: list[Path]) -> None:
         (tree / "cgroup.procs").write_text(str(os.getpid()))
 
 
-def mount_private_view() -> None:
-    """In a new cgroup namespace, show only the sandbox's trees."""
-    if not _is_private():
+def settle_in(name: str) -> None:
+    """For the sandbox's process 1. Under v1 it has a new cgroup namespace: show only that."""
+    if not available():
+        return
+    if is_unified():
+        join([MOUNT / name / "init.scope"])  # Alone: slurmd refuses processes that it cannot see.
         return
     call("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", MOUNT)
     for controller in CONTROLLERS:

@@ -100,7 +100,7 @@ def main(root: Path, lifeline: int, command: list[str]) -> NoReturn:
     set_up_network()
     set_up_directories(root)
     set_up_devices()
-    cgroups.mount_private_view()
+    cgroups.settle_in(root.parent.name)
     users.create()
     start_syslog()
     start_munge()

@@ -112,9 +112,10 @@ def check(user, fake, cell):
     job = cell.job
     delivered, stays, state_in, state_out = cell.outcome
     wait_until(lambda: job.state not in ("RUNNING", "COMPLETING"), "the job to end")
-    # Later Slurm records the preemption, however the job ends within its grace time.
-    assert job.state == cell.state or (cell.ending, job.state) == ("grace", "PREEMPTED")
-    assert cell.status in (None, job.exit_status)
+    # Later Slurm records the preemption and no status, however the job ends within its grace time.
+    if (cell.ending, job.state) != ("grace", "PREEMPTED"):
+        assert job.state == cell.state
+        assert cell.status in (None, job.exit_status)
     assert user.exists(cell.name) == (cell.outcome != NOT_STARTED)
     found = fake.contents(f"{cell.name}/")
     assert found.keys() == delivered
@@ -184,6 +185,13 @@ def test_each_task_of_a_cancelled_array_gets_its_own_final_token(slurm, user):
 
 # Files on a tmpfs count against --mem, so the agent itself runs out. Only cgroups enforce that.
 if cgroups.available():
+    def test_a_child_that_runs_out_of_memory_withholds_the_marker(own_slurm, user):
+        """The matrix has this too, but is more than tests/systems/cgroup-v2 can run."""
+        job = own_slurm().submit("--mem=300M", "--stage-out=result", "--stage-done=done",
+                                 script=f"{writes('result')}{HOG} || true").wait()
+        assert job.state == "OUT_OF_MEMORY" and kept(job) == named("result")
+        assert not user.exists("result") and not user.exists("done")
+
     def test_running_out_of_memory_in_stage_in_starts_nothing(own_slurm, user):
         slurm = own_slurm(scratch_size="400m")
         user.write("large", noise(MIB) * 150)
