@@ -16,12 +16,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static volatile sig_atomic_t caught_signal;
+static atomic_int caught_signal;
 
 static void catch_signal(int number)
 {

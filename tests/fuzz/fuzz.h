@@ -12,8 +12,22 @@
 #define FUZZ_TARGETS(X)                                                                            \
     X(archive)                                                                                     \
     X(audit)                                                                                       \
-    X(aws_config) X(frame) X(glob) X(job) X(journal) X(listing) X(pattern) X(plan) X(record)       \
-        X(reply) X(request) X(rule) X(settings) X(sheet) X(stage_file) X(store_config)
+    X(aws_config)                                                                                  \
+    X(frame)                                                                                       \
+    X(glob)                                                                                        \
+    X(job)                                                                                         \
+    X(journal)                                                                                     \
+    X(listing)                                                                                     \
+    X(pattern)                                                                                     \
+    X(plan)                                                                                        \
+    X(record)                                                                                      \
+    X(reply)                                                                                       \
+    X(request)                                                                                     \
+    X(rule)                                                                                        \
+    X(settings)                                                                                    \
+    X(sheet)                                                                                       \
+    X(stage_file)                                                                                  \
+    X(store_config)
 
 /* `input` has a NUL after its last byte, and may have others before. */
 #define DECLARE_TARGET(name) void fuzz_##name(const struct buffer *input);
