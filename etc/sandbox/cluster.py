@@ -1,5 +1,6 @@
 """A Slurm cluster on one machine. Any number can run side by side in a sandbox."""
 
+import os
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,9 @@ from .process import Argument, Daemon, SandboxError, call, reserve_ports, wait_u
 WITH_TWO_BIND_MOUNTS = [
     "unshare", "--mount", "--propagation=slave", "sh", "-c",
     'mount --bind "$1" "$2" && mount --bind "$3" "$4" && shift 4 && exec "$@"', "sh"]
+# Linux 6.18 numbers mount namespaces per processor, and lets slurmd hold on to a job's only if its
+# number is above that of slurmd's own.
+ON_ONE_PROCESSOR = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 
 
 @dataclass(frozen=True)
@@ -84,8 +88,9 @@ class Cluster:
 
     def start_node(self, node: Node) -> None:
         """Also starts it again, after `daemons[node.name].stop()`."""
-        self._start(node.name, [*WITH_TWO_BIND_MOUNTS, node.disk, layout.NODE_DISK, node.run,
-                                layout.NODE_RUN, "slurmd", "-D", "-N", node.name])
+        pinned = ON_ONE_PROCESSOR if self.spec.job_container else []
+        self._start(node.name, [*pinned, *WITH_TWO_BIND_MOUNTS, node.disk, layout.NODE_DISK,
+                                node.run, layout.NODE_RUN, "slurmd", "-D", "-N", node.name])
 
     def admin(self, *argv: Argument) -> str:
         """Run a Slurm command as root."""
