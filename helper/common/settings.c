@@ -215,10 +215,13 @@ const struct setting SETTINGS[SETTING_COUNT] = {
 static int assign(struct settings *settings, size_t id, const char *value,
                   enum setting_origin origin, struct error *error)
 {
+    /* allow= trusts the servers that the site's stage.yaml names. */
+    size_t rail = id == SETTING_CONFIG ? SETTING_ALLOW : id;
     bool is_guard_rail =
-        id == SETTING_MAX_CONNECTIONS || id == SETTING_MAX_BANDWIDTH || id == SETTING_ALLOW;
-    if (is_guard_rail && origin == ORIGIN_COMMAND_LINE && settings->origin[id] == ORIGIN_SITE)
-        return error_set(error, "the site has set %s=, and no option changes it", SETTINGS[id].key);
+        rail == SETTING_MAX_CONNECTIONS || rail == SETTING_MAX_BANDWIDTH || rail == SETTING_ALLOW;
+    if (is_guard_rail && origin == ORIGIN_COMMAND_LINE && settings->origin[rail] == ORIGIN_SITE)
+        return error_set(error, "--%s: the site has set %s=, and no option changes it",
+                         SETTINGS[id].key, SETTINGS[rail].key);
     if (SETTINGS[id].parse(settings, value, error) < 0)
         return id == SETTING_ENDPOINT ? error_prefix(error, "endpoint=")
                                       : error_prefix(error, "%s=%s", SETTINGS[id].key, value);

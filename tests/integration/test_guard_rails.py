@@ -61,7 +61,8 @@ def test_a_redirect_must_be_allowed_too(user, web):
     user.cp(f"{home.url}/a", "a")
 
 
-@pytest.mark.parametrize("setting", ["allow=s3://", "max-connections=9", "max-bandwidth=1G"])
+@pytest.mark.parametrize("setting", ["allow=s3://", "config=/dev/null", "max-connections=9",
+                                     "max-bandwidth=1G"])
 def test_no_option_changes_a_guard_rail(user, setting):
     set_site(user, "allow=gs://", "max-connections=2", "max-bandwidth=1M")
     assert says(user.cp(f"--{setting}", "a", "b", status=USAGE).stderr, "the site has set")
