@@ -147,9 +147,10 @@ static int check_store_configs(struct error *error)
     struct store_config user = {0};
     site_load_settings(&settings, error);
     /* The site may keep its file on the compute nodes alone. */
-    bool good =
-        (store_config_load_site(&site, &settings, error) == 0 || error->kind == ERROR_ABSENT) &&
-        store_config_load_user(&user, error) == 0;
+    const char *named = settings.text[SETTING_CONFIG];
+    bool is_elsewhere = named && access(named, F_OK) < 0;
+    bool good = (is_elsewhere || store_config_load_site(&site, &settings, error) == 0) &&
+                store_config_load_user(&user, error) == 0;
     store_config_free(&site);
     store_config_free(&user);
     settings_free(&settings);

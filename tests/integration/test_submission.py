@@ -1,8 +1,9 @@
 """What sbatch refuses, warns of and lets pass."""
 
 import pytest
+from sandbox import layout
 from support.files import noise
-from support.shell import USAGE, says
+from support.shell import USAGE, says, writes
 from support.site import set_stage_yaml
 
 SIGNED = "https://127.0.0.1/a?X-Amz-Signature=0123abcd"
@@ -85,6 +86,13 @@ def test_a_mistake_in_stage_yaml_is_refused_if_the_job_uses_a_store(slurm, user)
     set_stage_yaml(user, "s3://bucket/:\n  regoin: here\n")
     assert says(slurm.refusal("--stage-out=a,to=s3://bucket/a"), "stage.yaml", "regoin")
     slurm.submit("--hold", "--stage-out=a")
+
+
+def test_the_sites_stage_yaml_may_exist_on_the_nodes_alone(own_slurm, fake):
+    slurm = own_slurm(plugin_arguments=(f"config={layout.NODE_DISK}/stage.yaml",))
+    (slurm.cluster.nodes[0].disk / "stage.yaml").write_text("s3://:\n  storage-class: GLACIER\n")
+    slurm.run("--stage-out=a,to=s3://bucket/a", script=writes("a"))
+    assert fake.requests("PutObject")[0].headers["x-amz-storage-class"] == "GLACIER"
 
 
 def test_stage_chdir_is_refused_beside_a_container_that_would_undo_it(user):
