@@ -20,9 +20,10 @@
 
 void as_user_environment(char *const *variables, struct strings *environment)
 {
-    for (; variables && *variables; variables++)
-        if (!text_starts(*variables, "LD_") && !text_starts(*variables, "OPENSSL_"))
-            strings_add(environment, *variables);
+    for (; variables && *variables; variables++) {
+        bool is_held = text_starts(*variables, "LD_") || text_starts(*variables, "OPENSSL_");
+        strings_take(environment, text_format("%s%s", is_held ? HELD_PREFIX : "", *variables));
+    }
 }
 
 static int drop_privileges(const void *context)

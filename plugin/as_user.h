@@ -20,5 +20,5 @@ int as_user_start(const struct record *record, const struct settings *settings,
  */
 int as_user_run(const struct record *record, const struct settings *settings,
                 const struct errand *errand, char **token);
-/* A user's variables, less those that would make the helper load the job's own libraries. */
+/* A user's variables. Those that would make the helper load the job's libraries are renamed. */
 void as_user_environment(char *const *variables, struct strings *environment);

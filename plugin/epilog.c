@@ -2,6 +2,8 @@
 
 #include "as_user.h"
 #include "common/clock.h"
+#include "common/contract.h"
+#include "common/slurm_command.h"
 #include "common/slurm_config.h"
 #include "janitor.h"
 #include "sweep.h"
@@ -15,6 +17,7 @@
 #define LONGEST_GRACE 10.0
 /* The next job gets its space back, unless that takes long. Removal then goes on beside it. */
 #define TIDY_PATIENCE 10.0
+#define CONTROLLER_PATIENCE 12.0
 
 static double time_allowed(const struct settings *settings)
 {
@@ -27,14 +30,30 @@ static double time_allowed(const struct settings *settings)
     return MIN(settings->rescue_seconds, (double)limit * SHARE_OF_SLURM_TIMEOUT);
 }
 
-static void rescue(const struct record *record, const struct settings *settings, double deadline)
+static int rescue(const struct record *record, const struct settings *settings, double deadline,
+                  const char *timing)
 {
     double left = deadline - clock_monotonic();
-    AUTO_FREE char *seconds =
-        text_format("%.1f", MAX(left * SHARE_FOR_RESCUE, left - LONGEST_GRACE));
+    AUTO_FREE char *argument =
+        text_format("%.1f,%s", MAX(left * SHARE_FOR_RESCUE, left - LONGEST_GRACE), timing);
     AUTO_BUFFER struct buffer secrets = {0};
     record_read_slip(record, SLIP_SECRETS, &secrets);
-    as_user_run(record, settings, &(struct errand){"epilog", seconds, &secrets, deadline}, NULL);
+    return as_user_run(record, settings, &(struct errand){"epilog", argument, &secrets, deadline},
+                       NULL);
+}
+
+/* A node that was down runs the epilog when it returns, however long after. */
+static bool is_completing(uint32_t job_id, double deadline)
+{
+    AUTO_FREE char *id = text_format("%u", job_id);
+    AUTO_BUFFER struct buffer output = {0};
+    AUTO_STRINGS struct strings completing = {0};
+    struct error ignored;
+    slurm_command_run(
+        (const char *[]){"squeue", "-h", "--states=COMPLETING", "-o%A", "-j", id, NULL},
+        MIN(deadline, clock_monotonic() + CONTROLLER_PATIENCE), &output, &ignored);
+    strings_split(&completing, buffer_text(&output), "\n");
+    return strings_contain(&completing, id);
 }
 
 void epilog_run(uint32_t job_id, const struct settings *settings)
@@ -46,7 +65,9 @@ void epilog_run(uint32_t job_id, const struct settings *settings)
     if (name && record_open(&record, settings, RECORDS_ACTIVE, name, &ignored) == 0 &&
         record_attend(&record, settings)) {
         double deadline = started + time_allowed(settings);
-        rescue(&record, settings, deadline);
+        if (rescue(&record, settings, deadline, "") == EXIT_EPILOG_BLIND)
+            rescue(&record, settings, deadline,
+                   is_completing(job_id, deadline) ? EPILOG_IN_TIME : EPILOG_LATE);
         janitor_start(&record, settings, MIN(deadline, clock_monotonic() + TIDY_PATIENCE));
     }
     record_close(&record);

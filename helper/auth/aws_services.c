@@ -4,6 +4,7 @@
 #include "auth/fetch.h"
 #include "auth/sigv4.h"
 #include "common/clock.h"
+#include "common/contract.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "common/units.h"
@@ -77,8 +78,12 @@ int aws_run_process(const char *command_line, struct credentials *credentials, s
     if (words.count == 0)
         return error_set(error, "credential_process is empty");
     AUTO_BUFFER struct buffer output = {0};
+    AUTO_STRINGS struct strings environment = {0};
+    for (char **variable = environ; *variable; variable++)
+        strings_add(&environment,
+                    *variable + (text_starts(*variable, HELD_PREFIX) ? strlen(HELD_PREFIX) : 0));
     struct command command = {.argv = words.items,
-                              .environment = environ,
+                              .environment = environment.items,
                               .shows_errors = true,
                               .deadline = clock_monotonic() + PROCESS_PATIENCE,
                               .output_limit = MIB};

@@ -1,7 +1,7 @@
 /*
  * What the plugin runs as a job's user once the job is over. Requests to root go to stdout.
- *   sstage epilog DIRECTORY SECONDS   rescues; the deposited secrets come on standard input
- *   sstage tidy DIRECTORY [expired]   removes all that is not kept, or everything
+ *   sstage epilog DIRECTORY SECONDS,[TIMING]   rescues; the deposited secrets come on stdin
+ *   sstage tidy DIRECTORY [expired]            removes all that is not kept, or everything
  */
 #include "cli/commands.h"
 #include "common/clock.h"
@@ -19,6 +19,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* With a rescue-dir, this share of the time is left for moving what could not be delivered. */
@@ -66,23 +67,29 @@ int command_epilog(int count, char **words)
 {
     double started = clock_monotonic();
     double seconds;
-    if (count != 2 || !units_parse_duration(words[1], 1, &seconds))
+    char *word = count == 2 ? words[1] : NULL;
+    if (!word || !units_parse_duration(strsep(&word, ","), 1, &seconds))
         return EXIT_USAGE;
+    enum timing timing = text_equal(word, EPILOG_IN_TIME) ? TIMING_IN_TIME
+                         : text_equal(word, EPILOG_LATE)  ? TIMING_LATE
+                                                          : TIMING_UNKNOWN;
     struct job job;
     struct error error;
-    int result = take_over(&job, words[0], &error);
+    int status = take_over(&job, words[0], &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     const uint64_t *facts = job.journal.facts;
     bool moves = job.settings.text[SETTING_RESCUE_DIR] != NULL;
-    if (result == 0 && (!facts[FACT_CLOSED] || (moves && facts[FACT_KEEP]))) {
+    if (status == EXIT_SUCCESS && (!facts[FACT_CLOSED] || (moves && facts[FACT_KEEP]))) {
         AUTO_BUFFER struct buffer deposit = {0};
         io_read_all(STDIN_FILENO, REQUEST_SIZE_LIMIT, &deposit);
         secrets_restore(&job, buffer_text(&deposit));
         append_to_job_log(&job);
-        rescue_deliver(&job, started + seconds * (moves ? 1 - SHARE_FOR_MOVING : 1));
-        rescue_move(&job, started + seconds);
+        if (rescue_deliver(&job, started + seconds * (moves ? 1 - SHARE_FOR_MOVING : 1), timing))
+            rescue_move(&job, started + seconds);
+        else
+            status = EXIT_EPILOG_BLIND;
     }
     job_free(&job);
-    return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return status;
 }
 
 static int tidy_job(struct job *job, bool expired, struct error *error)

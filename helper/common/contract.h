@@ -6,6 +6,9 @@
 /* The names that we set in a job, so that a job submitted from it can be rid of them. */
 #define OWN_NAMES_VARIABLE "SSTAGE_NAMES"
 
+/* Before a name that would change the helper's libraries, but that the user's programs need. */
+#define HELD_PREFIX "SSTAGE_HELD_"
+
 /* Set if the agent serves an instance role; the first can differ from node to node. */
 #define ROLE_URL_VARIABLE "AWS_CONTAINER_CREDENTIALS_FULL_URI"
 #define ROLE_TOKEN_VARIABLE "AWS_CONTAINER_AUTHORIZATION_TOKEN"
@@ -54,6 +57,10 @@ enum {
 #define SCRIPT_OOM_SCORE "500"
 
 #define EXIT_TIDY_KEPT 3 /* `sstage tidy`: outputs remain */
+/* `sstage epilog` may not look at a destination. It is run again, with one of these words. */
+#define EXIT_EPILOG_BLIND 4
+#define EPILOG_IN_TIME "in-time" /* the job is still completing, so no later attempt has run */
+#define EPILOG_LATE "late"
 
 /* The sbatch options: X(name, placeholder or NULL, help). */
 #define STAGE_OPTIONS(X)                                                                           \

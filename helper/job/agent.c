@@ -79,7 +79,7 @@ static void stage_out(struct job *job, struct script *script, bool superseded)
     if (!job->has_plugin)
         job_stop_when(job, interrupted_by_hand, script);
     report_state(job, FACT_OUT_STATE, AUDIT_RUNNING);
-    int result = superseded ? guard_check(job, true, &error) : 0;
+    int result = superseded ? guard_check(job, false, &error) : 0;
     if (result < 0)
         message("%s", error.text);
     else

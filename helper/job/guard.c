@@ -95,10 +95,10 @@ int guard_check(struct job *job, bool lenient, struct error *error)
     for (size_t i = 0; i < job->route_count; i++) {
         struct output output = {job, i, due, .may_be_absent = true, .inspect = guard_inspect};
         bool absent;
-        if (result < 0 && !(lenient && error->kind == ERROR_DENIED))
-            return -1;
-        if (due[i])
+        if (due[i] && (result == 0 || (lenient && error->kind == ERROR_DENIED)))
             result = output_run(&output, &absent, error);
     }
-    return result < 0 && !(lenient && error->kind == ERROR_DENIED) ? -1 : 0;
+    if (result == 0 || error->kind != ERROR_DENIED)
+        return result;
+    return lenient ? 0 : error_prefix(error, "cannot rule out a later attempt");
 }

@@ -22,11 +22,11 @@ static bool is_past(void *deadline)
     return clock_monotonic() > *(double *)deadline;
 }
 
-void rescue_deliver(struct job *job, double deadline)
+bool rescue_deliver(struct job *job, double deadline, enum timing timing)
 {
     struct journal *journal = &job->journal;
     if (journal->facts[FACT_CLOSED] || !journal->facts[FACT_SCRIPT_STARTED])
-        return;
+        return true;
     if (journal->facts[FACT_VERDICT] == VERDICT_NONE)
         journal_set(journal, FACT_VERDICT, VERDICT_FAILURE);
     bool any = journal->facts[FACT_VERDICT] == VERDICT_SUCCESS ||
@@ -34,16 +34,21 @@ void rescue_deliver(struct job *job, double deadline)
     job->is_alone = job->nodes.count > 1;
     if (journal->facts[FACT_VERDICT] == VERDICT_PENDING) {
         keep_close(job, AUDIT_FAILED);
-        return;
+        return true;
     }
-    if (any && job_is_leader(job))
+    if (any && job_is_leader(job) && timing == TIMING_UNKNOWN)
         message(
             "the job was killed before its outputs were delivered; the epilog goes on with them");
 
     job_stop_when(job, is_past, &deadline);
     struct error error;
-    int result = 0;
-    if (!journal->facts[FACT_COMPLETE] && (result = guard_check(job, true, &error)) < 0)
+    int result =
+        journal->facts[FACT_COMPLETE] ? 0 : guard_check(job, timing == TIMING_IN_TIME, &error);
+    if (result < 0 && error.kind == ERROR_DENIED && timing == TIMING_UNKNOWN) {
+        job_stop_when(job, NULL, NULL);
+        return false;
+    }
+    if (result < 0)
         message("%s", error.text);
     else if (!journal->facts[FACT_COMPLETE])
         result = job->is_alone ? delivery_go_on_alone(job) : delivery_finish(job);
@@ -51,6 +56,7 @@ void rescue_deliver(struct job *job, double deadline)
         message("the epilog is out of time (rescue-timeout)");
     job_stop_when(job, NULL, NULL);
     keep_close(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_RESCUED : AUDIT_SKIPPED);
+    return true;
 }
 
 void rescue_close(struct job *job)

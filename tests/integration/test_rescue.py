@@ -1,11 +1,14 @@
 """The epilog finishes a stage-out that SIGKILL cut short, and never outlasts Slurm's patience."""
 
+import signal
+
 import pytest
 from sandbox import layout
 from sandbox.process import wait_until
+from support.fake_s3 import faults
 from support.files import MULTIPART_SIZE, named, noise
 from support.shell import says, writes
-from support.slurm import directories, final_token, kept, token, wait_until_clean
+from support.slurm import directories, final_token, kept, token, until_exists, wait_until_clean
 
 RULES = ("--stage-out=a,to=s3://bucket/a", "--stage-out=b,to=s3://bucket/b",
          "--stage-done=s3://bucket/done")
@@ -36,6 +39,35 @@ def test_a_stage_out_that_outlasts_killwait_is_finished_and_marked(slurm, fake):
     assert comment.startswith("My Run stage{")
     assert {"out": "rescued", "out_files": "2"}.items() <= token(comment).items()
     wait_until_clean(job)
+
+
+def test_keys_that_may_only_write_are_enough_for_an_epilog_in_time(slurm, fake):
+    fake.on("HeadObject", faults.denied)
+    upload = fake.hold("PutObject", key="b", times=1)
+    job = cancel_in(upload, slurm.submit(*RULES, script=writes("a", "b")))
+    assert fake.landed == ["a", "b", "done"] and job.log.count("the epilog goes on") == 1
+
+
+@pytest.mark.parametrize("sender", ["agent", "epilog"])
+def test_a_node_that_returns_late_overwrites_nothing_that_it_may_not_see(
+        own_slurm, user, fake, sender):
+    slurm = own_slurm(settings=IMPATIENT)
+    (node,) = slurm.cluster.nodes
+    fake.on("HeadObject", faults.denied)
+    job = slurm.start("--no-requeue", "--stage-out=latest,to=s3://bucket/latest,when=always",
+                      script=writes("latest") + "trap '' TERM", then=until_exists("go"))
+    slurm.cluster.daemons[node.name].stop(signal.SIGKILL)
+    slurm.cluster.admin("scontrol", "update", f"NodeName={node.name}", "State=DOWN", "Reason=test")
+    wait_until(lambda: job.state == "NODE_FAIL", "Slurm to give the job up")
+    fake.put("latest", "later")
+    if sender == "agent":
+        user.write("go", "")
+    else:
+        slurm.cluster.start_node(node)
+    wait_until(lambda: "kept on" in job.log, "the outputs to be kept")
+    assert says(job.log, "cannot rule out a later attempt")
+    assert ("the epilog goes on" in job.log) == (sender == "epilog")
+    assert fake.get("latest") == b"later" and kept(job, node) == named("latest")
 
 
 def test_a_script_that_ignores_sigterm_has_its_always_outputs_rescued(slurm, user):

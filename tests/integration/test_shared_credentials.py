@@ -128,6 +128,16 @@ def test_a_credential_process_can_be_run_while_the_script_runs(user, service):
     assert len(service.calls) == 10
 
 
+def test_a_modules_libraries_reach_a_credential_process_and_not_the_agent(slurm, user, service):
+    profile = process_profile(user, service).replace("= ", "= sh needs-module ")
+    configure(user, profile)
+    user.write("needs-module", 'echo "$LD_LIBRARY_PATH" >seen; exec "$@"')
+    user.write("module/libcurl.so.4", b"")
+    user.env["LD_LIBRARY_PATH"] = str(user.dir / "module")
+    slurm.run(INPUT)
+    assert user.read("seen").strip() == user.env["LD_LIBRARY_PATH"]
+
+
 def test_a_stage_out_long_after_the_first_credentials_expired_is_never_refused(
         user, fake, service):
     configure(user, process_profile(user, service))
