@@ -16,7 +16,7 @@ EXTRA_DIST = LICENSE .ci .clang-format .clang-tidy .gitignore etc plugin/exports
 	tests/fuzz/inputs tests/fuzz/run \
 	$(wildcard $(addprefix $(srcdir)/,*.md docs/*.md docs/*.awk tests/*/*.h tests/bench/*.py))
 
-# The plugin shares only common/. docs/development.md gives the order of the other folders.
+# The plugin shares only common/. docs/architecture.md gives the order of the other folders.
 helper_sources =
 include helper/common/local.mk
 include helper/config/local.mk

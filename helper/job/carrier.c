@@ -10,6 +10,7 @@
 #include <zlib.h>
 
 #define LARGEST_PLAN (16 * MIB)
+#define LARGEST_DEFLATED (PLAN_SIZE_LIMIT / 4 * 3)
 
 char *carrier_pack(const struct plan *plan, struct error *error)
 {
@@ -18,14 +19,14 @@ char *carrier_pack(const struct plan *plan, struct error *error)
     size_t length = strlen(line);
     if (length <= PLAN_SIZE_LIMIT)
         return text_copy(line);
-    uLongf room = PLAN_SIZE_LIMIT / 4 * 3 - 64;
+    uLongf room = LARGEST_DEFLATED - 64;
     AUTO_FREE Bytef *deflated = memory_new(room);
     if (length > LARGEST_PLAN ||
         compress2(deflated, &room, (const Bytef *)line, length, Z_BEST_COMPRESSION) != Z_OK) {
         error_set(error,
                   "the plan is too large for Slurm to carry: its %s do not compress to the limit "
                   "of %d bytes; use directories, globs or --stage-tasks for fewer rules",
-                  units_size(length).text, PLAN_SIZE_LIMIT);
+                  units_size(length).text, LARGEST_DEFLATED);
         return NULL;
     }
     AUTO_FREE char *encoded = base64_encode(deflated, room);

@@ -172,8 +172,8 @@ static enum recovery recover_one(const char *directory, const char *to, bool sev
             outcome = RECOVERY_NOTHING_KEPT;
         } else if (!to && job.journal.facts[FACT_COMPLETE]) {
             outcome = RECOVERY_NOTHING_DUE;
-            error_set(&error, "the job failed, so its kept outputs were never due; "
-                              "copy them with --to=DEST");
+            error_set(&error,
+                      "all that was due has been delivered; copy what is kept with --to=DEST");
         } else if ((to ? copy_kept(&job, to, several, &error) : finish(&job, &error)) == 0) {
             outcome = RECOVERY_DONE;
         }
