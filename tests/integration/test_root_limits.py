@@ -134,7 +134,7 @@ def test_the_epilog_keeps_to_a_timeout_in_a_file_included_by_the_clusters_name(o
     own_slurm(plugin_arguments=(helper,), settings={"ClusterName": "Ours"},
               lines=("Include %c.conf",), files={"ours.conf": "PrologEpilogTimeout=40\n"},
               ).run("--stage-chdir")
-    assert float(user.read("seconds")) < 30
+    assert float(user.read("seconds").split(",")[0]) < 30
 
 
 def test_the_kernel_would_pick_the_script_before_the_agent(slurm):
