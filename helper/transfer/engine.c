@@ -13,6 +13,7 @@
 
 #define WATCH_INTERVAL_NANOSECONDS 100000000
 #define FIRST_CONNECTIONS 16
+#define FIRST_CONNECTIONS_FOR_PARTS 32
 #define FIRST_FILE_WORKERS 4
 #define MOST_WORKERS 256
 #define MEMORY_PER_WORKER MIB
@@ -72,9 +73,10 @@ static struct pool *find_pool(struct engine *engine, const struct flow *flow)
     unsigned affordable = affordable_workers(engine);
     unsigned first =
         flow->store ? FIRST_CONNECTIONS : MAX(FIRST_FILE_WORKERS, pool_processor_count());
-    struct pool_shape shape = {MIN(connections ? connections : first, affordable),
-                               MIN(connections ? connections : MOST_WORKERS, affordable),
-                               flow_task_finished};
+    struct pool_shape shape = {.least = MIN(connections ? connections : first, affordable),
+                               .least_for_parts = flow->store ? FIRST_CONNECTIONS_FOR_PARTS : 0,
+                               .most = MIN(connections ? connections : MOST_WORKERS, affordable),
+                               .finished = flow_task_finished};
     struct pool *pool = pool_new(&shape);
     *ARRAY_APPEND(engine->pools, engine->pool_count) =
         (struct engine_pool){flow->store, connections, pool};

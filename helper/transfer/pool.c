@@ -61,7 +61,8 @@ unsigned pool_processor_count(void)
 
 static unsigned worker_limit(const struct pool *pool)
 {
-    return MIN(pool->wanted, (unsigned)pool->throttle.at_once);
+    unsigned least = pool->queues[LANE_PART].length > 0 ? pool->shape.least_for_parts : 0;
+    return MIN(MAX(pool->wanted, least), MIN((unsigned)pool->throttle.at_once, pool->shape.most));
 }
 
 static bool is_bulk(enum lane lane)

@@ -27,7 +27,8 @@ struct task {
 };
 
 struct pool_shape {
-    unsigned least; /* workers to start with */
+    unsigned least;           /* workers to start with */
+    unsigned least_for_parts; /* while parts wait, which are too long to learn from in time */
     unsigned most;
     void (*finished)(void *owner); /* after each task */
 };

@@ -66,6 +66,16 @@ def test_parts_go_in_parallel(user, fake, large):
     assert fake.contents() == {"large": large}
 
 
+def test_more_parts_than_files_start_at_once(user, fake):
+    with user.write("huge", b"").open("wb") as file:
+        file.truncate(20 * 8 * MIB)
+    parts = fake.hold("UploadPart", key="huge")
+    copy = user.start("sstage", "cp", "huge", "s3://bucket/huge")
+    parts.wait(20)
+    parts.release()
+    assert user.finish(copy).returncode == 0
+
+
 def test_a_failed_multipart_upload_is_aborted(user, fake, large):
     fake.on("UploadPart", faults.denied, where=lambda request: request.query["partNumber"] == "2")
     assert says(user.cp("large", "s3://bucket/large", status=1).stderr, "large", "AccessDenied")
