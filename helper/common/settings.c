@@ -164,7 +164,7 @@ static int parse_allow(struct settings *settings, const char *value, struct erro
         char *prefix = settings->allowed.items[i];
         if (!strstr(prefix, "://"))
             return error_set(error, "expected URL prefixes, separated by commas");
-        if (text_ends(prefix, "/") && !text_ends(prefix, "://"))
+        while (text_ends(prefix, "/") && !text_ends(prefix, "://"))
             prefix[strlen(prefix) - 1] = '\0';
     }
     return first < settings->allowed.count ? 0 : error_set(error, "expected a URL prefix");
