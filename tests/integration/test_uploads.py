@@ -1,5 +1,7 @@
 """Uploads to a store that misbehaves."""
 
+import signal
+
 import pytest
 from support.fake_s3 import faults
 from support.files import MIB, MULTIPART_SIZE, noise
@@ -69,11 +71,11 @@ def test_parts_go_in_parallel(user, fake, large):
 def test_more_parts_than_files_start_at_once(user, fake):
     with user.write("huge", b"").open("wb") as file:
         file.truncate(20 * 8 * MIB)
-    parts = fake.hold("UploadPart", key="huge")
-    copy = user.start("sstage", "cp", "huge", "s3://bucket/huge")
+    parts = fake.hold("UploadPart", where=lambda request: len(request.body) > MIB)
+    copy = user.start("sstage", "cp", "--retries=0", "huge", "s3://bucket/huge")
     parts.wait(20)
-    parts.release()
-    assert user.finish(copy).returncode == 0
+    copy.terminate()
+    assert user.finish(copy).returncode == -signal.SIGTERM and not fake.uploads
 
 
 def test_a_failed_multipart_upload_is_aborted(user, fake, large):
