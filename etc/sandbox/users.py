@@ -61,7 +61,7 @@ class Login:
         path = self.dir / name
         if not path.is_dir():
             self.mkdir(path.parent)
-            path.mkdir()
+            path.mkdir(exist_ok=True)  # Another thread may be making it too.
             self.user.own(path)
         return path
 
