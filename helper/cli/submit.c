@@ -20,6 +20,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MOST_WARNINGS 5
@@ -168,7 +169,7 @@ static int print_plan(const struct plan *plan, struct error *error)
 int command_plan(int count, char **words)
 {
     (void)count, (void)words;
-    struct plan plan = {0};
+    struct plan plan = {.submitted = (uint64_t)time(NULL)};
     struct error error;
     bool good = read_options(&plan, &error) == 0 && check_against_sbatch(&plan, &error) == 0 &&
                 (!names_a_store(&plan) || check_store_configs(&error) == 0) &&

@@ -128,7 +128,8 @@ int plan_check(const struct plan *plan, struct error *error)
 int plan_expand(const struct plan *plan, const struct pattern_values *values, struct plan *expanded,
                 struct error *error)
 {
-    *expanded = (struct plan){.skip_done = plan->skip_done, .chdir = plan->chdir};
+    *expanded = (struct plan){
+        .skip_done = plan->skip_done, .chdir = plan->chdir, .submitted = plan->submitted};
     if (plan->report && !(expanded->report = pattern_expand(plan->report, values, false, error)))
         return error_prefix(error, "--stage-report");
     for (size_t i = 0; i < plan->count; i++) {

@@ -9,7 +9,8 @@ struct tasks {
     char *path; /* NULL: no sample sheet */
     uint64_t offset;
     uint64_t fingerprint;
-    size_t position; /* among the rules, for those that the sheet adds */
+    size_t position;         /* among the rules, for those that the sheet adds */
+    bool shares_directories; /* two rows send a rule's outputs to one directory */
 };
 
 struct plan {
@@ -19,7 +20,8 @@ struct plan {
     bool chdir;
     struct tasks tasks;
     char *report;
-    size_t weight; /* of all the rules that were added */
+    uint64_t submitted; /* seconds since the epoch; 0 if unknown */
+    size_t weight;      /* of all the rules that were added */
 };
 
 /* Whether `name`, without its dashes, is a stage option, and whether it takes a value. */

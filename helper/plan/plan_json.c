@@ -26,12 +26,14 @@ struct json_object *plan_to_json(const struct plan *plan)
     json_set_flag(json, "skip-done", plan->skip_done);
     json_set_flag(json, "chdir", plan->chdir);
     json_set_text(json, "report", plan->report);
+    json_set_number(json, "submitted", plan->submitted);
     if (plan->tasks.path) {
         struct json_object *tasks = json_object_new_object();
         json_set_text(tasks, "path", plan->tasks.path);
         json_set_number(tasks, "offset", plan->tasks.offset);
         json_set_number(tasks, "fingerprint", plan->tasks.fingerprint);
         json_set_number(tasks, "position", plan->tasks.position);
+        json_set_flag(tasks, "shares-directories", plan->tasks.shares_directories);
         json_object_object_add(json, "tasks", tasks);
     }
     json_object_object_add(json, "rules", rules);
@@ -76,10 +78,12 @@ int plan_from_json(struct json_object *json, struct plan *plan, struct error *er
     struct json_object *tasks = json_member(json, "tasks", json_type_object);
     plan->report = text_copy(json_text(json, "report"));
     plan->tasks = (struct tasks){text_copy(json_text(tasks, "path")), json_number(tasks, "offset"),
-                                 json_number(tasks, "fingerprint"), json_number(tasks, "position")};
+                                 json_number(tasks, "fingerprint"), json_number(tasks, "position"),
+                                 json_flag(tasks, "shares-directories")};
+    plan->submitted = json_number(json, "submitted");
     if (json_number(json, "format") > PLAN_FORMAT)
         return error_set(error, "the plan was written by a newer sstage; upgrade this one");
-    if (json_number(json, "format") != PLAN_FORMAT || !rules ||
+    if (json_number(json, "format") == 0 || !rules ||
         json_object_array_length(rules) > MOST_RULES ||
         plan->tasks.position > json_object_array_length(rules))
         return error_set(error, "the plan is damaged");

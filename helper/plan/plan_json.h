@@ -4,7 +4,8 @@
 #include "config/json.h"
 #include "plan/plan.h"
 
-#define PLAN_FORMAT 1
+/* Format 2 added "delete", "submitted" and "shares-directories". */
+#define PLAN_FORMAT 2
 
 struct json_object *plan_to_json(const struct plan *plan);
 int plan_from_json(struct json_object *json, struct plan *plan, struct error *error);

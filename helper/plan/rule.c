@@ -52,6 +52,13 @@ static int check_cache(const char *value, struct error *error)
                : error_set(error, "expected 'cache' or 'cache=immutable'");
 }
 
+static int check_delete(const char *value, struct error *error)
+{
+    return !*value || strcasecmp(value, "no") == 0 || strcasecmp(value, "all") == 0
+               ? 0
+               : error_set(error, "expected 'delete', 'delete=no' or 'delete=all'");
+}
+
 static int check_digest(const char *value, struct error *error)
 {
     if (strlen(value) != 64 || !text_made_of(value, DIGITS "abcdefABCDEF"))
@@ -77,6 +84,9 @@ const struct rule_option RULE_OPTIONS[OPTION_COUNT] = {
                      check_when, OUT, 0},
     [OPTION_NO_CLOBBER] = {"no-clobber", NULL, "fail instead of replacing a file", NULL, OUT | COPY,
                            0},
+    [OPTION_DELETE] = {"delete", "no|all",
+                       "also remove what the script removed; all: whatever the rule did not send",
+                       check_delete, OUT, TRAIT_VALUE_IS_OPTIONAL},
     [OPTION_SHA256] = {"sha256", "HEX", "the file must have this digest", check_digest, IN | COPY,
                        TRAIT_PATTERNS},
     [OPTION_CACHE] = {"cache", "immutable",
@@ -153,6 +163,14 @@ enum when rule_when(const struct rule *rule)
 {
     const char *value = rule_option(rule, OPTION_WHEN);
     return value ? (enum when)find_when(value) : WHEN_SUCCESS;
+}
+
+enum deletion rule_deletion(const struct rule *rule)
+{
+    const char *value = rule_option(rule, OPTION_DELETE);
+    if (!value || !*value)
+        return value ? DELETE_REMOVED : DELETE_UNSTATED;
+    return strcasecmp(value, "all") == 0 ? DELETE_ALL : DELETE_NO;
 }
 
 int rule_expand(const struct rule *rule, const struct pattern_values *values, struct rule *expanded,

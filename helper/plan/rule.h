@@ -21,6 +21,7 @@ enum rule_option_id {
     OPTION_EXCLUDE,
     OPTION_WHEN,
     OPTION_NO_CLOBBER,
+    OPTION_DELETE,
     OPTION_CACHE,
     OPTION_SPLIT,
     OPTION_EXTRACT,
@@ -66,12 +67,22 @@ enum when {
     WHEN_ALWAYS,
 };
 
+/* What becomes of a destination's files that the rule does not send. Journals store these numbers.
+ */
+enum deletion {
+    DELETE_UNSTATED,
+    DELETE_NO,
+    DELETE_REMOVED, /* those that the job staged in or pushed, and the script then removed */
+    DELETE_ALL,
+};
+
 const struct rule_option *rule_find_option(const char *key);
 /* `value` is NULL for a flag. */
 int rule_set_option(struct rule *rule, const char *key, const char *value, struct error *error);
 /* The option's value, or NULL. */
 const char *rule_option(const struct rule *rule, enum rule_option_id id);
 enum when rule_when(const struct rule *rule);
+enum deletion rule_deletion(const struct rule *rule);
 /* The result has no patterns left. Its path and filters are still globs. */
 int rule_expand(const struct rule *rule, const struct pattern_values *values, struct rule *expanded,
                 struct error *error);

@@ -219,7 +219,7 @@ static int check_still_new(struct store *store, const struct upload *upload, str
         return call->error.kind == ERROR_ABSENT ? 0 : -1;
     return text_equal(object.writer, upload->writer)
                ? 0
-               : error_set(&call->error, "it exists by now, and no-clobber forbids replacing it");
+               : error_set_kind(&call->error, ERROR_CHANGED, "it exists by now");
 }
 
 static int s3_finish(struct store *store, const struct upload *upload, char *const *receipts,

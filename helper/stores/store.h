@@ -9,7 +9,7 @@
 #include "net/http.h"
 
 #define OBJECT_VERSION_SIZE 128
-#define WRITER_SIZE 32
+#define WRITER_SIZE 64
 
 struct object {
     uint64_t size;

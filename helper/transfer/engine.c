@@ -169,6 +169,17 @@ int engine_run(struct engine *engine, struct transfer *transfers, size_t count, 
     return first_failure(transfers, count, error);
 }
 
+int engine_for_each(struct engine *engine, const struct route *route, size_t count,
+                    indexed_work *work, void *context, struct error *error)
+{
+    struct transfer transfer = {.route = route,
+                                .mode = TRANSFER_EACH,
+                                .context = context,
+                                .work = work,
+                                .work_count = count};
+    return count == 0 ? 0 : engine_run(engine, &transfer, 1, error);
+}
+
 static void free_pools(struct engine *engine)
 {
     for (size_t i = 0; i < engine->pool_count; i++)

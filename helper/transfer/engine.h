@@ -36,6 +36,12 @@ void engine_init(struct engine *engine, const struct settings *settings,
  */
 int engine_run(struct engine *engine, struct transfer *transfers, size_t count,
                struct error *error);
+/*
+ * Calls `work` for each index below `count`, on as many threads as suit the route's remote side,
+ * and stops at the first failure.
+ */
+int engine_for_each(struct engine *engine, const struct route *route, size_t count,
+                    indexed_work *work, void *context, struct error *error);
 /* Gives back threads, connections and memory until the next run. */
 void engine_rest(struct engine *engine);
 void engine_free(struct engine *engine);

@@ -38,12 +38,41 @@ bool flow_needs_match(const struct flow *flow)
     return selection_is_glob(&flow->route->selection) || flow->route->selection.include.count > 0;
 }
 
+struct indexed_task {
+    struct task task;
+    size_t index;
+};
+
+static uint64_t run_indexed(struct task *task)
+{
+    struct flow *flow = task->owner;
+    const struct transfer *transfer = flow->transfer;
+    size_t index = ((struct indexed_task *)task)->index;
+    struct error error;
+    free(task);
+    if (!flow->cancelled && transfer->work(transfer->context, index, &error) < 0)
+        flow_fail(flow, &error);
+    return 0;
+}
+
+static void submit_each(struct flow *flow)
+{
+    for (size_t i = 0; i < flow->transfer->work_count && !flow->cancelled; i++) {
+        struct indexed_task *task = memory_new(sizeof(*task));
+        *task = (struct indexed_task){{.run = run_indexed}, i};
+        flow_submit(flow, &task->task, LANE_FILE);
+        pool_keep_up(flow->pool);
+    }
+}
+
 static uint64_t begin(struct task *task)
 {
     struct flow *flow = task->owner;
     struct error error;
     if (route_check_archive_name(flow->route, &error) < 0) {
         flow_fail(flow, &error);
+    } else if (flow->transfer->mode == TRANSFER_EACH) {
+        submit_each(flow);
     } else if (!reads_source(flow)) {
         if (flow->transfer->mode == TRANSFER_CHECK && probe_writable(flow, &error) < 0)
             flow_fail(flow, &error);

@@ -59,6 +59,7 @@ enum admission item_admit(struct item *item, struct error *error)
         if (admission <= ADMIT_SKIP)
             return admission;
         item->replaces_own = admission == ADMIT_REPLACE;
+        item->is_shared = admission == ADMIT_SHARED;
     }
     item->admitted = true;
     if (!entry->is_archive || flow->packing || transfer->mode != TRANSFER_MOVE) {
@@ -169,6 +170,12 @@ void item_submit_as_large(struct item *item)
 bool item_may_replace(const struct item *item)
 {
     return item->replaces_own || !rule_option(item->flow->route->rule, OPTION_NO_CLOBBER);
+}
+
+int item_check_target(const struct item *item, struct error *error)
+{
+    struct transfer *transfer = item->flow->transfer;
+    return transfer->hooks->check_target(transfer, &item->entry, error);
 }
 
 int item_learn_version(struct item *item, const struct object *object, struct error *error)

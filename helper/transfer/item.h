@@ -11,6 +11,7 @@ struct item {
     unsigned restarts; /* after the source changed or arrived damaged */
     bool admitted;
     bool replaces_own;
+    bool is_shared; /* see ADMIT_SHARED */
     bool is_large;
     bool is_member;        /* of an archive that is being extracted */
     const char *link_text; /* of such a member */
@@ -32,6 +33,8 @@ void item_submit_as_large(struct item *item);
 enum admission item_admit(struct item *item, struct error *error);
 
 bool item_may_replace(const struct item *item);
+/* As the hook `check_target`. */
+int item_check_target(const struct item *item, struct error *error);
 
 /* Takes the size and version of what the store has. Fails if the item is pinned to another. */
 int item_learn_version(struct item *item, const struct object *object, struct error *error);

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define TEMPORARY_PREFIX ".sstage-"
@@ -184,11 +185,9 @@ static bool is_own_copy(const struct item *item)
     return item->flow->transfer->hooks && twin_is_at(item->entry.target, item->temporary);
 }
 
-static int give_name(const struct item *item)
+static int give_new_name(const struct item *item)
 {
     const char *target = item->entry.target;
-    if (item_may_replace(item) || is_own_copy(item))
-        return rename(item->temporary, target);
     int result = renameat2(AT_FDCWD, item->temporary, AT_FDCWD, target, RENAME_NOREPLACE);
     /* NFS has no such rename. */
     if (result < 0 && errno == EINVAL && (result = link(item->temporary, target)) == 0)
@@ -196,18 +195,34 @@ static int give_name(const struct item *item)
     return result;
 }
 
+static int give_name(const struct item *item, struct error *error)
+{
+    const char *target = item->entry.target;
+    if (item->is_shared || !item_may_replace(item)) {
+        if (give_new_name(item) == 0)
+            return 0;
+        /* Some file systems can neither link nor rename on a condition. */
+        if (errno != EEXIST && !item->is_shared)
+            return error_system(error, "cannot write %s", target);
+        if (item->is_shared && item_check_target(item, error) < 0)
+            return -1;
+        if (!item->is_shared && !is_own_copy(item))
+            return error_set(error, "%s exists, and no-clobber forbids replacing it", target);
+    }
+    return rename(item->temporary, target) < 0 ? error_system(error, "cannot write %s", target) : 0;
+}
+
 static void publish(struct item *item, int result)
 {
     struct error error;
-    if (result == 0 && (item->flow->transfer->scratch || give_name(item) == 0)) {
-        item_landed(item);
-        return;
-    }
-    if (errno == EEXIST && !item_may_replace(item))
-        error_set(&error, "%s exists, and no-clobber forbids replacing it", item->entry.target);
-    else
+    if (result < 0)
         error_system(&error, "cannot write %s", item->entry.target);
-    item_failed(item, &error);
+    else if (!item->flow->transfer->scratch)
+        result = give_name(item, &error);
+    if (result < 0)
+        item_failed(item, &error);
+    else
+        item_landed(item);
 }
 
 /* Some file systems keep no modes or times, or cannot sync a directory. */
@@ -232,6 +247,9 @@ static int check_digest(const struct item *item, int fd, struct error *error)
 static int set_attributes(struct item *item, int fd, const struct timespec *times,
                           struct stat *status)
 {
+    const char *writer = item->flow->transfer->writer;
+    if (item->is_shared)
+        fsetxattr(fd, WRITER_ATTRIBUTE, writer, strlen(writer), 0);
     if (unless_unsupported(futimens(fd, times)) < 0 || fstat(fd, status) < 0)
         return -1;
     bool needs_mode = has_mode(item) && (status->st_mode & ALLPERMS) != mode_of(item);

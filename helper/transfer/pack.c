@@ -65,6 +65,9 @@ void packing_add(struct flow *flow, const char *name)
     bool is_file = !S_ISDIR(status.st_mode);
     uint64_t hash = text_hash(name, strlen(name),
                               is_file ? text_hash(version, strlen(version), 0) : status.st_mode);
+    const struct transfer_hooks *hooks = flow->transfer->hooks;
+    if (S_ISREG(status.st_mode) && hooks && hooks->hash_content)
+        hash += hooks->hash_content(flow->transfer, path, &status);
     flow->source_exists = true;
     pthread_mutex_lock(&packing->lock);
     strings_add(&packing->names, name);

@@ -38,7 +38,11 @@ enum admission {
     ADMIT_SYNC, /* an earlier try landed it, but may not have synced its directory */
     ADMIT_MOVE,
     ADMIT_REPLACE, /* the target is our own earlier copy, which no-clobber does not protect */
+    ADMIT_SHARED,  /* others may write the same name, so `check_target` has the last word */
 };
+
+/* The extended attribute that names the writer of a file that was admitted as shared. */
+#define WRITER_ATTRIBUTE "user.sstage.writer"
 
 struct transfer;
 
@@ -51,6 +55,12 @@ struct transfer_hooks {
     void (*remember)(struct transfer *transfer, const struct entry *entry, const char *name,
                      const char *value);
     char *(*recall)(struct transfer *transfer, const struct entry *entry, const char *name);
+    /* For ADMIT_SHARED. Returns 1 if what is at the target may be replaced, 0 if nothing is there.
+     */
+    int (*check_target)(struct transfer *transfer, const struct entry *entry, struct error *error);
+    /* For a file to be packed: what its fingerprint must include besides its status. */
+    uint64_t (*hash_content)(struct transfer *transfer, const char *path,
+                             const struct stat *status);
 };
 
 enum lookup {
@@ -77,7 +87,11 @@ enum transfer_mode {
     TRANSFER_LIST,  /* show each entry to `admit`, and write nothing */
     TRANSFER_CHECK, /* only make sure that the target can be written */
     TRANSFER_NOTHING,
+    TRANSFER_EACH, /* see engine_for_each() */
 };
+
+/* Work on the thing with this index. Called from many threads at once. */
+typedef int indexed_work(void *context, size_t index, struct error *error);
 
 struct tally {
     _Atomic uint64_t files_found;
@@ -114,6 +128,8 @@ struct transfer {
     const struct roster *roster; /* if set, exactly these entries move, or the transfer fails */
     bool roster_is_old;          /* then an entry that is not cached is fetched as it is now */
     struct keeper *keeper;       /* may be NULL */
+    indexed_work *work;          /* these two are for TRANSFER_EACH */
+    size_t work_count;
 
     struct tally tally;
     double seconds;

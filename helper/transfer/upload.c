@@ -167,10 +167,21 @@ static void upload_in_parts(const struct sending *prepared)
     parts_start(&sending->parts, sending->session);
 }
 
+/* Where the condition is sure to hold, a small file is looked for only once it has been refused. */
+static int prepare_shared(const struct item *item, struct upload *upload, struct error *error)
+{
+    bool looks = item->restarts > 0 || item->is_large || !item->flow->store->honours_only_new;
+    int found = looks ? item_check_target(item, error) : 0;
+    upload->only_new = found <= 0;
+    return found < 0 && (error->kind != ERROR_DENIED || item->restarts > 0) ? -1 : 0;
+}
+
 /* Not every store honours a condition, so we look first. What we wrote ourselves may be replaced.
  */
 int upload_prepare(struct item *item, struct upload *upload, struct error *error)
 {
+    if (item->is_shared)
+        return prepare_shared(item, upload, error);
     if (item_may_replace(item))
         return 0;
     struct flow *flow = item->flow;
@@ -208,7 +219,8 @@ void upload_item(struct item *item)
         item_failed(item, &error);
         return;
     }
-    bool only_whole = sending.upload.only_new && item->flow->store->creates_only_whole;
+    bool only_whole =
+        !item_may_replace(item) && sending.upload.only_new && item->flow->store->creates_only_whole;
     if (entry->size > LARGE_FILE && !only_whole) {
         upload_in_parts(&sending);
         return;
