@@ -4,6 +4,7 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "config/site.h"
+#include "job/copied.h"
 #include "job/script.h"
 #include "job/sharing.h"
 #include "job/space_loan.h"
@@ -66,11 +67,14 @@ static int copy(const struct settings *settings, const struct route *route, cons
     engine.watch_context = &progress;
     catch_signals();
     progress_start(&progress, "cp");
+    struct copy_notes notes;
+    copied_begin(&notes, &transfer);
     struct space_loan loan;
     int result = space_borrow(&loan, &transfer, &engine, error) < 0
                      ? -1
                      : engine_run(&engine, &transfer, 1, error);
     space_repay(&loan);
+    copied_end(&notes);
     progress_end(&progress);
     if (result < 0)
         return -1;

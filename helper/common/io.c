@@ -1,5 +1,7 @@
 #include "common/io.h"
 
+#include "common/path.h"
+
 #include "common/units.h"
 
 #include <dirent.h>
@@ -88,16 +90,34 @@ int io_read_regular_file(const char *path, size_t limit, struct buffer *into, st
     return read_opened(fd, path, limit, into, error);
 }
 
-int io_save_file(const char *path, const void *bytes, size_t length, struct error *error)
+static int save_file(const char *path, const void *bytes, size_t length, bool syncs,
+                     struct error *error)
 {
     AUTO_FREE char *temporary = text_format("%s.new", path);
     AUTO_CLOSE int fd =
         open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd >= 0 && io_write(fd, bytes, length) == 0 && rename(temporary, path) == 0)
+    if (fd >= 0 && io_write(fd, bytes, length) == 0 && (!syncs || fsync(fd) == 0) &&
+        rename(temporary, path) == 0)
         return 0;
     error_system(error, "cannot write %s", path);
     unlink(temporary);
     return -1;
+}
+
+int io_save_file(const char *path, const void *bytes, size_t length, struct error *error)
+{
+    return save_file(path, bytes, length, false, error);
+}
+
+int io_save_file_synced(const char *path, const void *bytes, size_t length, struct error *error)
+{
+    if (save_file(path, bytes, length, true, error) < 0)
+        return -1;
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || (fsync(fd) < 0 && errno != EINVAL)
+               ? error_system(error, "cannot sync %s", parent)
+               : 0;
 }
 
 void io_list_directory(const char *path, struct strings *names)

@@ -22,6 +22,8 @@ int io_read_regular_file(const char *path, size_t limit, struct buffer *into, st
 /* Replaces `path` in one step with a file that only its owner can read. */
 int io_save_file(const char *path, const void *bytes, size_t length, struct error *error);
 
+/* The same, so that after a power cut `path` is either the old file or the new. */
+int io_save_file_synced(const char *path, const void *bytes, size_t length, struct error *error);
 /* Adds the names in a directory that do not start with a dot. One that cannot be read has none. */
 void io_list_directory(const char *path, struct strings *names);
 

@@ -14,6 +14,7 @@
 #include "job/secrets.h"
 #include "job/sharing.h"
 #include "job/stage_in.h"
+#include "job/stamp.h"
 #include "job/verdict.h"
 
 #include <signal.h>
@@ -43,21 +44,42 @@ static enum audit_state get_ready(struct job *job, struct script *script, struct
     return AUDIT_FAILED;
 }
 
-static void run_script(struct job *job, struct script *script, const struct launch *launch)
+static void note_stop_signal(void *job)
+{
+    write_watch_note_signal(job);
+}
+
+/* A shell reports a program that a signal ended by 128 and the signal's number. */
+static bool has_crashed(const struct script *script)
+{
+    int status = script->status;
+    int number = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+    return number > 0 && number < NSIG / 2 && number != script->stop_signal;
+}
+
+static void run_script(struct job *job, struct script *script, const struct launch *launch,
+                       uint64_t oom_kills)
 {
     struct error error;
     secrets_deposit(job);
     engine_rest(&job->engine);
+    write_watch_start(job, false);
     job_file_note_start(job);
     job_stop_when(job, control_is_closing, &job->control);
     if (control_start(&job->control, job->directory, requests_handle, job, &error) < 0)
         message("%s; sstage push and sstage out will not work", error.text);
     space_watch(job);
     script_release(script, launch);
+    script->before_stop_signal = note_stop_signal;
+    script->context = job;
     script_wait(script);
+    if (has_crashed(script) || verdict_count_oom_kills() > oom_kills)
+        journal_set(&job->journal, FACT_KILLED, stamp_now());
     control_stop(&job->control);
     job_stop_when(job, NULL, NULL);
     leftovers_end(job);
+    write_watch_stop(job);
+    journal_set(&job->journal, FACT_SCRIPT_ENDED, stamp_now());
     space_stop_watching(&job->space);
 }
 
@@ -137,7 +159,7 @@ int agent_run(struct job *job, struct script *script)
     }
 
     uint64_t oom_kills = verdict_count_oom_kills();
-    run_script(job, script, &launch);
+    run_script(job, script, &launch, oom_kills);
     launch_free(&launch);
     bool superseded;
     record_verdict(job, verdict_reach(job, script, oom_kills, &superseded));

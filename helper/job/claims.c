@@ -10,12 +10,21 @@ void claims_init(struct claims *claims, size_t node_count)
                               .node_count = node_count};
 }
 
+bool claims_next(const struct buffer *manifest, size_t *at, struct claim *claim)
+{
+    if (*at + sizeof(*claim) > manifest->length)
+        return false;
+    memcpy(claim, manifest->data + *at, sizeof(*claim));
+    *at += sizeof(*claim);
+    return true;
+}
+
 void claims_add(struct claims *claims, uint32_t node, const struct buffer *manifest)
 {
-    for (size_t at = 0; at + sizeof(struct claim) <= manifest->length; at += sizeof(struct claim)) {
-        struct claim *claim = ARRAY_APPEND(claims->all, claims->count);
-        memcpy(claim, manifest->data + at, sizeof(*claim));
-        claim->node = node;
+    struct claim claim;
+    for (size_t at = 0; claims_next(manifest, &at, &claim);) {
+        claim.node = node;
+        *ARRAY_APPEND(claims->all, claims->count) = claim;
     }
 }
 
@@ -26,10 +35,10 @@ static int by_key_then_merit(const void *left, const void *right)
     const struct claim *b = right;
     if (a->key != b->key)
         return a->key < b->key ? -1 : 1;
-    if (a->is_input != b->is_input)
-        return a->is_input ? 1 : -1;
-    if (a->delivered != b->delivered)
-        return a->delivered ? -1 : 1;
+    if (a->rank != b->rank)
+        return a->rank - b->rank;
+    if (a->rule != b->rule)
+        return a->rule - b->rule;
     return a->node < b->node ? -1 : a->node > b->node;
 }
 
@@ -37,14 +46,20 @@ static void settle_key(struct claims *claims, const struct claim *group, size_t 
 {
     size_t written = 0;
     bool same_size = true;
-    for (; written < count && !group[written].is_input; written++)
+    bool same_file = true;
+    for (; written < count && group[written].rank <= RANK_WRITTEN; written++) {
         same_size &= group[written].size == group[0].size;
+        same_file &=
+            group[written].node == group[0].node && group[written].source == group[0].source;
+    }
     for (size_t i = 0; i < count; i++) {
+        struct claim lost = group[0];
+        lost.rule = group[i].rule;
+        if (i > 0)
+            buffer_add(&claims->yielded[group[i].node], &lost, sizeof(lost));
         struct claim claim = group[i];
         claim.size = same_size ? claim.size : 0;
-        if (i > 0)
-            buffer_add(&claims->yielded[claim.node], &claim.key, sizeof(claim.key));
-        if (written > 1 && i < written)
+        if (!same_file && i < written)
             buffer_add(&claims->contested[claim.node], &claim, sizeof(claim));
     }
 }

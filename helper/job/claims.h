@@ -1,31 +1,46 @@
-/* Settles which node sends a path that several have. */
+/* Settles which of several files with one destination is sent, across nodes and rules. */
 #pragma once
 
 #include "common/text.h"
+
+#include <stdint.h>
+
+/* The claim with the lowest rank wins. */
+enum claim_rank {
+    RANK_DELIVERED, /* by an earlier push, and unchanged since */
+    RANK_WRITTEN,
+    RANK_REMOVED,
+    RANK_REMOVED_BY_DEFAULT, /* under a rule with no delete option */
+    RANK_TOUCHED,            /* an input with another mode or time */
+    RANK_INPUT,              /* unchanged since stage-in, or a directory */
+};
 
 /* The nodes of a job share a byte order, so these travel as they are. */
 struct claim {
     uint64_t key; /* of the destination */
     uint64_t size;
+    uint32_t modified; /* in seconds */
+    uint32_t source;   /* a hash of its path in scratch */
     uint32_t node;
-    uint8_t is_input;  /* unchanged since stage-in, or a directory */
-    uint8_t delivered; /* by an earlier push */
-    uint16_t unused;
+    uint16_t rule;
+    uint16_t rank;
 };
 
 struct claims {
     struct claim *all;
     size_t count;
-    struct buffer *yielded;   /* for each node, the keys that it must not send */
-    struct buffer *contested; /* for each node, the claims on which it must be compared */
+    /* For each node, its claims that lost, with the winner's size, time and rank. */
+    struct buffer *yielded;
+    /* For each node, its claims that must be compared. They have size 0 if the sizes differ. */
+    struct buffer *contested;
     size_t node_count;
 };
 
 void claims_init(struct claims *claims, size_t node_count);
 void claims_add(struct claims *claims, uint32_t node, const struct buffer *manifest);
-/*
- * Fills in `yielded` and `contested`. A contested claim has size 0 if the sizes already differ, so
- * that its file need not be read.
- */
+/* Fills in `yielded` and `contested`. */
 void claims_settle(struct claims *claims);
 void claims_free(struct claims *claims);
+
+/* Takes the claim at `*at` in a manifest, and moves on. False at its end. */
+bool claims_next(const struct buffer *manifest, size_t *at, struct claim *claim);

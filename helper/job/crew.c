@@ -20,8 +20,9 @@
 #define NODES_NAMED 5
 
 /* The facts that the first node decides for all. */
-static const enum fact SHARED_FACTS[] = {FACT_VERDICT, FACT_MARKER_CLEARED, FACT_COMPLETE,
-                                         FACT_OUTPUT_MISSING, FACT_EXPIRES};
+static const enum fact SHARED_FACTS[] = {FACT_VERDICT,        FACT_MARKER_CLEARED, FACT_COMPLETE,
+                                         FACT_OUTPUT_MISSING, FACT_EXPIRES,        FACT_DELETION,
+                                         FACT_KILLED,         FACT_SCRIPT_ENDED};
 
 static void add_member_command(const struct job *job, struct strings *argv)
 {

@@ -2,6 +2,7 @@
 
 #include "common/contract.h"
 #include "common/path.h"
+#include "job/digest.h"
 #include "job/job_file.h"
 #include "job/stamp.h"
 #include "transfer/directories.h"
@@ -15,9 +16,11 @@
 struct input {
     struct intake *intake;
     struct keeping keeping;
-    char *local_path;    /* for env= */
-    char *resolved_root; /* of a source on a file system, as a directory and as a file */
-    char *resolved_file;
+    char *local_path;             /* for env= */
+    char *resolved_root;          /* of a source on a file system */
+    const struct route **outputs; /* that may send its files */
+    size_t output_count;
+    bool returns; /* one of them to where they came from */
 };
 
 /* Cached inputs claim space one by one, which would find this out only when the disk is full. */
@@ -60,26 +63,77 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
     return check_capacity(intake, entry, error) < 0 ? ADMIT_FAIL : ADMIT_MOVE;
 }
 
+/* Only an input that some rule will compare is worth reading once more. */
+static bool needs_digest(const struct input *input, const struct route *route,
+                         const struct entry *entry)
+{
+    if (entry->kind == ENTRY_DIRECTORY || rule_option(route->rule, OPTION_CACHE))
+        return false;
+    const struct job *job = input->intake->job;
+    for (size_t i = 0; i < input->output_count; i++)
+        if (path_below(input->outputs[i]->source.path, entry->target) &&
+            (!job->times_are_reliable || input->returns))
+            return true;
+    return false;
+}
+
 static void landed(struct transfer *transfer, const struct entry *entry)
 {
     struct input *input = transfer->context;
-    struct journal *journal = &input->intake->job->journal;
-    const struct location *source = &transfer->route->source;
+    struct job *job = input->intake->job;
+    struct journal *journal = &job->journal;
+    const struct route *route = transfer->route;
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
     if (is_single)
         text_replace(&input->local_path, text_copy(entry->target));
-    file_report_add(input->intake->job, transfer, entry);
-    uint64_t stamp = stamp_of(&entry->status);
-    journal_put(journal, TABLE_INPUTS, stamp_key(transfer->route, entry->source), stamp);
-    if (input->intake->job->nodes.count > 1 || rule_option(transfer->route->rule, OPTION_CACHE))
-        journal_put(journal, TABLE_INPUTS, stamp, true);
-    if (source->scheme != SCHEME_FILE)
-        return;
+    file_report_add(job, transfer, entry);
+
     /* An output may name the same place by way of other links. */
     AUTO_FREE char *resolved =
-        path_join(is_single ? input->resolved_file : input->resolved_root, entry->name);
-    if (!text_equal(resolved, entry->source))
-        journal_put(journal, TABLE_INPUTS, stamp_key(transfer->route, resolved), stamp);
+        route->source.scheme == SCHEME_FILE ? path_join(input->resolved_root, entry->name) : NULL;
+    struct baseline baseline = baseline_of(job, route, entry, FIRST_OF(resolved, entry->source));
+    bool is_cached = rule_option(route->rule, OPTION_CACHE);
+    if (needs_digest(input, route, entry))
+        baseline.digest = digest_of(entry->target, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
+    if (!job->times_are_reliable && !is_cached && entry->kind == ENTRY_FILE)
+        baseline.flags |= BASELINE_UNRELIABLE;
+    if (baseline.digest && (baseline.flags & BASELINE_UNRELIABLE))
+        journal_put(journal, TABLE_DIGESTS, baseline.stamp, baseline.digest);
+    if (job->nodes.count > 1 || is_cached)
+        journal_put(journal, TABLE_INPUTS, baseline.stamp, true);
+
+    /* Nothing goes back into an archive, or to a web server. */
+    if (rule_option(route->rule, OPTION_EXTRACT) || route->source.scheme == SCHEME_HTTP)
+        return;
+    baseline_record(job, &baseline);
+    if (resolved && !text_equal(resolved, entry->source))
+        journal_put(journal, TABLE_INPUTS, stamp_key(route, entry->source), baseline.stamp);
+}
+
+/* Whether the output's target may lie in the input's source, or the reverse. */
+static bool may_return(const struct input *input, const struct route *route,
+                       const struct route *output)
+{
+    if (route->source.scheme != output->target.scheme || rule_option(route->rule, OPTION_EXTRACT) ||
+        !text_equal(route->source.bucket, output->target.bucket))
+        return false;
+    const char *source = FIRST_OF(input->resolved_root, route->source.path);
+    AUTO_FREE char *target = input->resolved_root ? path_resolve(output->target.path, NULL)
+                                                  : text_copy(output->target.path);
+    return path_below(source, target) || path_below(target, source);
+}
+
+static void find_outputs(const struct job *job, const struct route *route, struct input *input)
+{
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct route *output = &job->routes[i];
+        if (output->rule->kind != RULE_OUT ||
+            !(path_below(output->source.path, route->target.path) ||
+              path_below(route->target.path, output->source.path)))
+            continue;
+        *ARRAY_APPEND(input->outputs, input->output_count) = output;
+        input->returns = input->returns || may_return(input, route, output);
+    }
 }
 
 static int fetch(struct intake *intake, struct error *error)
@@ -155,10 +209,9 @@ static struct transfer describe_transfer(const struct job *job, const struct rou
                                  .mode = checks ? TRANSFER_CHECK : TRANSFER_NOTHING};
     }
     input->local_path = text_copy(route->target.path);
-    if (route->source.scheme == SCHEME_FILE) {
+    if (route->source.scheme == SCHEME_FILE)
         input->resolved_root = path_resolve(route->source.path, NULL);
-        input->resolved_file = path_resolve_parent(route->source.path);
-    }
+    find_outputs(job, route, input);
     return (struct transfer){.route = route,
                              .hooks = &HOOKS,
                              .context = input,
@@ -168,6 +221,7 @@ static struct transfer describe_transfer(const struct job *job, const struct rou
 
 void intake_init(struct intake *intake, struct job *job)
 {
+    job->times_are_reliable = digest_times_are_reliable(job->stage_dir);
     *intake = (struct intake){.job = job,
                               .transfers = memory_new(job->route_count * sizeof(struct transfer)),
                               .inputs = memory_new(job->route_count * sizeof(struct input))};
@@ -198,7 +252,7 @@ void intake_free(struct intake *intake)
     for (size_t i = 0; i < intake->job->route_count; i++) {
         free(intake->inputs[i].local_path);
         free(intake->inputs[i].resolved_root);
-        free(intake->inputs[i].resolved_file);
+        free(intake->inputs[i].outputs);
     }
     free(intake->inputs);
     free(intake->transfers);

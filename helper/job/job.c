@@ -5,6 +5,7 @@
 #include "common/path.h"
 #include "job/query.h"
 #include "job/sharing.h"
+#include "job/writer.h"
 #include "plan/tasks.h"
 #include "team/team.h"
 
@@ -33,7 +34,9 @@ static int answer_at_once(void *job, struct json_object *request, struct json_ob
 
 void job_init(struct job *job)
 {
-    *job = (struct job){.roles.server = SERVER_IDLE, .file_report = FILE_REPORT_CLOSED};
+    *job = (struct job){.roles.server = SERVER_IDLE,
+                        .file_report = FILE_REPORT_CLOSED,
+                        .write_watch = WRITE_WATCH_IDLE};
     journal_init(&job->journal);
     control_init(&job->control);
     job->control.answer_at_once = answer_at_once;
@@ -130,33 +133,46 @@ char *job_list_nodes(const struct job *job, const char *separator)
     return job->nodes.count ? strings_join(&job->nodes, separator) : text_copy(job->node);
 }
 
-/* Expands the rule as a sibling task of the array would, and notes a target that stays the same. */
+/*
+ * Expands the rule as another task of the array would, and notes a target that stays the same.
+ * Called for each rule in turn.
+ */
 static void note_if_shared(struct job *job, const struct rule *rule, const struct route *own)
 {
     const struct pattern_values *values = &job->values;
     uint64_t tasks = 0;
-    if (rule->kind == RULE_IN || rule_option(rule, OPTION_OPTIONAL) ||
-        !text_to_number(pattern_variable(values, "SLURM_ARRAY_TASK_COUNT"), &tasks) || tasks < 2)
-        return;
+    bool is_array =
+        text_to_number(pattern_variable(values, "SLURM_ARRAY_TASK_COUNT"), &tasks) && tasks > 1;
+    bool is_shared = is_array && job->declared.tasks.shares_directories;
     struct pattern_values sibling =
         suppose(job, "SLURM_ARRAY_TASK_ID=x SLURM_JOB_ID=x SLURM_JOBID=x");
     sibling.for_another_row = true;
     struct places places = job_places(job);
-    struct rule expanded;
+    struct rule expanded = {0};
     struct route route = {0};
     struct error ignored;
-    if (rule_expand(rule, &sibling, &expanded, &ignored) == 0 &&
+    if (is_array && rule->kind != RULE_IN &&
+        rule_expand(rule, &sibling, &expanded, &ignored) == 0 &&
         route_init(&route, &expanded, &places, &ignored) == 0) {
         AUTO_FREE char *own_file = route_file_target(own);
         AUTO_FREE char *other_file = route_file_target(&route);
         AUTO_FREE char *own_url = location_url(&own->target, own_file);
         AUTO_FREE char *other_url = location_url(&route.target, other_file);
-        if (text_equal(own_url, other_url))
+        if (text_equal(own_url, other_url) && !rule_option(rule, OPTION_OPTIONAL) &&
+            !job->journal.facts[FACT_SCRIPT_STARTED])
             strings_add(&job->shared_targets, own_url);
+        is_shared |= text_equal(own->target.bucket, route.target.bucket) &&
+                     text_equal(own->target.path, route.target.path);
     }
+    buffer_add_char(&job->shared_rules, is_shared ? '1' : '0');
     route_free(&route);
     rule_free(&expanded);
     strings_free(&sibling.overrides);
+}
+
+bool job_shares_target(const struct job *job, size_t rule)
+{
+    return rule < job->shared_rules.length && job->shared_rules.data[rule] == '1';
 }
 
 static void find_logs(struct job *job)
@@ -174,7 +190,7 @@ int job_prepare(struct job *job, const char *directory, struct error *error)
 {
     const struct plan *plan = &job->declared;
     job->is_fresh = true;
-    transfer_name_writer(job->writer);
+    writer_name_attempt(job);
     job->umask = umask(0);
     umask(job->umask);
     job->directory = text_copy(directory);
@@ -215,7 +231,11 @@ int job_add_rule(struct job *job, struct rule *rule, struct error *error)
         return -1;
     }
     plan_add_rule(&job->declared, rule, error);
-    return job_find_routes(job, error);
+    if (job_find_routes(job, error) < 0)
+        return -1;
+    note_if_shared(job, &job->declared.rules[job->declared.count - 1],
+                   &job->routes[job->route_count - 1]);
+    return 0;
 }
 
 void job_stop_when(struct job *job, bool (*should_stop)(void *context), void *context)
@@ -248,6 +268,11 @@ int job_run_transfers(struct job *job, const char *label, struct transfer *trans
 
 void job_free(struct job *job)
 {
+    write_watch_stop(job);
+    changes_free(&job->changes);
+    baselines_free(&job->baselines);
+    ledger_free(&job->copied);
+    buffer_free(&job->shared_rules);
     team_free(job->team);
     space_free(&job->space);
     server_stop(&job->roles.server);

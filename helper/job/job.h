@@ -1,11 +1,14 @@
 /* One attempt of a staged job on one node: its expanded plan, its directory and its engine. */
 #pragma once
 
+#include "job/baseline.h"
+#include "job/changes.h"
 #include "job/control.h"
 #include "job/file_report.h"
 #include "job/journal.h"
 #include "job/role_server.h"
 #include "job/space.h"
+#include "job/write_watch.h"
 #include "plan/plan.h"
 #include "transfer/engine.h"
 #include "transfer/progress.h"
@@ -41,7 +44,14 @@ struct job {
     struct strings logs;           /* the files behind standard error and output, in that order */
     struct strings shared_targets; /* that every task of the job's array would write */
 
+    struct buffer shared_rules; /* a '1' for each rule whose target other tasks write to */
+    unsigned format;            /* of the job's record, when it was first written */
+    bool times_are_reliable;    /* in scratch; see digest_times_are_reliable() */
     struct journal journal;
+    struct baselines baselines;
+    struct changes changes;
+    struct ledger copied; /* see copied.h */
+    struct write_watch write_watch;
     struct engine engine;
     struct progress progress;
     struct control control;
@@ -86,6 +96,7 @@ int job_find_routes(struct job *job, struct error *error);
 struct places job_places(const struct job *job);
 /* NULL if the job has no marker. */
 const struct route *job_marker(const struct job *job);
+bool job_shares_target(const struct job *job, size_t rule);
 char *job_path(const struct job *job, const char *name);
 void job_stop_when(struct job *job, bool (*should_stop)(void *context), void *context);
 /* engine_run(), with progress lines that start with `label`, unless that is NULL. */

@@ -3,6 +3,7 @@
 #include "common/contract.h"
 #include "common/io.h"
 #include "job/stamp.h"
+#include "job/writer.h"
 #include "plan/plan_json.h"
 
 #include <errno.h>
@@ -12,7 +13,8 @@
 #include <unistd.h>
 
 #define LARGEST_RECORD (64 * MIB)
-#define JOB_FORMAT 1
+/* Format 2 added "shared-rules", and a plan of format 2. Its writer has the form in writer.h. */
+#define JOB_FORMAT 2
 
 static const char *const ORIGIN_KEYS[] = {
     [ORIGIN_SITE] = "site-settings", [ORIGIN_COMMAND_LINE] = "own-settings"};
@@ -48,6 +50,7 @@ static struct json_object *to_json(const struct job *job, const char *node, cons
     json_set_text(json, "work-dir", job->work_dir);
     json_set_strings(json, "logs", &job->logs);
     json_set_strings(json, "shared-targets", &job->shared_targets);
+    json_set_text(json, "shared-rules", job->shared_rules.data);
     json_object_object_add(json, "plan", plan_to_json(plan));
     for (enum setting_origin origin = ORIGIN_SITE; origin <= ORIGIN_COMMAND_LINE; origin++) {
         AUTO_STRINGS struct strings assignments = {0};
@@ -61,10 +64,7 @@ struct json_object *job_file_describe(const struct job *job, const char *node)
 {
     struct plan plan;
     struct error error;
-    /* It shares the attempt's time, and ends in a mark of its own. */
-    AUTO_FREE char *writer = text_format(
-        "%.*s-%08x", (int)strcspn(job->writer, "-"), job->writer,
-        (unsigned)text_hash(node, strlen(node), text_hash(job->writer, strlen(job->writer), 0)));
+    AUTO_FREE char *writer = writer_for_node(job, node);
     bool expanded = job_expand_for(job, node, &plan, &error) == 0;
     struct json_object *json =
         expanded ? to_json(job, node, writer, &plan) : json_object_new_object();
@@ -96,7 +96,10 @@ int job_file_save(struct job *job, struct error *error)
     AUTO_JSON struct json_object *json = to_json(job, job->node, job->writer, &job->plan);
     hide_signatures(job, json);
     AUTO_FREE char *path = job_path(job, JOB_RECORD);
-    return json_save(path, json, error);
+    /* The first is synced as the script starts. A later one replaces a record that was. */
+    if (!job->journal.facts[FACT_SCRIPT_STARTED])
+        return json_save(path, json, error);
+    return io_save_file_synced(path, json_line(json), strlen(json_line(json)), error);
 }
 
 int job_file_open_journal(struct job *job, struct error *error)
@@ -151,6 +154,8 @@ static int read_settings(struct job *job, struct json_object *json, struct error
 
 static int read_plan(struct job *job, struct json_object *json, struct error *error)
 {
+    buffer_truncate(&job->shared_rules, 0);
+    buffer_add_text(&job->shared_rules, FIRST_OF(json_text(json, "shared-rules"), ""));
     plan_free(&job->plan);
     if (plan_from_json(json_member(json, "plan", json_type_object), &job->plan, error) < 0)
         return -1;
@@ -169,6 +174,7 @@ static int from_json(struct job *job, struct json_object *json, struct error *er
         return error_set(error, "it was written by a newer sstage; upgrade this one");
     if (!json_text(json, "work-dir") || !json_text(json, "writer") || !json_text(json, "node"))
         return error_set(error, "the job's record is damaged");
+    job->format = (unsigned)json_number(json, "format");
     job->id = text_copy(json_text(json, "id"));
     job->attempt = (unsigned)json_number(json, "attempt");
     text_replace(&job->node, text_copy(json_text(json, "node")));

@@ -18,13 +18,19 @@
 #define RESERVED_SIZE (128 * KIB)
 
 /*
- * A line is a letter, a hexadecimal key and a value, and for a delivery perhaps a likeness. Besides
+ * A line is a letter, a hexadecimal key and a value, and perhaps a description. Besides
  * the tables' letters, there are:
  */
 enum {
     LINE_OPENED = 'J', /* format, boot */
     LINE_FACT = 'F',
     LINE_NOTE = 'N',
+};
+
+/* By the process that last had the journal. */
+struct opening {
+    uint64_t format;
+    bool is_this_boot;
 };
 
 static uint64_t current_boot(void)
@@ -37,9 +43,7 @@ static uint64_t current_boot(void)
 
 static struct ledger *ledger_of(struct journal *journal, enum table table)
 {
-    if (table == TABLE_RULES)
-        return &journal->rules;
-    return table == TABLE_INPUTS ? &journal->inputs : &journal->delivered;
+    return &journal->tables[strchr(TABLE_LETTERS, (int)table) - TABLE_LETTERS];
 }
 
 /* A ledger wants keys that are spread out, and rule numbers are not. */
@@ -58,8 +62,8 @@ static void keep_note(struct journal *journal, uint64_t key, const char *note)
  * Files are recorded before their directories are synced. After a reboot that may have been lost,
  * so only whole rules are believed then.
  */
-static int replay_line(struct journal *journal, const char *line, uint64_t boot, bool *same_boot,
-                       struct error *error)
+static int replay_line(struct journal *journal, const char *line, uint64_t boot,
+                       struct opening *opening, struct error *error)
 {
     char *rest = NULL;
     uint64_t key = *line ? strtoull(line + 1, &rest, 16) : 0;
@@ -69,19 +73,19 @@ static int replay_line(struct journal *journal, const char *line, uint64_t boot,
     if (*line == LINE_OPENED && key > JOURNAL_FORMAT)
         return error_set(error, "the journal was written by a newer sstage; upgrade this one");
     if (*line == LINE_OPENED)
-        *same_boot = value == boot;
+        *opening = (struct opening){key, value == boot};
     else if (*line == LINE_FACT && key < FACT_COUNT)
         journal->facts[key] = value;
-    else if (*line == LINE_NOTE && *same_boot)
+    else if (*line == LINE_NOTE && opening->is_this_boot)
         keep_note(journal, key, rest);
-    else if (*line == TABLE_INPUTS || *line == TABLE_RULES || *line == TABLE_DELIVERED)
+    else if (strchr(TABLE_LETTERS, *line))
         ledger_put(ledger_of(journal, (enum table) * line), spread((enum table) * line, key),
-                   *line != TABLE_DELIVERED || *same_boot ? value : JOURNAL_UNSETTLED);
+                   *line != TABLE_DELIVERED || opening->is_this_boot ? value : JOURNAL_UNSETTLED);
     return 0;
 }
 
 /* Also cuts off a last line that a kill left unfinished. */
-static int replay(struct journal *journal, uint64_t boot, struct error *error)
+static int replay(struct journal *journal, uint64_t boot, struct opening *last, struct error *error)
 {
     FILE *file = journal_read(journal);
     if (!file)
@@ -89,7 +93,6 @@ static int replay(struct journal *journal, uint64_t boot, struct error *error)
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     off_t whole = 0;
-    bool same_boot = false;
     int result = 0;
     for (ssize_t length; result == 0 && (length = getline(&line, &capacity, file)) > 0;) {
         if (line[length - 1] != '\n') {
@@ -100,7 +103,7 @@ static int replay(struct journal *journal, uint64_t boot, struct error *error)
         }
         whole += length;
         line[length - 1] = '\0';
-        result = replay_line(journal, line, boot, &same_boot, error);
+        result = replay_line(journal, line, boot, last, error);
     }
     fclose(file);
     return result;
@@ -147,13 +150,14 @@ static void flush(struct journal *journal)
 
 static void append(struct journal *journal, int letter, uint64_t key, uint64_t value)
 {
-    bool is_vital = letter != TABLE_INPUTS && letter != TABLE_DELIVERED;
+    bool is_vital = letter == TABLE_RULES || !strchr(TABLE_LETTERS, letter);
     if (is_vital || journal->unwritten.length >= FLUSH_SIZE)
         flush(journal);
     if (is_vital)
         write_vital(journal, letter, key, value);
     else
         buffer_add_format(&journal->unwritten, LINE_FORMAT "\n", letter, key, value);
+    journal->likeness_is_unwritten |= letter == TABLE_REMOVED;
 }
 
 void journal_init(struct journal *journal)
@@ -175,9 +179,17 @@ int journal_open(struct journal *journal, const char *path, struct error *error)
     if (fstat(journal->fd, &status) < 0 || !S_ISREG(status.st_mode))
         return error_set(error, "%s is not a regular file", path);
     uint64_t boot = current_boot();
-    if (replay(journal, boot, error) < 0)
+    struct opening last = {0};
+    if (replay(journal, boot, &last, error) < 0)
         return -1;
     claim_ahead(journal, RESERVED_SIZE);
+
+    /* Format 1 did not record a sync, so what it had closed and kept is believed. */
+    const uint64_t *facts = journal->facts;
+    if (last.format == 1 && facts[FACT_CLOSED])
+        journal_set(journal, FACT_SYNCED, true);
+    if (!last.is_this_boot && facts[FACT_SCRIPT_STARTED] && !facts[FACT_SYNCED])
+        journal_set(journal, FACT_UNSYNCED, true);
     append(journal, LINE_OPENED, JOURNAL_FORMAT, boot);
     return 0;
 }
@@ -187,9 +199,8 @@ void journal_close(struct journal *journal)
     flush(journal);
     io_close(&journal->fd);
     buffer_free(&journal->unwritten);
-    ledger_free(&journal->inputs);
-    ledger_free(&journal->delivered);
-    ledger_free(&journal->rules);
+    for (size_t i = 0; i < COUNT_OF(journal->tables); i++)
+        ledger_free(&journal->tables[i]);
     ledger_free(&journal->note_numbers);
     strings_free(&journal->notes);
     pthread_mutex_destroy(&journal->lock);
@@ -220,17 +231,24 @@ void journal_put(struct journal *journal, enum table table, uint64_t key, uint64
     pthread_mutex_unlock(&journal->lock);
 }
 
-void journal_put_delivered(struct journal *journal, uint64_t key, uint64_t stamp,
-                           const char *likeness)
+void journal_put_described(struct journal *journal, enum table table, uint64_t key, uint64_t value,
+                           const char *text)
 {
     pthread_mutex_lock(&journal->lock);
-    ledger_put(&journal->delivered, key, stamp);
+    ledger_put(ledger_of(journal, table), key, value);
     if (journal->unwritten.length >= FLUSH_SIZE)
         flush(journal);
-    buffer_add_format(&journal->unwritten, LINE_FORMAT " %s\n", TABLE_DELIVERED, key, stamp,
-                      likeness);
+    buffer_add_format(&journal->unwritten, LINE_FORMAT " %s\n", table, key, value, text);
     journal->likeness_is_unwritten = true;
     pthread_mutex_unlock(&journal->lock);
+}
+
+size_t journal_count(struct journal *journal, enum table table)
+{
+    pthread_mutex_lock(&journal->lock);
+    size_t count = ledger_of(journal, table)->count;
+    pthread_mutex_unlock(&journal->lock);
+    return count;
 }
 
 uint64_t journal_get(struct journal *journal, enum table table, uint64_t key)
@@ -276,20 +294,24 @@ FILE *journal_read(struct journal *journal)
     return fopen(path, "re");
 }
 
-bool journal_next_delivered(FILE *stream, struct delivered *record)
+bool journal_next_described(FILE *stream, struct described *line)
 {
-    AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, stream) > 0) {
-        char *rest = line + 1;
-        if (*line != TABLE_DELIVERED)
-            continue;
-        record->key = strtoull(rest, &rest, 16);
-        record->stamp = strtoull(rest, &rest, 16);
-        if (*rest++ == ' ') {
-            record->likeness = text_slice(rest, strcspn(rest, "\n"));
-            return true;
+    for (ssize_t length; (length = getline(&line->buffer, &line->capacity, stream)) > 0;) {
+        /* Another thread is still writing this line. */
+        if (line->buffer[length - 1] != '\n') {
+            fseeko(stream, -length, SEEK_CUR);
+            return false;
         }
+        char *rest = line->buffer + 1;
+        line->buffer[length - 1] = '\0';
+        line->table = (enum table)line->buffer[0];
+        if (line->table != TABLE_INPUTS && line->table != TABLE_DELIVERED)
+            continue;
+        line->key = strtoull(rest, &rest, 16);
+        line->value = strtoull(rest, &rest, 16);
+        line->text = rest + 1;
+        if (*rest == ' ')
+            return true;
     }
     return false;
 }

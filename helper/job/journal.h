@@ -11,7 +11,8 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#define JOURNAL_FORMAT 1
+/* Format 2 added baselines, the tables after TABLE_RULES and the facts after FACT_UNDELIVERABLE. */
+#define JOURNAL_FORMAT 2
 /* In TABLE_DELIVERED: no stamp has this value, so the file is sent again. */
 #define JOURNAL_UNSETTLED 1
 
@@ -37,10 +38,20 @@ enum fact {
     FACT_OUT_MILLISECONDS,
     FACT_CACHE_HITS,
     FACT_CACHE_BYTES,
-    FACT_LOG_SPARED,     /* an output was not sent, as it would have replaced the job's log */
-    FACT_OUTPUT_EXCUSED, /* a required output was missing, but the script had failed */
-    FACT_LIKENESS_LOST,  /* the disk had no room for some record with a likeness */
-    FACT_TARGET_SHARED,  /* an output can never be sent, as the whole array would write it */
+    FACT_LOG_SPARED,         /* an output was not sent, as it would have replaced the job's log */
+    FACT_OUTPUT_EXCUSED,     /* a required output was missing, but the script had failed */
+    FACT_LIKENESS_LOST,      /* the disk had no room for some record of a file */
+    FACT_UNDELIVERABLE,      /* an output cannot be sent, however often that is tried */
+    FACT_DELETION,           /* what `sstage recover` was told to do with removed files */
+    FACT_REMOVALS_UNDECIDED, /* a rule failed for want of that answer */
+    FACT_REMOVALS_NOTED,     /* TABLE_REMOVED is complete for the rules that are due */
+    FACT_WATCHED,            /* TABLE_CLOSED has been kept since the script started */
+    FACT_SIGNALLED,          /* the last time that this node's processes were told to end */
+    FACT_SIGNALLED_BEFORE,
+    FACT_KILLED, /* the time at which the script crashed, or what it left was killed */
+    FACT_SCRIPT_ENDED,
+    FACT_SYNCED,   /* what is kept is safely on the disk */
+    FACT_UNSYNCED, /* the node went down before that */
     FACT_COUNT,
 };
 
@@ -56,7 +67,13 @@ enum table {
     TABLE_INPUTS = 'I',    /* source -> stamp of its copy */
     TABLE_DELIVERED = 'D', /* destination -> stamp of the file that it was made from */
     TABLE_RULES = 'R',     /* rule -> whether it has landed */
+    TABLE_DIGESTS = 'H',   /* stamp -> digest, of a file that can change and keep its stamp */
+    TABLE_KNOWN = 'K',     /* destinations and versions that another node delivered for this one */
+    TABLE_REMOVED = 'X',   /* destination -> how the script removed its file */
+    TABLE_CLOSED = 'C',    /* inode -> when it was last closed after writing */
 };
+
+#define TABLE_LETTERS "IDRHKXC"
 
 struct journal {
     int fd;
@@ -64,18 +81,19 @@ struct journal {
     struct buffer unwritten;
     bool likeness_is_unwritten;
     uint64_t facts[FACT_COUNT];
-    struct ledger inputs;
-    struct ledger delivered;
-    struct ledger rules;
+    struct ledger tables[sizeof(TABLE_LETTERS) - 1];
     struct ledger note_numbers;
     struct strings notes;
 };
 
-/* A line of TABLE_DELIVERED that also says how the destination should look. */
-struct delivered {
+/* A line of a table, with a description that is kept only in the file. */
+struct described {
+    enum table table;
     uint64_t key;
-    uint64_t stamp;
-    char *likeness;
+    uint64_t value;
+    char *text;
+    char *buffer; /* for the caller to free after the last line */
+    size_t capacity;
 };
 
 void journal_init(struct journal *journal);
@@ -87,15 +105,16 @@ void journal_close(struct journal *journal);
 void journal_set(struct journal *journal, enum fact fact, uint64_t value);
 void journal_add(struct journal *journal, enum fact fact, uint64_t amount);
 void journal_put(struct journal *journal, enum table table, uint64_t key, uint64_t value);
-/* `likeness` is one line of text, which is kept only in the file. */
-void journal_put_delivered(struct journal *journal, uint64_t key, uint64_t stamp,
-                           const char *likeness);
+/* `text` is one line. */
+void journal_put_described(struct journal *journal, enum table table, uint64_t key, uint64_t value,
+                           const char *text);
+size_t journal_count(struct journal *journal, enum table table);
 uint64_t journal_get(struct journal *journal, enum table table, uint64_t key);
 void journal_remember(struct journal *journal, uint64_t key, const char *note);
 char *journal_recall(struct journal *journal, uint64_t key);
 void journal_flush(struct journal *journal);
 
-/* A new stream on the file, for journal_next_delivered(). NULL with errno set on failure. */
+/* A new stream on the file, for journal_next_described(). NULL with errno set on failure. */
 FILE *journal_read(struct journal *journal);
-/* False at the end. The caller frees the likeness. */
-bool journal_next_delivered(FILE *stream, struct delivered *record);
+/* False at the end. */
+bool journal_next_described(FILE *stream, struct described *line);

@@ -6,6 +6,7 @@
 #include "common/message.h"
 #include "job/crew.h"
 #include "job/query.h"
+#include "job/stamp.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -66,18 +67,27 @@ static void signal_children(int number, struct strings *names)
         closedir(processes);
 }
 
-static bool end_processes(void)
+static void note_kill(struct job *job)
+{
+    if (!job->journal.facts[FACT_KILLED])
+        journal_set(&job->journal, FACT_KILLED, stamp_now());
+}
+
+static bool end_processes(struct job *job)
 {
     if (!outlasted(SECONDS_TO_FINISH))
         return false;
     AUTO_STRINGS struct strings names = {0};
+    write_watch_note_signal(job);
     signal_children(SIGTERM, &names);
     AUTO_FREE char *list = strings_join(&names, ", ");
     message("ending what the script left running: %s", list);
     double until = clock_monotonic() + SECONDS_AFTER_TERM + SECONDS_AFTER_KILL;
     for (double pause = SECONDS_AFTER_TERM; outlasted(pause) && clock_monotonic() < until;
-         pause = POLL_INTERVAL)
+         pause = POLL_INTERVAL) {
+        note_kill(job);
         signal_children(SIGKILL, NULL);
+    }
     return true;
 }
 
@@ -97,7 +107,7 @@ static void find_steps(const struct job *job, struct strings *steps)
     }
 }
 
-static void end_steps(const struct job *job)
+static void end_steps(struct job *job)
 {
     AUTO_STRINGS struct strings cancelled = {0};
     for (double until = clock_monotonic() + SECONDS_AFTER_KILL; clock_monotonic() < until;) {
@@ -110,6 +120,7 @@ static void end_steps(const struct job *job)
                 continue;
             AUTO_STRINGS struct strings output = {0};
             struct error ignored;
+            note_kill(job);
             query_slurm((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL}, "\n",
                         &output, &ignored);
             strings_add(&cancelled, steps.items[i]);
@@ -118,9 +129,9 @@ static void end_steps(const struct job *job)
     }
 }
 
-void leftovers_end(const struct job *job)
+void leftovers_end(struct job *job)
 {
-    bool had_processes = end_processes();
+    bool had_processes = end_processes(job);
     /* Without the plugin, the allocation's other steps are not ours to end. */
     AUTO_FREE char *trace = job_path(job, JOB_STEP_TRACE);
     if (job->has_plugin && (had_processes || job->team || access(trace, F_OK) == 0))

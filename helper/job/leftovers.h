@@ -3,4 +3,4 @@
 
 #include "job/job.h"
 
-void leftovers_end(const struct job *job);
+void leftovers_end(struct job *job);

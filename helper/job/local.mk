@@ -1,11 +1,19 @@
 helper_sources += \
 	helper/job/agent.c helper/job/agent.h \
+	helper/job/baseline.c helper/job/baseline.h \
 	helper/job/carrier.c helper/job/carrier.h \
+	helper/job/changes.c helper/job/changes.h \
 	helper/job/claims.c helper/job/claims.h \
 	helper/job/control.c helper/job/control.h \
+	helper/job/copied.c helper/job/copied.h \
 	helper/job/crew.c helper/job/crew.h \
 	helper/job/deal.c helper/job/deal.h \
+	helper/job/decision.c helper/job/decision.h \
+	helper/job/deletion.c helper/job/deletion.h \
 	helper/job/delivery.c helper/job/delivery.h \
+	helper/job/destination.c helper/job/destination.h \
+	helper/job/digest.c helper/job/digest.h \
+	helper/job/exclusion.c helper/job/exclusion.h \
 	helper/job/file_report.c helper/job/file_report.h \
 	helper/job/guard.c helper/job/guard.h \
 	helper/job/history.c helper/job/history.h \
@@ -23,10 +31,12 @@ helper_sources += \
 	helper/job/query.c helper/job/query.h \
 	helper/job/recheck.c helper/job/recheck.h \
 	helper/job/recovery.c helper/job/recovery.h \
+	helper/job/removal.c helper/job/removal.h \
 	helper/job/report.c helper/job/report.h \
 	helper/job/requests.c helper/job/requests.h \
 	helper/job/rescue.c helper/job/rescue.h \
 	helper/job/role_server.c helper/job/role_server.h \
+	helper/job/rule_delivery.c helper/job/rule_delivery.h \
 	helper/job/script.c helper/job/script.h \
 	helper/job/secrets.c helper/job/secrets.h \
 	helper/job/sharing.c helper/job/sharing.h \
@@ -34,8 +44,11 @@ helper_sources += \
 	helper/job/space_loan.c helper/job/space_loan.h \
 	helper/job/stage_in.c helper/job/stage_in.h \
 	helper/job/stamp.c helper/job/stamp.h \
+	helper/job/steps.c helper/job/steps.h \
 	helper/job/stock.c helper/job/stock.h \
 	helper/job/tree.c helper/job/tree.h \
 	helper/job/union.c helper/job/union.h \
 	helper/job/verdict.c helper/job/verdict.h \
-	helper/job/whereabouts.c helper/job/whereabouts.h
+	helper/job/whereabouts.c helper/job/whereabouts.h \
+	helper/job/write_watch.c helper/job/write_watch.h \
+	helper/job/writer.c helper/job/writer.h

@@ -11,8 +11,8 @@
 #include "job/rescue.h"
 #include "job/secrets.h"
 #include "job/sharing.h"
+#include "job/steps.h"
 #include "job/tree.h"
-#include "job/union.h"
 #include "team/follower.h"
 
 #include <unistd.h>
@@ -56,6 +56,7 @@ static int listen_to_job(struct member *member, struct error *error)
     if (job->control.server.listener >= 0)
         return 0;
     space_watch(job);
+    write_watch_start(job, true);
     struct launch launch = {0};
     job_file_read_launch(job, &launch);
     role_server_wish(&job->roles, launch_get(&launch, ROLE_URL_VARIABLE),
@@ -77,6 +78,8 @@ static int meet(void *context, struct json_object *introduction, struct error *e
         return -1;
     if (!job->directory)
         return error_set(error, "nothing of the job is left in %s", member->directory);
+    if (job->control.server.listener >= 0 && !job->journal.facts[FACT_VERDICT])
+        write_watch_start(job, true);
     job->engine.memory = json_number(introduction, "memory");
     secrets_deposit(job);
     return 0;
@@ -109,11 +112,14 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     struct job *job = member->job;
     const char *name = json_text(order->head, "order");
     crew_learn(job, order->head);
+    if (job->journal.facts[FACT_VERDICT])
+        write_watch_stop(job);
     if (text_equal(name, "stage-in"))
         return stage_in_here(job, order, reply, error);
     if (text_equal(name, "recheck"))
         return recheck_here(job, error);
     if (text_equal(name, "start")) {
+        write_watch_start(job, true);
         job_file_note_start(job);
         engine_rest(&job->engine);
         role_server_wish(&job->roles, json_text(order->head, "role-url"),
@@ -129,7 +135,7 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     else if (text_equal(name, "bring-home"))
         rescue_bring_home(job);
     else if (!text_equal(name, "learn"))
-        return union_obey(job, order, reply, error);
+        return steps_obey(job, order, reply, error);
     return 0;
 }
 

@@ -2,106 +2,230 @@
 
 #include "common/message.h"
 #include "common/path.h"
-#include "job/recheck.h"
-#include "job/report.h"
+#include "job/destination.h"
+#include "job/digest.h"
+#include "job/exclusion.h"
+#include "job/removal.h"
 #include "job/stamp.h"
-#include "job/union.h"
+#include "job/writer.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 struct sender {
-    const struct output *output;
+    const struct round *round;
     struct job *job;
-    const struct route **rivals; /* later due rules that could select the same files */
-    size_t rival_count;
+    size_t rule;
+    enum restraint restraint;
+    struct exclusions exclusions;
     uint64_t settled; /* a file changed after this time may change again unnoticed */
+    pthread_mutex_t lock;
+    struct ledger digests; /* of the files that a push is sending, taken before */
 };
 
-static char *destination_url(const struct route *route, const struct entry *entry)
+static uint64_t key_of(const struct transfer *transfer, const struct entry *entry)
 {
-    AUTO_FREE char *path = route_destination(route, entry->source, entry->kind == ENTRY_DIRECTORY);
-    return path ? location_url(&route->target, path) : NULL;
+    return baseline_key(transfer->route, entry->target, entry->kind == ENTRY_DIRECTORY);
 }
 
-static bool is_held_back(const struct sender *sender, const struct route *route,
-                         const struct entry *entry)
+/* A write through a mapping that is already open leaves no trace in the file's status. */
+static bool is_stamp_reliable(const struct sender *sender, const struct entry *entry)
 {
-    AUTO_FREE char *own = sender->rival_count > 0 ? destination_url(route, entry) : NULL;
-    for (size_t i = 0; own && i < sender->rival_count; i++) {
-        const struct route *rival = sender->rivals[i];
-        AUTO_FREE char *other = destination_url(rival, entry);
-        if (text_equal(own, other) && text_equal(rule_option(route->rule, OPTION_ENDPOINT),
-                                                 rule_option(rival->rule, OPTION_ENDPOINT)))
-            return true;
-    }
-    return false;
-}
-
-static void record_delivery(const struct sender *sender, const struct entry *entry, uint64_t key)
-{
-    struct journal *journal = &sender->job->journal;
     struct timespec changed = entry->status.st_ctim;
     /* A file system that counts whole seconds could hide a change for the rest of this one. */
     changed.tv_sec += changed.tv_nsec == 0;
-    if (stamp_nanoseconds(changed) > sender->settled)
-        journal_put(journal, TABLE_DELIVERED, key, JOURNAL_UNSETTLED);
-    else if (entry->kind == ENTRY_DIRECTORY)
-        journal_put(journal, TABLE_DELIVERED, key, stamp_of(&entry->status));
-    else
-        recheck_note(sender->output, entry, key);
+    return stamp_nanoseconds(changed) <= sender->settled &&
+           (entry->kind != ENTRY_FILE || entry->is_archive ||
+            (sender->job->times_are_reliable && !digest_may_have_writer(entry->source)));
+}
+
+static void take_digest(struct sender *sender, const struct entry *entry, uint64_t key)
+{
+    if (!sender->round->script_runs || entry->kind == ENTRY_DIRECTORY)
+        return;
+    bool is_reliable = is_stamp_reliable(sender, entry);
+    uint64_t digest =
+        entry->is_archive ? 0 : digest_of(entry->source, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
+    pthread_mutex_lock(&sender->lock);
+    ledger_put(&sender->digests, key, digest);
+    ledger_put(&sender->digests, ~key, !is_reliable);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+static void record_sent(struct sender *sender, const struct route *route, const struct entry *entry)
+{
+    struct job *job = sender->job;
+    struct baseline baseline = baseline_of(job, route, entry, entry->target);
+    if (sender->round->script_runs) {
+        pthread_mutex_lock(&sender->lock);
+        baseline.digest = ledger_get(&sender->digests, baseline.key);
+        bool is_unreliable = ledger_get(&sender->digests, ~baseline.key);
+        pthread_mutex_unlock(&sender->lock);
+        baseline.flags |= BASELINE_PUSHED | (is_unreliable ? BASELINE_UNRELIABLE : 0);
+        if (is_unreliable && !baseline_matches(&baseline, entry))
+            baseline.stamp = JOURNAL_UNSETTLED;
+        else if (is_unreliable && entry->kind == ENTRY_FILE)
+            journal_put(&job->journal, TABLE_DIGESTS, baseline.stamp, baseline.digest);
+    }
+    baseline_record(job, &baseline);
+}
+
+/* The content is the baseline's, and the destination has been seen to hold it. */
+static void record_confirmed(const struct sender *sender, const struct baseline *before,
+                             const struct entry *entry, bool has_new_time)
+{
+    struct baseline baseline = *before;
+    bool script_runs = sender->round->script_runs;
+    baseline.is_delivered = true;
+    baseline.rule = (uint32_t)sender->rule;
+    baseline.stamp = stamp_of(&entry->status);
+    baseline.mode = entry->status.st_mode & ACCESSPERMS;
+    baseline.local = (char *)path_below(sender->job->stage_dir, entry->source);
+    baseline.flags &= BASELINE_LINK;
+    baseline.flags |= script_runs ? BASELINE_PUSHED | BASELINE_UNRELIABLE : 0;
+    if (has_new_time)
+        baseline.modified = stamp_date_of_copy(entry);
+    baseline_record(sender->job, &baseline);
+}
+
+/* Only the bits that the script changed, since the destination may have changed others. */
+static int set_attributes(const struct baseline *baseline, const struct entry *entry,
+                          bool with_time)
+{
+    struct stat status;
+    if (stat(entry->target, &status) < 0)
+        return -1;
+    mode_t changed = (entry->status.st_mode & ACCESSPERMS) ^ baseline->mode;
+    mode_t mode = (status.st_mode & ALLPERMS & ~changed) | (entry->status.st_mode & changed);
+    if (changed && chmod(entry->target, mode) < 0)
+        return -1;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->status.st_mtim};
+    return with_time && stamp_date_of_copy(entry) != baseline->modified
+               ? utimensat(AT_FDCWD, entry->target, times, 0)
+               : 0;
+}
+
+static bool is_harmless(const struct sender *sender, const struct baseline *baseline,
+                        const struct entry *entry, uint64_t key)
+{
+    struct job *job = sender->job;
+    /* A journal is of no use beside an older database. */
+    if (entry->is_archive || removal_database_length(entry->target) > 0)
+        return false;
+    if (baseline && !(baseline->flags & BASELINE_REMOVED))
+        return entry->kind == ENTRY_FILE &&
+               baseline_is_prefix(baseline, entry->source, entry->size);
+    return !journal_get(&job->journal, TABLE_KNOWN, key) &&
+           (sender->restraint == SEND_NEW_AND_GROWN ||
+            (entry->kind == ENTRY_FILE && !write_watch_is_whole(job, &entry->status)));
+}
+
+static bool is_excluded(const struct sender *sender, const struct entry *entry)
+{
+    enum exclusion exclusion = exclusions_find(&sender->exclusions, entry);
+    if (exclusion == EXCLUDED_LOG) {
+        message("skipped %s: the job's own log is never replaced", entry->target);
+        journal_set(&sender->job->journal, FACT_LOG_SPARED, true);
+    } else if (exclusion == EXCLUDED_MARKER && !sender->round->script_runs) {
+        message("skipped %s: only --stage-done writes the marker",
+                path_below(sender->job->stage_dir, entry->source));
+    }
+    return exclusion != NOT_EXCLUDED;
+}
+
+static enum admission admit_in_array(const struct sender *sender, const struct route *route,
+                                     const struct entry *entry, enum admission admission,
+                                     struct error *error)
+{
+    struct job *job = sender->job;
+    AUTO_FREE char *path =
+        !*entry->name && entry->kind == ENTRY_FILE && job->shared_targets.count > 0
+            ? route_destination(route, entry->source, false)
+            : NULL;
+    AUTO_FREE char *url = path ? location_url(&route->target, path) : NULL;
+    if (url && strings_contain(&job->shared_targets, url)) {
+        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+        return error_set(error, "every task of the array would write %s; put %%a in its name", url);
+    }
+    return job_shares_target(job, sender->rule) && !rule_option(route->rule, OPTION_NO_CLOBBER)
+               ? ADMIT_SHARED
+               : admission;
 }
 
 static enum admission admit(struct transfer *transfer, const struct entry *entry,
                             struct error *error)
 {
+    struct sender *sender = transfer->context;
+    struct job *job = sender->job;
+    if (is_excluded(sender, entry))
+        return ADMIT_SKIP;
+    uint64_t key = key_of(transfer, entry);
+    const struct change *change = changes_look_up(&job->changes.rules[sender->rule], key);
+    const struct baseline *baseline = baselines_find(&job->baselines, key);
+    enum action action = change ? (enum action)change->action : ACTION_SEND;
+    if (sender->restraint != SEND_ALL &&
+        (action != ACTION_SEND || !is_harmless(sender, baseline, entry, key)))
+        return ADMIT_SKIP;
+
+    if (baseline && (action == ACTION_SET_MODE || action == ACTION_SET_MODE_AND_TIME)) {
+        bool is_known = action == ACTION_SET_MODE_AND_TIME;
+        /* Only a file's owner may set these, but anyone who may write the directory can replace it.
+         */
+        if (set_attributes(baseline, entry, is_known) == 0) {
+            if (is_known)
+                record_confirmed(sender, baseline, entry, true);
+            return ADMIT_SKIP;
+        }
+        if (!is_known)
+            return error_system(error, "cannot change the mode of %s", entry->target);
+    } else if (baseline && action == ACTION_CONFIRM) {
+        record_confirmed(sender, baseline, entry, false);
+        return ADMIT_SYNC;
+    } else if (action != ACTION_SEND && action != ACTION_SEND_OVER_OTHER) {
+        return ADMIT_SKIP;
+    }
+
+    take_digest(sender, entry, key);
+    bool is_own =
+        action != ACTION_SEND_OVER_OTHER && (journal_get(&job->journal, TABLE_DELIVERED, key) ||
+                                             journal_get(&job->journal, TABLE_KNOWN, key));
+    return admit_in_array(sender, transfer->route, entry, is_own ? ADMIT_REPLACE : ADMIT_MOVE,
+                          error);
+}
+
+/* The tasks of an array run side by side, so this looks at the last moment. */
+static int check_target(struct transfer *transfer, const struct entry *entry, struct error *error)
+{
     const struct sender *sender = transfer->context;
     struct job *job = sender->job;
-    const struct route *route = transfer->route;
-    const struct output *output = sender->output;
-    struct output_file file = {entry, stamp_key(route, entry->target)};
-    uint64_t stamp = stamp_of(&entry->status);
-    file.delivered = stamp_is_at(&job->journal, file.key, &entry->status);
-    file.is_input = job->nodes.count > 1 && (entry->kind == ENTRY_DIRECTORY ||
-                                             (entry->is_archive && entry->status.st_nlink == 0) ||
-                                             journal_get(&job->journal, TABLE_INPUTS, stamp));
-    /* With no word from the other nodes, one of them may have changed this input. */
-    bool yields = (output->yielded && ledger_get(output->yielded, file.key)) ||
-                  (file.is_input && (output->yielded ? output->lacks_nodes : job->is_alone));
-    if (yields || (file.delivered && file.is_input) || is_held_back(sender, route, entry))
-        return ADMIT_SKIP;
-    if (route->target.scheme == SCHEME_FILE && strings_contain(&job->logs, entry->target)) {
-        if (!output->inspect) {
-            message("skipped %s: the job's own log is never replaced", entry->target);
-            journal_set(&job->journal, FACT_LOG_SPARED, true);
-        }
-        return ADMIT_SKIP;
-    }
-    if (output->inspect)
-        return output->inspect(output, &file, error) < 0 ? ADMIT_FAIL : ADMIT_SKIP;
-    bool was_sent = journal_get(&job->journal, TABLE_DELIVERED, file.key);
-    if (file.delivered && (!was_sent || output->script_runs))
-        return ADMIT_SKIP;
-    if (file.delivered) {
-        record_delivery(sender, entry, file.key);
-        return ADMIT_SYNC;
-    }
-    enum admission go = was_sent ? ADMIT_REPLACE : ADMIT_MOVE;
-    if (*entry->name || entry->kind != ENTRY_FILE)
-        return go;
-    AUTO_FREE char *url = destination_url(route, entry);
-    if (!strings_contain(&job->shared_targets, url))
-        return go;
-    journal_set(&job->journal, FACT_TARGET_SHARED, true);
-    return error_set(error, "every task of the array would write %s; put %%a in its name", url);
+    struct destination found;
+    if (destination_look(job, transfer->route, entry->target,
+                         baselines_find(&job->baselines, key_of(transfer, entry)), &found,
+                         error) < 0)
+        return error_prefix(error, "the array's tasks share this destination");
+    if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found))
+        return found.finding != FOUND_NOTHING;
+    int equal = entry->is_archive ? 0
+                                  : destination_equals(job, &found, entry->source,
+                                                       entry->kind == ENTRY_LINK, error);
+    if (equal != 0)
+        return equal;
+    journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+    AUTO_FREE char *url = location_url(&transfer->route->target, entry->target);
+    return error_set(
+        error,
+        "another task of the array has written a different %s; put %%a in to=, or give "
+        "each task's file its own name",
+        url);
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)
 {
-    const struct sender *sender = transfer->context;
+    struct sender *sender = transfer->context;
     file_report_add(sender->job, transfer, entry);
-    record_delivery(sender, entry, stamp_key(transfer->route, entry->target));
+    record_sent(sender, transfer->route, entry);
 }
 
 static uint64_t note_key(const struct transfer *transfer, const struct entry *entry,
@@ -111,11 +235,16 @@ static uint64_t note_key(const struct transfer *transfer, const struct entry *en
     return text_hash(name, strlen(name), file);
 }
 
+/* The parts of a file that may change and keep its stamp are never built on. */
 static void remember(struct transfer *transfer, const struct entry *entry, const char *name,
                      const char *value)
 {
-    const struct sender *sender = transfer->context;
-    journal_remember(&sender->job->journal, note_key(transfer, entry, name), value);
+    struct sender *sender = transfer->context;
+    pthread_mutex_lock(&sender->lock);
+    bool is_unreliable = ledger_get(&sender->digests, ~key_of(transfer, entry));
+    pthread_mutex_unlock(&sender->lock);
+    if (!is_unreliable)
+        journal_remember(&sender->job->journal, note_key(transfer, entry, name), value);
 }
 
 static char *recall(struct transfer *transfer, const struct entry *entry, const char *name)
@@ -124,80 +253,39 @@ static char *recall(struct transfer *transfer, const struct entry *entry, const 
     return journal_recall(&sender->job->journal, note_key(transfer, entry, name));
 }
 
-/* A walk from `outer` enters no link, so it would miss what `inner` names through one. */
-static bool is_behind_link(const char *outer, const char *inner)
+static uint64_t hash_content(struct transfer *transfer, const char *path, const struct stat *status)
 {
-    AUTO_FREE char *root = path_resolve(outer, NULL);
-    AUTO_FREE char *walked = path_join(root, path_below(outer, inner));
-    AUTO_FREE char *real = path_resolve(inner, NULL);
-    return !text_equal(walked, real);
+    (void)status;
+    const struct sender *sender = transfer->context;
+    return sender->round->script_runs || sender->job->baselines.rule_has_any[sender->rule]
+               ? changes_hash_content(sender->job, path)
+               : 0;
 }
 
-/* A later rule holds back the part that it picks out. One that sweeps up the rest does not. */
-static bool is_rival(const struct route *route, const struct route *later)
+void output_send(const struct round *round, size_t rule, enum restraint restraint,
+                 struct transfer *transfer)
 {
-    const char *inside = path_below(later->source.path, route->source.path);
-    if (!inside)
-        return path_below(route->source.path, later->source.path);
-    if (selection_is_glob(&later->selection) || later->selection.include.count > 0)
-        return !is_behind_link(later->source.path, route->source.path);
-    return !*inside && rule_when(route->rule) == rule_when(later->rule);
-}
-
-static void find_rivals(struct sender *sender, const struct route *route)
-{
-    const struct output *output = sender->output;
-    for (size_t i = output->rule + 1; i < sender->job->route_count; i++) {
-        const struct route *later = &sender->job->routes[i];
-        if (output->due[i] && is_rival(route, later))
-            *ARRAY_APPEND(sender->rivals, sender->rival_count) = later;
-    }
-}
-
-void output_run_here(const struct output *output, struct transfer *transfer)
-{
-    static const struct transfer_hooks HOOKS = {admit, landed, remember, recall};
-    struct job *job = output->job;
-    struct sender sender = {.output = output,
-                            .job = job,
-                            .settled = output->script_runs && !output->inspect ? stamp_barrier()
-                                                                               : UINT64_MAX};
-    *transfer = (struct transfer){.route = &job->routes[output->rule],
-                                  .mode = output->inspect ? TRANSFER_LIST : TRANSFER_MOVE,
-                                  .hooks = &HOOKS,
-                                  .context = &sender,
-                                  .writer = job->writer};
-    find_rivals(&sender, transfer->route);
+    static const struct transfer_hooks HOOKS = {admit,  landed,       remember,
+                                                recall, check_target, hash_content};
+    struct job *job = round->job;
+    const struct route *route = &job->routes[rule];
+    struct sender sender = {round,
+                            job,
+                            rule,
+                            restraint,
+                            .settled = round->script_runs ? stamp_barrier() : UINT64_MAX,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    AUTO_FREE char *writer = job->is_alone && route->target.scheme != SCHEME_FILE
+                                 ? writer_when_alone(job)
+                                 : text_copy(job->writer);
+    *transfer =
+        (struct transfer){.route = route, .hooks = &HOOKS, .context = &sender, .writer = writer};
+    exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
-    if (!output->inspect)
-        file_report_open(job, &ignored);
+    file_report_open(job, &ignored);
     job_run_transfers(job, "stage-out", transfer, 1, &ignored);
-    free(sender.rivals);
+    exclusions_free(&sender.exclusions);
+    ledger_free(&sender.digests);
     transfer->context = NULL;
-    if (transfer->absent && output->may_be_absent)
-        transfer->failed = false;
-}
-
-/* A new user's commonest mistake: the script wrote its output where it started. */
-static void point_to_stray(const struct job *job, const struct route *route)
-{
-    const char *relative = path_below(job->stage_dir, route->source.path);
-    AUTO_FREE char *stray = relative && *relative ? path_join(job->work_dir, relative) : NULL;
-    if (stray && !job->plan.chdir && access(stray, F_OK) == 0)
-        message("%s exists, but outputs are taken from $STAGE_DIR; write it there, or add "
-                "--stage-chdir",
-                stray);
-}
-
-int output_run(const struct output *output, bool *absent, struct error *error)
-{
-    struct transfer transfer;
-    (output->job->team ? union_run : output_run_here)(output, &transfer);
-    *absent = transfer.absent;
-    *error = transfer.error;
-    if (!output->inspect)
-        report_transfer(output->job, &transfer);
-    if (!output->inspect && transfer.failed && transfer.absent)
-        point_to_stray(output->job, &output->job->routes[output->rule]);
-    return transfer.failed ? -1 : 0;
+    transfer->writer = NULL;
 }

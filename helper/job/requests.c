@@ -65,6 +65,7 @@ static int add_output(struct job *job, const char *text, struct error *error)
     if (job_add_rule(job, &rule, error) < 0 || job_file_save(job, error) < 0)
         return -1;
     sharing_cover_outputs(job);
+    write_watch_start(job, false);
     if (job->team)
         team_reintroduce(job->team);
     return crew_tell(job, "learn", error);

@@ -83,6 +83,11 @@ static void start_witness(struct script *script)
     script->witness_fd = ends[0];
 }
 
+static bool asks_to_stop(int number)
+{
+    return number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
+}
+
 /* The next signal that came from outside, or 0. */
 static int next_signal(struct script *script)
 {
@@ -91,8 +96,7 @@ static int next_signal(struct script *script)
         int number = (int)info.ssi_signo;
         if (number == SIGCHLD || (pid_t)info.ssi_pid == getpid())
             continue;
-        if (!script->stop_signal &&
-            (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT))
+        if (!script->stop_signal && asks_to_stop(number))
             script->stop_signal = number;
         return number;
     }
@@ -141,9 +145,12 @@ void script_wait(struct script *script)
     io_close(&script->release_fd);
     while (!reap(script)) {
         poll(&(struct pollfd){.fd = script->signal_fd, .events = POLLIN}, 1, -1);
-        for (int number; (number = next_signal(script));)
+        for (int number; (number = next_signal(script));) {
+            if (script->before_stop_signal && asks_to_stop(number))
+                script->before_stop_signal(script->context);
             if (!witness_saw(script, number))
                 kill(script->pid, number);
+        }
     }
     io_close(&script->witness_fd);
     if (script->witness > 0) {

@@ -13,6 +13,9 @@ struct script {
     int witness_fd;
     int stop_signal; /* the first signal that asked us to end; else 0 */
     int status;      /* as from waitpid() */
+    /* Optional. Called when a signal that asks the script to end is about to be passed on. */
+    void (*before_stop_signal)(void *context);
+    void *context;
 };
 
 /* `pid` is our child, waiting on the other end of `release_fd`. Call before any thread starts. */

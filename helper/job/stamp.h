@@ -8,6 +8,8 @@
 
 /* Names a path or key on the route's remote side in the journal's tables. */
 uint64_t stamp_key(const struct route *route, const char *path);
+/* The same for a path on a file system. */
+uint64_t stamp_key_of_file(const char *path);
 /* Changes whenever the file does. Never 0 or 1. */
 uint64_t stamp_of(const struct stat *status);
 /* Whether the place with this key is known to hold the file as it is now. */

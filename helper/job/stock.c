@@ -245,6 +245,15 @@ enum keep stock_take(struct job *job)
     return keep;
 }
 
+bool stock_has_undeclared(struct job *job)
+{
+    struct survey survey;
+    survey_init(&survey, job);
+    tree_visit(job->stage_dir, count, &survey);
+    survey_free(&survey);
+    return survey.undeclared_files > 0;
+}
+
 static enum tree_action prune(void *context, const char *path, const struct stat *status)
 {
     if (S_ISDIR(status->st_mode))

@@ -12,5 +12,7 @@ enum keep {
 
 /* Decides for this node, records it, and tells the user of undelivered and undeclared files. */
 enum keep stock_take(struct job *job);
+/* Whether the script wrote a file that no rule declares. */
+bool stock_has_undeclared(struct job *job);
 /* Removes from $STAGE_DIR what is not to be kept. */
 void stock_prune(struct job *job);

@@ -1,6 +1,7 @@
 #include "job/tree.h"
 
 #include "common/io.h"
+#include "common/path.h"
 #include "common/text.h"
 
 #include <dirent.h>
@@ -19,6 +20,7 @@ struct walk {
     tree_visitor *visit;
     void *context;
     bool complete;
+    bool stopped;
     bool lifted; /* a deep directory was moved up to the root */
     int failure;
 };
@@ -73,7 +75,7 @@ static void visit_children(struct walk *walk, int parent, const char *name, int 
         return;
     }
     size_t length = walk->path.length;
-    for (const struct dirent *child; (child = next_child(listing));) {
+    for (const struct dirent *child; !walk->stopped && (child = next_child(listing));) {
         if (skims && child->d_type == DT_REG)
             continue;
         struct stat status;
@@ -84,7 +86,9 @@ static void visit_children(struct walk *walk, int parent, const char *name, int 
             action = walk->visit(walk->context, walk->path.data, &status);
         else
             walk->complete = false;
-        if (action == TREE_REMOVE)
+        if (action == TREE_STOP)
+            walk->stopped = true;
+        else if (action == TREE_REMOVE)
             remove_entry(walk, dirfd(listing), child->d_name, 0);
         else if (action != TREE_LEAVE && S_ISDIR(status.st_mode))
             visit_children(walk, dirfd(listing), child->d_name, depth + 1,
@@ -113,6 +117,20 @@ bool tree_visit(const char *root, tree_visitor *visit, void *context)
     visit_children(&walk, fd, ".", 0, false);
     buffer_free(&walk.path);
     return walk.complete;
+}
+
+static enum tree_action find_file(void *found, const char *path, const struct stat *status)
+{
+    (void)path;
+    *(bool *)found |= !S_ISDIR(status->st_mode);
+    return *(bool *)found ? TREE_STOP : TREE_ENTER;
+}
+
+bool tree_has_files(const char *root)
+{
+    bool found = false;
+    AUTO_FREE char *inside = text_format("%s/.", root);
+    return path_is_directory(root) && (!tree_visit(inside, find_file, &found) || found);
 }
 
 int tree_empty(const char *path, struct error *error)

@@ -1,259 +1,190 @@
 #include "job/union.h"
 
-#include "common/io.h"
-#include "common/path.h"
-#include "job/claims.h"
-#include "job/crew.h"
-#include "job/guard.h"
+#include "job/stamp.h"
+#include "team/team.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define SURVEY "survey"
-#define COMPARE "compare"
-#define SEND "send"
+#define KEY_DIGITS 16
 
-/* In the ledger of a comparison. */
-enum {
-    BY_SIZE = 1,
-    BY_CONTENT
-};
-
-/* What one node gathers for its reply, from many threads. */
-struct gathering {
-    struct ledger keys;
-    pthread_mutex_t lock;
-    struct buffer *records;
-};
-
-static void gather(struct gathering *gathering, const void *record, size_t size)
-{
-    pthread_mutex_lock(&gathering->lock);
-    buffer_add(gathering->records, record, size);
-    pthread_mutex_unlock(&gathering->lock);
-}
-
-static int stake_claim(const struct output *output, const struct output_file *file,
-                       struct error *error)
-{
-    (void)error;
-    struct claim claim = {file->key, file->entry->size, .is_input = file->is_input,
-                          .delivered = file->delivered};
-    gather(output->context, &claim, sizeof(claim));
-    return 0;
-}
-
-static int add_content(const struct entry *entry, struct hasher *hasher, struct error *error)
-{
-    char block[64 * KIB];
-    ssize_t count;
-    if (entry->is_archive) {
-        /* Two nodes' trees never make the same archive. */
-        hasher_add(hasher, &entry->status.st_ino, sizeof(entry->status.st_ino));
-        count = 0;
-    } else if (entry->kind == ENTRY_LINK) {
-        count = readlink(entry->source, block, sizeof(block));
-        hasher_add(hasher, block, count > 0 ? (size_t)count : 0);
-    } else {
-        AUTO_CLOSE int fd = open(entry->source, O_RDONLY | O_CLOEXEC);
-        while ((count = read(fd, block, sizeof(block))) > 0)
-            hasher_add(hasher, block, (size_t)count);
-    }
-    return count < 0 ? error_system(error, "cannot read %s", entry->source) : 0;
-}
-
-/* A record is "KEY FINGERPRINT PATH" and a NUL. */
-static int fingerprint(const struct output *output, const struct output_file *file,
-                       struct error *error)
-{
-    struct gathering *gathering = output->context;
-    const struct entry *entry = file->entry;
-    uint64_t manner = ledger_get(&gathering->keys, file->key);
-    if (!manner)
-        return 0;
-    struct hasher hasher;
-    hasher_start(&hasher, CHECKSUM_SHA256);
-    int result =
-        manner == BY_CONTENT || entry->kind == ENTRY_LINK ? add_content(entry, &hasher, error) : 0;
-    struct checksum digest = hasher_finish(&hasher);
-    AUTO_FREE char *record = text_format("%016" PRIx64 " %d,%" PRIu64 ",%s %s", file->key,
-                                         entry->kind, entry->size, checksum_base64(&digest).text,
-                                         path_below(output->job->stage_dir, entry->source));
-    gather(gathering, record, strlen(record) + 1);
-    return result;
-}
-
-/* One node's share of an order. The first node comes here too. */
-static void perform(struct output output, const char *name, const struct buffer *given,
-                    struct buffer *records, struct transfer *transfer)
-{
-    struct gathering gathering = {.lock = PTHREAD_MUTEX_INITIALIZER, .records = records};
-    size_t step = text_equal(name, COMPARE) ? sizeof(struct claim) : sizeof(uint64_t);
-    for (size_t at = 0; at + step <= given->length; at += step) {
-        struct claim claim = {0};
-        memcpy(&claim, given->data + at, step);
-        ledger_put(&gathering.keys, claim.key, claim.size > 0 ? BY_CONTENT : BY_SIZE);
-    }
-    if (text_equal(name, SEND)) {
-        output.yielded = &gathering.keys;
-    } else {
-        output.inspect = text_equal(name, SURVEY) ? stake_claim : fingerprint;
-        output.context = &gathering;
-    }
-    output.may_be_absent = true;
-    if (!text_equal(name, COMPARE) || given->length > 0)
-        output_run_here(&output, transfer);
-    ledger_free(&gathering.keys);
-}
-
-int union_obey(struct job *job, const struct frame *order, struct frame *reply, struct error *error)
-{
-    const char *name = json_text(order->head, "order");
-    const char *marks = json_text(order->head, "due");
-    size_t rule = json_number(order->head, "rule");
-    if (!marks || strlen(marks) != job->route_count || rule >= job->route_count)
-        return error_set(error, "the order '%s' makes no sense here", name);
-    AUTO_FREE bool *due = memory_new(job->route_count);
-    for (size_t i = 0; i < job->route_count; i++)
-        due[i] = marks[i] == '1';
-    struct output output = {job,
-                            rule,
-                            due,
-                            .script_runs = json_flag(order->head, "script-runs"),
-                            .lacks_nodes = json_flag(order->head, "lacks-nodes"),
-                            .inspect = json_flag(order->head, "guard") ? guard_inspect : NULL};
-    struct transfer transfer = {0};
-    perform(output, name, &order->body, &reply->body, &transfer);
-    json_object_object_add(reply->head, "outcome", crew_describe_transfer(&transfer));
-    return 0;
-}
-
-/* Gives each node its own body, and leaves each node's records in `replies`. */
-static void perform_everywhere(const struct output *output, const char *name, struct buffer *bodies,
-                               struct buffer *replies, struct transfer *transfer)
-{
-    struct job *job = output->job;
-    AUTO_JSON struct json_object *order = crew_new_order(job, name);
-    AUTO_BUFFER struct buffer marks = {0};
-    for (size_t i = 0; i < job->route_count; i++)
-        buffer_add_char(&marks, output->due[i] ? '1' : '0');
-    json_set_number(order, "rule", output->rule);
-    json_set_text(order, "due", buffer_text(&marks));
-    json_set_flag(order, "script-runs", output->script_runs);
-    json_set_flag(order, "lacks-nodes", output->lacks_nodes);
-    json_set_flag(order, "guard", output->inspect != NULL);
-    for (size_t i = 0; i < job->team->count; i++)
-        team_order(job->team, i, order, NULL, &bodies[i + 1]);
-    *transfer = (struct transfer){.route = &job->routes[output->rule]};
-    perform(*output, name, &bodies[0], &replies[0], transfer);
-    if (transfer->failed)
-        error_prefix(&transfer->error, "%s", job->node);
-    struct error error;
-    if (crew_wait(job, &error) < 0)
-        crew_fail_transfer(transfer, &error);
-    for (size_t i = 0; i < job->team->count; i++) {
-        struct team_member *member = &job->team->members[i];
-        crew_merge_transfer(transfer, member->node,
-                            json_member(member->reply.head, "outcome", json_type_object));
-        replies[i + 1] = member->reply.body;
-        member->reply.body = (struct buffer){0};
-    }
-}
-
-struct print {
+/* One of the records of STEP_COMPARE. */
+struct content {
     const char *record;
     size_t node;
 };
 
 static int by_record(const void *left, const void *right)
 {
-    return strcmp(((const struct print *)left)->record, ((const struct print *)right)->record);
+    return strcmp(((const struct content *)left)->record, ((const struct content *)right)->record);
 }
 
-static int find_clash(const struct job *job, const struct buffer *replies, struct error *error)
+static const char *description_of(const struct content *content)
 {
-    AUTO_FREE struct print *prints = NULL;
-    size_t count = 0;
-    for (size_t node = 0; node < job->nodes.count; node++)
-        for (size_t at = 0; at < replies[node].length; at += strlen(replies[node].data + at) + 1)
-            *ARRAY_APPEND(prints, count) = (struct print){replies[node].data + at, node};
-    if (prints)
-        qsort(prints, count, sizeof(*prints), by_record);
-    for (size_t i = 1; i < count; i++) {
-        const char *before = prints[i - 1].record;
-        const char *record = prints[i].record;
-        size_t key = strcspn(record, " ");
-        size_t both = record[key] ? key + 1 + strcspn(record + key + 1, " ") : key;
-        if (strncmp(before, record, key) == 0 && strncmp(before, record, both) != 0)
-            return error_set(error,
-                             "%s differs between %s and %s; give each node's file its own name, "
-                             "or put %%N in to=",
-                             record + both + (record[both] != '\0'),
-                             job->nodes.items[prints[i - 1].node],
-                             job->nodes.items[prints[i].node]);
+    return strchrnul(content->record, ' ');
+}
+
+static const char *path_of(const struct content *content)
+{
+    const char *description = description_of(content);
+    const char *space = *description ? strchr(description + 1, ' ') : NULL;
+    return space ? space + 1 : description;
+}
+
+static size_t rule_of(const struct job *job, const struct content *content)
+{
+    return strtoul(strchrnul(content->record, ',') + 1, NULL, 16) % job->route_count;
+}
+
+static void note_clash(struct output_union *outputs, const struct content *first,
+                       const struct content *second)
+{
+    struct job *job = outputs->round.job;
+    size_t rules[] = {rule_of(job, first), rule_of(job, second)};
+    struct error error;
+    if (text_equal(path_of(first), path_of(second)) && first->node != second->node) {
+        error_set(
+            &error,
+            "%s differs between %s and %s; give each node's file its own name, or put %%N in to=",
+            path_of(first), job->nodes.items[first->node], job->nodes.items[second->node]);
+    } else {
+        const struct location *target = &job->routes[rules[0]].target;
+        AUTO_FREE char *url = location_url(target, target->path);
+        error_set(
+            &error,
+            "%s and %s differ, and would land on one name at %s; give each its own to=, which "
+            "ends in / if it is a directory",
+            path_of(first), path_of(second), url);
     }
-    return 0;
+    if (!outputs->round.script_runs && !job->journal.facts[FACT_UNDELIVERABLE])
+        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (!outputs->clashes[rules[i]])
+            *(outputs->clashes[rules[i]] = memory_new(sizeof(error))) = error;
 }
 
-static void clear(struct buffer *buffers, size_t count)
+static void find_clashes(struct output_union *outputs, const struct buffer *replies)
 {
-    for (size_t i = 0; i < count; i++)
-        buffer_free(&buffers[i]);
+    AUTO_FREE struct content *contents = NULL;
+    size_t count = 0;
+    for (size_t node = 0; node < outputs->claims.node_count; node++)
+        for (size_t at = 0; at < replies[node].length; at += strlen(replies[node].data + at) + 1)
+            if (strchr(replies[node].data + at, ','))
+                *ARRAY_APPEND(contents, count) = (struct content){replies[node].data + at, node};
+    if (contents)
+        qsort(contents, count, sizeof(*contents), by_record);
+    for (size_t first = 0, i = 1; i < count; i++) {
+        const char *description = description_of(&contents[first]);
+        if (strncmp(contents[first].record, contents[i].record, KEY_DIGITS) != 0)
+            first = i;
+        else if (strncmp(description, description_of(&contents[i]),
+                         (size_t)(path_of(&contents[first]) - description)) != 0)
+            note_clash(outputs, &contents[first], &contents[i]);
+    }
 }
 
 static bool has_lost_nodes(const struct team *team)
 {
-    for (size_t i = 0; i < team->count; i++)
+    for (size_t i = 0; team && i < team->count; i++)
         if (team->members[i].lost)
             return true;
     return false;
 }
 
-/* A node that is lost fails the rule, but the others still deliver what they can. */
-static bool may_go_on(const struct job *job, const struct transfer *transfer)
+bool union_may_go_on(const struct output_union *outputs, const struct transfer *transfer)
 {
-    return !transfer->failed ||
-           (has_lost_nodes(job->team) && transfer->error.kind != ERROR_CANCELLED);
+    const struct team *team = outputs->round.job->team;
+    if (!transfer->failed)
+        return true;
+    /* A lost node's own failure is the only one that is not in some node's outcome. */
+    for (size_t i = 0; team && i < team->count; i++)
+        if (json_text(json_member(team->members[i].reply.head, "outcome", json_type_object),
+                      "error"))
+            return false;
+    AUTO_FREE char *own = text_format("%s: ", outputs->round.job->node);
+    return has_lost_nodes(team) && transfer->error.kind != ERROR_CANCELLED &&
+           !text_starts(transfer->error.text, own);
 }
 
-void union_run(const struct output *output, struct transfer *transfer)
+/* Leaves each node's records in `replies`. */
+static bool gather(struct output_union *outputs, enum step_kind kind, const struct buffer *given,
+                   struct buffer *replies)
 {
-    struct job *job = output->job;
-    size_t count = job->nodes.count;
-    AUTO_FREE struct buffer *replies = memory_new(count * sizeof(*replies));
-    struct claims claims;
-    claims_init(&claims, count);
-    perform_everywhere(output, SURVEY, claims.yielded, replies, transfer);
-    for (size_t node = 0; node < count; node++)
-        claims_add(&claims, (uint32_t)node, &replies[node]);
-    clear(replies, count);
-    claims_settle(&claims);
+    struct step_result result;
+    steps_run(&(struct step){kind, outputs->round}, given, replies, &result);
+    decision_free(&result.decision);
+    if (!union_may_go_on(outputs, &result.transfer))
+        *(outputs->failure = memory_new(sizeof(struct error))) = result.transfer.error;
+    return !outputs->failure;
+}
 
-    bool go_on = may_go_on(job, transfer) && !transfer->absent;
+void union_find(struct output_union *outputs, const struct round *round)
+{
+    struct job *job = round->job;
+    size_t count = 1 + (job->team ? job->team->count : 0);
+    *outputs =
+        (struct output_union){*round, .clashes = memory_new(job->route_count * sizeof(void *))};
+    outputs->round.number = stamp_now();
+    struct claims *claims = &outputs->claims;
+    claims_init(claims, count);
+    AUTO_FREE struct buffer *replies = memory_new(count * sizeof(*replies));
+
+    bool listed = gather(outputs, STEP_LIST, claims->yielded, replies);
+    for (size_t node = 0; node < count; node++) {
+        claims_add(claims, (uint32_t)node, &replies[node]);
+        buffer_free(&replies[node]);
+    }
+    claims_settle(claims);
+
     bool contested = false;
     for (size_t node = 0; node < count; node++)
-        contested |= claims.contested[node].length > 0;
-    if (go_on && contested) {
-        perform_everywhere(output, COMPARE, claims.contested, replies, transfer);
-        bool clashes = find_clash(job, replies, &transfer->error) < 0;
-        go_on = may_go_on(job, transfer) && !clashes;
-        transfer->failed |= clashes;
-        clear(replies, count);
-    }
-    struct output sending = *output;
-    sending.lacks_nodes = has_lost_nodes(job->team);
-    if (go_on)
-        perform_everywhere(&sending, SEND, claims.yielded, replies, transfer);
-    clear(replies, count);
-    claims_free(&claims);
+        contested |= claims->contested[node].length > 0;
+    if (listed && contested && gather(outputs, STEP_COMPARE, claims->contested, replies))
+        find_clashes(outputs, replies);
+    for (size_t node = 0; node < count; node++)
+        buffer_free(&replies[node]);
+    outputs->lacks_nodes = has_lost_nodes(job->team);
+}
 
-    if (transfer->failed)
-        transfer->absent = false;
-    else if (transfer->absent && !output->may_be_absent &&
-             !rule_option(transfer->route->rule, OPTION_OPTIONAL))
-        transfer->failed = error_append(&transfer->error, ", on every node") < 0;
+void union_step(const struct output_union *outputs, struct step step, struct step_result *result)
+{
+    step.round = outputs->round;
+    step.lacks_nodes = outputs->lacks_nodes;
+    const struct error *failure = outputs->failure
+                                      ?: step.kind == STEP_CHECK_OVERWRITES
+                                         ? NULL
+                                         : outputs->clashes[step.rule];
+    if (!failure) {
+        steps_run(&step, outputs->claims.yielded, NULL, result);
+        return;
+    }
+    *result = (struct step_result){
+        .transfer = {&step.round.job->routes[step.rule], .failed = true, .error = *failure}};
+}
+
+struct ledger union_keys(const struct output_union *outputs)
+{
+    const struct claims *claims = &outputs->claims;
+    struct ledger keys = {0};
+    for (size_t i = 0; i < claims->count; i++) {
+        const struct claim *claim = &claims->all[i];
+        bool wins = i == 0 || claim->key != claims->all[i - 1].key;
+        if (wins && claim->rank != RANK_REMOVED && claim->rank != RANK_REMOVED_BY_DEFAULT)
+            ledger_put(&keys, claim->key, true);
+    }
+    return keys;
+}
+
+void union_free(struct output_union *outputs)
+{
+    if (!outputs->clashes)
+        return;
+    struct job *job = outputs->round.job;
+    for (size_t i = 0; i < job->route_count; i++)
+        free(outputs->clashes[i]);
+    free(outputs->clashes);
+    free(outputs->failure);
+    claims_free(&outputs->claims);
+    changes_free(&job->changes);
+    *outputs = (struct output_union){0};
 }

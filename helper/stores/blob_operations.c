@@ -214,7 +214,9 @@ static int blob_try_write(struct store *store, const char *key, struct call *cal
 
 static int blob_remove(struct store *store, const char *key, struct call *call)
 {
-    AUTO_REQUEST struct request request = {"DELETE", key};
+    /* A directory's marker has no final slash here. */
+    AUTO_FREE char *name = text_slice(key, strlen(key) - text_ends(key, "/"));
+    AUTO_REQUEST struct request request = {"DELETE", name};
     return request_send(store, &request, call) < 0 && call->error.kind != ERROR_ABSENT ? -1 : 0;
 }
 

@@ -74,6 +74,8 @@ char *progress_summary(const struct transfer *transfer)
     buffer_add_format(&summary, "%s, %s in %.1f s (%s/s)", units_files(tally->files).text,
                       units_size(tally->bytes).text, transfer->seconds,
                       per_second(tally->bytes, transfer->seconds).text);
+    if (tally->removed > 0)
+        buffer_add_format(&summary, "; %s removed", units_files(tally->removed).text);
     if (tally->cache_hits > 0)
         buffer_add_format(&summary, "; %s from the cache, which saved %s",
                           units_files(tally->cache_hits).text, units_size(tally->cache_bytes).text);

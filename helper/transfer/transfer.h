@@ -101,6 +101,7 @@ struct tally {
     _Atomic uint64_t bytes_in_flight; /* of large files that have not landed */
     _Atomic uint64_t cache_hits;
     _Atomic uint64_t cache_bytes;
+    _Atomic uint64_t removed; /* files, at the target */
 };
 
 /* See roster.h. */

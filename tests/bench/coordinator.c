@@ -57,7 +57,7 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
         transfer.tally.files += entry.kind == ENTRY_FILE;
     for (size_t file = agent->number; file < file_count; file += agent_count) {
         struct claim claim = {text_hash(&file, sizeof(file), 0), file};
-        if (text_equal(name, "survey"))
+        if (text_equal(name, "list"))
             buffer_add(&reply->body, &claim, sizeof(claim));
         transfer.tally.files += text_equal(name, "send");
     }
@@ -163,8 +163,13 @@ static void deal_inputs(struct job *job, bool split)
 
 static void gather_outputs(struct job *job)
 {
-    struct transfer total;
-    union_run(&(struct output){job, 0, (bool[]){true}}, &total);
+    struct output_union outputs;
+    struct step_result result;
+    union_find(&outputs, &(struct round){job, .due = (bool[]){true}});
+    union_step(&outputs, (struct step){STEP_DECIDE}, &result);
+    union_step(&outputs, (struct step){STEP_SEND}, &result);
+    union_free(&outputs);
+    struct transfer total = result.transfer;
     must(!total.failed, &total.error);
     error_set(&total.error, "the agents sent the wrong number of outputs");
     must(total.tally.files == file_count, &total.error);

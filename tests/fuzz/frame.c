@@ -68,7 +68,7 @@ static void check_claims(const struct buffer *manifest)
     claims_add(&claims, 0, manifest);
     claims_add(&claims, 1, manifest);
     claims_settle(&claims);
-    REQUIRE(claims.yielded[1].length == claims.count / 2 * sizeof(uint64_t));
+    REQUIRE(claims.yielded[1].length == claims.count / 2 * sizeof(struct claim));
     REQUIRE(claims.count == 0 || claims.yielded[0].length < claims.yielded[1].length);
     claims_free(&claims);
 }

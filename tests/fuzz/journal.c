@@ -29,12 +29,13 @@ void fuzz_journal(const struct buffer *input)
     journal_remember(&journal, KEY, "a note");
     memcpy(facts, journal.facts, sizeof(facts));
     uint64_t first_rule = journal_get(&journal, TABLE_RULES, 0);
-    size_t inputs = journal.inputs.count;
+    size_t inputs = journal_count(&journal, TABLE_INPUTS);
     journal_close(&journal);
 
     REQUIRE(open_journal(&journal));
     AUTO_FREE char *note = journal_recall(&journal, KEY);
-    REQUIRE(memcmp(facts, journal.facts, sizeof(facts)) == 0 && journal.inputs.count == inputs);
+    REQUIRE(memcmp(facts, journal.facts, sizeof(facts)) == 0 &&
+            journal_count(&journal, TABLE_INPUTS) == inputs);
     REQUIRE(journal_get(&journal, TABLE_RULES, 0) == first_rule);
     REQUIRE(journal_get(&journal, TABLE_DELIVERED, KEY) == 7 && text_equal(note, "a note"));
     journal_close(&journal);

@@ -39,7 +39,7 @@ TEST(copies_are_read_only_if_their_sizes_agree)
 
 TEST(unchanged_inputs_yield_without_a_comparison)
 {
-    struct claim input = {1, 5, .is_input = true};
+    struct claim input = {1, 5, .rank = RANK_INPUT};
     assert_text(settle((struct claim[]){input, input, input}), "syy");
     assert_text(settle((struct claim[]){input, {1, 9}, input}), "ysy");
     assert_text(settle((struct claim[]){input, {1, 9}, {1, 9}}), "ySY");
@@ -47,10 +47,20 @@ TEST(unchanged_inputs_yield_without_a_comparison)
 
 TEST(a_copy_that_was_pushed_is_not_sent_again_by_another_node)
 {
-    assert_text(settle((struct claim[]){{1, 5}, {1, 5}, {1, 5, .delivered = true}}), "YYS");
+    struct claim written = {1, 5, .rank = RANK_WRITTEN};
+    assert_text(settle((struct claim[]){written, written, {1, 5, .rank = RANK_DELIVERED}}), "YYS");
+}
+
+TEST(a_removal_beats_an_unchanged_input_and_yields_to_a_written_file)
+{
+    struct claim input = {1, 5, .rank = RANK_INPUT};
+    struct claim removed = {1, .rank = RANK_REMOVED};
+    assert_text(settle((struct claim[]){input, removed, input}), "ysy");
+    assert_text(settle((struct claim[]){input, removed, {1, 9, .rank = RANK_WRITTEN}}), "yys");
 }
 
 RUN_TESTS(cmocka_unit_test(each_node_sends_what_it_alone_has),
           cmocka_unit_test(copies_are_read_only_if_their_sizes_agree),
           cmocka_unit_test(unchanged_inputs_yield_without_a_comparison),
-          cmocka_unit_test(a_copy_that_was_pushed_is_not_sent_again_by_another_node))
+          cmocka_unit_test(a_copy_that_was_pushed_is_not_sent_again_by_another_node),
+          cmocka_unit_test(a_removal_beats_an_unchanged_input_and_yields_to_a_written_file))
