@@ -55,6 +55,7 @@ static int route_output(struct route *route, const char *root, const struct plac
 {
     if (locate_inside(root, places, &route->source, error) < 0)
         return -1;
+    route->stage_dir = text_copy(places->stage_dir);
     const char *to = rule_option(route->rule, OPTION_TO);
     return locate_outside(to ? to : root, places, &route->target, error);
 }
@@ -272,5 +273,6 @@ void route_free(struct route *route)
     location_free(&route->target);
     selection_free(&route->selection);
     selection_free(&route->members);
+    free(route->stage_dir);
     *route = (struct route){0};
 }

@@ -19,6 +19,7 @@ struct route {
     struct selection members; /* with extract, the filters apply to these instead */
     struct location target;   /* where a directory's contents land */
     bool into_target;         /* a single file lands inside the target, not at it */
+    char *stage_dir;          /* of an output: no link that it sends may lead there */
 };
 
 enum archive_format {

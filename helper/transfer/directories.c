@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "common/text.h"
+#include "transfer/acl.h"
 
 #include <errno.h>
 #include <search.h>
@@ -58,6 +59,38 @@ bool directories_have_model(struct directories *directories, const char *path)
     return has_model;
 }
 
+void directories_replace_link(struct directories *directories, const char *path)
+{
+    lock_entry(directories, path)->replaces_link = true;
+    pthread_mutex_unlock(&directories->lock);
+}
+
+bool directories_have_default_acl(struct directories *directories, const char *path)
+{
+    if (!directories->heeds_acls)
+        return false;
+    struct directory *directory = lock_entry(directories, path);
+    bool is_known = directory->knows_acl;
+    bool has_one = directory->has_default_acl;
+    pthread_mutex_unlock(&directories->lock);
+    if (is_known)
+        return has_one;
+    has_one = acl_has_default(path);
+    pthread_mutex_lock(&directories->lock);
+    directory->knows_acl = true;
+    directory->has_default_acl = has_one;
+    pthread_mutex_unlock(&directories->lock);
+    return has_one;
+}
+
+/* Another thread may be ahead of us, but unlink() removes no directory. */
+static void remove_link(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
+        unlink(path);
+}
+
 static int check_existing(const char *path, struct error *error)
 {
     int cause = errno;
@@ -77,7 +110,8 @@ int directories_ensure(struct directories *directories, const char *path, struct
 {
     struct directory *directory = lock_entry(directories, path);
     bool verified = directory->verified;
-    mode_t mode = directory->has_model ? directory->mode | S_IRWXU : ACCESSPERMS;
+    bool replaces_link = directory->replaces_link;
+    mode_t mode = directory->has_model ? directory->mode : ACCESSPERMS;
     directory->touched = true;
     directory->doubted = false;
     pthread_mutex_unlock(&directories->lock);
@@ -87,12 +121,20 @@ int directories_ensure(struct directories *directories, const char *path, struct
     AUTO_FREE char *parent = path_parent(path);
     if (strlen(parent) < strlen(path) && directories_ensure(directories, parent, error) < 0)
         return -1;
-    bool created = mkdir(path, mode) == 0;
+    if (replaces_link)
+        remove_link(path);
+    bool inherits_acl = directories_have_default_acl(directories, parent);
+    mode_t mode_for_acl = inherits_acl ? acl_directory_mode(mode) : 0;
+    bool created = mkdir(path, (mode_for_acl ?: mode) | S_IRWXU) == 0;
     if (!created && check_existing(path, error) < 0)
         return -1;
     pthread_mutex_lock(&directories->lock);
     directory->verified = true;
-    directory->created |= created;
+    if (created) {
+        directory->created = directory->knows_acl = true;
+        directory->has_default_acl = inherits_acl;
+        directory->mode_is_from_acl = mode_for_acl != 0;
+    }
     pthread_mutex_unlock(&directories->lock);
     return 0;
 }

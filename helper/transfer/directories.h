@@ -13,6 +13,10 @@ struct directory {
     bool created;
     bool touched; /* its entries have changed */
     bool doubted;
+    bool replaces_link;
+    bool knows_acl;
+    bool has_default_acl;
+    bool mode_is_from_acl; /* and not from its model */
     bool has_model;
     mode_t mode; /* these two are its model's, the directory that it copies */
     struct timespec times[2];
@@ -23,6 +27,7 @@ struct directories {
     void *tree;
     struct directory **all;
     size_t count;
+    bool heeds_acls;
 };
 
 void directories_init(struct directories *directories);
@@ -30,6 +35,10 @@ void directories_init(struct directories *directories);
 void directories_trust(struct directories *directories, const char *path);
 void directories_model(struct directories *directories, const char *path, const struct stat *model);
 bool directories_have_model(struct directories *directories, const char *path);
+/* `path` stands for a link in the source, and so may take the place of one. */
+void directories_replace_link(struct directories *directories, const char *path);
+/* `path` exists. Asks the file system once, and not at all for one that we made. */
+bool directories_have_default_acl(struct directories *directories, const char *path);
 /* `path` lies below a trusted one. */
 int directories_ensure(struct directories *directories, const char *path, struct error *error);
 /* It may have come from damaged bytes, so it is dropped unless it is asked for again. */

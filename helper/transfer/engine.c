@@ -200,6 +200,7 @@ void engine_free(struct engine *engine)
 {
     free_pools(engine);
     registry_free(&engine->stores);
+    text_set_free(&engine->noted, free);
     pthread_mutex_destroy(&engine->lock);
     pthread_cond_destroy(&engine->finished);
 }

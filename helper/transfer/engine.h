@@ -1,6 +1,7 @@
 /* Moves all bytes, between file systems and stores. */
 #pragma once
 
+#include "common/text_set.h"
 #include "stores/registry.h"
 #include "transfer/transfer.h"
 
@@ -25,6 +26,7 @@ struct engine {
     size_t flow_count;
     size_t unfinished;
     double retry_noted_at;
+    struct text_set noted; /* see flow_note_once() */
     atomic_uint extractions;
 };
 

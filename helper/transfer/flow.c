@@ -3,7 +3,9 @@
 #include "common/clock.h"
 #include "common/path.h"
 #include "transfer/landing.h"
+#include "transfer/links.h"
 #include "transfer/listing.h"
+#include "transfer/losses.h"
 #include "transfer/pack.h"
 #include "transfer/probe.h"
 #include "transfer/roster.h"
@@ -25,6 +27,8 @@ void flow_aim(struct flow *flow)
         flow->landing = landing_new(flow);
     if (rule_option(flow->route->rule, OPTION_PACK) && reads_source(flow))
         flow->packing = packing_new();
+    if (flow->route->source.scheme == SCHEME_FILE && reads_source(flow))
+        flow->links = links_new(flow);
 }
 
 unsigned flow_connections(const struct flow *flow)
@@ -100,6 +104,20 @@ void flow_submit(struct flow *flow, struct task *task, enum lane lane)
     pool_submit(flow->pool, task, lane);
 }
 
+void flow_note_once(struct flow *flow, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *text = text_vformat(format, arguments);
+    va_end(arguments);
+    struct engine *engine = flow->engine;
+    pthread_mutex_lock(&engine->lock);
+    bool is_new = text_set_add(&engine->noted, text);
+    pthread_mutex_unlock(&engine->lock);
+    if (is_new)
+        engine->note("%s", text);
+}
+
 void flow_fail(struct flow *flow, const struct error *error)
 {
     struct engine *engine = flow->engine;
@@ -127,6 +145,8 @@ static void close_flow(struct flow *flow)
     struct error error;
     if (flow->cancelled) {
         error_set_kind(&error, ERROR_CANCELLED, "interrupted");
+        flow_fail(flow, &error);
+    } else if (!flow->packed && walk_check_whole(flow, &error) < 0) {
         flow_fail(flow, &error);
     } else if (reads_source(flow) && !flow->source_exists && !transfer->absent) {
         AUTO_FREE char *root = location_url(&flow->route->source, flow->route->source.path);
@@ -174,6 +194,9 @@ void flow_free(struct flow *flow)
 {
     landing_free(flow->landing);
     packing_free(flow->packing);
+    links_free(flow->links);
+    losses_free(flow->losses);
+    free(flow->own_target);
     free(flow->directory_target);
     free(flow->file_target);
 }

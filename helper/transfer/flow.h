@@ -29,6 +29,10 @@ struct flow {
     char *file_target;
     struct landing *landing; /* NULL if the target is a store */
 
+    struct links *links;   /* set if the source is on a file system */
+    struct losses *losses; /* set if that must stay whole while it is read */
+    char *own_target;      /* the name of the target itself, if it lies within the source */
+
     struct packing *packing; /* set if the source goes out as one archive */
     bool packed;
 
@@ -50,6 +54,8 @@ bool flow_needs_match(const struct flow *flow);
 void flow_start(struct flow *flow);
 void flow_submit(struct flow *flow, struct task *task, enum lane lane);
 void flow_task_finished(void *owner);
+/* For what each listing, push and try of one source would find again. */
+void flow_note_once(struct flow *flow, const char *format, ...) PRINTF_LIKE(2);
 /* Keeps the first error, and stops every flow of the run. */
 void flow_fail(struct flow *flow, const struct error *error);
 /* The source does not exist, as `error` explains. */

@@ -271,6 +271,7 @@ void item_free(struct item *item)
     free(item->entry.source);
     free(item->entry.target);
     free(item->entry.version);
+    free(item->entry.link_text);
     free(item->temporary);
     free(item);
 }

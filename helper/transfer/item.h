@@ -13,9 +13,9 @@ struct item {
     bool replaces_own;
     bool is_shared; /* see ADMIT_SHARED */
     bool is_large;
-    bool is_member;        /* of an archive that is being extracted */
-    const char *link_text; /* of such a member */
-    bool is_remembered;    /* from an old listing, and not looked at since */
+    bool has_default_acl; /* in the directory where it lands */
+    bool is_member;       /* of an archive that is being extracted */
+    bool is_remembered;   /* from an old listing, and not looked at since */
     bool has_inode;
     int cache_lock;
     _Atomic uint64_t unfilled; /* of its claim on scratch */

@@ -4,13 +4,14 @@
 #include "common/path.h"
 #include "transfer/directories.h"
 #include "transfer/item_room.h"
+#include "transfer/link_text.h"
+#include "transfer/modes.h"
 #include "transfer/sync_batch.h"
 #include "transfer/twin.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +47,7 @@ struct landing *landing_new(struct flow *flow)
         sync_batch_init(&landing->batch, NULL, publish);
         return landing;
     }
+    landing->directories.heeds_acls = true;
     char chance[TEMPORARY_DIGITS + 1];
     text_random(chance, sizeof(chance));
     const char *writer = transfer->writer ? transfer->writer : chance;
@@ -55,7 +57,7 @@ struct landing *landing_new(struct flow *flow)
     text_replace(&flow->directory_target, path_resolve(flow->directory_target, &existing));
     directories_trust(&landing->directories, existing);
     sync_batch_init(&landing->batch, existing, publish);
-    text_replace(&flow->file_target, path_resolve_parent(flow->file_target));
+    text_replace(&flow->file_target, link_text_follow(flow->file_target));
     AUTO_FREE char *parent = path_parent(flow->file_target);
     AUTO_FREE char *existing_parent = NULL;
     free(path_resolve(parent, &existing_parent));
@@ -67,6 +69,13 @@ void landing_expect_directory(struct landing *landing, const char *name, const s
 {
     AUTO_FREE char *path = path_join(landing->flow->directory_target, name);
     directories_model(&landing->directories, path, model);
+}
+
+void landing_expect_link_replaced(struct landing *landing, const char *name)
+{
+    AUTO_FREE char *path = path_join(landing->flow->directory_target, name);
+    if (!rule_option(landing->flow->route->rule, OPTION_NO_CLOBBER))
+        directories_replace_link(&landing->directories, path);
 }
 
 bool landing_expects_directory(struct landing *landing, const char *name)
@@ -98,7 +107,7 @@ int landing_enter(const struct item *item, struct error *error)
 }
 
 /* The same for each try of one writer, so that a later try replaces what a killed one left. */
-static char *prepare_name(const struct item *item, struct error *error)
+static char *prepare_name(struct item *item, struct error *error)
 {
     struct landing *landing = item->flow->landing;
     const char *target = item->entry.target;
@@ -107,25 +116,16 @@ static char *prepare_name(const struct item *item, struct error *error)
     if (item->flow->transfer->scratch)
         return text_copy(target);
     struct stat existing;
-    if (!*item->entry.name && stat(target, &existing) == 0 && !S_ISREG(existing.st_mode)) {
-        error_set(error, "cannot replace %s: it is not a regular file", target);
+    if (!*item->entry.name && lstat(target, &existing) == 0 && !S_ISREG(existing.st_mode)) {
+        error_set(error, "cannot replace %s: it is %s", target,
+                  S_ISLNK(existing.st_mode) ? "a link that cannot be followed to a file"
+                                            : "not a regular file");
         return NULL;
     }
     AUTO_FREE char *parent = path_parent(target);
+    item->has_default_acl = directories_have_default_acl(&landing->directories, parent);
     return text_format("%s/" TEMPORARY_PREFIX "%0*" PRIx64 TEMPORARY_SUFFIX, parent,
                        TEMPORARY_DIGITS, text_hash(target, strlen(target), landing->salt));
-}
-
-/* Objects and new archives have none, and get the default. */
-static bool has_mode(const struct item *item)
-{
-    return item->is_member || (!item->flow->store && !item->entry.is_archive);
-}
-
-static mode_t mode_of(const struct item *item)
-{
-    return (item->entry.status.st_mode & ACCESSPERMS) |
-           (item->flow->transfer->scratch ? S_IRUSR | S_IWUSR : 0);
 }
 
 static int create(const char *path, const char *link_text, mode_t mode)
@@ -141,7 +141,7 @@ static int create_temporary(struct item *item, const char *link_text, struct err
     AUTO_FREE char *path = prepare_name(item, error);
     if (!path)
         return -1;
-    mode_t mode = has_mode(item) ? mode_of(item) | S_IRUSR | S_IWUSR : DEFFILEMODE;
+    mode_t mode = modes_at_first(item);
     int result = create(path, link_text, mode);
     if (result < 0 && errno == EEXIST && item->flow->transfer->scratch) {
         AUTO_FREE char *source = location_url(&item->flow->route->source, entry->source);
@@ -243,7 +243,6 @@ static int check_digest(const struct item *item, int fd, struct error *error)
     return item_check_sha256(item, &actual, error);
 }
 
-/* Most files were made with their mode, and on a network each change is a round trip. */
 static int set_attributes(struct item *item, int fd, const struct timespec *times,
                           struct stat *status)
 {
@@ -252,13 +251,13 @@ static int set_attributes(struct item *item, int fd, const struct timespec *time
         fsetxattr(fd, WRITER_ATTRIBUTE, writer, strlen(writer), 0);
     if (unless_unsupported(futimens(fd, times)) < 0 || fstat(fd, status) < 0)
         return -1;
-    bool needs_mode = has_mode(item) && (status->st_mode & ALLPERMS) != mode_of(item);
-    if (needs_mode && unless_unsupported(fchmod(fd, mode_of(item))) < 0)
+    int changed = unless_unsupported(modes_settle(item, fd, status));
+    if (changed < 0)
         return -1;
     struct keeper *keeper = item->flow->transfer->keeper;
     if (item_is_cached(item))
         keeper->keep(keeper, &item->entry, fd, item->temporary);
-    return needs_mode || item_is_cached(item) ? fstat(fd, status) : 0;
+    return changed || item_is_cached(item) ? fstat(fd, status) : 0;
 }
 
 void landing_commit(struct item *item, int fd, const struct timespec *times)
@@ -321,12 +320,7 @@ int landing_take_cached(struct item *item, struct error *error)
 static int make_link(struct item *item, struct error *error)
 {
     struct entry *entry = &item->entry;
-    char text[PATH_MAX];
-    ssize_t length = item->link_text ? 0 : readlink(entry->source, text, sizeof(text) - 1);
-    if (length < 0)
-        return error_system(error, "cannot read %s", entry->source);
-    text[length] = '\0';
-    if (create_temporary(item, FIRST_OF(item->link_text, text), error) < 0)
+    if (create_temporary(item, entry->link_text, error) < 0)
         return -1;
     utimensat(AT_FDCWD, item->temporary,
               (struct timespec[]){entry->status.st_atim, entry->status.st_mtim},
@@ -372,7 +366,8 @@ static int settle_directory(const struct flow *flow, const struct directory *dir
     if (directory->created && directory->has_model) {
         mode_t mode =
             directory->mode | (in_scratch ? S_IRWXU : S_IXUSR) | (status.st_mode & S_ISGID);
-        if ((mode != (status.st_mode & ALLPERMS) && unless_unsupported(fchmod(fd, mode)) < 0) ||
+        bool needs_mode = !directory->mode_is_from_acl && mode != (status.st_mode & ALLPERMS);
+        if ((needs_mode && unless_unsupported(fchmod(fd, mode)) < 0) ||
             unless_unsupported(futimens(fd, directory->times)) < 0)
             return -1;
     }

@@ -7,6 +7,8 @@
 struct landing *landing_new(struct flow *flow);
 /* The directory `name` should get this mode and these times, if we are the ones to make it. */
 void landing_expect_directory(struct landing *landing, const char *name, const struct stat *model);
+/* The directory `name` goes in place of a link, so it replaces one that the target has. */
+void landing_expect_link_replaced(struct landing *landing, const char *name);
 
 bool landing_expects_directory(struct landing *landing, const char *name);
 /* As directories_doubt(). */

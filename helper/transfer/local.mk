@@ -1,4 +1,5 @@
 helper_sources += \
+	helper/transfer/acl.c helper/transfer/acl.h \
 	helper/transfer/copy.c helper/transfer/copy.h \
 	helper/transfer/decoder.c helper/transfer/decoder.h \
 	helper/transfer/directories.c helper/transfer/directories.h \
@@ -10,9 +11,13 @@ helper_sources += \
 	helper/transfer/item_room.c helper/transfer/item_room.h \
 	helper/transfer/landing.c helper/transfer/landing.h \
 	helper/transfer/libarchive.c helper/transfer/libarchive.h \
+	helper/transfer/link_text.c helper/transfer/link_text.h \
+	helper/transfer/links.c helper/transfer/links.h \
 	helper/transfer/listing.c helper/transfer/listing.h \
 	helper/transfer/listing_ranges.c helper/transfer/listing_ranges.h \
+	helper/transfer/losses.c helper/transfer/losses.h \
 	helper/transfer/members.c helper/transfer/members.h \
+	helper/transfer/modes.c helper/transfer/modes.h \
 	helper/transfer/outlet.c helper/transfer/outlet.h \
 	helper/transfer/pack.c helper/transfer/pack.h \
 	helper/transfer/parcels.c helper/transfer/parcels.h \

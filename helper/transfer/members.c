@@ -137,15 +137,15 @@ static int place_hard_link(struct members *members, struct item *member, const c
 static void note_if_leading_out(const struct members *members, const struct item *member)
 {
     AUTO_FREE char *parent = path_parent(member->entry.name);
-    AUTO_FREE char *leads_to = path_join(parent, member->link_text);
+    AUTO_FREE char *leads_to = path_join(parent, member->entry.link_text);
     AUTO_STRINGS struct strings steps = {0};
     strings_split(&steps, leads_to, "/");
-    long depth = *member->link_text == '/' ? -1 : 0;
+    long depth = *member->entry.link_text == '/' ? -1 : 0;
     for (size_t i = 0; depth >= 0 && i < steps.count; i++)
         depth += text_equal(steps.items[i], "..") ? -1 : !text_equal(steps.items[i], ".");
     if (depth < 0)
         members->flow->engine->note("%s: the link %s points outside it, to %s", members->url,
-                                    member->entry.name, member->link_text);
+                                    member->entry.name, member->entry.link_text);
 }
 
 /* Given one file twice, tar stores the second as a hard link to itself. */
@@ -219,11 +219,11 @@ static struct item *describe(const struct members *members, const char *name,
     struct item *member = item_new(members->flow, name);
     text_replace(&member->entry.source, text_copy(members->source));
     member->is_member = true;
-    member->link_text =
-        S_ISLNK(status->st_mode) ? FIRST_OF(libarchive.entry_symlink(header), "") : NULL;
-    member->entry.kind = S_ISDIR(status->st_mode) ? ENTRY_DIRECTORY
-                         : member->link_text      ? ENTRY_LINK
-                                                  : ENTRY_FILE;
+    member->entry.link_text =
+        S_ISLNK(status->st_mode) ? text_copy(FIRST_OF(libarchive.entry_symlink(header), "")) : NULL;
+    member->entry.kind = S_ISDIR(status->st_mode)  ? ENTRY_DIRECTORY
+                         : member->entry.link_text ? ENTRY_LINK
+                                                   : ENTRY_FILE;
     member->entry.size = member->entry.kind == ENTRY_FILE ? (uint64_t)MAX(status->st_size, 0) : 0;
     member->entry.status = (struct stat){
         .st_mode = status->st_mode, .st_atim = status->st_mtim, .st_mtim = status->st_mtim};

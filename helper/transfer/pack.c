@@ -3,11 +3,12 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "transfer/libarchive.h"
+#include "transfer/links.h"
 #include "transfer/outlet.h"
+#include "transfer/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -47,19 +48,34 @@ struct packing *packing_new(void)
     return packing;
 }
 
-static int look_at(const struct flow *flow, const char *name, char **path, struct stat *status)
+/* Describes the member as it goes into the archive. Its mode is 0 if it has vanished. */
+static int look_at(const struct flow *flow, const char *name, char **path, struct stat *status,
+                   char **link_text, struct error *error)
 {
     *path = path_join(flow->route->source.path, name);
-    return fstatat(AT_FDCWD, *path, status, *name ? AT_SYMLINK_NOFOLLOW : 0);
+    *status = (struct stat){0};
+    if (fstatat(AT_FDCWD, *path, status, *name ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+        return errno == ENOENT ? 0 : error_system(error, "cannot read %s", *path);
+    if (!S_ISLNK(status->st_mode))
+        return 0;
+    struct link_plan plan;
+    if (links_plan(flow->links, name, status, &plan, error) < 0)
+        return -1;
+    *status = plan.form == LINK_VANISHED ? (struct stat){0} : plan.status;
+    *link_text = plan.text;
+    return 0;
 }
 
 void packing_add(struct flow *flow, const char *name)
 {
     struct packing *packing = flow->packing;
     AUTO_FREE char *path = NULL;
-    struct stat status = {0};
-    look_at(flow, name, &path, &status);
-    if (*name && flow->landing && text_equal(path, flow->route->target.path))
+    AUTO_FREE char *link = NULL;
+    struct stat status;
+    struct error ignored;
+    look_at(flow, name, &path, &status, &link, &ignored);
+    if (*name && flow->landing &&
+        (text_equal(path, flow->route->target.path) || text_equal(path, flow->file_target)))
         return;
     AUTO_FREE char *version = entry_file_version(&status);
     bool is_file = !S_ISDIR(status.st_mode);
@@ -179,20 +195,21 @@ static int add_member(struct writing *writing, const char *name)
     AUTO_FREE char *path = NULL;
     struct item file = {0};
     const struct stat *status = &file.entry.status;
-    if (look_at(flow, name, &path, &file.entry.status) < 0 && errno != ENOENT)
-        return error_system(&writing->error, "cannot read %s", path);
+    AUTO_FREE char *link = NULL;
+    if (look_at(flow, name, &path, &file.entry.status, &link, &writing->error) < 0)
+        return -1;
+    if (!status->st_mode) {
+        walk_miss(flow, name);
+        return 0;
+    }
     if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode) && !S_ISLNK(status->st_mode)) {
-        flow->engine->note("skipped %s: %s", path,
-                           status->st_mode ? "it is a socket, a pipe or a device" : "it vanished");
+        flow_note_once(flow, "skipped %s: it is a socket, a pipe or a device", path);
         return 0;
     }
     file.entry.source = path;
     AUTO_CLOSE int fd = S_ISREG(status->st_mode) ? item_open_source(&file, &writing->error) : -1;
-    char link[PATH_MAX] = "";
     if (S_ISREG(status->st_mode) && fd < 0)
         return -1;
-    if (S_ISLNK(status->st_mode) && readlink(path, link, sizeof(link) - 1) < 0)
-        return error_system(&writing->error, "cannot read %s", path);
     struct archive_entry *header = libarchive.entry_clear(writing->header);
     libarchive.entry_copy_pathname(header, *name ? name : path_name(path));
     libarchive.entry_set_mode(header, status->st_mode & (S_IFMT | ACCESSPERMS));
@@ -200,7 +217,7 @@ static int add_member(struct writing *writing, const char *name)
     libarchive.entry_set_gid(header, status->st_gid);
     libarchive.entry_set_mtime(header, status->st_mtim.tv_sec, 0);
     libarchive.entry_set_size(header, fd >= 0 ? status->st_size : 0);
-    if (*link)
+    if (link)
         libarchive.entry_copy_symlink(header, link);
     if (fd >= 0 && !writing->is_zip)
         describe_sharing(writing, fd, status);
@@ -228,7 +245,7 @@ static int choose_format(struct archive *archive, enum archive_format format)
 
 static int write_archive(struct writing *writing)
 {
-    const struct flow *flow = writing->item->flow;
+    struct flow *flow = writing->item->flow;
     const struct strings *names = &flow->packing->names;
     struct archive *archive = writing->archive;
     libarchive.write_set_bytes_per_block(archive, BLOCK_SIZE);
@@ -243,6 +260,8 @@ static int write_archive(struct writing *writing)
     for (size_t i = 0; i < names->count; i++)
         if (add_member(writing, names->items[i]) < 0)
             return -1;
+    if (walk_check_whole(flow, &writing->error) < 0)
+        return -1;
     return libarchive.write_close(archive) == ARCHIVE_OK && !writing->failed ? 0 : explain(writing);
 }
 

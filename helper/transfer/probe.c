@@ -3,6 +3,7 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "transfer/libarchive.h"
+#include "transfer/link_text.h"
 #include "transfer/retry.h"
 
 #include <errno.h>
@@ -51,7 +52,8 @@ int probe_writable(struct flow *flow, struct error *error)
         return error_set(error, "%s is a directory, where a file should go", flow->file_target);
     if (is_directory || path_is_directory(flow->directory_target))
         return check_directory(flow->directory_target, error);
-    AUTO_FREE char *parent = path_parent(flow->file_target);
+    AUTO_FREE char *file = link_text_follow(flow->file_target);
+    AUTO_FREE char *parent = path_parent(file);
     return check_directory(parent, error) < 0 ? error_prefix(error, "%s", flow->file_target) : 0;
 }
 
@@ -60,7 +62,7 @@ int probe_stat(struct engine *engine, const struct route *route, const char *pat
 {
     if (route->target.scheme == SCHEME_FILE) {
         struct stat status;
-        if (lstat(path, &status) < 0)
+        if ((route->rule->kind == RULE_DONE ? stat : lstat)(path, &status) < 0)
             return error_system(error, "cannot look at %s", path);
         *object = (struct object){.size = (uint64_t)status.st_size, .modified = status.st_ctime};
         return 0;
@@ -76,8 +78,9 @@ int probe_stat(struct engine *engine, const struct route *route, const char *pat
     return retry.result;
 }
 
-static int remove_file(const char *path, struct error *error)
+static int remove_file(const char *given, struct error *error)
 {
+    AUTO_FREE char *path = link_text_follow(given);
     if (unlink(path) < 0)
         return errno == ENOENT ? 0 : error_system(error, "cannot remove %s", path);
     AUTO_FREE char *parent = path_parent(path);

@@ -64,6 +64,7 @@ void roster_feed(struct flow *flow)
             model_directories(flow, parent);
         struct item *item =
             is_directory ? item_new_directory(flow, entry.name) : item_new(flow, entry.name);
+        item->entry.kind = entry.kind;
         item->entry.size = entry.size;
         item->entry.in_parts = entry.in_parts;
         item->entry.version = text_copy(entry.version);

@@ -14,16 +14,17 @@ enum entry_kind {
 };
 
 struct entry {
-    enum entry_kind kind;
-    char *name;   /* below the route's source; "" if that is the file itself */
-    char *source; /* path or key */
-    char *target; /* key, or path with the links above the route's target resolved */
+    enum entry_kind kind; /* of what is written: a link may go as a file */
+    char *name;           /* below the route's source; "" if that is the file itself */
+    char *source;         /* path or key */
+    char *target;         /* key, or path with the links in the route's target resolved */
     uint64_t size;
     char *version;
+    char *link_text; /* of ENTRY_LINK: what the new link holds */
     bool is_archive; /* to be extracted, or a tree to be packed */
     bool from_cache;
     bool in_parts; /* an object whose checksum is made of several */
-    /* Of a source on a file system; once the entry has landed in scratch, of the copy. */
+    /* Of the file or link that is read from a file system; once it is in scratch, of the copy. */
     struct stat status;
 };
 

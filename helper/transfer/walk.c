@@ -4,6 +4,8 @@
 #include "common/path.h"
 #include "transfer/item_room.h"
 #include "transfer/landing.h"
+#include "transfer/links.h"
+#include "transfer/losses.h"
 #include "transfer/pack.h"
 
 #include <dirent.h>
@@ -17,25 +19,58 @@
 struct visit {
     struct task task;
     char *name;
-    char *avoid; /* the name of the target itself, if it lies within the source */
+    struct stat status;
 };
 
 static uint64_t visit_directory(struct task *task);
 
-static void submit_visit(struct flow *flow, const char *name, const char *avoid)
+static void submit_visit(struct flow *flow, const char *name)
 {
     struct visit *visit = memory_new(sizeof(*visit));
-    *visit = (struct visit){{.run = visit_directory}, text_copy(name), text_copy(avoid)};
+    *visit = (struct visit){{.run = visit_directory}, text_copy(name)};
     flow_submit(flow, &visit->task, LANE_LISTING);
 }
 
-static bool is_directory(DIR *listing, const struct dirent *child)
+static void note_vanished(struct flow *flow, const char *name)
+{
+    AUTO_FREE char *path = path_join(flow->route->source.path, name);
+    flow_note_once(flow, "skipped %s: it vanished", path);
+}
+
+void walk_miss(struct flow *flow, const char *name)
+{
+    if (flow->losses)
+        losses_add(flow->losses, name);
+    else
+        note_vanished(flow, name);
+}
+
+int walk_check_whole(struct flow *flow, struct error *error)
+{
+    if (!flow->losses)
+        return 0;
+    const struct strings *names = losses_judge(flow->losses, error);
+    for (size_t i = 0; names && i < names->count; i++)
+        note_vanished(flow, names->items[i]);
+    return names ? 0 : -1;
+}
+
+static unsigned char type_of(DIR *listing, const struct dirent *child)
 {
     struct stat status;
-    if (child->d_type != DT_UNKNOWN)
-        return child->d_type == DT_DIR;
-    return fstatat(dirfd(listing), child->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           S_ISDIR(status.st_mode);
+    if (child->d_type != DT_UNKNOWN ||
+        fstatat(dirfd(listing), child->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return child->d_type;
+    return (unsigned char)IFTODT(status.st_mode);
+}
+
+static void enter_link(struct flow *flow, const char *name)
+{
+    if (!selection_enters(&flow->route->selection, name))
+        return;
+    if (flow->landing && !flow->packing)
+        landing_expect_link_replaced(flow->landing, name);
+    submit_visit(flow, name);
 }
 
 static void offer_file(struct flow *flow, const char *name)
@@ -57,13 +92,23 @@ static bool offer(struct flow *flow, const struct visit *visit, DIR *listing,
         landing_is_temporary(child->d_name))
         return false;
     AUTO_FREE char *name = path_join(visit->name, child->d_name);
-    if (is_directory(listing, child)) {
-        if (text_equal(name, visit->avoid) || !selection_enters(selection, name))
+    unsigned char type = type_of(listing, child);
+    if (type == DT_DIR) {
+        if (text_equal(name, flow->own_target) || !selection_enters(selection, name))
             return false;
-        submit_visit(flow, name, visit->avoid);
+        if (flow->losses)
+            losses_watch(flow->losses, name, child, &visit->status);
+        submit_visit(flow, name);
         return selection_wants(selection, name, true);
     }
-    if (!selection_wants(selection, name, false))
+    bool wanted = selection_wants(selection, name, false);
+    /* Other links become items, which many workers look at side by side. */
+    if (type == DT_LNK && (flow->packing || !wanted) && selection_enters(selection, name) &&
+        links_is_tree(flow->links, name)) {
+        enter_link(flow, name);
+        return selection_wants(selection, name, true);
+    }
+    if (!wanted)
         return false;
     offer_file(flow, name);
     return true;
@@ -78,29 +123,34 @@ static void offer_empty_directory(struct flow *flow, const char *name)
         item_submit(item_new_directory(flow, name));
 }
 
-static int read_directory(struct flow *flow, const struct visit *visit, struct error *error)
+static int read_directory(struct flow *flow, struct visit *visit, struct error *error)
 {
     AUTO_FREE char *path = path_join(flow->route->source.path, visit->name);
     DIR *listing = opendir(path);
     if (!listing && errno == ENOENT) {
-        flow->engine->note("skipped %s: it vanished", path);
+        walk_miss(flow, visit->name);
         return 0;
     }
     if (!listing)
         return error_system(error, "cannot read %s", path);
-    struct stat status;
     if (flow->packing && *visit->name &&
         selection_wants(&flow->route->selection, visit->name, true))
         packing_add(flow, visit->name);
-    if (flow->landing && !flow->packing && fstat(dirfd(listing), &status) == 0)
-        landing_expect_directory(flow->landing, visit->name, &status);
+    if (fstat(dirfd(listing), &visit->status) == 0 && flow->landing && !flow->packing)
+        landing_expect_directory(flow->landing, visit->name, &visit->status);
     bool populated = false;
     const struct dirent *child;
     while (errno = 0, !flow->cancelled && (child = readdir(listing)))
         populated |= offer(flow, visit, listing, child);
     int result = errno ? error_system(error, "cannot read %s", path) : 0;
+    /* readdir() takes the removal of its directory for the end of it. */
+    struct stat now;
+    bool is_removed = flow->losses && fstat(dirfd(listing), &now) == 0 && now.st_nlink == 0 &&
+                      visit->status.st_nlink > 0;
     closedir(listing);
-    if (!populated && result == 0 && !flow->packing)
+    if (is_removed)
+        walk_miss(flow, visit->name);
+    if (!populated && !is_removed && result == 0 && !flow->packing)
         offer_empty_directory(flow, visit->name);
     return result;
 }
@@ -112,7 +162,6 @@ static uint64_t visit_directory(struct task *task)
     if (read_directory(task->owner, visit, &error) < 0)
         flow_fail(task->owner, &error);
     free(visit->name);
-    free(visit->avoid);
     free(visit);
     return TASK_UNMEASURED;
 }
@@ -137,7 +186,11 @@ void walk_source(struct flow *flow)
         AUTO_FREE char *own = flow->transfer->scratch ? path_parent(flow->transfer->scratch)
                                                       : text_copy(flow->directory_target);
         flow->source_exists = !flow_needs_match(flow);
-        submit_visit(flow, "", flow->landing ? path_below(root, own) : NULL);
+        flow->own_target = text_copy(flow->landing ? path_below(root, own) : NULL);
+        /* A script may tidy up its own outputs while they are pushed. */
+        if (route->rule->kind != RULE_OUT)
+            flow->losses = losses_new(route->source.path, &status);
+        submit_visit(flow, "");
     }
 }
 
@@ -146,7 +199,23 @@ static enum admission pass_over(struct item *item, const char *reason, struct er
     if (!*item->entry.name || item->is_pinned)
         return error_set(error, "cannot copy %s: %s", item->entry.source, reason);
     item->flow->source_exists = true;
-    item->flow->engine->note("skipped %s: %s", item->entry.source, reason);
+    flow_note_once(item->flow, "skipped %s: %s", item->entry.source, reason);
+    return ADMIT_SKIP;
+}
+
+static enum admission pass_over_vanished(struct item *item, struct error *error)
+{
+    struct flow *flow = item->flow;
+    /* A roster's directories were not listed by us, so none of them counts as temporary. */
+    if (!*item->entry.name || flow->transfer->roster) {
+        AUTO_FREE char *directory = path_parent(item->entry.source);
+        if (*item->entry.name && !path_is_directory(directory))
+            return error_set(error, "cannot copy %s: %s was renamed or removed", item->entry.source,
+                             directory);
+        return pass_over(item, "it vanished", error);
+    }
+    flow->source_exists = true;
+    walk_miss(flow, item->entry.name);
     return ADMIT_SKIP;
 }
 
@@ -182,22 +251,46 @@ static enum admission check_version(struct item *item, struct error *error)
     return ADMIT_MOVE;
 }
 
+static enum admission inspect_link(struct item *item, struct error *error)
+{
+    struct entry *entry = &item->entry;
+    struct link_plan plan;
+    if (links_plan(item->flow->links, entry->name, &entry->status, &plan, error) < 0)
+        return ADMIT_FAIL;
+    entry->link_text = plan.text;
+    if (plan.form == LINK_VANISHED)
+        return pass_over_vanished(item, error);
+    if (plan.form == LINK_LEFT_OUT)
+        return pass_over(item, plan.reason, error);
+    if (plan.form == LINK_AS_TREE) {
+        enter_link(item->flow, entry->name);
+        return ADMIT_SKIP;
+    }
+    entry->status = plan.status;
+    return ADMIT_MOVE;
+}
+
 enum admission walk_inspect(struct item *item, struct error *error)
 {
     struct entry *entry = &item->entry;
     struct stat *status = &entry->status;
     if (entry->kind == ENTRY_DIRECTORY)
         return ADMIT_MOVE;
-    /* A link that a rule names itself is followed, and so is any link on its way to a store. */
-    bool follows = !*entry->name || !item->flow->landing || entry->is_archive;
+    text_replace(&entry->link_text, NULL);
+    /* A link that a rule names itself is followed, and so is one to an archive. */
+    bool follows = !*entry->name || entry->is_archive;
     if (fstatat(AT_FDCWD, entry->source, status, follows ? 0 : AT_SYMLINK_NOFOLLOW) < 0) {
         if (errno != ENOENT && errno != ELOOP && errno != ENOTDIR)
             return error_system(error, "cannot read %s", entry->source);
-        bool is_link = lstat(entry->source, status) == 0;
-        return pass_over(item, is_link ? "it is a link to nothing" : "it vanished", error);
+        return follows && lstat(entry->source, status) == 0
+                   ? pass_over(item, "it is a link to nothing", error)
+                   : pass_over_vanished(item, error);
     }
+    enum admission admission = S_ISLNK(status->st_mode) ? inspect_link(item, error) : ADMIT_MOVE;
+    if (admission != ADMIT_MOVE)
+        return admission;
     if (S_ISDIR(status->st_mode))
-        return pass_over(item, "it is a link to a directory, which a store cannot hold", error);
+        return pass_over(item, "it is a directory, where a file was expected", error);
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         return pass_over(item, "it is a socket, a pipe or a device", error);
     entry->kind = S_ISLNK(status->st_mode) ? ENTRY_LINK : ENTRY_FILE;

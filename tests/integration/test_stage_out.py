@@ -165,18 +165,16 @@ def test_a_later_rule_for_everything_does_not_undo_the_order(user, fake):
     assert fake.landed == ["checkpoint/a", "latest"]
 
 
-def test_a_file_behind_a_link_is_not_left_to_a_rule_that_enters_no_link(user, fake):
+def test_a_file_behind_a_link_that_two_rules_reach_is_sent_once(user, fake):
     user.stage(out("results"), "--stage-out=.,to=s3://bucket/,include=*.csv,exclude=work,optional",
                script=writes("work/7/a.csv") + 'ln -s work/7 "$STAGE_DIR/results"')
     assert fake.landed == ["results/a.csv"]
 
 
 @pytest.mark.parametrize("rule", [out("out"), "--stage-out=out"])
-def test_what_an_output_links_to_is_kept_if_no_rule_declared_it(user, fake, rule):
-    result = user.stage(
-        rule, script=writes("out/a", "work/x/b") + 'ln -s ../work/x "$STAGE_DIR/out"')
-    assert says(result.stderr, "a link among the outputs")
-    assert b"work/x/b" in user.kept()
+def test_what_an_output_links_to_is_sent_if_no_rule_declared_it(user, fake, rule):
+    user.stage(rule, script=writes("out/a", "work/x/b") + 'ln -s ../work/x "$STAGE_DIR/out"')
+    assert fake.contents() | user.tree() == {"out/a": b"out/a", "out/x/b": b"work/x/b"}
 
 
 def test_links_to_outputs_and_inputs_keep_nothing(user):
