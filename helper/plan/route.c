@@ -109,6 +109,10 @@ static int check_archive(const struct route *route, struct error *error)
                                 "unpack it in the script");
     if (rule_option(rule, OPTION_PACK) && route->source.scheme != SCHEME_FILE)
         return error_set(error, "'pack' reads a directory on a file system");
+    if (rule_option(rule, OPTION_PACK) &&
+        (rule_deletion(rule) == DELETE_REMOVED || rule_deletion(rule) == DELETE_ALL))
+        return error_set(error, "'pack' and 'delete' exclude each other, since the archive is "
+                                "replaced whole; leave 'delete' out");
     return 0;
 }
 

@@ -49,8 +49,11 @@ static int read_option(struct yaml_file *file, const char *key, const yaml_node_
     if (!option)
         return rule_set_option(rule, key, "", error);
     if ((!option->placeholder || (option->traits & TRAIT_VALUE_IS_OPTIONAL)) &&
-        yaml_node_flag(node, &flag, error) == 0)
-        return flag ? rule_set_option(rule, key, NULL, error) : 0;
+        yaml_node_flag(node, &flag, error) == 0) {
+        /* For 'delete', to say no is not the same as to say nothing. */
+        bool takes_no = option == &RULE_OPTIONS[OPTION_DELETE];
+        return flag || takes_no ? rule_set_option(rule, key, flag ? NULL : "no", error) : 0;
+    }
     if (!option->placeholder)
         return error_prefix(error, "%s", key);
     bool is_list = node->type == YAML_SEQUENCE_NODE && (option->traits & TRAIT_REPEATS);

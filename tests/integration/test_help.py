@@ -38,6 +38,7 @@ def test_the_command_of_run_keeps_its_own_help(user, separator):
     ("sstage report --j", "--json"),
     ("sstage run --stage-in=s3://b/a,to=x,op", "x,optional"),
     ("sstage cp a,no", "a,no-clobber"),
+    ("sstage out a,de", "a,delete"),
     ("sstage run --stage-file=", ""),
     ("sstage run -- ls --st", ""),
 ])
