@@ -11,6 +11,7 @@
 #include "job/agent.h"
 #include "job/carrier.h"
 #include "job/member.h"
+#include "job/work_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +66,7 @@ static int prepare(struct job *job, int count, char **words, struct error *error
     bool good = carrier_unpack(text.data, &job->declared, error) == 0 &&
                 settings_apply_site(&job->settings, (size_t)count - WORD_SETTINGS,
                                     words + WORD_SETTINGS, error) == 0 &&
-                job_find_nodes(job, error) == 0 &&
+                job_find_nodes(job, error) == 0 && work_dir_find(job, error) == 0 &&
                 job_prepare(job, words[WORD_DIRECTORY], error) == 0;
     return good ? 0 : -1;
 }

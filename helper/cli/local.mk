@@ -10,5 +10,6 @@ helper_sources += \
 	helper/cli/installation.c helper/cli/installation.h \
 	helper/cli/recover.c \
 	helper/cli/report.c \
+	helper/cli/review.c helper/cli/review.h \
 	helper/cli/run.c \
 	helper/cli/submit.c

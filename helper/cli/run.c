@@ -1,5 +1,6 @@
 /* sstage run: the life of a staged job around a command, with no plugin. */
 #include "cli/commands.h"
+#include "cli/review.h"
 #include "common/contract.h"
 #include "common/io.h"
 #include "common/message.h"
@@ -95,6 +96,14 @@ static int read_script(const char *path, struct job *job, char **tasks, struct e
     return add_options(&job->declared, &options, error);
 }
 
+/* A script with an array is meant for sbatch, and gets its checks. */
+static int review_array(struct job *job, const char *tasks, struct error *error)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    struct outlook outlook = {FIRST_OF(job->work_dir, here, "/")};
+    return review_plan(&job->declared, &outlook, tasks, error);
+}
+
 static int dry_run(struct job *job, const struct invocation *invocation)
 {
     struct error error;
@@ -103,10 +112,12 @@ static int dry_run(struct job *job, const struct invocation *invocation)
     suppose(&job->values, "SLURM_JOB_ID", "JOBID");
     if ((script && directives_is_script(script) && read_script(script, job, &array, &error) < 0) ||
         add_options(&job->declared, &invocation->stage_options, &error) < 0 ||
-        command_check_tasks(&job->declared, array, NULL, &error) < 0)
+        command_check_tasks(&job->declared, array, NULL, &error) < 0 ||
+        (array && review_array(job, array, &error) < 0))
         return command_fail(EXIT_USAGE, &error);
     suppose(&job->values, "SLURM_ARRAY_TASK_ID", job->declared.tasks.path ? "1" : NULL);
-    if (job_prepare(job, "/$STAGE_DIR", &error) < 0)
+    if (job_prepare(job, "/$STAGE_DIR", &error) < 0 ||
+        (!array && review_routes(job->routes, job->route_count, &error) < 0))
         return command_fail(EXIT_USAGE, &error);
     return preview_print(job, &error) < 0 ? command_fail(EXIT_STAGE_IN, &error) : EXIT_SUCCESS;
 }
@@ -216,7 +227,8 @@ static int run(struct job *job, const struct invocation *invocation)
     if (add_options(&job->declared, &invocation->stage_options, &error) < 0 ||
         command_check_tasks(&job->declared, NULL, NULL, &error) < 0 ||
         (has_whole_allocation() && job_find_nodes(job, &error) < 0) ||
-        job_prepare(job, directory, &error) < 0)
+        job_prepare(job, directory, &error) < 0 ||
+        review_routes(job->routes, job->route_count, &error) < 0)
         return W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);
     job->scratch_may_vanish =
         job->id && job->settings.origin[SETTING_SCRATCH] != ORIGIN_COMMAND_LINE;

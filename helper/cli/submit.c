@@ -4,6 +4,7 @@
  * each, and prints the plan. It makes no network call.
  */
 #include "cli/commands.h"
+#include "cli/review.h"
 #include "common/contract.h"
 #include "common/io.h"
 #include "common/message.h"
@@ -100,7 +101,17 @@ int command_check_tasks(const struct plan *plan, const char *array, const char *
     return 0;
 }
 
-static int check_against_sbatch(const struct plan *plan, struct error *error)
+static int review(struct plan *plan, const struct strings *words, const char *tasks,
+                  const char *work_dir, struct error *error)
+{
+    struct outlook outlook = {work_dir, FIRST_OF(directives_value(words, "export", '\0'),
+                                                 text_from_environment("SBATCH_EXPORT"))};
+    if (directives_value(words, "export-file", '\0'))
+        outlook.exported = "NONE";
+    return review_plan(plan, &outlook, tasks, error);
+}
+
+static int check_against_sbatch(struct plan *plan, struct error *error)
 {
     AUTO_STRINGS struct strings words = {0};
     bool saw_all = find_sbatch_words(&words);
@@ -120,6 +131,10 @@ static int check_against_sbatch(const struct plan *plan, struct error *error)
     const char *directory = directives_value(&words, "chdir", 'D');
     AUTO_FREE char *here = getcwd(NULL, 0);
     AUTO_FREE char *work_dir = path_absolute(here ? here : "/", directory ? directory : "");
+    if (review(plan, &words, array, work_dir, error) < 0)
+        return -1;
+    /* A script that we could not read may give the tasks other variables or another directory. */
+    plan->tasks.rows_compared &= saw_all;
     size_t missing = 0;
     for (size_t i = 0; i < plan->count; i++) {
         warn_if_missing(&plan->rules[i], work_dir, &missing);

@@ -4,6 +4,7 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "job/query.h"
+#include "job/refusals.h"
 #include "job/sharing.h"
 #include "plan/tasks.h"
 #include "team/team.h"
@@ -182,10 +183,11 @@ int job_prepare(struct job *job, const char *directory, struct error *error)
     if (!job->work_dir && !(job->work_dir = getcwd(NULL, 0)))
         return error_system(error, "cannot find the working directory");
     find_logs(job);
-    if (plan_check(plan, error) < 0 ||
+    if (plan_check(plan, error) < 0 || refusals_check_array(job, error) < 0 ||
         tasks_apply(&job->declared, &job->values, &job->variables, &job->path_variables, error) <
             0 ||
-        plan_expand(plan, &job->values, &job->plan, error) < 0 || job_find_routes(job, error) < 0)
+        plan_expand(plan, &job->values, &job->plan, error) < 0 || job_find_routes(job, error) < 0 ||
+        refusals_check_routes(job, error) < 0)
         return -1;
     for (size_t i = 0; i < plan->count; i++)
         note_if_shared(job, &plan->rules[i], &job->routes[i]);
@@ -206,6 +208,8 @@ int job_add_rule(struct job *job, struct rule *rule, struct error *error)
     int result = rule_expand(rule, &job->values, &expanded, error);
     if (result == 0)
         result = route_init(&route, &expanded, &places, error);
+    if (result == 0)
+        result = refusals_check_added(job, rule, &route, error);
     route_free(&route);
     if (result == 0)
         result = plan_add_rule(&job->plan, &expanded, error);
@@ -238,6 +242,8 @@ char *job_path(const struct job *job, const char *name)
 int job_run_transfers(struct job *job, const char *label, struct transfer *transfers, size_t count,
                       struct error *error)
 {
+    if (refusals_check_node(job, transfers, count, error) < 0)
+        return -1;
     progress_start(&job->progress, job->is_quiet ? NULL : label);
     int result = engine_run(&job->engine, transfers, count, error);
     progress_end(&job->progress);

@@ -19,10 +19,12 @@ helper_sources += \
 	helper/job/marker.c helper/job/marker.h \
 	helper/job/member.c helper/job/member.h \
 	helper/job/output.c helper/job/output.h \
+	helper/job/parent_job.c helper/job/parent_job.h \
 	helper/job/preview.c helper/job/preview.h \
 	helper/job/query.c helper/job/query.h \
 	helper/job/recheck.c helper/job/recheck.h \
 	helper/job/recovery.c helper/job/recovery.h \
+	helper/job/refusals.c helper/job/refusals.h \
 	helper/job/report.c helper/job/report.h \
 	helper/job/requests.c helper/job/requests.h \
 	helper/job/rescue.c helper/job/rescue.h \
@@ -38,4 +40,5 @@ helper_sources += \
 	helper/job/tree.c helper/job/tree.h \
 	helper/job/union.c helper/job/union.h \
 	helper/job/verdict.c helper/job/verdict.h \
-	helper/job/whereabouts.c helper/job/whereabouts.h
+	helper/job/whereabouts.c helper/job/whereabouts.h \
+	helper/job/work_dir.c helper/job/work_dir.h

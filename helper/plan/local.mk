@@ -1,14 +1,22 @@
 helper_sources += \
+	helper/plan/array.c helper/plan/array.h \
+	helper/plan/clashes.c helper/plan/clashes.h \
 	helper/plan/directives.c helper/plan/directives.h \
+	helper/plan/forecast.c helper/plan/forecast.h \
 	helper/plan/glob.c helper/plan/glob.h \
 	helper/plan/location.c helper/plan/location.h \
+	helper/plan/overlap.c helper/plan/overlap.h \
+	helper/plan/owners.c helper/plan/owners.h \
 	helper/plan/pattern.c helper/plan/pattern.h \
 	helper/plan/plan.c helper/plan/plan.h \
 	helper/plan/plan_json.c helper/plan/plan_json.h \
+	helper/plan/protected.c helper/plan/protected.h \
+	helper/plan/round_trip.c helper/plan/round_trip.h \
 	helper/plan/route.c helper/plan/route.h \
 	helper/plan/rule.c helper/plan/rule.h \
 	helper/plan/rule_text.c helper/plan/rule_text.h \
 	helper/plan/selection.c helper/plan/selection.h \
+	helper/plan/shape.c helper/plan/shape.h \
 	helper/plan/sheet.c helper/plan/sheet.h \
 	helper/plan/stage_file.c helper/plan/stage_file.h \
 	helper/plan/table.c helper/plan/table.h \

@@ -11,6 +11,7 @@ struct tasks {
     uint64_t fingerprint;
     size_t position;         /* among the rules, for those that the sheet adds */
     bool shares_directories; /* two rows send a rule's outputs to one directory */
+    bool rows_compared;      /* in full at submission, so that no task has to */
 };
 
 struct plan {

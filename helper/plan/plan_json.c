@@ -34,6 +34,7 @@ struct json_object *plan_to_json(const struct plan *plan)
         json_set_number(tasks, "fingerprint", plan->tasks.fingerprint);
         json_set_number(tasks, "position", plan->tasks.position);
         json_set_flag(tasks, "shares-directories", plan->tasks.shares_directories);
+        json_set_flag(tasks, "rows-compared", plan->tasks.rows_compared);
         json_object_object_add(json, "tasks", tasks);
     }
     json_object_object_add(json, "rules", rules);
@@ -77,9 +78,10 @@ int plan_from_json(struct json_object *json, struct plan *plan, struct error *er
     struct json_object *rules = json_member(json, "rules", json_type_array);
     struct json_object *tasks = json_member(json, "tasks", json_type_object);
     plan->report = text_copy(json_text(json, "report"));
-    plan->tasks = (struct tasks){text_copy(json_text(tasks, "path")), json_number(tasks, "offset"),
-                                 json_number(tasks, "fingerprint"), json_number(tasks, "position"),
-                                 json_flag(tasks, "shares-directories")};
+    plan->tasks =
+        (struct tasks){text_copy(json_text(tasks, "path")),    json_number(tasks, "offset"),
+                       json_number(tasks, "fingerprint"),      json_number(tasks, "position"),
+                       json_flag(tasks, "shares-directories"), json_flag(tasks, "rows-compared")};
     plan->submitted = json_number(json, "submitted");
     if (json_number(json, "format") > PLAN_FORMAT)
         return error_set(error, "the plan was written by a newer sstage; upgrade this one");

@@ -4,7 +4,7 @@
 #include "config/json.h"
 #include "plan/plan.h"
 
-/* Format 2 added "delete", "submitted" and "shares-directories". */
+/* Format 2 added "delete", "submitted", "shares-directories" and "rows-compared". */
 #define PLAN_FORMAT 2
 
 struct json_object *plan_to_json(const struct plan *plan);

@@ -55,9 +55,9 @@ static int read_heading(const char *heading, size_t unnamed[2], struct column *c
     return 0;
 }
 
-int table_load(struct table *table, const char *path, struct error *error)
+int table_load(struct sheet_table *table, const char *path, struct error *error)
 {
-    *table = (struct table){0};
+    *table = (struct sheet_table){0};
     if (sheet_load(&table->sheet, path, error) < 0)
         return -1;
     size_t unnamed[2] = {0};
@@ -73,7 +73,7 @@ int table_load(struct table *table, const char *path, struct error *error)
     return result < 0 ? error_prefix(error, "%s: line %zu", path, table->sheet.header_line) : 0;
 }
 
-void table_free(struct table *table)
+void table_free(struct sheet_table *table)
 {
     for (size_t i = 0; i < table->count; i++) {
         free(table->columns[i].name);

@@ -18,12 +18,12 @@ struct column {
     const struct purpose *purpose;
 };
 
-struct table {
+struct sheet_table {
     struct sheet sheet;
     struct column *columns;
     size_t count;
 };
 
 /* Free the table even if this fails. */
-int table_load(struct table *table, const char *path, struct error *error);
-void table_free(struct table *table);
+int table_load(struct sheet_table *table, const char *path, struct error *error);
+void table_free(struct sheet_table *table);

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "common/slurm_config.h"
 #include "common/spelling.h"
+#include "plan/array.h"
 #include "plan/glob.h"
 #include "plan/location.h"
 #include "plan/table.h"
@@ -36,14 +37,14 @@ int tasks_declare(struct plan *plan, const char *value, struct error *error)
         return error_set(error, "--stage-tasks: the sheet must be a file that the nodes can read");
     text_replace(&plan->tasks.path, path_absolute(here ? here : "/", expanded));
     plan->tasks.position = plan->count;
-    struct table table;
+    struct sheet_table table;
     int result = table_load(&table, plan->tasks.path, error);
     plan->tasks.fingerprint = table.sheet.fingerprint;
     table_free(&table);
     return result < 0 ? error_prefix(error, "--stage-tasks") : 0;
 }
 
-static uint64_t rows_left(const struct plan *plan, const struct table *table)
+static uint64_t rows_left(const struct plan *plan, const struct sheet_table *table)
 {
     return table->sheet.row_count - MIN(table->sheet.row_count, plan->tasks.offset);
 }
@@ -56,7 +57,8 @@ static uint64_t highest_task(void)
     return (text_to_number(text, &size) && size > 1 ? size : DEFAULT_ARRAY_SIZE) - 1;
 }
 
-static int suggest_array(const struct plan *plan, const struct table *table, struct error *error)
+static int suggest_array(const struct plan *plan, const struct sheet_table *table,
+                         struct error *error)
 {
     uint64_t left = rows_left(plan, table);
     uint64_t highest = highest_task();
@@ -68,7 +70,7 @@ static int suggest_array(const struct plan *plan, const struct table *table, str
                                           plan->tasks.offset + highest);
 }
 
-static int check_task(const struct plan *plan, const struct table *table, uint64_t task,
+static int check_task(const struct plan *plan, const struct sheet_table *table, uint64_t task,
                       struct error *error)
 {
     uint64_t left = rows_left(plan, table);
@@ -86,7 +88,7 @@ static int check_task(const struct plan *plan, const struct table *table, uint64
     return suggest_array(plan, table, error);
 }
 
-static int check_array(const struct plan *plan, const struct table *table, const char *array,
+static int check_array(const struct plan *plan, const struct sheet_table *table, const char *array,
                        struct strings *remarks, struct error *error)
 {
     if (!*array) {
@@ -94,19 +96,14 @@ static int check_array(const struct plan *plan, const struct table *table, const
         return rows_left(plan, table) ? suggest_array(plan, table, error)
                                       : check_task(plan, table, 1, error);
     }
-    AUTO_FREE char *ranges = text_slice(array, strcspn(array, "%"));
-    AUTO_STRINGS struct strings pieces = {0};
-    strings_split(&pieces, ranges, ",[]");
+    AUTO_FREE struct array_range *ranges = NULL;
+    size_t count = array_ranges(array, &ranges);
     uint64_t highest = 0;
-    for (size_t i = 0; i < pieces.count; i++) {
-        char *rest;
-        uint64_t first = strtoull(pieces.items[i], &rest, 10);
-        uint64_t last = *rest == '-' ? strtoull(rest + 1, &rest, 10) : first;
-        uint64_t step = *rest == ':' ? strtoull(rest + 1, NULL, 10) : 1;
-        last -= (last - first) % MAX(step, 1);
-        if (check_task(plan, table, first, error) < 0 || check_task(plan, table, last, error) < 0)
+    for (size_t i = 0; i < count; i++) {
+        if (check_task(plan, table, ranges[i].first, error) < 0 ||
+            check_task(plan, table, ranges[i].last, error) < 0)
             return -1;
-        highest = MAX(highest, last);
+        highest = MAX(highest, ranges[i].last);
     }
     if (highest > highest_task()) {
         struct error advice;
@@ -117,7 +114,7 @@ static int check_array(const struct plan *plan, const struct table *table, const
     return 0;
 }
 
-static int check_variable(const struct table *table, const char *name, const char *exported,
+static int check_variable(const struct sheet_table *table, const char *name, const char *exported,
                           struct error *error)
 {
     const char *bare = pattern_column_name(name);
@@ -164,8 +161,8 @@ static bool relies_on_task_number(const struct rule *rule)
     return by_task && !strchr(target, '$');
 }
 
-static int check_rules(const struct plan *plan, const struct table *table, const char *exported,
-                       struct error *error)
+static int check_rules(const struct plan *plan, const struct sheet_table *table,
+                       const char *exported, struct error *error)
 {
     for (size_t i = 0; i < plan->count; i++) {
         AUTO_STRINGS struct strings names = {0};
@@ -191,7 +188,7 @@ int tasks_check(const struct plan *plan, const char *array, const char *exported
 {
     if (!plan->tasks.path)
         return 0;
-    struct table table;
+    struct sheet_table table;
     bool good = table_load(&table, plan->tasks.path, error) == 0 &&
                 (!array || check_array(plan, &table, array, remarks, error) == 0) &&
                 check_rules(plan, &table, exported, error) == 0;
@@ -240,7 +237,7 @@ static void add_file_rule(const struct column *column, const char *value, struct
     strings_take(paths, text_format("%s=%s%s", column->own_name, folder, name));
 }
 
-static int apply_row(struct plan *plan, const struct table *table, size_t row,
+static int apply_row(struct plan *plan, const struct sheet_table *table, size_t row,
                      struct pattern_values *values, struct strings *variables,
                      struct strings *paths, struct error *error)
 {
@@ -279,7 +276,7 @@ int tasks_apply(struct plan *plan, struct pattern_values *values, struct strings
 {
     if (!plan->tasks.path)
         return 0;
-    struct table table;
+    struct sheet_table table;
     uint64_t task = 0;
     int result = table_load(&table, plan->tasks.path, error);
     if (table.sheet.fingerprint && table.sheet.fingerprint != plan->tasks.fingerprint)
