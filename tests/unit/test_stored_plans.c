@@ -54,6 +54,36 @@ TEST(a_compressed_plan_of_format_1_opens)
     plan_free(&stored);
 }
 
+TEST(a_plan_of_format_1_leaves_its_rows_to_be_compared_by_the_tasks)
+{
+    struct plan stored = {0};
+    open_stored("1/plan", &stored);
+    assert_false(stored.submitted || stored.tasks.rows_compared || stored.tasks.shares_directories);
+    plan_free(&stored);
+}
+
+TEST(a_plan_of_format_2_means_the_options_that_made_it)
+{
+    static const char *const OPTIONS[] = {
+        "--stage-out=a/,to=s3://b/$group/,delete", "--stage-out=b/,to=s3://b/b/%a/,delete=no",
+        "--stage-out=c/,to=s3://b/c/$name/,delete=all", "--stage-out=d/,to=s3://b/d/%a/"};
+    static const enum deletion DELETIONS[] = {DELETE_REMOVED, DELETE_NO, DELETE_ALL,
+                                              DELETE_UNSTATED};
+    struct plan typed = {0};
+    struct plan stored = {0};
+    struct error error;
+    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
+        assert_int_equal(plan_add_option(&typed, OPTIONS[i], &error), 0);
+    open_stored("2/plan", &stored);
+    assert_true(same_plan(&stored, &typed));
+    for (size_t i = 0; stored.rules && i < COUNT_OF(DELETIONS); i++)
+        assert_int_equal(rule_deletion(&stored.rules[i]), DELETIONS[i]);
+    assert_true(stored.tasks.shares_directories && stored.tasks.rows_compared);
+    assert_int_equal(stored.submitted, 1798882927);
+    plan_free(&typed);
+    plan_free(&stored);
+}
+
 TEST(a_plan_from_a_newer_version_is_refused)
 {
     struct error error;
@@ -126,5 +156,7 @@ TEST(random_plans_come_back_unchanged)
 
 RUN_TESTS(cmocka_unit_test(a_plan_of_format_1_means_the_options_that_made_it),
           cmocka_unit_test(a_compressed_plan_of_format_1_opens),
+          cmocka_unit_test(a_plan_of_format_1_leaves_its_rows_to_be_compared_by_the_tasks),
+          cmocka_unit_test(a_plan_of_format_2_means_the_options_that_made_it),
           cmocka_unit_test(a_plan_from_a_newer_version_is_refused),
           cmocka_unit_test(random_plans_come_back_unchanged))
