@@ -1,0 +1,1 @@
+"""Random scripts, and what a staged run of one may leave at its destination."""
