@@ -23,7 +23,7 @@ static uint64_t remote_size(const struct route *route, const struct entry *entry
     /* A link's text may be rewritten on its way. */
     if (route->rule->kind == RULE_IN)
         return entry->version ? strtoull(entry->version, NULL, 10) : 0;
-    return (uint64_t)entry->status.st_size;
+    return strlen(entry->link_text);
 }
 
 struct baseline baseline_of(const struct job *job, const struct route *route,

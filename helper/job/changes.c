@@ -9,6 +9,7 @@
 #include "job/removal.h"
 #include "job/stamp.h"
 #include "job/tree.h"
+#include "transfer/link_text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -103,6 +104,7 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
         return ADMIT_SKIP;
     struct change change = {
         text_copy(entry->name),
+        text_copy(entry->link_text),
         baseline_key(transfer->route, entry->target, entry->kind == ENTRY_DIRECTORY),
         entry->size,
         stamp_date_of_copy(entry),
@@ -128,12 +130,6 @@ static uint64_t hash_content(struct transfer *transfer, const char *path, const 
                : 0;
 }
 
-/* What is passed over is said when the rule is sent. */
-static void say_nothing(const char *format, ...)
-{
-    (void)format;
-}
-
 static int list_rule(const struct round *round, size_t rule, struct error *error)
 {
     static const struct transfer_hooks HOOKS = {note_entry, .hash_content = hash_content};
@@ -143,10 +139,7 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
     exclusions_init(&lister.exclusions, round, rule);
     struct transfer transfer = {&job->routes[rule], TRANSFER_LIST, &HOOKS, &lister};
 
-    __typeof__(job->engine.note) note = job->engine.note;
-    job->engine.note = say_nothing;
     int result = job_run_transfers(job, NULL, &transfer, 1, error);
-    job->engine.note = note;
     exclusions_free(&lister.exclusions);
 
     changes->is_absent = transfer.absent;
@@ -158,8 +151,10 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
 static void locate(const struct route *route, struct rule_changes *changes)
 {
     const struct location *remote = route_remote(route);
+    AUTO_FREE char *followed =
+        remote->scheme == SCHEME_FILE ? link_text_follow(remote->path) : NULL;
     changes->target =
-        remote->scheme == SCHEME_FILE ? path_resolve(remote->path, NULL) : text_copy(remote->path);
+        remote->scheme == SCHEME_FILE ? path_resolve(followed, NULL) : text_copy(remote->path);
     AUTO_FREE char *url = location_url(remote, changes->target);
     changes->place =
         text_format("%s %s", FIRST_OF(rule_option(route->rule, OPTION_ENDPOINT), ""), url);
@@ -266,7 +261,7 @@ static void add_removals(const struct round *round)
             add_change(
                 own,
                 &(struct change){
-                    text_copy(path_below(own->target, baseline->remote) ?: ""), baseline->key,
+                    text_copy(path_below(own->target, baseline->remote) ?: ""), NULL, baseline->key,
                     .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY : ENTRY_FILE,
                     .rank = changes_deletion(job, rule) ? RANK_REMOVED : RANK_REMOVED_BY_DEFAULT,
                     .removal = removal});
@@ -308,8 +303,10 @@ void changes_free(struct changes *changes)
 {
     for (size_t rule = 0; rule < changes->rule_count; rule++) {
         struct rule_changes *own = &changes->rules[rule];
-        for (size_t i = 0; i < own->count; i++)
+        for (size_t i = 0; i < own->count; i++) {
             free(own->files[i].name);
+            free(own->files[i].link_text);
+        }
         free(own->files);
         free(own->target);
         free(own->place);

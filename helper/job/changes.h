@@ -21,6 +21,7 @@ enum action {
 
 struct change {
     char *name; /* below the rule's source and its target */
+    char *link_text;
     uint64_t key;
     uint64_t size;
     uint64_t modified;

@@ -66,8 +66,8 @@ static int differs(struct subject *subject, struct error *error)
     /* An archive is made as it is sent, so only its time tells. */
     if (change->is_archive)
         return found->modified != change->modified;
-    int equal = destination_equals(subject->decider->job, found, subject->source,
-                                   change->kind == ENTRY_LINK, error);
+    int equal =
+        destination_equals(subject->decider->job, found, subject->source, change->link_text, error);
     return equal < 0 ? -1 : !equal;
 }
 

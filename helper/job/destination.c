@@ -4,6 +4,7 @@
 #include "job/stamp.h"
 #include "job/writer.h"
 #include "transfer/flow.h"
+#include "transfer/link_text.h"
 #include "transfer/retry.h"
 
 #include <errno.h>
@@ -196,17 +197,20 @@ int destination_look(struct job *job, const struct route *route, const char *pat
 }
 
 int destination_equals(struct job *job, const struct destination *found, const char *source,
-                       bool is_link, struct error *error)
+                       const char *link_text, struct error *error)
 {
     struct stat status;
-    if ((found->mode & S_IFMT) != (is_link ? S_IFLNK : S_IFREG) ||
-        (!is_link && (stat(source, &status) < 0 || !S_ISREG(status.st_mode) ||
-                      (uint64_t)status.st_size != found->size)))
+    if (link_text) {
+        AUTO_FREE char *text = link_text_read(found->path);
+        return text_equal(text, link_text);
+    }
+    if (!S_ISREG(found->mode) || stat(source, &status) < 0 || !S_ISREG(status.st_mode) ||
+        (uint64_t)status.st_size != found->size)
         return 0;
     uint64_t digest;
     if (read_digest(job, found, &digest, error) < 0)
         return -1;
-    return digest == digest_of(source, is_link, DIGEST_WHOLE);
+    return digest == digest_of(source, false, DIGEST_WHOLE);
 }
 
 bool destination_is_siblings(const struct job *job, struct destination *found)

@@ -27,9 +27,9 @@ struct destination {
 int destination_look(struct job *job, const struct route *route, const char *path,
                      const struct baseline *baseline, struct destination *found,
                      struct error *error);
-/* Returns 1 if what was found has the content of this file or link in scratch, and 0 if not. */
+/* Returns 1 if what was found has the content of this file in scratch, or this link's text. */
 int destination_equals(struct job *job, const struct destination *found, const char *source,
-                       bool is_link, struct error *error);
+                       const char *link_text, struct error *error);
 /* Whether another task of the job's array wrote it. */
 bool destination_is_siblings(const struct job *job, struct destination *found);
 

@@ -2,10 +2,11 @@
 
 #include "common/path.h"
 #include "job/job.h"
+#include "transfer/link_text.h"
 
 #include <stdlib.h>
 
-/* A walk from `outer` enters no link, so it would miss what `inner` names through one. */
+/* A walk from `outer` may send a link as a link, and so miss what `inner` names through one. */
 static bool is_behind_link(const char *outer, const char *inner)
 {
     AUTO_FREE char *root = path_resolve(outer, NULL);
@@ -46,7 +47,7 @@ void exclusions_init(struct exclusions *exclusions, const struct round *round, s
     const struct route *marker = job_marker(job);
     if (marker && is_same_store(route, marker))
         exclusions->marker = marker->target.scheme == SCHEME_FILE
-                                 ? path_resolve(marker->target.path, NULL)
+                                 ? link_text_follow(marker->target.path)
                                  : text_copy(marker->target.path);
 }
 

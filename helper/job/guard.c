@@ -4,6 +4,7 @@
 #include "job/destination.h"
 #include "job/marker.h"
 #include "job/union.h"
+#include "transfer/link_text.h"
 
 static int check_marker(struct job *job, struct error *error)
 {
@@ -11,7 +12,10 @@ static int check_marker(struct job *job, struct error *error)
     struct destination found;
     if (!marker || marker_is_own(job))
         return 0;
-    if (destination_look(job, marker, marker->target.path, NULL, &found, error) < 0)
+    AUTO_FREE char *path = marker->target.scheme == SCHEME_FILE
+                               ? link_text_follow(marker->target.path)
+                               : text_copy(marker->target.path);
+    if (destination_look(job, marker, path, NULL, &found, error) < 0)
         return -1;
     AUTO_FREE char *url = location_url(&marker->target, marker->target.path);
     return found.finding == FOUND_OTHER && found.is_recent

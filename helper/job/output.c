@@ -207,9 +207,9 @@ static int check_target(struct transfer *transfer, const struct entry *entry, st
         return error_prefix(error, "the array's tasks share this destination");
     if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found))
         return found.finding != FOUND_NOTHING;
-    int equal = entry->is_archive ? 0
-                                  : destination_equals(job, &found, entry->source,
-                                                       entry->kind == ENTRY_LINK, error);
+    int equal = entry->is_archive
+                    ? 0
+                    : destination_equals(job, &found, entry->source, entry->link_text, error);
     if (equal != 0)
         return equal;
     journal_set(&job->journal, FACT_UNDELIVERABLE, true);

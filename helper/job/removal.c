@@ -129,8 +129,12 @@ static enum removal classify(struct removal_finder *finder, const struct route *
         return NOT_REMOVED;
     /* A file that is there but was not listed is excluded, as the marker's name is. */
     struct stat status;
-    if (stat(local, &status) == 0 && (S_ISREG(status.st_mode) || !text_equal(source, local)))
+    bool exists = stat(local, &status) == 0;
+    if (exists && (S_ISREG(status.st_mode) || !text_equal(source, local)))
         return NOT_REMOVED;
+    /* A link that is now sent as the tree that it leads to. */
+    if (exists && S_ISDIR(status.st_mode))
+        return REMOVAL_REPLACED;
 
     AUTO_FREE char *database = text_slice(source, removal_database_length(source));
     if (!is_directory && stat(database, &status) == 0 && S_ISREG(status.st_mode))

@@ -55,11 +55,11 @@ static int describe_content(void *context, size_t index, struct error *error)
     if (!change)
         return 0;
     AUTO_FREE char *source = change_source(job, claim.rule, change);
-    bool is_link = change->kind == ENTRY_LINK;
     /* Two trees never make the same archive. */
-    uint64_t digest = change->is_archive ? text_hash(job->node, strlen(job->node), claim.rule)
-                      : is_link || claim.size > 0 ? digest_of(source, is_link, DIGEST_WHOLE)
-                                                  : 1;
+    const char *text = change->is_archive ? job->node : change->link_text;
+    uint64_t digest = text ? text_hash(text, strlen(text), change->is_archive ? claim.rule : 0)
+                      : claim.size > 0 ? digest_of(source, false, DIGEST_WHOLE)
+                                       : 1;
     if (!digest)
         return error_system(error, "cannot read %s", source);
     pthread_mutex_lock(&comparison->lock);
