@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/contract.h"
+#include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "job/crew.h"
@@ -12,6 +13,8 @@
 #include "job/stamp.h"
 #include "job/tree.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -136,6 +139,29 @@ static int copy_directory(struct job *job, const char *place, struct error *erro
     return result;
 }
 
+/* A shared directory may be one that we can write to but not read. */
+static int sync_name(const char *place)
+{
+    AUTO_FREE char *parent = path_parent(place);
+    AUTO_CLOSE int own = open(place, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int above = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (above < 0)
+        return syncfs(own);
+    return (fsync(own) == 0 && fsync(above) == 0) || errno == EINVAL ? 0 : -1;
+}
+
+/* The node's copy is removed next, so a crash must not undo this. */
+static int put_in_place(const char *unfinished, const char *place, struct error *error)
+{
+    if (rename(unfinished, place) < 0)
+        return error_system(error, "cannot create %s", place);
+    if (sync_name(place) == 0)
+        return 0;
+    error_system(error, "cannot sync %s", place);
+    rename(place, unfinished);
+    return -1;
+}
+
 static bool move(struct job *job)
 {
     AUTO_FREE char *place = rescue_place(job);
@@ -148,8 +174,8 @@ static bool move(struct job *job)
     int result = mkdir(unfinished, S_IRWXU) < 0
                      ? error_system(&error, "cannot create %s", unfinished)
                      : copy_directory(job, unfinished, &error);
-    if (result == 0 && rename(unfinished, place) < 0)
-        result = error_system(&error, "cannot create %s", place);
+    if (result == 0)
+        result = put_in_place(unfinished, place, &error);
     if (result < 0) {
         message("the outputs stay on %s: %s", job->node, error.text);
         rescue_remove(unfinished, &error);

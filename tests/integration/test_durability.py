@@ -49,6 +49,20 @@ def test_resuming_syncs_the_directories_of_files_that_had_landed(user):
     assert (user.dir / "data/early/a").stat().st_ctime_ns == landed.st_ctime_ns
 
 
+def test_moved_outputs_are_synced_before_the_nodes_copy_goes(slurm, user):
+    """R24. The move to rescue-dir is the same code."""
+    user.env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    user.write("work", f"{writes('result')}exit 1")
+    slurm.run(status=1, script=(
+        f"TMPDIR={user.scratch} strace -f --seccomp-bpf -y -o calls "
+        "-e trace=fsync,rename,renameat,renameat2,unlinkat "
+        "sstage run --stage-out=result -- bash -e work"))
+    (place,) = user.dir.glob("sstage.*")
+    after_rename = user.read("calls").split(f'"{place}"')[1]
+    before_removal, _ = after_rename.split('"result"', 1)
+    assert str(user.dir) in re.findall(r"fsync\(\d+<(.*?)>", before_removal)
+
+
 def fill_disk_and_fail(user, fake, small_disk, count):
     user.scratch = small_disk("disk", "16m")
     fake.on("PutObject", faults.denied, key="index")
