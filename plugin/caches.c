@@ -40,15 +40,36 @@ void caches_admit(const struct record *record, const struct settings *settings)
 }
 
 /* Root does not look inside. On most file systems, two links mean that it has no subdirectory. */
-static bool may_hold_entries(const char *shelf, struct stat *status)
+static bool may_hold_entries(const struct settings *settings, const char *owner)
 {
-    return lstat(shelf, status) == 0 && S_ISDIR(status->st_mode) && status->st_nlink != 2;
+    AUTO_FREE char *shelf = shelf_of(settings, owner);
+    struct stat status;
+    return lstat(shelf, &status) == 0 && S_ISDIR(status.st_mode) && status.st_nlink != 2;
 }
 
 static void find(void *settings, struct strings *owners)
 {
     AUTO_FREE char *root = shelf_of(settings, "");
-    io_list_directory(root, owners);
+    AUTO_STRINGS struct strings names = {0};
+    io_list_directory(root, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (may_hold_entries(settings, names.items[i]))
+            strings_add(owners, names.items[i]);
+}
+
+static void find_keepers(void *settings, struct strings *owners)
+{
+    AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, "");
+    AUTO_STRINGS struct strings names = {0};
+    io_list_directory(kept, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *directory = record_job_directory(settings, names.items[i]);
+        struct stat status;
+        AUTO_FREE char *owner =
+            lstat(directory, &status) == 0 ? text_format("%u", status.st_uid) : NULL;
+        if (owner && !strings_contain(owners, owner))
+            strings_add(owners, owner);
+    }
 }
 
 static bool is_recent(const char *mark)
@@ -79,7 +100,7 @@ static void run_as_owner(const struct settings *settings, const char *owner, str
     struct stat status;
     struct error ignored;
     AUTO_FREE char *mark = text_format("%s.stuck", shelf);
-    if (!may_hold_entries(shelf, &status) || is_recent(mark))
+    if (lstat(shelf, &status) < 0 || !S_ISDIR(status.st_mode) || is_recent(mark))
         return;
     struct record record = {.uid = status.st_uid, .gid = status.st_gid};
     if (as_user_start(&record, settings, shelf, &errand, output, &ignored) < 0 &&
@@ -93,14 +114,33 @@ static void survey(void *settings, const char *owner, struct buffer *lines)
                  (struct errand){"survey", .deadline = clock_monotonic() + SURVEY_PATIENCE}, lines);
 }
 
-static void evict(void *settings, const char *owner, struct idle_group share)
+static void survey_undeclared(void *settings, const char *owner, struct buffer *lines)
+{
+    run_as_owner(
+        settings, owner,
+        (struct errand){"survey", UNDECLARED_WORD, NULL, clock_monotonic() + SURVEY_PATIENCE},
+        lines);
+}
+
+static void run_eviction(void *settings, const char *owner, const char *kind,
+                         struct idle_group share)
 {
     AUTO_BUFFER struct buffer output = {0};
-    AUTO_FREE char *argument = text_format("%" PRIu64 ",%" PRIu64 ",%" PRIu64, share.amount.bytes,
-                                           share.amount.inodes, share.last_use);
+    AUTO_FREE char *argument = text_format("%s%" PRIu64 ",%" PRIu64 ",%" PRIu64, kind,
+                                           share.amount.bytes, share.amount.inodes, share.last_use);
     run_as_owner(settings, owner,
                  (struct errand){"evict", argument, NULL, clock_monotonic() + EVICTION_PATIENCE},
                  &output);
+}
+
+static void evict(void *settings, const char *owner, struct idle_group share)
+{
+    run_eviction(settings, owner, "", share);
+}
+
+static void evict_undeclared(void *settings, const char *owner, struct idle_group share)
+{
+    run_eviction(settings, owner, UNDECLARED_WORD, share);
 }
 
 int caches_open_room(struct room *room, const struct settings *settings, struct error *error)
@@ -108,19 +148,23 @@ int caches_open_room(struct room *room, const struct settings *settings, struct 
     AUTO_FREE char *root = shelf_of(settings, "");
     AUTO_FREE char *ledger = shelf_of(settings, ROOM_FILE);
     AUTO_CLOSE int fd = scratch_open_trusted(root, false, error);
-    return fd < 0 ? -1
-                  : room_open(room, ledger, settings,
-                              &(struct room_caches){find, survey, evict, (void *)settings}, error);
+    void *context = (void *)settings;
+    if (fd < 0 || room_open(room, ledger, settings,
+                            &(struct room_caches){find, survey, evict, context}, error) < 0)
+        return -1;
+    room->undeclared =
+        (struct room_caches){find_keepers, survey_undeclared, evict_undeclared, context};
+    return 0;
 }
 
 void caches_trim_after(const struct record *record, const struct settings *settings)
 {
     AUTO_FREE char *owner = text_format("%u", record->uid);
-    AUTO_FREE char *shelf = shelf_of(settings, owner);
-    struct stat status;
+    AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, record->name);
     struct room room;
     struct error ignored;
-    if (!may_hold_entries(shelf, &status) || caches_open_room(&room, settings, &ignored) < 0)
+    if ((!may_hold_entries(settings, owner) && access(kept, F_OK) < 0) ||
+        caches_open_room(&room, settings, &ignored) < 0)
         return;
     /* Of jobs that end together, one trims, one waits to trim again, and the rest rely on that. */
     AUTO_FREE char *path = shelf_of(settings, "trimming");

@@ -19,6 +19,7 @@
 #define LONGEST_URL 120
 #define SLASH '|'
 #define SECTOR_SIZE 512
+#define PRIVATE_NAME "sstage-cache."
 
 static struct buffer boot;
 
@@ -124,6 +125,17 @@ void shelf_free_list(struct shelf_entry *entries, size_t count)
     free(entries);
 }
 
+void shelf_each_inode(const char *shelf, void (*visit)(void *context, uint64_t inode),
+                      void *context)
+{
+    int fd = open_entries(shelf);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    for (const struct dirent *child; listing && (child = readdir(listing));)
+        visit(context, child->d_ino);
+    if (listing)
+        closedir(listing);
+}
+
 void shelf_survey(const char *shelf, struct buffer *lines)
 {
     struct shelf_entry *entries;
@@ -178,7 +190,28 @@ void shelf_evict_used_since(const char *shelf, uint64_t time)
 
 char *shelf_private_path(const char *root)
 {
-    return text_format("%s/sstage-cache.%u", root, getuid());
+    return text_format("%s/" PRIVATE_NAME "%u", root, getuid());
+}
+
+char *shelf_of_job(const char *directory, bool has_plugin)
+{
+    AUTO_FREE char *parent = path_parent(directory);
+    AUTO_FREE char *scratch = path_parent(parent);
+    return has_plugin ? text_format("%s/" SCRATCH_CACHE "/%u", scratch, getuid())
+                      : shelf_private_path(parent);
+}
+
+void shelf_list_jobs(const char *shelf, struct strings *directories)
+{
+    bool is_private = text_starts(path_name(shelf), PRIVATE_NAME);
+    AUTO_FREE char *parent = path_parent(shelf);
+    AUTO_FREE char *scratch = path_parent(parent);
+    AUTO_FREE char *root = is_private ? text_copy(parent) : path_join(scratch, SCRATCH_JOBS);
+    AUTO_STRINGS struct strings names = {0};
+    io_list_directory(root, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (!is_private || text_starts(names.items[i], "sstage."))
+            strings_take(directories, path_join(root, names.items[i]));
 }
 
 int shelf_make_private(const char *shelf, struct error *error)

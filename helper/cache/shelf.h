@@ -29,6 +29,9 @@ void shelf_prepare(const char *shelf);
 /* Least recently used first. */
 size_t shelf_list(const char *shelf, struct shelf_entry **entries);
 void shelf_free_list(struct shelf_entry *entries, size_t count);
+/* Shows the inode of each entry. */
+void shelf_each_inode(const char *shelf, void (*visit)(void *context, uint64_t inode),
+                      void *context);
 /* As room_caches wants them. Eviction returns what it freed. */
 void shelf_survey(const char *shelf, struct buffer *lines);
 struct amount shelf_evict(const char *shelf, struct idle_group share);
@@ -37,3 +40,7 @@ void shelf_evict_used_since(const char *shelf, uint64_t time);
 /* The cache of `sstage run`, in a scratch root that others may share. */
 char *shelf_private_path(const char *root);
 int shelf_make_private(const char *shelf, struct error *error);
+/* Our cache that goes with a job's directory. */
+char *shelf_of_job(const char *directory, bool has_plugin);
+/* Adds the paths that may be directories of the jobs that go with a cache, whoever owns them. */
+void shelf_list_jobs(const char *shelf, struct strings *directories);

@@ -1,7 +1,7 @@
 /*
  * sstage cache list|prune, and what the plugin runs as a cache's owner:
- *   sstage survey SHELF
- *   sstage evict SHELF BYTES,INODES[,LAST_USE]
+ *   sstage survey SHELF [undeclared,]
+ *   sstage evict SHELF [undeclared,]BYTES,INODES[,LAST_USE]
  */
 #include "cache/shelf.h"
 #include "cli/commands.h"
@@ -11,6 +11,7 @@
 #include "common/path.h"
 #include "common/process.h"
 #include "config/site.h"
+#include "job/eviction.h"
 
 #include <grp.h>
 #include <stdio.h>
@@ -110,10 +111,14 @@ int command_cache(int count, char **words)
 int command_survey(int count, char **words)
 {
     AUTO_BUFFER struct buffer lines = {0};
-    if (count != 1)
+    bool undeclared = count == 2 && text_equal(words[1], UNDECLARED_WORD);
+    if (count != 1 && !undeclared)
         return EXIT_USAGE;
     process_settle_errand();
-    shelf_survey(words[0], &lines);
+    if (undeclared)
+        eviction_survey(words[0], &lines);
+    else
+        shelf_survey(words[0], &lines);
     fputs(buffer_text(&lines), stdout);
     return EXIT_SUCCESS;
 }
@@ -122,12 +127,17 @@ int command_evict(int count, char **words)
 {
     AUTO_STRINGS struct strings numbers = {0};
     struct idle_group share = SHELF_ALL_IDLE;
-    strings_split(&numbers, count == 2 ? words[1] : "", ",");
+    const char *argument = count == 2 ? words[1] : "";
+    bool undeclared = text_starts(argument, UNDECLARED_WORD);
+    strings_split(&numbers, argument + (undeclared ? strlen(UNDECLARED_WORD) : 0), ",");
     if (numbers.count < 2 || !text_to_number(numbers.items[0], &share.amount.bytes) ||
         !text_to_number(numbers.items[1], &share.amount.inodes))
         return EXIT_USAGE;
     text_to_number(numbers.items[2], &share.last_use);
     process_settle_errand();
-    shelf_evict(words[0], share);
+    if (undeclared)
+        eviction_run(words[0], share);
+    else
+        shelf_evict(words[0], share);
     return EXIT_SUCCESS;
 }

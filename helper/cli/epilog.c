@@ -13,6 +13,7 @@
 #include "job/rescue.h"
 #include "job/secrets.h"
 #include "job/stock.h"
+#include "job/undeclared.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -107,12 +108,9 @@ static int tidy_job(struct job *job, bool expired, struct error *error)
         append_to_job_log(job);
         rescue_close(job);
     }
-    if (facts[FACT_KEEP] == KEEP_NOTHING)
+    if (!stock_has_declared(job) && !facts[FACT_UNDECLARED_KEPT] && !place)
         return rescue_remove(job->directory, error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-    if (place)
-        rescue_remove(job->stage_dir, error);
-    else
-        stock_prune(job);
+    undeclared_settle(job);
     return EXIT_TIDY_KEPT;
 }
 

@@ -1,10 +1,12 @@
 /* sstage recover: finds where a job's outputs are kept, and goes there. */
+#include "cache/shelf.h"
 #include "cli/commands.h"
 #include "common/contract.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "common/slurm_command.h"
 #include "config/site.h"
+#include "job/eviction.h"
 #include "job/recovery.h"
 #include "job/whereabouts.h"
 
@@ -17,11 +19,10 @@
 #include <unistd.h>
 
 /* How the job on a node reports back. */
-static const int STATUSES[] = {[RECOVERY_NOTHING_KEPT] = 66,
-                               [RECOVERY_FOLLOWS] = EXIT_SUCCESS,
-                               [RECOVERY_NOTHING_DUE] = 65,
-                               [RECOVERY_DONE] = EXIT_SUCCESS,
-                               [RECOVERY_FAILED] = EXIT_STAGE_OUT};
+static const int STATUSES[] = {
+    [RECOVERY_NOTHING_KEPT] = 66,      [RECOVERY_GAVE_WAY] = 67,
+    [RECOVERY_FOLLOWS] = EXIT_SUCCESS, [RECOVERY_NOTHING_DUE] = 65,
+    [RECOVERY_DONE] = EXIT_SUCCESS,    [RECOVERY_FAILED] = EXIT_STAGE_OUT};
 
 struct wish {
     const char *job;
@@ -110,6 +111,21 @@ static enum recovery recover_everywhere(struct wish *wish, const struct settings
     return outcome;
 }
 
+/* The directory may be gone, and with it the record of whether the plugin made it. */
+static bool tell_what_gave_way(const char *directory)
+{
+    AUTO_FREE char *plugins = shelf_of_job(directory, true);
+    AUTO_FREE char *own = shelf_of_job(directory, false);
+    return eviction_tell(plugins, path_name(directory)) || eviction_tell(own, path_name(directory));
+}
+
+static int final_status(enum recovery outcome)
+{
+    return outcome == RECOVERY_NOTHING_DUE
+               ? EXIT_STAGE_OUT
+               : STATUSES[outcome == RECOVERY_GAVE_WAY ? RECOVERY_NOTHING_KEPT : outcome];
+}
+
 int command_recover(int count, char **words)
 {
     (void)count;
@@ -133,6 +149,12 @@ int command_recover(int count, char **words)
     enum recovery outcome = directories.count > 0 || wish.here
                                 ? recovery_run(&directories, wish.to, wish.several)
                                 : recover_everywhere(&wish, &settings);
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *sought =
+        resolved ? text_copy(resolved)
+                 : path_absolute(strchr(wish.job, '/') ? FIRST_OF(here, "/") : jobs, wish.job);
+    if ((wish.here || strchr(wish.job, '/')) && tell_what_gave_way(sought))
+        outcome = MAX(outcome, RECOVERY_GAVE_WAY);
     if (outcome == RECOVERY_NOTHING_KEPT && !wish.here)
         message("found no kept outputs of yours for %s: they were delivered, or have expired",
                 wish.job);
@@ -144,5 +166,5 @@ int command_recover(int count, char **words)
     if (outcome == RECOVERY_FAILED && !wish.here)
         message("not everything was recovered");
     settings_free(&settings);
-    return outcome == RECOVERY_NOTHING_DUE && !wish.here ? EXIT_STAGE_OUT : STATUSES[outcome];
+    return wish.here ? STATUSES[outcome] : final_status(outcome);
 }

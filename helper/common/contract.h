@@ -26,6 +26,8 @@
 #define SCRATCH_CACHE "cache"
 #define ROOM_FILE "promises"
 #define CACHE_ENTRIES "entries"
+/* Starts the argument of `sstage survey` and `sstage evict` for the files of failed jobs. */
+#define UNDECLARED_WORD "undeclared,"
 
 /* In a job's directory, which its user owns. */
 #define JOB_DATA "data"

@@ -20,10 +20,12 @@ struct group {
 };
 
 struct survey {
-    struct strings owners;
+    struct strings owners; /* of caches, and then of undeclared files */
+    size_t cache_owners;
     struct group *groups; /* least recently used first */
     size_t count;
     struct amount total;
+    struct amount cached; /* the part of the total that is cache */
 };
 
 struct disk {
@@ -79,11 +81,16 @@ static struct disk measure(const struct room *room)
     return disk;
 }
 
+static struct amount lacking_for_min_free(const struct disk *disk, struct amount wanted)
+{
+    return amount_excess(amount_sum(wanted, disk->spoken_for), disk->free);
+}
+
 /* What idle cache should give up for `wanted`. */
 static struct amount lacking(const struct room *room, const struct disk *disk, struct amount wanted)
 {
     wanted.bytes += room_low_water(room->settings, disk->total) - disk->reserve;
-    return amount_excess(amount_sum(wanted, disk->spoken_for), disk->free);
+    return lacking_for_min_free(disk, wanted);
 }
 
 static int by_last_use(const void *left, const void *right)
@@ -93,14 +100,16 @@ static int by_last_use(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static struct survey take_survey(const struct room *room)
+static void add_to_survey(struct survey *survey, const struct room_caches *caches)
 {
-    struct survey survey = {0};
-    room->caches.find(room->caches.context, &survey.owners);
-    for (size_t owner = 0; owner < survey.owners.count; owner++) {
+    AUTO_STRINGS struct strings owners = {0};
+    caches->find(caches->context, &owners);
+    size_t first = survey->owners.count;
+    strings_append(&survey->owners, &owners);
+    for (size_t owner = first; owner < survey->owners.count; owner++) {
         AUTO_BUFFER struct buffer lines = {0};
         AUTO_STRINGS struct strings words = {0};
-        room->caches.survey(room->caches.context, survey.owners.items[owner], &lines);
+        caches->survey(caches->context, survey->owners.items[owner], &lines);
         strings_split(&words, buffer_text(&lines), " \n");
         for (size_t i = 0; i + 3 <= words.count && i / 3 < ROOM_SURVEY_LINES; i += 3) {
             struct idle_group idle;
@@ -109,10 +118,20 @@ static struct survey take_survey(const struct room *room)
                 !text_to_number(words.items[i + 2], &idle.amount.inodes))
                 break;
             idle.amount = amount_least(idle.amount, (struct amount){LARGEST_GROUP, LARGEST_GROUP});
-            *ARRAY_APPEND(survey.groups, survey.count) = (struct group){idle, owner};
-            survey.total = amount_sum(survey.total, idle.amount);
+            *ARRAY_APPEND(survey->groups, survey->count) = (struct group){idle, owner};
+            survey->total = amount_sum(survey->total, idle.amount);
         }
     }
+}
+
+static struct survey take_survey(const struct room *room, bool space_is_short)
+{
+    struct survey survey = {0};
+    add_to_survey(&survey, &room->caches);
+    survey.cache_owners = survey.owners.count;
+    survey.cached = survey.total;
+    if (space_is_short && room->undeclared.find)
+        add_to_survey(&survey, &room->undeclared);
     if (survey.groups)
         qsort(survey.groups, survey.count, sizeof(struct group), by_last_use);
     return survey;
@@ -124,6 +143,23 @@ static void survey_free(struct survey *survey)
     free(survey->groups);
 }
 
+/* What the caches give up, however recently they were used. */
+static struct amount due_from_caches(const struct room *room, const struct disk *disk,
+                                     struct amount cached, struct amount wanted)
+{
+    struct amount lack = lacking(room, disk, wanted);
+    bool has_own_floor = room_low_water(room->settings, disk->total) > disk->reserve;
+    struct amount due = {has_own_floor ? lack.bytes : 0};
+    /* Each eviction reads every entry, so a cache of many gives way in large steps. */
+    if (cached.inodes > ROOM_SURVEY_LINES) {
+        due.bytes = lack.bytes ? MAX(due.bytes, cached.bytes / STEPS_TO_EMPTY) : 0;
+        due.inodes = lack.inodes ? cached.inodes / STEPS_TO_EMPTY : 0;
+    }
+    uint64_t limit = room_cache_limit(room->settings, disk->total);
+    due.bytes = MAX(due.bytes, cached.bytes - MIN(cached.bytes, limit));
+    return amount_least(due, cached);
+}
+
 /*
  * A share ends at a time of last use. Jobs that evict at once therefore remove the same entries,
  * and not each its own amount.
@@ -131,26 +167,32 @@ static void survey_free(struct survey *survey)
 static void evict(const struct room *room, const struct survey *survey, struct amount wanted)
 {
     struct disk disk = measure(room);
-    struct amount left = lacking(room, &disk, wanted);
-    /* Each eviction reads every entry, so a cache of many gives way in large steps. */
-    if (survey->total.inodes > ROOM_SURVEY_LINES) {
-        left.bytes = left.bytes ? MAX(left.bytes, survey->total.bytes / STEPS_TO_EMPTY) : 0;
-        left.inodes = left.inodes ? MAX(left.inodes, survey->total.inodes / STEPS_TO_EMPTY) : 0;
-    }
-    uint64_t limit = room_cache_limit(room->settings, disk.total);
-    left.bytes = MAX(left.bytes, survey->total.bytes - MIN(survey->total.bytes, limit));
+    struct amount from_caches = due_from_caches(room, &disk, survey->cached, wanted);
+    struct amount from_any = amount_excess(lacking_for_min_free(&disk, wanted), from_caches);
 
     AUTO_FREE struct idle_group *shares = memory_new(survey->owners.count * sizeof(*shares));
-    for (size_t i = 0; i < survey->count && !amount_is_zero(left); i++) {
-        const struct idle_group *idle = &survey->groups[i].idle;
-        struct idle_group *share = &shares[survey->groups[i].owner];
-        share->amount = amount_sum(share->amount, amount_least(left, idle->amount));
-        share->last_use = idle->last_use;
-        left = amount_excess(left, idle->amount);
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct group *group = &survey->groups[i];
+        struct amount rest = group->idle.amount;
+        struct amount due = from_any;
+        if (group->owner < survey->cache_owners) {
+            due = amount_sum(due, from_caches);
+            rest = amount_excess(rest, from_caches);
+            from_caches = amount_excess(from_caches, group->idle.amount);
+        }
+        from_any = amount_excess(from_any, rest);
+        if (amount_is_zero(due))
+            continue;
+        struct idle_group *share = &shares[group->owner];
+        share->amount = amount_sum(share->amount, amount_least(due, group->idle.amount));
+        share->last_use = group->idle.last_use;
     }
-    for (size_t owner = 0; owner < survey->owners.count; owner++)
+    for (size_t owner = 0; owner < survey->owners.count; owner++) {
+        const struct room_caches *caches =
+            owner < survey->cache_owners ? &room->caches : &room->undeclared;
         if (!amount_is_zero(shares[owner].amount))
-            room->caches.evict(room->caches.context, survey->owners.items[owner], shares[owner]);
+            caches->evict(caches->context, survey->owners.items[owner], shares[owner]);
+    }
 }
 
 /* Promises `wanted` if it would fit without `idle`. This alone is done under the node's lock. */
@@ -181,7 +223,7 @@ struct room_answer room_ask(struct room *room, struct amount wanted)
     /* Others write and ask meanwhile, so one eviction may fall short. */
     bool may_fit = true;
     for (int round = 0; !answer.granted && may_fit && round < MOST_EVICTIONS; round++) {
-        struct survey survey = take_survey(room);
+        struct survey survey = take_survey(room, true);
         /* The promise comes first, so that what is evicted for us goes to nobody else. */
         answer = decide(room, wanted, survey.total);
         may_fit = answer.granted;
@@ -200,9 +242,10 @@ struct room_answer room_ask(struct room *room, struct amount wanted)
 
 void room_trim(struct room *room, uint64_t ahead)
 {
-    struct survey survey = take_survey(room);
     struct amount wanted = promise_own(&room->promise);
     wanted.bytes += MIN(ahead, PROMISE_LARGEST);
+    struct disk disk = measure(room);
+    struct survey survey = take_survey(room, !amount_is_zero(lacking_for_min_free(&disk, wanted)));
     evict(room, &survey, wanted);
     survey_free(&survey);
 }

@@ -1,5 +1,5 @@
 /*
- * Shares out a scratch file system: who is promised how much, and which idle cache must go.
+ * Shares out a scratch file system: who is promised how much, and what must give way.
  * Root does this for the jobs of a node, and `sstage run` for those of its user.
  */
 #pragma once
@@ -28,11 +28,13 @@ struct room {
     struct promise promise;
     const struct settings *settings;
     struct room_caches caches;
+    /* Optional: what failed jobs wrote and no rule declared. cache-size= does not apply to it. */
+    struct room_caches undeclared;
 };
 
 struct room_answer {
     bool granted;
-    struct amount available; /* to us, with all idle cache gone; set if refused */
+    struct amount available; /* to us, with all gone that can give way; set if refused */
     uint64_t reserve;        /* min-free= in bytes */
 };
 

@@ -37,10 +37,11 @@ enum fact {
     FACT_OUT_MILLISECONDS,
     FACT_CACHE_HITS,
     FACT_CACHE_BYTES,
-    FACT_LOG_SPARED,     /* an output was not sent, as it would have replaced the job's log */
-    FACT_OUTPUT_EXCUSED, /* a required output was missing, but the script had failed */
-    FACT_LIKENESS_LOST,  /* the disk had no room for some record with a likeness */
-    FACT_TARGET_SHARED,  /* an output can never be sent, as the whole array would write it */
+    FACT_LOG_SPARED,      /* an output was not sent, as it would have replaced the job's log */
+    FACT_OUTPUT_EXCUSED,  /* a required output was missing, but the script had failed */
+    FACT_LIKENESS_LOST,   /* the disk had no room for some record with a likeness */
+    FACT_TARGET_SHARED,   /* an output can never be sent, as the whole array would write it */
+    FACT_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
     FACT_COUNT,
 };
 

@@ -20,8 +20,8 @@ void keep_announce(const struct job *job, const char *directory)
         return;
     message("kept%s%s in %s/data%s", is_local ? " on " : "", is_local ? nodes : "", directory,
             until);
-    if (!facts[FACT_COMPLETE] && !facts[FACT_OUTPUT_MISSING] && !facts[FACT_TARGET_SHARED] &&
-        !facts[FACT_LIKENESS_LOST])
+    if (facts[FACT_KEEP] != KEEP_UNDECLARED && !facts[FACT_COMPLETE] &&
+        !facts[FACT_OUTPUT_MISSING] && !facts[FACT_TARGET_SHARED] && !facts[FACT_LIKENESS_LOST])
         message("to finish the stage-out, run: sstage recover %s", handle);
     message("to copy what is kept, run: sstage recover %s --to=DEST", handle);
 }

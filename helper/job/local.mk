@@ -6,6 +6,7 @@ helper_sources += \
 	helper/job/crew.c helper/job/crew.h \
 	helper/job/deal.c helper/job/deal.h \
 	helper/job/delivery.c helper/job/delivery.h \
+	helper/job/eviction.c helper/job/eviction.h \
 	helper/job/file_report.c helper/job/file_report.h \
 	helper/job/guard.c helper/job/guard.h \
 	helper/job/history.c helper/job/history.h \
@@ -18,6 +19,7 @@ helper_sources += \
 	helper/job/leftovers.c helper/job/leftovers.h \
 	helper/job/marker.c helper/job/marker.h \
 	helper/job/member.c helper/job/member.h \
+	helper/job/move_choice.c helper/job/move_choice.h \
 	helper/job/output.c helper/job/output.h \
 	helper/job/preview.c helper/job/preview.h \
 	helper/job/query.c helper/job/query.h \
@@ -36,6 +38,7 @@ helper_sources += \
 	helper/job/stamp.c helper/job/stamp.h \
 	helper/job/stock.c helper/job/stock.h \
 	helper/job/tree.c helper/job/tree.h \
+	helper/job/undeclared.c helper/job/undeclared.h \
 	helper/job/union.c helper/job/union.h \
 	helper/job/verdict.c helper/job/verdict.h \
 	helper/job/whereabouts.c helper/job/whereabouts.h

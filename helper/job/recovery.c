@@ -10,6 +10,7 @@
 #include "job/keep.h"
 #include "job/recheck.h"
 #include "job/rescue.h"
+#include "job/undeclared.h"
 #include "plan/rule_text.h"
 
 #include <dirent.h>
@@ -135,6 +136,8 @@ static int finish(struct job *job, struct error *error)
     journal_set(journal, FACT_MARKER_CLEARED, false);
     int result = delivery_finish(job);
     keep_close(job, result < 0 ? AUDIT_FAILED : AUDIT_RESCUED);
+    if (journal->facts[FACT_KEEP] != KEEP_NOTHING)
+        undeclared_settle(job);
     if (result < 0)
         return error_set(error, "the stage-out is still unfinished");
     if (journal->facts[FACT_KEEP] != KEEP_NOTHING)
@@ -147,15 +150,18 @@ static int finish(struct job *job, struct error *error)
 static bool keeps_outputs(struct job *job)
 {
     rescue_close(job);
-    return job->journal.facts[FACT_KEEP] != KEEP_NOTHING && !job->journal.facts[FACT_MOVED];
+    return stock_has_declared(job) || job->journal.facts[FACT_UNDECLARED_KEPT];
 }
 
+/* Its journal is for the agent that the first node starts here, so only its note is read. */
 static bool follows_another(const char *directory)
 {
     struct job job;
     struct error ignored;
     job_init(&job);
     bool follows = job_file_read(&job, directory, &ignored) == 0 && !job_is_leader(&job);
+    if (follows)
+        undeclared_tell(&job, false);
     job_free(&job);
     return follows;
 }
@@ -170,13 +176,16 @@ static enum recovery recover_one(const char *directory, const char *to, bool sev
     if (open_patiently(&job, directory, &error) == 0) {
         if (!keeps_outputs(&job)) {
             outcome = RECOVERY_NOTHING_KEPT;
-        } else if (!to && job.journal.facts[FACT_COMPLETE]) {
+        } else if (!to && (job.journal.facts[FACT_COMPLETE] || !stock_has_declared(&job))) {
             outcome = RECOVERY_NOTHING_DUE;
-            error_set(&error,
-                      "all that was due has been delivered; copy what is kept with --to=DEST");
+            undeclared_settle(&job);
+            error_set(&error, "%s; --to=DEST copies whatever is kept",
+                      stock_has_declared(&job) ? "all that was due has been delivered"
+                                               : "no declared output is kept here");
         } else if ((to ? copy_kept(&job, to, several, &error) : finish(&job, &error)) == 0) {
             outcome = RECOVERY_DONE;
         }
+        undeclared_tell(&job, to != NULL);
         job_free(&job);
     } else if (error.kind == ERROR_ABSENT) {
         outcome = RECOVERY_NOTHING_KEPT;

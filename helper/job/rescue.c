@@ -7,9 +7,11 @@
 #include "common/path.h"
 #include "job/crew.h"
 #include "job/delivery.h"
+#include "job/eviction.h"
 #include "job/guard.h"
 #include "job/job_file.h"
 #include "job/keep.h"
+#include "job/move_choice.h"
 #include "job/stamp.h"
 #include "job/tree.h"
 
@@ -121,19 +123,31 @@ static void remove_expired(const char *root)
     globfree(&found);
 }
 
-static int copy_directory(struct job *job, const char *place, struct error *error)
+static enum admission admit_chosen(struct transfer *transfer, const struct entry *entry,
+                                   struct error *error)
 {
+    (void)error;
+    return move_choice_leaves(transfer->context, entry->source) ? ADMIT_SKIP : ADMIT_MOVE;
+}
+
+static int copy_directory(struct job *job, struct move_choice *choice, const char *place,
+                          struct error *error)
+{
+    static const struct transfer_hooks HOOKS = {.admit = admit_chosen};
     AUTO_BUFFER struct buffer source = {0};
     glob_add_escaped(&source, job->directory);
     struct rule rule = {.kind = RULE_COPY, .path = text_copy(source.data)};
     strings_add(&rule.values[OPTION_TO], place);
     strings_add(&rule.values[OPTION_EXCLUDE], "/" JOB_SOCKET);
+    strings_add(&rule.values[OPTION_EXCLUDE], "/" UNDECLARED_NOTE);
     struct places places = job_places(job);
     struct route route;
+    struct transfer transfer = {.route = &route, .hooks = &HOOKS, .context = choice};
     int result = route_init(&route, &rule, &places, error);
     if (result == 0)
-        result =
-            job_run_transfers(job, "rescue-dir", &(struct transfer){.route = &route}, 1, error);
+        result = job_run_transfers(job, "rescue-dir", &transfer, 1, error);
+    if (result == 0 && job->journal.facts[FACT_UNDECLARED_KEPT])
+        undeclared_write(place, &choice->note);
     route_free(&route);
     rule_free(&rule);
     return result;
@@ -162,18 +176,23 @@ static int put_in_place(const char *unfinished, const char *place, struct error 
     return -1;
 }
 
-static bool move(struct job *job)
+static void tell_of_files_left(const struct job *job, uint64_t files)
 {
-    AUTO_FREE char *place = rescue_place(job);
-    const uint64_t *facts = job->journal.facts;
-    if (!place || facts[FACT_KEEP] == KEEP_NOTHING || facts[FACT_MOVED])
-        return false;
-    stock_prune(job);
+    AUTO_FREE char *how = job->has_plugin
+                              ? text_format("run: sstage recover %s --nodes=%s", job->id, job->node)
+                              : text_format("run on that node: sstage recover %s", job->directory);
+    message("too much to move, and left on %s%s: %s that no rule declared", job->node,
+            job->has_plugin ? "" : " for as long as $TMPDIR lasts", units_files(files).text);
+    message("to copy what is left, %s --to=DEST", how);
+}
+
+static bool move_chosen(struct job *job, struct move_choice *choice, const char *place)
+{
     AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
     struct error error;
     int result = mkdir(unfinished, S_IRWXU) < 0
                      ? error_system(&error, "cannot create %s", unfinished)
-                     : copy_directory(job, unfinished, &error);
+                     : copy_directory(job, choice, unfinished, &error);
     if (result == 0)
         result = put_in_place(unfinished, place, &error);
     if (result < 0) {
@@ -182,11 +201,27 @@ static bool move(struct job *job)
         return false;
     }
     journal_set(&job->journal, FACT_MOVED, true);
+    journal_set(&job->journal, FACT_UNDECLARED_KEPT, choice->note.left_on_node > 0);
     if (job_is_leader(job))
         message("the kept outputs have moved to %s",
                 job->has_plugin ? "rescue-dir" : "the working directory");
     keep_announce(job, place);
     return true;
+}
+
+static bool move(struct job *job)
+{
+    AUTO_FREE char *place = rescue_place(job);
+    const uint64_t *facts = job->journal.facts;
+    if (!place || facts[FACT_KEEP] == KEEP_NOTHING || facts[FACT_MOVED])
+        return false;
+    struct move_choice choice = move_choice_make(job);
+    bool has_any = stock_has_declared(job) || choice.note.files > 0;
+    bool moved = has_any && move_chosen(job, &choice, place);
+    if (choice.note.left_on_node > 0 && (moved || !has_any))
+        tell_of_files_left(job, choice.note.left_on_node);
+    move_choice_free(&choice);
+    return moved;
 }
 
 void rescue_move(struct job *job, double deadline)
@@ -210,11 +245,15 @@ void rescue_bring_home(struct job *job)
 
 int rescue_tidy_up(struct job *job, struct error *error)
 {
-    const uint64_t *facts = job->journal.facts;
-    bool stays = facts[FACT_KEEP] != KEEP_NOTHING && !facts[FACT_MOVED];
+    bool stays = stock_has_declared(job) || job->journal.facts[FACT_UNDECLARED_KEPT];
     if (stays)
-        stock_prune(job);
+        undeclared_settle(job);
     int result = stays ? 0 : rescue_remove(job->directory, error);
+    /* Without our lock, a job that has filled the disk gives way like any other. */
+    journal_flush(&job->journal);
+    io_close(&job->journal.fd);
     space_tidy(job);
+    if (stays && job->space.shelf)
+        eviction_tell(job->space.shelf, path_name(job->directory));
     return result;
 }

@@ -5,6 +5,7 @@
 #include "common/contract.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "job/eviction.h"
 #include "job/job.h"
 
 #include <errno.h>
@@ -40,6 +41,18 @@ static void evict_own(void *context, const char *shelf, struct idle_group share)
     shelf_evict(shelf, share);
 }
 
+static void survey_undeclared(void *context, const char *shelf, struct buffer *lines)
+{
+    (void)context;
+    eviction_survey(shelf, lines);
+}
+
+static void evict_undeclared(void *context, const char *shelf, struct idle_group share)
+{
+    (void)context;
+    eviction_run(shelf, share);
+}
+
 void space_init(struct space *space)
 {
     *space = (struct space){
@@ -51,10 +64,7 @@ int space_open(struct job *job, struct error *error)
     struct space *space = &job->space;
     if (space->shelf)
         return 0;
-    AUTO_FREE char *parent = path_parent(job->directory);
-    AUTO_FREE char *scratch = path_parent(parent);
-    space->shelf = space->ask_root ? text_format("%s/" SCRATCH_CACHE "/%u", scratch, getuid())
-                                   : shelf_private_path(parent);
+    space->shelf = shelf_of_job(job->directory, space->ask_root != NULL);
     space->patience = room_patience(&job->settings);
     struct statvfs disk;
     if (statvfs(job->directory, &disk) < 0)
@@ -64,10 +74,13 @@ int space_open(struct job *job, struct error *error)
     if (space->ask_root)
         return 0;
     AUTO_FREE char *ledger = path_join(space->shelf, ROOM_FILE);
-    if (shelf_make_private(space->shelf, error) < 0)
+    if (shelf_make_private(space->shelf, error) < 0 ||
+        room_open(&space->room, ledger, &job->settings,
+                  &(struct room_caches){find_own, survey_own, evict_own, space}, error) < 0)
         return -1;
-    return room_open(&space->room, ledger, &job->settings,
-                     &(struct room_caches){find_own, survey_own, evict_own, space}, error);
+    space->room.undeclared =
+        (struct room_caches){find_own, survey_undeclared, evict_undeclared, space};
+    return 0;
 }
 
 static bool is_gone(const struct borrower *borrower)

@@ -35,7 +35,8 @@ int space_open(struct job *job, struct error *error);
 int space_allow(struct job *job, struct allowance *allowance, struct error *error);
 void space_watch(struct job *job);
 void space_stop_watching(struct space *space);
-/* Without the plugin, after the job's directory has gone: holds the cache to cache-size=. */
+/* Without the plugin, once the job is over: holds the cache to cache-size=, and restores min-free=.
+ */
 void space_tidy(struct job *job);
 void space_free(struct space *space);
 

@@ -1,10 +1,12 @@
 #include "job/stock.h"
 
+#include "cache/shelf.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "job/stamp.h"
 #include "job/tree.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,14 +21,18 @@ struct survey {
     struct job *job;
     struct declaration *declarations; /* sorted by their source */
     size_t count;
+    bool succeeded; /* and delivered all */
     bool has_undelivered_rules;
     uint64_t undelivered_files;
     uint64_t undelivered_bytes;
     bool has_links;
     uint64_t undeclared_files;
+    uint64_t undeclared_bytes;
     struct strings undeclared_names;
-    struct ledger link_targets; /* where delivered links lead, by the hash of the path */
-    bool links_to_undeclared;
+    struct ledger cached; /* the inodes of the cache's entries, read when first needed */
+    bool has_read_cache;
+    stock_visitor *visit;
+    void *context;
 };
 
 enum standing {
@@ -46,7 +52,7 @@ static void survey_init(struct survey *survey, struct job *job)
 {
     const uint64_t *facts = job->journal.facts;
     bool succeeded = facts[FACT_VERDICT] == VERDICT_SUCCESS && facts[FACT_COMPLETE];
-    *survey = (struct survey){.job = job};
+    *survey = (struct survey){.job = job, .succeeded = succeeded};
     for (size_t i = 0; i < job->route_count; i++) {
         const struct route *route = &job->routes[i];
         if (route->rule->kind != RULE_OUT)
@@ -64,7 +70,7 @@ static void survey_free(struct survey *survey)
 {
     free(survey->declarations);
     strings_free(&survey->undeclared_names);
-    ledger_free(&survey->link_targets);
+    ledger_free(&survey->cached);
 }
 
 /* The first declaration whose source is not before `path`. */
@@ -131,44 +137,62 @@ static bool leads_to_output(const struct survey *survey, const char *link)
     return false;
 }
 
-static bool is_new(const struct survey *survey, const struct stat *status)
+static bool is_unchanged_input(const struct survey *survey, const struct stat *status)
 {
     struct journal *journal = &survey->job->journal;
-    return !journal_get(journal, TABLE_INPUTS, stamp_of(status)) &&
-           stamp_nanoseconds(status->st_ctim) > journal->facts[FACT_SCRIPT_STARTED];
+    return journal_get(journal, TABLE_INPUTS, stamp_of(status)) ||
+           stamp_nanoseconds(status->st_ctim) <= journal->facts[FACT_SCRIPT_STARTED];
 }
 
-/* A link within a tree arrives as a link, or not at all. Only a store gets the file behind it. */
-static void note_link(struct survey *survey, const char *link)
+static void note_cached(void *cached, uint64_t inode)
 {
-    bool is_copied = false;
-    bool is_within = false;
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct route *route = survey->declarations[i].route;
-        const char *name = path_below(route->source.path, link);
-        is_within |= name && *name;
-        is_copied |=
-            name && (route->target.scheme == SCHEME_FILE || rule_option(route->rule, OPTION_PACK));
+    ledger_put(cached, text_hash(&inode, sizeof(inode), 0), true);
+}
+
+/* What `sstage cp` took through the cache is an input too. To keep it would pin its entry. */
+static bool is_cache_entry(struct survey *survey, const struct stat *status)
+{
+    const struct job *job = survey->job;
+    if (status->st_nlink < 2 || (status->st_mode & S_IWUSR) ||
+        stamp_nanoseconds(status->st_mtim) > job->journal.facts[FACT_SCRIPT_STARTED])
+        return false;
+    if (!survey->has_read_cache) {
+        AUTO_FREE char *shelf = shelf_of_job(job->directory, job->has_plugin);
+        shelf_each_inode(shelf, note_cached, &survey->cached);
+        survey->has_read_cache = true;
     }
-    AUTO_FREE char *root = path_resolve(survey->job->stage_dir, NULL);
-    AUTO_FREE char *target = path_resolve(link, NULL);
-    const char *name = path_below(root, target);
-    if (name && is_within && (is_copied || path_is_directory(target)))
-        ledger_put(&survey->link_targets, text_hash(name, strlen(name), 0), true);
+    uint64_t inode = status->st_ino;
+    return ledger_get(&survey->cached, text_hash(&inode, sizeof(inode), 0));
 }
 
-static enum tree_action find_linked(void *context, const char *path, const struct stat *status)
+static bool is_new(struct survey *survey, const struct stat *status)
 {
-    struct survey *survey = context;
-    if (!S_ISREG(status->st_mode) || !is_new(survey, status) ||
-        standing_of(survey, path, status) != UNDECLARED)
-        return TREE_ENTER;
-    const char *name = path_below(survey->job->stage_dir, path);
-    for (size_t length = strlen(name); length > 0; length--)
-        if (!name[length] || name[length] == '/')
-            survey->links_to_undeclared |=
-                ledger_get(&survey->link_targets, text_hash(name, length, 0));
-    return TREE_LEAVE;
+    return (S_ISREG(status->st_mode) || S_ISLNK(status->st_mode)) &&
+           !is_cache_entry(survey, status) && !is_unchanged_input(survey, status);
+}
+
+/* Whether no rule is rooted above the directory, at it or in it. */
+static bool is_outside_rules(const struct survey *survey, const char *directory)
+{
+    AUTO_FREE char *path = text_format("%s/", directory);
+    size_t next = find_declaration(survey, path);
+    if (next < survey->count && text_starts(survey->declarations[next].route->source.path, path))
+        return false;
+    while (strlen(path) > strlen(survey->job->stage_dir)) {
+        *strrchr(path, '/') = '\0';
+        next = find_declaration(survey, path);
+        if (next < survey->count && text_equal(survey->declarations[next].route->source.path, path))
+            return false;
+    }
+    return true;
+}
+
+/* One undeclared file that its owner may not read would fail the copy of all that is kept. */
+static void make_readable(const char *path, const struct stat *status)
+{
+    mode_t needed = S_ISDIR(status->st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    if ((status->st_mode & needed) != needed)
+        fchmodat(AT_FDCWD, path, status->st_mode | needed, AT_SYMLINK_NOFOLLOW);
 }
 
 static bool was_delivered_whole(const struct survey *survey, const char *directory)
@@ -186,6 +210,8 @@ static enum tree_action count(void *context, const char *path, const struct stat
     struct survey *survey = context;
     if (S_ISDIR(status->st_mode) && was_delivered_whole(survey, path))
         return TREE_SKIM;
+    if (S_ISDIR(status->st_mode) && !survey->succeeded && is_outside_rules(survey, path))
+        make_readable(path, status);
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         return TREE_ENTER;
     enum standing standing = standing_of(survey, path, status);
@@ -193,9 +219,8 @@ static enum tree_action count(void *context, const char *path, const struct stat
         survey->undelivered_files++;
         survey->undelivered_bytes += (uint64_t)status->st_size;
         survey->has_links |= S_ISLNK(status->st_mode);
-    } else if (standing != UNDECLARED && S_ISLNK(status->st_mode)) {
-        note_link(survey, path);
     } else if (standing == UNDECLARED && is_new(survey, status)) {
+        survey->undeclared_bytes += (uint64_t)status->st_size;
         if (survey->undeclared_files++ < NAMES_SHOWN)
             strings_add(&survey->undeclared_names, path_below(survey->job->stage_dir, path));
     }
@@ -206,16 +231,32 @@ static enum keep decide(const struct survey *survey, bool saw_all)
 {
     const uint64_t *facts = survey->job->journal.facts;
     /* When an output is missing, the results are often there under another name. */
-    if (survey->has_links || survey->links_to_undeclared || facts[FACT_LOG_SPARED] ||
+    if (survey->has_links || facts[FACT_LOG_SPARED] ||
         (survey->has_undelivered_rules && !saw_all) ||
         (facts[FACT_OUTPUT_MISSING] && !facts[FACT_COMPLETE] && survey->undeclared_files > 0))
         return KEEP_EVERYTHING;
     bool can_finish = facts[FACT_VERDICT] == VERDICT_SUCCESS && !facts[FACT_COMPLETE] &&
                       !facts[FACT_OUTPUT_MISSING];
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
-    bool may_be_needed = survey->job->is_alone && survey->has_undelivered_rules;
-    return survey->undelivered_files > 0 || can_finish || may_be_needed ? KEEP_DECLARED
-                                                                        : KEEP_NOTHING;
+    bool may_be_needed = survey->job->is_alone && !survey->succeeded;
+    if (survey->undelivered_files > 0 || can_finish || may_be_needed)
+        return KEEP_DECLARED;
+    if (survey->succeeded || survey->undeclared_files == 0)
+        return KEEP_NOTHING;
+    return survey->job->nodes.count > 1 ? KEEP_DECLARED : KEEP_UNDECLARED;
+}
+
+static void tell_of_undeclared(const struct survey *survey, enum keep keep)
+{
+    const struct job *job = survey->job;
+    bool gives_way = job->journal.facts[FACT_UNDECLARED_KEPT];
+    AUTO_FREE char *names = strings_join(&survey->undeclared_names, ", ");
+    message("%s %s that no rule declared%s%s (%s%s): %s%s",
+            keep == KEEP_EVERYTHING || gives_way ? "keeping" : "removing",
+            units_files(survey->undeclared_files).text, job->is_alone ? " on " : "",
+            job->is_alone ? job->node : "", units_size(survey->undeclared_bytes).text,
+            gives_way ? ", unless the space is needed" : "", names,
+            survey->undeclared_files > NAMES_SHOWN ? ", ..." : "");
 }
 
 enum keep stock_take(struct job *job)
@@ -224,18 +265,11 @@ enum keep stock_take(struct job *job)
         return KEEP_NOTHING;
     struct survey survey;
     survey_init(&survey, job);
-    bool saw_all = tree_visit(job->stage_dir, count, &survey);
-    if (survey.undeclared_files > 0 && survey.link_targets.count > 0)
-        tree_visit(job->stage_dir, find_linked, &survey);
-    if (survey.links_to_undeclared)
-        message("a link among the outputs leads to files that no rule declared");
-    enum keep keep = decide(&survey, saw_all);
-    AUTO_FREE char *names = strings_join(&survey.undeclared_names, ", ");
+    enum keep keep = decide(&survey, tree_visit(job->stage_dir, count, &survey));
+    journal_set(&job->journal, FACT_UNDECLARED_KEPT,
+                !survey.succeeded && survey.undeclared_files > 0 && keep != KEEP_EVERYTHING);
     if (survey.undeclared_files > 0)
-        message("%s %s that no rule declared: %s%s",
-                keep == KEEP_EVERYTHING ? "keeping" : "removing",
-                units_files(survey.undeclared_files).text, names,
-                survey.undeclared_files > NAMES_SHOWN ? ", ..." : "");
+        tell_of_undeclared(&survey, keep);
     if (survey.undelivered_files > 0)
         message("not delivered%s%s: %s, %s", job->is_alone ? " from " : "",
                 job->is_alone ? job->node : "", units_files(survey.undelivered_files).text,
@@ -245,19 +279,47 @@ enum keep stock_take(struct job *job)
     return keep;
 }
 
+bool stock_has_declared(const struct job *job)
+{
+    const uint64_t *facts = job->journal.facts;
+    return !facts[FACT_MOVED] &&
+           (facts[FACT_KEEP] == KEEP_DECLARED || facts[FACT_KEEP] == KEEP_EVERYTHING);
+}
+
 static enum tree_action prune(void *context, const char *path, const struct stat *status)
 {
+    struct survey *survey = context;
+    bool keeps_undeclared = survey->job->journal.facts[FACT_UNDECLARED_KEPT];
     if (S_ISDIR(status->st_mode))
-        return TREE_ENTER;
-    return standing_of(context, path, status) >= ANCHOR ? TREE_LEAVE : TREE_REMOVE;
+        return !keeps_undeclared && is_outside_rules(survey, path) ? TREE_REMOVE : TREE_ENTER;
+    enum standing standing = standing_of(survey, path, status);
+    if (standing != UNDECLARED)
+        return standing >= ANCHOR && stock_has_declared(survey->job) ? TREE_LEAVE : TREE_REMOVE;
+    if (!keeps_undeclared || !is_new(survey, status))
+        return TREE_REMOVE;
+    make_readable(path, status);
+    if (survey->visit)
+        survey->visit(survey->context, path, status);
+    return TREE_LEAVE;
+}
+
+void stock_prune_showing(struct job *job, stock_visitor *visit, void *context)
+{
+    const uint64_t *facts = job->journal.facts;
+    struct error ignored;
+    if (!stock_has_declared(job) && !facts[FACT_UNDECLARED_KEPT]) {
+        tree_empty(job->stage_dir, &ignored);
+    } else if (facts[FACT_KEEP] != KEEP_EVERYTHING) {
+        struct survey survey;
+        survey_init(&survey, job);
+        survey.visit = visit;
+        survey.context = context;
+        tree_visit(job->stage_dir, prune, &survey);
+        survey_free(&survey);
+    }
 }
 
 void stock_prune(struct job *job)
 {
-    if (job->journal.facts[FACT_KEEP] != KEEP_DECLARED)
-        return;
-    struct survey survey;
-    survey_init(&survey, job);
-    tree_visit(job->stage_dir, prune, &survey);
-    survey_free(&survey);
+    stock_prune_showing(job, NULL, NULL);
 }

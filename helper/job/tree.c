@@ -65,6 +65,19 @@ static void remove_entry(struct walk *walk, int parent, const char *name, int de
         walk->failure = errno;
 }
 
+/* The directory stays, so it gets its mode back. */
+static void remove_child(struct walk *walk, int parent, const char *name)
+{
+    struct stat status;
+    if (unlinkat(parent, name, 0) == 0)
+        return;
+    bool unlocked = fstat(parent, &status) == 0 && !(status.st_mode & S_IWUSR) &&
+                    fchmod(parent, status.st_mode | S_IWUSR) == 0;
+    remove_entry(walk, parent, name, 0);
+    if (unlocked)
+        fchmod(parent, status.st_mode);
+}
+
 static void visit_children(struct walk *walk, int parent, const char *name, int depth, bool skims)
 {
     DIR *listing = depth < DEEPEST ? open_directory(walk, parent, name, false) : NULL;
@@ -85,7 +98,7 @@ static void visit_children(struct walk *walk, int parent, const char *name, int 
         else
             walk->complete = false;
         if (action == TREE_REMOVE)
-            remove_entry(walk, dirfd(listing), child->d_name, 0);
+            remove_child(walk, dirfd(listing), child->d_name);
         else if (action != TREE_LEAVE && S_ISDIR(status.st_mode))
             visit_children(walk, dirfd(listing), child->d_name, depth + 1,
                            skims || action == TREE_SKIM);

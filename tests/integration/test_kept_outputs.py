@@ -25,11 +25,11 @@ def sweep_until(slurm, condition, what):
     wait_until(lambda: slurm.run() and condition(), what)
 
 
-def test_only_undelivered_outputs_are_kept_and_only_for_their_owner(slurm, user, other_user):
+def test_only_what_a_failed_job_wrote_is_kept_and_only_for_its_owner(slurm, user, other_user):
     user.write("input", "input")
     job = slurm.run("--stage-in=input", "--stage-out=out/", status=1,
                     script=f"{writes('out/a', 'litter')}exit 1")
-    wait_until(lambda: kept(job) == named("out/a"), "all but the output to be removed")
+    wait_until(lambda: kept(job) == named("out/a", "litter"), "the input to be removed")
     assert "Permission denied" in other_user.run("ls", *directories(job)).stderr
     other_user.env |= slurm.cluster.env
     other_user.sstage("recover", job.id, "--to=copy", status=NOTHING_KEPT)
@@ -89,7 +89,7 @@ def test_the_sweep_winds_up_jobs_whose_epilog_never_ran_and_spares_running_ones(
     running = slurm.start("--stage-out=result", script=writes("result"))
     crashed = slurm.start("--stage-out=result",
                           script=f"{writes('result', 'x')}echo $PPID $$ >pids")
-    empty = slurm.start("--stage-chdir", script=writes("litter"))
+    empty = slurm.start(f"--stage-in={user.write('input', 'input')}")
     plugstack = slurm.cluster.directory / "plugstack.conf"
     plugstack.write_text("")
     for pid in user.read("pids").split():
@@ -102,13 +102,14 @@ def test_the_sweep_winds_up_jobs_whose_epilog_never_ran_and_spares_running_ones(
         for record in (running.node.scratch / "records").iterdir():
             with contextlib.suppress(FileNotFoundError):
                 os.utime(record, (0, time.time() - 3600))
-        return not directories(empty) and kept(crashed) == named("result")
+        return not directories(empty) and says(crashed.log, "kept on")
 
     sweep_until(slurm, aged_and_swept, "the sweep")
     assert says(crashed.log, f"sstage recover {crashed.id}")
+    assert kept(crashed) == named("result", "x")
     assert running.state == "RUNNING" and kept(running) == named("result")
     user.sstage("recover", crashed.id, "--to=copy")
-    assert user.tree("copy") == named("result")
+    assert user.tree("copy") == named("result", "x")
 
 
 @pytest.fixture

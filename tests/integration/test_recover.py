@@ -65,7 +65,7 @@ def test_the_outputs_of_a_failed_job_are_only_copied_where_the_user_says(slurm, 
     assert says(user.sstage("recover", job.id, status=STAGE_OUT_FAILED).stderr, "--to=DEST")
     assert fake.keys() == []
     user.sstage("recover", job.id, f"--to={where}")
-    assert user.tree("copy") | fake.contents("copy/") == named("data/a", "index")
+    assert user.tree("copy") | fake.contents("copy/") == named("data/a", "index", "litter")
 
 
 @pytest.mark.parametrize("rules", [RULES, RULES[:2]], ids=["marker", "no marker"])
