@@ -19,6 +19,7 @@ helper_sources += \
 	helper/job/leftovers.c helper/job/leftovers.h \
 	helper/job/marker.c helper/job/marker.h \
 	helper/job/member.c helper/job/member.h \
+	helper/job/move.c helper/job/move.h \
 	helper/job/move_choice.c helper/job/move_choice.h \
 	helper/job/output.c helper/job/output.h \
 	helper/job/preview.c helper/job/preview.h \
@@ -36,6 +37,7 @@ helper_sources += \
 	helper/job/space_loan.c helper/job/space_loan.h \
 	helper/job/stage_in.c helper/job/stage_in.h \
 	helper/job/stamp.c helper/job/stamp.h \
+	helper/job/standing.c helper/job/standing.h \
 	helper/job/stock.c helper/job/stock.h \
 	helper/job/tree.c helper/job/tree.h \
 	helper/job/undeclared.c helper/job/undeclared.h \

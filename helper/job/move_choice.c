@@ -52,7 +52,7 @@ struct move_choice move_choice_make(struct job *job)
     stock_prune_showing(job, add_file, &files);
     if (files.items)
         qsort(files.items, files.count, sizeof(struct file), by_cost);
-    for (size_t i = 0; i < files.count; i++) {
+    for (size_t i = 0; files.items && i < files.count; i++) {
         if (note->files < MOST_FILES && files.items[i].size <= MOST_BYTES - note->bytes) {
             note->files++;
             note->bytes += files.items[i].size;

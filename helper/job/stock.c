@@ -4,25 +4,16 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "job/stamp.h"
+#include "job/standing.h"
 #include "job/tree.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define NAMES_SHOWN 5
 
-struct declaration {
-    const struct route *route;
-    bool undelivered;
-};
-
 struct survey {
     struct job *job;
-    struct declaration *declarations; /* sorted by their source */
-    size_t count;
-    bool succeeded; /* and delivered all */
-    bool has_undelivered_rules;
+    struct standings rules;
     uint64_t undelivered_files;
     uint64_t undelivered_bytes;
     bool has_links;
@@ -35,106 +26,17 @@ struct survey {
     void *context;
 };
 
-enum standing {
-    UNDECLARED,
-    DISPENSABLE, /* delivered, or an input that would only go back to where it came from */
-    ANCHOR,      /* at its destination already, but needed to complete its rule */
-    UNDELIVERED,
-};
-
-static int by_source(const void *left, const void *right)
-{
-    return strcmp(((const struct declaration *)left)->route->source.path,
-                  ((const struct declaration *)right)->route->source.path);
-}
-
 static void survey_init(struct survey *survey, struct job *job)
 {
-    const uint64_t *facts = job->journal.facts;
-    bool succeeded = facts[FACT_VERDICT] == VERDICT_SUCCESS && facts[FACT_COMPLETE];
-    *survey = (struct survey){.job = job, .succeeded = succeeded};
-    for (size_t i = 0; i < job->route_count; i++) {
-        const struct route *route = &job->routes[i];
-        if (route->rule->kind != RULE_OUT)
-            continue;
-        bool undelivered = !succeeded && !journal_get(&job->journal, TABLE_RULES, i);
-        survey->has_undelivered_rules |= undelivered;
-        *ARRAY_APPEND(survey->declarations, survey->count) =
-            (struct declaration){route, undelivered};
-    }
-    if (survey->declarations)
-        qsort(survey->declarations, survey->count, sizeof(struct declaration), by_source);
+    *survey = (struct survey){.job = job};
+    standing_init(&survey->rules, job);
 }
 
 static void survey_free(struct survey *survey)
 {
-    free(survey->declarations);
+    standing_free(&survey->rules);
     strings_free(&survey->undeclared_names);
     ledger_free(&survey->cached);
-}
-
-/* The first declaration whose source is not before `path`. */
-static size_t find_declaration(const struct survey *survey, const char *path)
-{
-    size_t low = 0;
-    for (size_t high = survey->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (strcmp(survey->declarations[middle].route->source.path, path) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static enum standing standing_in(struct job *job, const struct declaration *declaration,
-                                 const char *path, const struct stat *status)
-{
-    const struct route *route = declaration->route;
-    bool is_root = text_equal(path, route->source.path);
-    /* A link that the rule names is followed, and may lead to a directory. */
-    if (is_root && S_ISLNK(status->st_mode))
-        return declaration->undelivered ? UNDELIVERED : DISPENSABLE;
-    /* Finding a single file's exact destination would touch it, and it may hang. */
-    AUTO_FREE char *destination =
-        is_root ? text_copy(route->target.path) : route_destination(route, path, false);
-    if (!destination)
-        return UNDECLARED;
-    if (!declaration->undelivered)
-        return DISPENSABLE;
-    /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
-    uint64_t key = stamp_key(route, destination);
-    if (journal_get(&job->journal, TABLE_INPUTS, key) != stamp_of(status))
-        return stamp_is_at(&job->journal, key, status) ? ANCHOR : UNDELIVERED;
-    return is_root || selection_is_glob(&route->selection) ? ANCHOR : DISPENSABLE;
-}
-
-/* Asks the rules rooted at the path and at each directory above it. */
-static enum standing standing_of(const struct survey *survey, const char *path,
-                                 const struct stat *status)
-{
-    enum standing strongest = UNDECLARED;
-    size_t shortest = strlen(survey->job->stage_dir);
-    AUTO_FREE char *root = text_copy(path);
-    for (; strlen(root) >= shortest; *strrchr(root, '/') = '\0')
-        for (size_t i = find_declaration(survey, root);
-             i < survey->count && text_equal(survey->declarations[i].route->source.path, root);
-             i++) {
-            enum standing standing =
-                standing_in(survey->job, &survey->declarations[i], path, status);
-            strongest = standing > strongest ? standing : strongest;
-        }
-    return strongest;
-}
-
-static bool leads_to_output(const struct survey *survey, const char *link)
-{
-    AUTO_FREE char *inside = text_format("%s/", link);
-    for (size_t i = find_declaration(survey, inside);
-         i < survey->count && text_starts(survey->declarations[i].route->source.path, inside); i++)
-        if (survey->declarations[i].undelivered)
-            return true;
-    return false;
 }
 
 static bool is_unchanged_input(const struct survey *survey, const struct stat *status)
@@ -171,22 +73,6 @@ static bool is_new(struct survey *survey, const struct stat *status)
            !is_cache_entry(survey, status) && !is_unchanged_input(survey, status);
 }
 
-/* Whether no rule is rooted above the directory, at it or in it. */
-static bool is_outside_rules(const struct survey *survey, const char *directory)
-{
-    AUTO_FREE char *path = text_format("%s/", directory);
-    size_t next = find_declaration(survey, path);
-    if (next < survey->count && text_starts(survey->declarations[next].route->source.path, path))
-        return false;
-    while (strlen(path) > strlen(survey->job->stage_dir)) {
-        *strrchr(path, '/') = '\0';
-        next = find_declaration(survey, path);
-        if (next < survey->count && text_equal(survey->declarations[next].route->source.path, path))
-            return false;
-    }
-    return true;
-}
-
 /* One undeclared file that its owner may not read would fail the copy of all that is kept. */
 static void make_readable(const char *path, const struct stat *status)
 {
@@ -195,27 +81,19 @@ static void make_readable(const char *path, const struct stat *status)
         fchmodat(AT_FDCWD, path, status->st_mode | needed, AT_SYMLINK_NOFOLLOW);
 }
 
-static bool was_delivered_whole(const struct survey *survey, const char *directory)
-{
-    size_t first = find_declaration(survey, directory);
-    if (survey->has_undelivered_rules || first == survey->count)
-        return false;
-    const struct route *route = survey->declarations[first].route;
-    return text_equal(route->source.path, directory) && !selection_is_glob(&route->selection) &&
-           route->selection.include.count == 0 && route->selection.exclude.count == 0;
-}
-
 static enum tree_action count(void *context, const char *path, const struct stat *status)
 {
     struct survey *survey = context;
-    if (S_ISDIR(status->st_mode) && was_delivered_whole(survey, path))
+    if (S_ISDIR(status->st_mode) && standing_is_delivered_whole(&survey->rules, path))
         return TREE_SKIM;
-    if (S_ISDIR(status->st_mode) && !survey->succeeded && is_outside_rules(survey, path))
+    if (S_ISDIR(status->st_mode) && !survey->rules.succeeded &&
+        standing_is_outside_rules(&survey->rules, path))
         make_readable(path, status);
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         return TREE_ENTER;
-    enum standing standing = standing_of(survey, path, status);
-    if (standing == UNDELIVERED || (S_ISLNK(status->st_mode) && leads_to_output(survey, path))) {
+    enum standing standing = standing_of(&survey->rules, path, status);
+    if (standing == UNDELIVERED ||
+        (S_ISLNK(status->st_mode) && standing_leads_to_output(&survey->rules, path))) {
         survey->undelivered_files++;
         survey->undelivered_bytes += (uint64_t)status->st_size;
         survey->has_links |= S_ISLNK(status->st_mode);
@@ -232,16 +110,16 @@ static enum keep decide(const struct survey *survey, bool saw_all)
     const uint64_t *facts = survey->job->journal.facts;
     /* When an output is missing, the results are often there under another name. */
     if (survey->has_links || facts[FACT_LOG_SPARED] ||
-        (survey->has_undelivered_rules && !saw_all) ||
+        (survey->rules.has_undelivered_rules && !saw_all) ||
         (facts[FACT_OUTPUT_MISSING] && !facts[FACT_COMPLETE] && survey->undeclared_files > 0))
         return KEEP_EVERYTHING;
     bool can_finish = facts[FACT_VERDICT] == VERDICT_SUCCESS && !facts[FACT_COMPLETE] &&
                       !facts[FACT_OUTPUT_MISSING];
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
-    bool may_be_needed = survey->job->is_alone && !survey->succeeded;
+    bool may_be_needed = survey->job->is_alone && !survey->rules.succeeded;
     if (survey->undelivered_files > 0 || can_finish || may_be_needed)
         return KEEP_DECLARED;
-    if (survey->succeeded || survey->undeclared_files == 0)
+    if (survey->rules.succeeded || survey->undeclared_files == 0)
         return KEEP_NOTHING;
     return survey->job->nodes.count > 1 ? KEEP_DECLARED : KEEP_UNDECLARED;
 }
@@ -267,7 +145,7 @@ enum keep stock_take(struct job *job)
     survey_init(&survey, job);
     enum keep keep = decide(&survey, tree_visit(job->stage_dir, count, &survey));
     journal_set(&job->journal, FACT_UNDECLARED_KEPT,
-                !survey.succeeded && survey.undeclared_files > 0 && keep != KEEP_EVERYTHING);
+                !survey.rules.succeeded && survey.undeclared_files > 0 && keep != KEEP_EVERYTHING);
     if (survey.undeclared_files > 0)
         tell_of_undeclared(&survey, keep);
     if (survey.undelivered_files > 0)
@@ -291,8 +169,9 @@ static enum tree_action prune(void *context, const char *path, const struct stat
     struct survey *survey = context;
     bool keeps_undeclared = survey->job->journal.facts[FACT_UNDECLARED_KEPT];
     if (S_ISDIR(status->st_mode))
-        return !keeps_undeclared && is_outside_rules(survey, path) ? TREE_REMOVE : TREE_ENTER;
-    enum standing standing = standing_of(survey, path, status);
+        return !keeps_undeclared && standing_is_outside_rules(&survey->rules, path) ? TREE_REMOVE
+                                                                                    : TREE_ENTER;
+    enum standing standing = standing_of(&survey->rules, path, status);
     if (standing != UNDECLARED)
         return standing >= ANCHOR && stock_has_declared(survey->job) ? TREE_LEAVE : TREE_REMOVE;
     if (!keeps_undeclared || !is_new(survey, status))

@@ -46,7 +46,8 @@ def test_a_misspelt_output_is_kept_named_and_copied(slurm, user):
 @pytest.mark.parametrize("trap", ["", "trap '' TERM"], ids=["by the agents", "by the epilogs"])
 def test_a_cancelled_job_with_no_output_keeps_what_any_node_wrote(slurm, user, trap):
     """R10. The first node has nothing."""
-    job = slurm.start(THREE, "--stage-chdir", script=f"{writes_own('restart')}rm -r restart\n{trap}")
+    job = slurm.start(THREE, "--stage-chdir",
+                      script=f"{writes_own('restart')}rm -r restart\n{trap}")
     job.cancel()
     assert token(final_token(job.wait()))["kept"] == "n1+n2+n3"
     told = user.sstage("recover", job.id, status=STAGE_OUT_FAILED).stderr
