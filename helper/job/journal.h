@@ -52,6 +52,7 @@ enum fact {
     FACT_SCRIPT_ENDED,
     FACT_SYNCED,   /* what is kept is safely on the disk */
     FACT_UNSYNCED, /* the node went down before that */
+    FACT_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
     FACT_COUNT,
 };
 

@@ -13,6 +13,7 @@ helper_sources += \
 	helper/job/delivery.c helper/job/delivery.h \
 	helper/job/destination.c helper/job/destination.h \
 	helper/job/digest.c helper/job/digest.h \
+	helper/job/eviction.c helper/job/eviction.h \
 	helper/job/exclusion.c helper/job/exclusion.h \
 	helper/job/file_report.c helper/job/file_report.h \
 	helper/job/guard.c helper/job/guard.h \
@@ -26,6 +27,8 @@ helper_sources += \
 	helper/job/leftovers.c helper/job/leftovers.h \
 	helper/job/marker.c helper/job/marker.h \
 	helper/job/member.c helper/job/member.h \
+	helper/job/move.c helper/job/move.h \
+	helper/job/move_choice.c helper/job/move_choice.h \
 	helper/job/output.c helper/job/output.h \
 	helper/job/parent_job.c helper/job/parent_job.h \
 	helper/job/preview.c helper/job/preview.h \
@@ -46,9 +49,11 @@ helper_sources += \
 	helper/job/space_loan.c helper/job/space_loan.h \
 	helper/job/stage_in.c helper/job/stage_in.h \
 	helper/job/stamp.c helper/job/stamp.h \
+	helper/job/standing.c helper/job/standing.h \
 	helper/job/steps.c helper/job/steps.h \
 	helper/job/stock.c helper/job/stock.h \
 	helper/job/tree.c helper/job/tree.h \
+	helper/job/undeclared.c helper/job/undeclared.h \
 	helper/job/union.c helper/job/union.h \
 	helper/job/verdict.c helper/job/verdict.h \
 	helper/job/whereabouts.c helper/job/whereabouts.h \

@@ -2,18 +2,21 @@
 
 #include "common/clock.h"
 #include "common/contract.h"
+#include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "job/crew.h"
 #include "job/delivery.h"
+#include "job/eviction.h"
 #include "job/guard.h"
 #include "job/job_file.h"
 #include "job/keep.h"
+#include "job/move.h"
 #include "job/stamp.h"
 #include "job/tree.h"
+#include "job/undeclared.h"
 
 #include <glob.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -118,55 +121,10 @@ static void remove_expired(const char *root)
     globfree(&found);
 }
 
-static int copy_directory(struct job *job, const char *place, struct error *error)
-{
-    AUTO_BUFFER struct buffer source = {0};
-    glob_add_escaped(&source, job->directory);
-    struct rule rule = {.kind = RULE_COPY, .path = text_copy(source.data)};
-    strings_add(&rule.values[OPTION_TO], place);
-    strings_add(&rule.values[OPTION_EXCLUDE], "/" JOB_SOCKET);
-    struct places places = job_places(job);
-    struct route route;
-    int result = route_init(&route, &rule, &places, error);
-    if (result == 0)
-        result =
-            job_run_transfers(job, "rescue-dir", &(struct transfer){.route = &route}, 1, error);
-    route_free(&route);
-    rule_free(&rule);
-    return result;
-}
-
-static bool move(struct job *job)
-{
-    AUTO_FREE char *place = rescue_place(job);
-    const uint64_t *facts = job->journal.facts;
-    if (!place || facts[FACT_KEEP] == KEEP_NOTHING || facts[FACT_MOVED])
-        return false;
-    stock_prune(job);
-    AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
-    struct error error;
-    int result = mkdir(unfinished, S_IRWXU) < 0
-                     ? error_system(&error, "cannot create %s", unfinished)
-                     : copy_directory(job, unfinished, &error);
-    if (result == 0 && rename(unfinished, place) < 0)
-        result = error_system(&error, "cannot create %s", place);
-    if (result < 0) {
-        message("the outputs stay on %s: %s", job->node, error.text);
-        rescue_remove(unfinished, &error);
-        return false;
-    }
-    journal_set(&job->journal, FACT_MOVED, true);
-    if (job_is_leader(job))
-        message("the kept outputs have moved to %s",
-                job->has_plugin ? "rescue-dir" : "the working directory");
-    keep_announce(job, place);
-    return true;
-}
-
 void rescue_move(struct job *job, double deadline)
 {
     job_stop_when(job, is_past, &deadline);
-    if (move(job))
+    if (move_kept(job))
         remove_expired(job->settings.text[SETTING_RESCUE_DIR]);
     job_stop_when(job, NULL, NULL);
 }
@@ -176,7 +134,7 @@ void rescue_bring_home(struct job *job)
     AUTO_JSON struct json_object *order = job->team ? crew_new_order(job, "bring-home") : NULL;
     if (order)
         crew_order_all(job, order);
-    move(job);
+    move_kept(job);
     struct error error;
     if (order && crew_wait(job, &error) < 0)
         message("%s", error.text);
@@ -184,11 +142,15 @@ void rescue_bring_home(struct job *job)
 
 int rescue_tidy_up(struct job *job, struct error *error)
 {
-    const uint64_t *facts = job->journal.facts;
-    bool stays = facts[FACT_KEEP] != KEEP_NOTHING && !facts[FACT_MOVED];
+    bool stays = stock_has_declared(job) || job->journal.facts[FACT_UNDECLARED_KEPT];
     if (stays)
-        stock_prune(job);
+        undeclared_settle(job);
     int result = stays ? 0 : rescue_remove(job->directory, error);
+    /* Without our lock, a job that has filled the disk gives way like any other. */
+    journal_flush(&job->journal);
+    io_close(&job->journal.fd);
     space_tidy(job);
+    if (stays && job->space.shelf)
+        eviction_tell(job->space.shelf, path_name(job->directory));
     return result;
 }
