@@ -9,6 +9,7 @@
 #include "common/io.h"
 #include "common/process.h"
 #include "job/job_file.h"
+#include "job/keep.h"
 #include "job/report.h"
 #include "job/rescue.h"
 #include "job/secrets.h"
@@ -111,6 +112,7 @@ static int tidy_job(struct job *job, bool expired, struct error *error)
     if (!stock_has_declared(job) && !facts[FACT_UNDECLARED_KEPT] && !place)
         return rescue_remove(job->directory, error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     undeclared_settle(job);
+    keep_sync(job);
     return EXIT_TIDY_KEPT;
 }
 

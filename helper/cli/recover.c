@@ -26,7 +26,7 @@ static const int STATUSES[] = {
 
 struct wish {
     const char *job;
-    const char *to;
+    struct recovery_options options;
     const char *nodes;
     bool here;    /* we are the job that was sent to a node */
     bool several; /* more than one place keeps something */
@@ -38,7 +38,9 @@ static const char *read_words(char **words, struct wish *wish)
 {
     for (; *words && !text_equal(*words, "--"); words++) {
         if (text_starts(*words, "--to="))
-            wish->to = *words + strlen("--to=");
+            wish->options.to = *words + strlen("--to=");
+        else if (text_equal(*words, "--delete") || text_equal(*words, "--delete=no"))
+            wish->options.deletion = strchr(*words, '=') ? DELETE_NO : DELETE_REMOVED;
         else if (text_starts(*words, "--nodes="))
             wish->nodes = *words + strlen("--nodes=");
         else if (text_equal(*words, "--here"))
@@ -75,8 +77,10 @@ static enum recovery recover_on(const struct site_of_run *site, const struct wis
     strings_add(&argv, settings->text[SETTING_HELPER]);
     strings_split(&argv, wish->several ? "recover --here --several" : "recover --here", " ");
     strings_add(&argv, wish->job);
-    if (wish->to)
-        strings_take(&argv, text_format("--to=%s", wish->to));
+    if (wish->options.to)
+        strings_take(&argv, text_format("--to=%s", wish->options.to));
+    if (wish->options.deletion)
+        strings_add(&argv, wish->options.deletion == DELETE_NO ? "--delete=no" : "--delete");
 
     message("starting a job on %s", nodes);
     pid_t child;
@@ -99,7 +103,7 @@ static enum recovery recover_everywhere(struct wish *wish, const struct settings
         recovery_find(settings->text[SETTING_RESCUE_DIR], wish->job, &moved);
     struct whereabouts found = whereabouts_find(wish->job, wish->nodes, &moved);
     wish->several = (moved.count > 0) + found.count > 1;
-    enum recovery outcome = recovery_run(&moved, wish->to, wish->several);
+    enum recovery outcome = recovery_run(&moved, &wish->options, wish->several);
     /* Inside a job, srun would start a step of that job, on its nodes. */
     unsetenv("SLURM_JOB_ID");
     unsetenv("SLURM_JOBID");
@@ -135,6 +139,8 @@ int command_recover(int count, char **words)
         return command_misused("recover", "unexpected '%s'", stray);
     if (!wish.job || !(text_made_of(wish.job, DIGITS "_") || strchr(wish.job, '/')))
         return command_misused("recover", "give a job id, or the path of a kept directory");
+    if (wish.options.to && wish.options.deletion)
+        return command_misused("recover", "--to only copies, so --delete does not go with it");
     signal(SIGPIPE, SIG_IGN);
     struct settings settings;
     struct error ignored;
@@ -147,7 +153,7 @@ int command_recover(int count, char **words)
     else if (wish.here)
         recovery_find(jobs, wish.job, &directories);
     enum recovery outcome = directories.count > 0 || wish.here
-                                ? recovery_run(&directories, wish.to, wish.several)
+                                ? recovery_run(&directories, &wish.options, wish.several)
                                 : recover_everywhere(&wish, &settings);
     AUTO_FREE char *here = getcwd(NULL, 0);
     AUTO_FREE char *sought =

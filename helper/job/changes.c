@@ -41,12 +41,6 @@ char *change_target(const struct job *job, size_t rule, const struct change *cha
                                 : path_join(changes->target, change->name);
 }
 
-enum deletion changes_deletion(const struct job *job, size_t rule)
-{
-    enum deletion stated = rule_deletion(&job->plan.rules[rule]);
-    return stated ? stated : (enum deletion)job->journal.facts[FACT_DELETION];
-}
-
 uint64_t changes_hash_content(struct job *job, const char *path)
 {
     bool is_reliable = job->times_are_reliable && !digest_may_have_writer(path);
@@ -203,7 +197,7 @@ static bool needs_listing(const struct round *round, const bool *pending, size_t
 {
     const struct job *job = round->job;
     if (round->lists_all || job->nodes.count > 1 || job->format == 1 ||
-        changes_deletion(job, rule) == DELETE_ALL)
+        rule_deletion(&job->plan.rules[rule]) == DELETE_ALL)
         return true;
     for (size_t i = 0; i < job->route_count; i++)
         if (((pending[i] && i != rule) || job->baselines.rule_has_any[i]) &&
@@ -263,7 +257,8 @@ static void add_removals(const struct round *round)
                 &(struct change){
                     text_copy(path_below(own->target, baseline->remote) ?: ""), NULL, baseline->key,
                     .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY : ENTRY_FILE,
-                    .rank = changes_deletion(job, rule) ? RANK_REMOVED : RANK_REMOVED_BY_DEFAULT,
+                    .rank = rule_deletion(&job->plan.rules[rule]) ? RANK_REMOVED
+                                                                  : RANK_REMOVED_BY_DEFAULT,
                     .removal = removal});
         }
     removal_finder_free(&finder);
@@ -293,8 +288,6 @@ int changes_find(const struct round *round, struct error *error)
             return -1;
     }
     add_removals(round);
-    if (!round->script_runs && !job->journal.facts[FACT_REMOVALS_NOTED])
-        journal_set(&job->journal, FACT_REMOVALS_NOTED, true);
     job->changes.round = round->number;
     return 0;
 }

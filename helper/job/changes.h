@@ -77,7 +77,5 @@ struct change *changes_look_up(const struct rule_changes *rule, uint64_t key);
 char *change_source(const struct job *job, size_t rule, const struct change *change);
 char *change_target(const struct job *job, size_t rule, const struct change *change);
 
-/* What the rule's option says, or else what `sstage recover` was told. */
-enum deletion changes_deletion(const struct job *job, size_t rule);
 /* As the hook `hash_content`. */
 uint64_t changes_hash_content(struct job *job, const char *path);

@@ -46,6 +46,7 @@ static void name_in(const struct subject *subject, struct named_files *files)
                            : path_below(decider->job->stage_dir, subject->source);
     pthread_mutex_lock(&decider->lock);
     named_files_add(files, name);
+    decider->decision->are_in_the_way |= subject->change->removal == REMOVAL_REPLACED;
     pthread_mutex_unlock(&decider->lock);
 }
 
@@ -79,21 +80,32 @@ static int refuse(const struct subject *subject, const char *what, struct error 
     return error_set(error, "%s %s", url, what);
 }
 
+/* An answer to `sstage recover` does not reach the inputs that the question was not about. */
+static enum deletion find_deletion(const struct decider *decider, bool is_tidied_input)
+{
+    enum deletion stated = rule_deletion(&decider->job->plan.rules[decider->rule]);
+    enum deletion answer = (enum deletion)decider->job->journal.facts[FACT_DELETION];
+    return stated >= DELETE_REMOVED || !answer || is_tidied_input ? stated : answer;
+}
+
 static int decide_removal(struct subject *subject, struct error *error)
 {
     const struct decider *decider = subject->decider;
     struct change *change = subject->change;
     const struct job *job = decider->job;
-    enum deletion deletion = changes_deletion(job, decider->rule);
-    bool is_harmful = change->removal == REMOVAL_JOURNAL || change->removal == REMOVAL_REPLACED;
-    bool is_original = subject->baseline->input_rule && change->kind != ENTRY_DIRECTORY;
+    bool is_in_the_way = change->removal == REMOVAL_REPLACED;
+    bool is_harmful = is_in_the_way || change->removal == REMOVAL_JOURNAL;
+    bool is_file = change->kind != ENTRY_DIRECTORY;
+    bool is_original = subject->baseline->input_rule && is_file;
+    enum deletion deletion =
+        find_deletion(decider, is_original && change->removal == REMOVAL_TIDYING);
     if (subject->baseline->flags & BASELINE_REMOVED)
         return 0;
-    if (deletion >= DELETE_REMOVED || (!deletion && is_harmful && !is_original)) {
-        change->action = change->removal == REMOVAL_REPLACED ? ACTION_REMOVE_FIRST : ACTION_REMOVE;
+    if (deletion >= DELETE_REMOVED || (is_harmful && !is_original && (!deletion || !is_file))) {
+        change->action = is_in_the_way ? ACTION_REMOVE_FIRST : ACTION_REMOVE;
         return 0;
     }
-    if (deletion == DELETE_NO || change->kind == ENTRY_DIRECTORY)
+    if ((deletion == DELETE_NO && !is_in_the_way) || !is_file)
         return 0;
 
     bool is_final =
@@ -219,7 +231,7 @@ static int check_overwrite(struct subject *subject, struct error *error)
         return 0;
     if (look(subject, error) < 0)
         return -1;
-    int later = subject->found.is_recent ? differs(subject, error) : 0;
+    int later = subject->found.is_recent || was_delivered ? differs(subject, error) : 0;
     if (later <= 0)
         return later;
     return refuse(subject,

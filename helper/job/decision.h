@@ -18,6 +18,7 @@ struct decision {
     struct named_files undecided; /* removed, and the user must say what that means */
     struct named_files left;      /* removed, and staying at the destination */
     struct named_files torn;      /* may be half written */
+    bool are_in_the_way;          /* some of the undecided, so they cannot be left */
     uint64_t removals;
     uint64_t early_removals;
 };

@@ -110,7 +110,7 @@ static int remove_removed(void *context, size_t index, struct error *error)
 
     if (found.finding == FOUND_OTHER || found.finding == FOUND_COPIED) {
         AUTO_FREE char *url = location_url(&remover->route->target, baseline.remote);
-        if (changes_deletion(job, remover->rule) != DELETE_ALL)
+        if (rule_deletion(remover->route->rule) != DELETE_ALL)
             message("%s stays: the script removed it, but it has changed there since", url);
     } else if (found.finding == FOUND_KNOWN &&
                remove_one(remover, change->name, baseline.remote, is_directory, error) < 0) {

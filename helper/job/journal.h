@@ -44,14 +44,13 @@ enum fact {
     FACT_UNDELIVERABLE,      /* an output cannot be sent, however often that is tried */
     FACT_DELETION,           /* what `sstage recover` was told to do with removed files */
     FACT_REMOVALS_UNDECIDED, /* a rule failed for want of that answer */
-    FACT_REMOVALS_NOTED,     /* TABLE_REMOVED is complete for the rules that are due */
     FACT_WATCHED,            /* TABLE_CLOSED has been kept since the script started */
     FACT_SIGNALLED,          /* the last time that this node's processes were told to end */
     FACT_SIGNALLED_BEFORE,
     FACT_KILLED, /* the time at which the script crashed, or what it left was killed */
     FACT_SCRIPT_ENDED,
-    FACT_SYNCED,   /* what is kept is safely on the disk */
-    FACT_UNSYNCED, /* the node went down before that */
+    FACT_SYNCED,          /* what is kept is safely on the disk */
+    FACT_UNSYNCED,        /* the node went down before that */
     FACT_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
     FACT_COUNT,
 };
@@ -70,8 +69,8 @@ enum table {
     TABLE_RULES = 'R',     /* rule -> whether it has landed */
     TABLE_DIGESTS = 'H',   /* stamp -> digest, of a file that can change and keep its stamp */
     TABLE_KNOWN = 'K',     /* destinations and versions that another node delivered for this one */
-    TABLE_REMOVED = 'X',   /* destination -> how the script removed its file */
-    TABLE_CLOSED = 'C',    /* inode -> when it was last closed after writing */
+    TABLE_REMOVED = 'X', /* destination -> whether its input, which landed elsewhere, was removed */
+    TABLE_CLOSED = 'C',  /* inode -> when it was last closed after writing */
 };
 
 #define TABLE_LETTERS "IDRHKXC"

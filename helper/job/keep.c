@@ -6,6 +6,8 @@
 #include "job/report.h"
 #include "job/stamp.h"
 
+#include <unistd.h>
+
 void keep_announce(const struct job *job, const char *directory)
 {
     const uint64_t *facts = job->journal.facts;
@@ -20,10 +22,25 @@ void keep_announce(const struct job *job, const char *directory)
         return;
     message("kept%s%s in %s/data%s", is_local ? " on " : "", is_local ? nodes : "", directory,
             until);
-    if (facts[FACT_KEEP] != KEEP_UNDECLARED && !facts[FACT_COMPLETE] &&
-        !facts[FACT_OUTPUT_MISSING] && !facts[FACT_UNDELIVERABLE] && !facts[FACT_LIKENESS_LOST])
+    if (facts[FACT_REMOVALS_UNDECIDED]) {
+        message("to finish, and remove those files there too, run: sstage recover %s --delete",
+                handle);
+        message("to finish, and leave them, run: sstage recover %s --delete=no", handle);
+    } else if (facts[FACT_KEEP] != KEEP_UNDECLARED && !facts[FACT_COMPLETE] &&
+               !facts[FACT_OUTPUT_MISSING] && !facts[FACT_UNDELIVERABLE] &&
+               !facts[FACT_LIKENESS_LOST] && !facts[FACT_UNSYNCED]) {
         message("to finish the stage-out, run: sstage recover %s", handle);
+    }
     message("to copy what is kept, run: sstage recover %s --to=DEST", handle);
+}
+
+void keep_sync(struct job *job)
+{
+    struct journal *journal = &job->journal;
+    if (journal->facts[FACT_SYNCED] || journal->facts[FACT_UNSYNCED] || syncfs(journal->fd) < 0)
+        return;
+    journal_set(journal, FACT_SYNCED, true);
+    fdatasync(journal->fd);
 }
 
 void keep_close_member(struct job *job, bool any_node_keeps)

@@ -42,6 +42,21 @@ static int copy_directory(struct job *job, struct move_choice *choice, const cha
     return result;
 }
 
+/* The copy was synced as it was made, and will be opened on other machines. */
+static int note_synced(const struct job *job, const char *place, struct error *error)
+{
+    AUTO_FREE char *path = path_join(place, JOB_JOURNAL);
+    struct journal journal;
+    journal_init(&journal);
+    int result = journal_open(&journal, path, error);
+    if (result == 0 && !job->journal.facts[FACT_UNSYNCED]) {
+        journal_set(&journal, FACT_SYNCED, true);
+        fdatasync(journal.fd);
+    }
+    journal_close(&journal);
+    return result;
+}
+
 /* A shared directory may be one that we can write to but not read. */
 static int sync_name(const char *place)
 {
@@ -82,6 +97,8 @@ static bool move_chosen(struct job *job, struct move_choice *choice, const char 
     int result = mkdir(unfinished, S_IRWXU) < 0
                      ? error_system(&error, "cannot create %s", unfinished)
                      : copy_directory(job, choice, unfinished, &error);
+    if (result == 0)
+        result = note_synced(job, unfinished, &error);
     if (result == 0)
         result = put_in_place(unfinished, place, &error);
     if (result < 0) {

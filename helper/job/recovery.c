@@ -115,15 +115,20 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
         AUTO_FREE char *summary = progress_summary(&transfer);
         AUTO_FREE char *url = location_url(&route.target, route.target.path);
         message("copied to %s: %s", url, summary);
+        if (job->journal.facts[FACT_UNSYNCED])
+            message("the node went down before these were safely on its disk; check them");
     }
     route_free(&route);
     rule_free(&destination);
     return result;
 }
 
-static int finish(struct job *job, struct error *error)
+static int finish(struct job *job, enum deletion deletion, struct error *error)
 {
     struct journal *journal = &job->journal;
+    if (deletion)
+        journal_set(journal, FACT_DELETION, deletion);
+    journal_set(journal, FACT_REMOVALS_UNDECIDED, false);
     bool moved = has_moved(job);
     job->is_alone = false;
     if (crew_start(job, moved ? CREW_MOVED : CREW_EXISTING, error) < 0 ||
@@ -166,8 +171,10 @@ static bool follows_another(const char *directory)
     return follows;
 }
 
-static enum recovery recover_one(const char *directory, const char *to, bool several)
+static enum recovery recover_one(const char *directory, const struct recovery_options *options,
+                                 bool several)
 {
+    const char *to = options->to;
     if (!to && follows_another(directory))
         return RECOVERY_FOLLOWS;
     struct job job;
@@ -182,7 +189,8 @@ static enum recovery recover_one(const char *directory, const char *to, bool sev
             error_set(&error, "%s; --to=DEST copies whatever is kept",
                       stock_has_declared(&job) ? "all that was due has been delivered"
                                                : "no declared output is kept here");
-        } else if ((to ? copy_kept(&job, to, several, &error) : finish(&job, &error)) == 0) {
+        } else if ((to ? copy_kept(&job, to, several, &error)
+                       : finish(&job, options->deletion, &error)) == 0) {
             outcome = RECOVERY_DONE;
         }
         undeclared_tell(&job, to != NULL);
@@ -211,12 +219,13 @@ static bool are_one_attempt(const struct strings *directories)
     return true;
 }
 
-enum recovery recovery_run(const struct strings *directories, const char *to, bool several)
+enum recovery recovery_run(const struct strings *directories,
+                           const struct recovery_options *options, bool several)
 {
     enum recovery outcome = RECOVERY_NOTHING_KEPT;
     for (size_t i = 0; i < directories->count; i++) {
         enum recovery one =
-            recover_one(directories->items[i], to, several || !are_one_attempt(directories));
+            recover_one(directories->items[i], options, several || !are_one_attempt(directories));
         outcome = MAX(outcome, one);
     }
     return outcome;

@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "plan/rule.h"
 
 /* Adds our own directories in `root` that belong to the job `id`, or to a task of that array. */
 void recovery_find(const char *root, const char *id, struct strings *directories);
@@ -19,8 +20,14 @@ enum recovery {
     RECOVERY_FAILED,
 };
 
+struct recovery_options {
+    const char *to;         /* NULL: finish the stage-out */
+    enum deletion deletion; /* the answer to a question about removed files */
+};
+
 /*
  * Finishes each directory's stage-out, or copies what it keeps to `to`: into a directory for each
  * attempt if there are several, here or elsewhere. Tells the user what went wrong.
  */
-enum recovery recovery_run(const struct strings *directories, const char *to, bool several);
+enum recovery recovery_run(const struct strings *directories,
+                           const struct recovery_options *options, bool several);

@@ -22,24 +22,10 @@ void removal_finder_init(struct removal_finder *finder, struct job *job)
     *finder = (struct removal_finder){job, memory_new(job->route_count)};
 }
 
-/* Files that were unchanged may be gone by now, which was not the script's doing. */
-static bool may_be_pruned(const struct job *job)
-{
-    return job->journal.facts[FACT_CLOSED] && job->journal.facts[FACT_REMOVALS_NOTED];
-}
-
-static enum removal remember(struct job *job, const struct baseline *baseline, enum removal removal)
-{
-    if (journal_get(&job->journal, TABLE_REMOVED, baseline->key) != removal)
-        journal_put(&job->journal, TABLE_REMOVED, baseline->key, removal);
-    return removal;
-}
-
 void removal_note_present(struct removal_finder *finder, const struct baseline *baseline)
 {
     if (baseline->input_rule)
         finder->input_remains[baseline->input_rule - 1] = true;
-    remember(finder->job, baseline, NOT_REMOVED);
 }
 
 static bool has_files(struct removal_finder *finder, const char *directory)
@@ -125,16 +111,10 @@ static enum removal classify(struct removal_finder *finder, const struct route *
     bool is_directory = baseline->flags & BASELINE_DIRECTORY;
     if (is_replaced(route, baseline, source))
         return REMOVAL_REPLACED;
-    if (is_directory && path_is_directory(source))
-        return NOT_REMOVED;
-    /* A file that is there but was not listed is excluded, as the marker's name is. */
+    /* What is there but was not listed is excluded, or is a link that is sent as a tree. */
     struct stat status;
-    bool exists = stat(local, &status) == 0;
-    if (exists && (S_ISREG(status.st_mode) || !text_equal(source, local)))
+    if (stat(source, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return NOT_REMOVED;
-    /* A link that is now sent as the tree that it leads to. */
-    if (exists && S_ISDIR(status.st_mode))
-        return REMOVAL_REPLACED;
 
     AUTO_FREE char *database = text_slice(source, removal_database_length(source));
     if (!is_directory && stat(database, &status) == 0 && S_ISREG(status.st_mode))
@@ -152,11 +132,20 @@ enum removal removal_find(struct removal_finder *finder, size_t rule,
     AUTO_FREE char *source = local ? find_source(job, rule, baseline, local) : NULL;
     if (!source)
         return NOT_REMOVED;
-    if (may_be_pruned(job)) {
-        uint64_t noted = journal_get(&job->journal, TABLE_REMOVED, baseline->key);
+    if (text_equal(source, local))
+        return classify(finder, &job->routes[rule], baseline, source, local);
+
+    /* An input outside the rule is pruned when the attempt closes, so the answer is stored. */
+    uint64_t noted = journal_get(&job->journal, TABLE_REMOVED, baseline->key);
+    struct stat status;
+    if (job->journal.facts[FACT_CLOSED])
         return noted <= REMOVAL_REPLACED ? (enum removal)noted : NOT_REMOVED;
-    }
-    return remember(job, baseline, classify(finder, &job->routes[rule], baseline, source, local));
+    enum removal removal = lstat(local, &status) == 0
+                               ? NOT_REMOVED
+                               : classify(finder, &job->routes[rule], baseline, source, local);
+    if (removal != noted)
+        journal_put(&job->journal, TABLE_REMOVED, baseline->key, removal);
+    return removal;
 }
 
 void removal_finder_free(struct removal_finder *finder)

@@ -22,7 +22,7 @@ struct removal_finder {
 void removal_finder_init(struct removal_finder *finder, struct job *job);
 /* First, for every baseline that some rule has a file for. */
 void removal_note_present(struct removal_finder *finder, const struct baseline *baseline);
-/* Then, for the others. The answer goes to the journal, and holds once scratch has been pruned. */
+/* Then, for the others. */
 enum removal removal_find(struct removal_finder *finder, size_t rule,
                           const struct baseline *baseline);
 void removal_finder_free(struct removal_finder *finder);

@@ -143,8 +143,10 @@ void rescue_bring_home(struct job *job)
 int rescue_tidy_up(struct job *job, struct error *error)
 {
     bool stays = stock_has_declared(job) || job->journal.facts[FACT_UNDECLARED_KEPT];
-    if (stays)
+    if (stays) {
         undeclared_settle(job);
+        keep_sync(job);
+    }
     int result = stays ? 0 : rescue_remove(job->directory, error);
     /* Without our lock, a job that has filled the disk gives way like any other. */
     journal_flush(&job->journal);

@@ -29,13 +29,11 @@ static bool is_missing(const struct attempt *attempt, struct error *error)
 {
     const struct step_result *decided = &attempt->decided;
     const struct rule *rule = attempt->route->rule;
-    const uint64_t *facts = attempt->job->journal.facts;
     bool is_optional = attempt->delivery->may_be_absent || rule_option(rule, OPTION_OPTIONAL);
-    /* Once scratch has been pruned, a directory may be empty through our doing. */
-    bool is_as_left =
-        !facts[FACT_CLOSED] || facts[FACT_OUTPUT_MISSING] || attempt->job->format == 1;
+    /* Release 0.1 pruned the inputs of a rule that was still to be sent. */
     if (decided->has_files || !decided->is_tree || decided->has_removals ||
-        (is_optional ? !rule_option(rule, OPTION_PACK) : !decided->has_undeclared || !is_as_left))
+        (is_optional ? !rule_option(rule, OPTION_PACK)
+                     : !decided->has_undeclared || attempt->job->format == 1))
         return false;
     error_set_kind(error, ERROR_ABSENT,
                    "%s is empty, while the script wrote files that no rule declares; correct the "
@@ -51,6 +49,11 @@ static int ask_about_removed(const struct attempt *attempt, struct error *error)
     AUTO_FREE char *names = named_files_list(files);
     if (!attempt->outputs->round.script_runs)
         journal_set(&attempt->job->journal, FACT_REMOVALS_UNDECIDED, true);
+    if (attempt->decided.decision.are_in_the_way)
+        return error_set(error,
+                         "the script removed %s (%s), and one is in the way of an output at %s; "
+                         "give the rule the option 'delete'",
+                         units_files(files->count).text, names, url);
     return error_set(
         error,
         "the script removed %s that it staged in from %s (%s); add 'delete' to the rule "
@@ -102,7 +105,7 @@ static int find_extra(struct attempt *attempt, struct error *error)
     const struct step_result *decided = &attempt->decided;
     size_t rule = attempt->delivery->rule;
     bool succeeded = attempt->job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS;
-    if (changes_deletion(attempt->job, rule) != DELETE_ALL || !decided->is_tree ||
+    if (rule_deletion(attempt->route->rule) != DELETE_ALL || !decided->is_tree ||
         !(decided->has_files || succeeded))
         return 0;
     struct ledger keys = union_keys(attempt->outputs);

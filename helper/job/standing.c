@@ -1,5 +1,6 @@
 #include "job/standing.h"
 
+#include "job/delivery.h"
 #include "job/stamp.h"
 
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 struct declaration {
     const struct route *route;
     bool undelivered;
+    bool is_pending; /* so `sstage recover` may yet compare all its files with the destination */
 };
 
 static int by_source(const void *left, const void *right)
@@ -27,7 +29,8 @@ void standing_init(struct standings *rules, struct job *job)
             continue;
         bool undelivered = !succeeded && !journal_get(&job->journal, TABLE_RULES, i);
         rules->has_undelivered_rules |= undelivered;
-        *ARRAY_APPEND(rules->declarations, rules->count) = (struct declaration){route, undelivered};
+        *ARRAY_APPEND(rules->declarations, rules->count) =
+            (struct declaration){route, undelivered, delivery_is_pending(job, i)};
     }
     if (rules->declarations)
         qsort(rules->declarations, rules->count, sizeof(struct declaration), by_source);
@@ -69,9 +72,11 @@ static enum standing standing_in(struct job *job, const struct declaration *decl
         return DISPENSABLE;
     /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
     uint64_t key = stamp_key(route, destination);
-    if (journal_get(&job->journal, TABLE_INPUTS, key) != stamp_of(status))
-        return stamp_is_at(&job->journal, key, status) ? ANCHOR : UNDELIVERED;
-    return is_root || selection_is_glob(&route->selection) ? ANCHOR : DISPENSABLE;
+    bool is_input = journal_get(&job->journal, TABLE_INPUTS, key) == stamp_of(status);
+    if (!(is_input || stamp_is_at(&job->journal, key, status)) ||
+        !baseline_stamp_holds(job, path, status))
+        return UNDELIVERED;
+    return is_input && !declaration->is_pending ? DISPENSABLE : ANCHOR;
 }
 
 /* Asks the rules rooted at the path and at each directory above it. */

@@ -114,6 +114,9 @@ static int decide(const struct step *step, struct step_result *result, struct er
     const char *source = job->routes[step->rule].source.path;
     result->is_tree = path_is_directory(source);
     result->has_files = !changes->is_empty && !changes->is_absent;
+    /* An archive that was pushed stands for its files. */
+    result->has_removals = job->baselines.rule_has_any[step->rule] &&
+                           job->journal.facts[FACT_VERDICT] != VERDICT_FAILURE;
     for (size_t i = 0; i < changes->count; i++)
         result->has_removals |= changes->files[i].removal != 0;
     result->has_undeclared = !result->has_files && !step->round.script_runs &&
@@ -193,6 +196,7 @@ static void describe_result(const struct job *job, const struct step_result *res
     describe_files(json, "undecided", &result->decision.undecided);
     describe_files(json, "left", &result->decision.left);
     describe_files(json, "torn", &result->decision.torn);
+    json_set_flag(json, "in-the-way", result->decision.are_in_the_way);
     json_set_number(json, "removals", result->decision.removals);
     json_set_number(json, "early-removals", result->decision.early_removals);
     json_set_number(json, "removed", result->removed);
@@ -210,6 +214,7 @@ static void merge_result(struct job *job, const char *node, struct json_object *
     merge_files(json, "undecided", &result->decision.undecided);
     merge_files(json, "left", &result->decision.left);
     merge_files(json, "torn", &result->decision.torn);
+    result->decision.are_in_the_way |= json_flag(json, "in-the-way");
     result->decision.removals += json_number(json, "removals");
     result->decision.early_removals += json_number(json, "early-removals");
     result->removed += json_number(json, "removed");

@@ -116,7 +116,8 @@ static enum keep decide(const struct survey *survey, bool saw_all)
     bool can_finish = facts[FACT_VERDICT] == VERDICT_SUCCESS && !facts[FACT_COMPLETE] &&
                       !facts[FACT_OUTPUT_MISSING];
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
-    bool may_be_needed = survey->job->is_alone && !survey->rules.succeeded;
+    bool may_be_needed =
+        (survey->job->is_alone && !survey->rules.succeeded) || facts[FACT_REMOVALS_UNDECIDED];
     if (survey->undelivered_files > 0 || can_finish || may_be_needed)
         return KEEP_DECLARED;
     if (survey->rules.succeeded || survey->undeclared_files == 0)

@@ -76,7 +76,7 @@ def test_a_removed_file_that_is_still_kept_is_sent_again(user, fake):
 def test_our_own_files_of_every_kind_pass(user, fake):
     kept = left_unfinished(
         user, fake, "--stage-out=data/", "--stage-out=data/,pack,to=data.tar",
-        "--stage-out=data/b,to=twice", "--stage-out=other,to=twice", "--stage-out=rotated/",
+        "--stage-out=data/b,to=twice", "--stage-out=other,to=once", "--stage-out=rotated/",
         "--stage-out=data/,to=s3://bucket/data/", "--stage-out=data/,pack,to=s3://bucket/data.tar",
         script=writes(ODD, "data/b", "other", "rotated/old") + """sstage push rotated/
             rm rotated/old; cd "$STAGE_DIR"; rm rotated/old
