@@ -72,6 +72,8 @@ void help_recover(void)
 {
     puts("");
     print_entry("--", "to", "DEST[,OPTION...]", "copy all kept outputs there instead");
+    print_entry("--", "delete", NULL, "also remove there the files that the log asked about");
+    print_entry("--", "delete=no", NULL, "leave those files");
     print_entry("--", "nodes", "NODES", "where to look, if Slurm no longer knows the job");
     print_entry("-- ", "SRUN_OPTION...", NULL, "for the job that runs on those nodes");
 }

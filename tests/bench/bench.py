@@ -11,11 +11,15 @@ time that the disk then needs.
 
 import argparse
 import fnmatch
+import shutil
 import statistics
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
 
 from caching import CACHE_STUDIES
 from clients import Contenders, Sample, Testbed
+from sandbox import layout
 from scaling import STUDIES as SCALING_STUDIES
 from submission import submission
 from workloads import WORKLOADS
@@ -33,6 +37,24 @@ def measure(contenders: Contenders, rounds: int) -> dict[str, list[Sample]]:
             samples[name].append(contenders[name]())
         names = names[1:] + names[:1]
     return samples
+
+
+def with_other_build(contenders: Contenders, other: Path) -> Contenders:
+    """Run each of ours with another build's sstage too, which takes the place of this one's."""
+    def run(contender: Callable[[], Sample]) -> Sample:
+        own = layout.SSTAGE.rename(layout.SSTAGE.with_name("own"))
+        shutil.copy(other, layout.SSTAGE)
+        try:
+            return contender()
+        finally:
+            own.replace(layout.SSTAGE)
+
+    both: Contenders = {}
+    for name, contender in contenders.items():
+        both[name] = contender
+        if name.startswith(("sstage", "sbatch", "staged")):
+            both[f"{name} (other)"] = partial(run, contender)
+    return both
 
 
 def median(samples: list[Sample], figure: str) -> float | None:
@@ -55,7 +77,7 @@ def report(workload: str, samples: dict[str, list[Sample]]) -> None:
                              for figure in COLUMNS.values()), f"{min(walls):.3f}-{max(walls):.3f}"])
     print()
     for name, *cells in rows:
-        print(f"{name:20}" + "".join(f"{text:>18}" for text in cells), flush=True)
+        print(f"{name:25}" + "".join(f"{text:>18}" for text in cells), flush=True)
 
 
 def main() -> None:
@@ -65,6 +87,8 @@ def main() -> None:
                         help=f"any of {', '.join(known)}, or a pattern (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each (default: 3)")
     parser.add_argument("--only", metavar="NAME,...", help="contenders, such as sstage-cp,rclone")
+    parser.add_argument("--against", metavar="SSTAGE", type=Path,
+                        help="the absolute path of another build's sstage, to compare with")
     parser.add_argument("--scale", type=float, default=1,
                         help="multiplies the sizes of cache-* (default: 1)")
     arguments = parser.parse_args()
@@ -88,6 +112,8 @@ def main() -> None:
         contenders = WORKLOADS[workload](testbed())
         chosen = {name: run for name, run in contenders.items()
                   if not arguments.only or name in arguments.only.split(",")}
+        if arguments.against:
+            chosen = with_other_build(chosen, arguments.against)
         if chosen:
             report(workload, measure(chosen, arguments.rounds))
             testbed().tidy()

@@ -67,7 +67,27 @@ def copies(testbed: Testbed, shape: str, slow: str) -> Contenders:
     return {name: partial(run, copier) for name, copier in copiers.items()}
 
 
+def in_place(testbed: Testbed, shape: str) -> Contenders:
+    """A tree is staged in and goes back to where it came from, with one file more."""
+    original = tree(testbed.login, shape)
+    rules = (f"--stage-in={original},to=.", f"--stage-out=.,to={original}")
+    script = 'echo new >"$STAGE_DIR/new"'
+
+    def run(stage: Callable[[], Sample]) -> Sample:
+        sample = testbed.on_a_quiet_disk(original, stage)
+        (original / "new").unlink()
+        return sample
+
+    def command(*options: str) -> Sample:
+        return testbed.command("sstage", "run", *options, *rules, "--", "sh", "-c", script)
+
+    return {"sstage-run": partial(run, command),
+            "sstage-run-tmpfs": partial(run, partial(command, "--scratch=/dev/shm")),
+            "sbatch": partial(run, partial(testbed.job, *rules, script=script))}
+
+
 WORKLOADS: dict[str, Workload] = {
+    **{f"in-place-{shape}": partial(in_place, shape=shape) for shape in ("many", "large")},
     "copy-local": partial(copies, shape="many", slow=""),
     **{f"{verb}-slow-{shape}": partial(copies, shape=shape, slow=end)
        for verb, end in [("read", "source"), ("write", "target")] for shape in ("few", "many")}}

@@ -8,8 +8,8 @@ from support.files import named
 PROGRAMS = {
     "simulate": 'echo "simulating in $PWD"; cp "$1" "$2"; test -s "$1"',
     "bwa": 'echo aligning >&2; echo "$3"; cat "$4" "$5"; test -s "$5"',
-    "train": """echo "$6" >>"$SLURM_SUBMIT_DIR/trained"
-        if [ "$6" = ckpt/3.pt ] && [ -z "$SLURM_RESTART_COUNT" ]; then
+    "train": """echo "$4" >>"$SLURM_SUBMIT_DIR/trained"
+        if [ "$4" = ckpt/2.pt ] && [ -z "$SLURM_RESTART_COUNT" ]; then
             touch "$SLURM_SUBMIT_DIR/stuck"; exec sleep 600
         fi
         { [ "$4" = ckpt/0.pt ] || cat "$4"; cat "$2/x"; } >"$6" """,
@@ -83,7 +83,8 @@ def test_training_goes_on_from_its_checkpoint_after_a_requeue(slurm, user, fake)
     user.wait_for("stuck")
     slurm.requeue(job)
     assert slurm.resume(job).wait().state == "COMPLETED"
-    assert user.read("trained").split() == [f"ckpt/{n}.pt" for n in (1, 2, 3, 3, 4)]
+    assert user.read("trained").split() == [f"ckpt/{n}.pt" for n in (0, 1, 2, 2, 3)]
+    assert sorted(fake.contents("resnet/ckpt/")) == ["2.pt", "3.pt", "4.pt"]
     assert fake.get("resnet/model.pt") == b"xxxx"
 
 
