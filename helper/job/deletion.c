@@ -48,10 +48,13 @@ static int last_first(const void *left, const void *right)
     return strcmp(*(char *const *)right, *(char *const *)left);
 }
 
-static bool is_real_directory(const char *path)
+/* Whether the rule's source has a directory of this name, with no link on the way to it. */
+static bool has_directory(const struct route *route, const char *name)
 {
-    struct stat status;
-    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    AUTO_FREE char *root = path_resolve(route->source.path, NULL);
+    AUTO_FREE char *path = path_join(root, name);
+    AUTO_FREE char *real = realpath(path, NULL);
+    return text_equal(real, path) && path_is_directory(path);
 }
 
 /* A directory goes if it is empty, and gone from scratch too. The one that stays is synced. */
@@ -64,12 +67,9 @@ static int settle_directories(struct remover *remover, struct error *error)
         if (i > 0 && text_equal(names->items[i], names->items[i - 1]))
             continue;
         AUTO_FREE char *path = path_join(remover->changes->target, names->items[i]);
-        AUTO_FREE char *source = path_join(remover->route->source.path, names->items[i]);
-        while (strlen(path) > strlen(remover->changes->target) && !is_real_directory(source) &&
-               (rmdir(path) == 0 || errno == ENOENT)) {
+        for (const char *name; *(name = path_below(remover->changes->target, path)) &&
+                               !has_directory(remover->route, name) && (rmdir(path) == 0 || errno == ENOENT);)
             text_replace(&path, path_parent(path));
-            text_replace(&source, path_parent(source));
-        }
         if (!path_is_directory(path))
             text_replace(&path, path_parent(path));
         AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -182,8 +182,7 @@ static bool is_in_the_way(const struct search *search, const char *path, const c
                           bool is_directory)
 {
     const struct route *route = &search->job->routes[search->rule];
-    AUTO_FREE char *source = path_join(route->source.path, name);
-    if (!is_directory && is_real_directory(source))
+    if (!is_directory && has_directory(route, name))
         return true;
     size_t shortest = strlen(path) - strlen(name);
     AUTO_FREE char *above = is_directory ? text_copy(path) : path_parent(path);

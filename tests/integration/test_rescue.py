@@ -141,12 +141,13 @@ def test_a_clean_up_that_takes_long_goes_on_beside_the_next_job(own_slurm, user)
 
 @pytest.mark.slow
 def test_a_great_many_files_are_cleaned_up_without_draining_the_node(own_slurm, pytestconfig):
-    slurm = own_slurm(settings=IMPATIENT)
+    slurm = own_slurm(settings=IMPATIENT, plugin_arguments=("keep=1s",))
     count = pytestconfig.getoption("litter")
     job = slurm.start("--stage-chdir", script=(
         f"for d in $(seq {count // 1000}); do mkdir $d; (cd $d; touch {{1..1000}}); done"),
         timeout=1200)
     job.cancel()
     assert job.wait().state == "CANCELLED"
-    slurm.run()
-    wait_until(lambda: not directories(job), "the files to be removed", timeout=1200)
+    # What a cancelled job wrote expires at a later job's epilog.
+    wait_until(lambda: slurm.run() and not directories(job), "the files to be removed",
+               timeout=120 + count / 1000)
