@@ -74,11 +74,11 @@ static bool is_new(struct survey *survey, const struct stat *status)
 }
 
 /* One undeclared file that its owner may not read would fail the copy of all that is kept. */
-static void make_readable(const char *path, const struct stat *status)
+static bool make_readable(const char *path, const struct stat *status)
 {
     mode_t needed = S_ISDIR(status->st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-    if ((status->st_mode & needed) != needed)
-        fchmodat(AT_FDCWD, path, status->st_mode | needed, AT_SYMLINK_NOFOLLOW);
+    return (status->st_mode & needed) == needed ||
+           fchmodat(AT_FDCWD, path, status->st_mode | needed, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static enum tree_action count(void *context, const char *path, const struct stat *status)

@@ -109,3 +109,10 @@ def test_a_script_that_ends_in_a_controller_outage_is_delivered_after_it(own_slu
         slurm.cluster.start_controller()
     assert (job.wait().state, job.exit_status) == ("COMPLETED", 0)
     assert fake.landed == ["data/a", "index", "done"]
+
+
+def test_a_rule_that_the_script_adds_is_synced_before_it_replaces_the_record(user):
+    """R24"""
+    process = start_watching_syncs(user, *user.run_arguments(script="sstage out a,optional"))
+    assert user.finish(process).returncode == 0
+    assert any(path.endswith("/job.json.new") for path in synced(user))

@@ -30,3 +30,16 @@ def test_a_kept_job_of_format_1_is_recovered(user, work_dir):
     delivered = tree(work_dir)
     assert sorted(delivered) == ["done", "later/out/a"] and delivered["later/out/a"] == b"a"
     assert not kept.exists()
+
+
+def test_a_kept_job_of_format_2_is_recovered(user, work_dir):
+    """It had pushed `log`, changed db/a, removed db/b, and asked what that meant."""
+    user.write_all({"db/a": b"a", "db/b": b"b", "db/c": b"c", "log": b"pushed"}, work_dir)
+    kept = user.scratch / "sstage.0123456789ab"
+    for name in ("job.json", "journal"):
+        user.write(kept / name, (STORED / "2" / name).read_bytes(), mode=0o600)
+    user.write_all({"db/a": b"new", "db/c": b"c", "log": b"pushed"}, kept / "data")
+    user.sstage("recover", kept, "--delete")
+    delivered = tree(work_dir)
+    assert delivered.pop("done") and not kept.exists()
+    assert delivered == {"db/a": b"new", "db/c": b"c", "log": b"pushed"}
