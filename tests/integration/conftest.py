@@ -13,7 +13,7 @@ from sandbox.users import ALICE, BOB
 
 pytest.register_assert_rewrite("support")
 
-from support import stores  # noqa: E402
+from support import results, stores  # noqa: E402
 from support.fake_gcs import FakeGcs  # noqa: E402
 from support.fake_s3 import FakeS3  # noqa: E402
 from support.shell import Shell  # noqa: E402
@@ -42,6 +42,9 @@ def pytest_addoption(parser):
     parser.addoption("--differential-runs", type=int, default=100,
                      help="how many random scripts run both directly and staged")
     parser.addoption("--differential-seed", type=int, default=0, help="the first script's seed")
+    parser.addoption("--preemptions", type=int, default=3,
+                     help="how often each training loop is requeued")
+    parser.addoption("--preemption-seed", type=int, default=0, help="the seed of those moments")
 
 
 def pytest_configure():
@@ -135,6 +138,30 @@ def bucket(user):
 def each_bucket(request, user):
     """The same, once on each real server."""
     yield from real_bucket(user, request.param)
+
+
+@pytest.fixture(params=["files", "s3"])
+def place(request, user):
+    """An empty directory, and then an empty prefix on a real server."""
+    if request.param == "files":
+        return results.Directory(user)
+    return results.Prefix(request.getfixturevalue("bucket"))
+
+
+@pytest.fixture(params=["sstage run", "two nodes"])
+def runner(request, user):
+    """Runs a job in each of these ways. A test may also ask for "one node"."""
+    if request.param == "sstage run":
+        return results.SstageRun(user)
+    nodes = {"one node": 1, "two nodes": 2}[request.param]
+    return results.Sbatch(request.getfixturevalue("slurm"), nodes)
+
+
+@pytest.fixture(params=["disk", "tmpfs"])
+def each_scratch(request, user, small_disk):
+    """Puts the scratch of `sstage run` on each. On tmpfs, a mapped write may change no time."""
+    if request.param == "tmpfs":
+        user.scratch = small_disk(user.base / "memory", "256m")
 
 
 @pytest.fixture

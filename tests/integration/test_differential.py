@@ -75,7 +75,8 @@ class Prefix:
         self.seen |= keys
         both = [key for key in keys if keys & set(parents(key))]
         assert not both, "these lie below another object, so the tree cannot be read back"
-        return pictures.of_objects({key.removeprefix("tree/"): self.bucket.get(key) for key in keys})
+        return pictures.of_objects({key.removeprefix("tree/"): self.bucket.get(key)
+                                    for key in keys})
 
 
 class Trial:
