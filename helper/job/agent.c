@@ -75,6 +75,8 @@ static void run_script(struct job *job, struct script *script, const struct laun
     script_wait(script);
     if (has_crashed(script) || verdict_count_oom_kills() > oom_kills)
         journal_set(&job->journal, FACT_KILLED, stamp_now());
+    else if (WIFSIGNALED(script->status) && !script->catches_stop_signal)
+        journal_set(&job->journal, FACT_SCRIPT_DIED, stamp_now());
     control_stop(&job->control);
     job_stop_when(job, NULL, NULL);
     leftovers_end(job);

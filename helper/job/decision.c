@@ -6,7 +6,9 @@
 #include "job/stamp.h"
 #include "job/tree.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct decider {
     const struct round *round;
@@ -38,6 +40,12 @@ char *named_files_list(const struct named_files *files)
     return text_format("%s%s", names, files->count > files->names.count ? ", ..." : "");
 }
 
+bool decision_is_cache_file(const char *path)
+{
+    return text_ends(path, "/.git/index") ||
+           (text_ends(path, ".pyc") && strstr(path, "/__pycache__/"));
+}
+
 static void name_in(const struct subject *subject, struct named_files *files)
 {
     struct decider *decider = subject->decider;
@@ -62,7 +70,8 @@ static int differs(struct subject *subject, struct error *error)
 {
     const struct change *change = subject->change;
     const struct destination *found = &subject->found;
-    if (found->finding != FOUND_OTHER)
+    if (found->finding != FOUND_OTHER ||
+        (!subject->baseline && decision_is_cache_file(subject->target)))
         return 0;
     /* An archive is made as it is sent, so only its time tells. */
     if (change->is_archive)
@@ -150,6 +159,37 @@ static void check_whole(struct subject *subject)
         name_in(subject, &subject->decider->decision->torn);
 }
 
+/*
+ * A link that leaves its tree is staged in as a file. A script that replaces the file would have
+ * replaced the link, but one that writes in it meant the link's target, which no rule declares.
+ */
+static bool was_written_through_link(const struct subject *subject)
+{
+    const struct baseline *baseline = subject->baseline;
+    struct stat link;
+    struct statx copy;
+    if (baseline->is_delivered || (baseline->flags & BASELINE_LINK) ||
+        subject->found.finding == FOUND_NOTHING ||
+        route_remote(subject->found.route)->scheme != SCHEME_FILE ||
+        lstat(subject->target, &link) < 0 || !S_ISLNK(link.st_mode) ||
+        statx(AT_FDCWD, subject->source, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &copy) < 0)
+        return false;
+    struct timespec born = {copy.stx_btime.tv_sec, copy.stx_btime.tv_nsec};
+    return !(copy.stx_mask & STATX_BTIME) ||
+           stamp_nanoseconds(born) <= subject->decider->job->journal.facts[FACT_SCRIPT_STARTED];
+}
+
+static int refuse_link(const struct subject *subject, const char *local, struct error *error)
+{
+    AUTO_FREE char *real = path_resolve(subject->target, NULL);
+    journal_set(&subject->decider->job->journal, FACT_UNDELIVERABLE, true);
+    return error_set(
+        error,
+        "the script changed %s, but %s is a link to %s, outside this rule; leave it out "
+        "with exclude=, and give it a rule of its own",
+        local, subject->target, real);
+}
+
 static int decide_changed(struct subject *subject, struct error *error)
 {
     const struct baseline *baseline = subject->baseline;
@@ -170,6 +210,12 @@ static int decide_changed(struct subject *subject, struct error *error)
     if (is_other_rules && subject->found.finding == FOUND_KNOWN)
         subject->found.finding = FOUND_OTHER;
 
+    if (subject->found.finding == FOUND_OTHER && decision_is_cache_file(subject->target)) {
+        subject->change->action = ACTION_SKIP;
+        return 0;
+    }
+    if (was_written_through_link(subject))
+        return refuse_link(subject, local, error);
     int conflict = differs(subject, error);
     if (conflict == 0)
         check_whole(subject);
@@ -227,7 +273,7 @@ static int check_overwrite(struct subject *subject, struct error *error)
     const struct baseline *baseline = subject->baseline;
     bool was_delivered = baseline && baseline->is_delivered && !baseline->input_rule;
     if (change->removal || change->kind == ENTRY_DIRECTORY ||
-        (change->is_unchanged && !was_delivered))
+        decision_is_cache_file(subject->target) || (change->is_unchanged && !was_delivered))
         return 0;
     if (look(subject, error) < 0)
         return -1;
@@ -240,7 +286,7 @@ static int check_overwrite(struct subject *subject, struct error *error)
                         "attempt delivered it"
                   : subject->decider->job->is_alone
                       ? "was written by a later attempt or another node, and is not replaced"
-                      : "was written by a later attempt, and is not replaced",
+                      : "was written by a later attempt or someone else, and is not replaced",
                   error);
 }
 

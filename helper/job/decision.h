@@ -30,6 +30,9 @@ int decision_make(const struct round *round, size_t rule, struct decision *decis
  */
 int decision_check_overwrites(const struct round *round, size_t rule, struct error *error);
 
+/* Whether programs rewrite the file just by being run, so that any version of it will do. */
+bool decision_is_cache_file(const char *path);
+
 void named_files_add(struct named_files *files, const char *name);
 /* "a, b, ..." */
 char *named_files_list(const struct named_files *files);

@@ -68,7 +68,8 @@ static int settle_directories(struct remover *remover, struct error *error)
             continue;
         AUTO_FREE char *path = path_join(remover->changes->target, names->items[i]);
         for (const char *name; *(name = path_below(remover->changes->target, path)) &&
-                               !has_directory(remover->route, name) && (rmdir(path) == 0 || errno == ENOENT);)
+                               !has_directory(remover->route, name) &&
+                               (rmdir(path) == 0 || errno == ENOENT);)
             text_replace(&path, path_parent(path));
         if (!path_is_directory(path))
             text_replace(&path, path_parent(path));
@@ -178,6 +179,21 @@ static bool is_other_rules(const struct search *search, const char *path, uint64
     return false;
 }
 
+/* The script never saw what an input's filters left out of this place. */
+static bool was_filtered_out(const struct search *search, const char *path, bool is_directory)
+{
+    const struct job *job = search->job;
+    const char *place = job->changes.rules[search->rule].place;
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct rule_changes *input = &job->changes.rules[i];
+        bool returns = job->plan.rules[i].kind == RULE_IN && text_equal(input->place, place);
+        const char *name = returns ? path_below(input->target, path) : NULL;
+        if (name && !selection_wants(&job->routes[i].selection, name, is_directory))
+            return true;
+    }
+    return false;
+}
+
 static bool is_in_the_way(const struct search *search, const char *path, const char *name,
                           bool is_directory)
 {
@@ -201,7 +217,8 @@ static void consider(struct search *search, const char *path, bool is_directory)
         !selection_wants(&route->selection, name, is_directory) ||
         exclusions_find_reserved(&search->exclusions, path) != NOT_EXCLUDED ||
         (search->report && text_starts(path, search->report)) ||
-        landing_is_temporary(path_name(path)) || is_other_rules(search, path, key))
+        landing_is_temporary(path_name(path)) || is_other_rules(search, path, key) ||
+        was_filtered_out(search, path, is_directory))
         return;
     strings_take(is_in_the_way(search, path, name, is_directory) ? &search->extra->in_the_way
                                                                  : &search->extra->others,

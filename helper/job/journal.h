@@ -52,6 +52,7 @@ enum fact {
     FACT_SYNCED,          /* what is kept is safely on the disk */
     FACT_UNSYNCED,        /* the node went down before that */
     FACT_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
+    FACT_SCRIPT_DIED,     /* the time at which a signal that it did not catch ended the script */
     FACT_COUNT,
 };
 
@@ -60,6 +61,12 @@ enum verdict {
     VERDICT_FAILURE,
     VERDICT_SUCCESS,
     VERDICT_PENDING, /* success, once every node has heard that it may be */
+};
+
+/* For FACT_REMOVALS_UNDECIDED. */
+enum {
+    REMOVALS_MAY_STAY = 1,
+    REMOVALS_IN_THE_WAY
 };
 
 /* Tables of the journal. Their letters start its lines. */

@@ -25,7 +25,8 @@ void keep_announce(const struct job *job, const char *directory)
     if (facts[FACT_REMOVALS_UNDECIDED]) {
         message("to finish, and remove those files there too, run: sstage recover %s --delete",
                 handle);
-        message("to finish, and leave them, run: sstage recover %s --delete=no", handle);
+        if (facts[FACT_REMOVALS_UNDECIDED] == REMOVALS_MAY_STAY)
+            message("to finish, and leave them, run: sstage recover %s --delete=no", handle);
     } else if (facts[FACT_KEEP] != KEEP_UNDECLARED && !facts[FACT_COMPLETE] &&
                !facts[FACT_OUTPUT_MISSING] && !facts[FACT_UNDELIVERABLE] &&
                !facts[FACT_LIKENESS_LOST] && !facts[FACT_UNSYNCED]) {

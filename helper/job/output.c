@@ -2,6 +2,7 @@
 
 #include "common/message.h"
 #include "common/path.h"
+#include "job/decision.h"
 #include "job/destination.h"
 #include "job/digest.h"
 #include "job/exclusion.h"
@@ -205,7 +206,8 @@ static int check_target(struct transfer *transfer, const struct entry *entry, st
                          baselines_find(&job->baselines, key_of(transfer, entry)), &found,
                          error) < 0)
         return error_prefix(error, "the array's tasks share this destination");
-    if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found))
+    if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found) ||
+        decision_is_cache_file(entry->target))
         return found.finding != FOUND_NOTHING;
     int equal = entry->is_archive
                     ? 0
@@ -219,6 +221,18 @@ static int check_target(struct transfer *transfer, const struct entry *entry, st
         "another task of the array has written a different %s; put %%a in to=, or give "
         "each task's file its own name",
         url);
+}
+
+/* A mode is the script's choice if it differs from the baseline's, or else from the umask's. */
+static bool keeps_mode(struct transfer *transfer, const struct entry *entry)
+{
+    const struct sender *sender = transfer->context;
+    const struct baseline *baseline =
+        baselines_find(&sender->job->baselines, key_of(transfer, entry));
+    mode_t mode = entry->status.st_mode & ACCESSPERMS;
+    if (baseline && !(baseline->flags & BASELINE_REMOVED))
+        return mode == baseline->mode;
+    return entry->is_archive || (mode & DEFFILEMODE) == (DEFFILEMODE & ~sender->job->umask);
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)
@@ -265,8 +279,8 @@ static uint64_t hash_content(struct transfer *transfer, const char *path, const 
 void output_send(const struct round *round, size_t rule, enum restraint restraint,
                  struct transfer *transfer)
 {
-    static const struct transfer_hooks HOOKS = {admit,  landed,       remember,
-                                                recall, check_target, hash_content};
+    static const struct transfer_hooks HOOKS = {admit,        landed,     remember,    recall,
+                                                check_target, keeps_mode, hash_content};
     struct job *job = round->job;
     const struct route *route = &job->routes[rule];
     struct sender sender = {round,

@@ -31,7 +31,8 @@ static bool is_missing(const struct attempt *attempt, struct error *error)
     const struct rule *rule = attempt->route->rule;
     bool is_optional = attempt->delivery->may_be_absent || rule_option(rule, OPTION_OPTIONAL);
     /* Release 0.1 pruned the inputs of a rule that was still to be sent. */
-    if (decided->has_files || !decided->is_tree || decided->has_removals ||
+    if (decided->has_files || !decided->is_tree || selection_is_glob(&attempt->route->selection) ||
+        decided->has_removals ||
         (is_optional ? !rule_option(rule, OPTION_PACK)
                      : !decided->has_undeclared || attempt->job->format == 1))
         return false;
@@ -48,7 +49,9 @@ static int ask_about_removed(const struct attempt *attempt, struct error *error)
     AUTO_FREE char *url = target_url(attempt->route);
     AUTO_FREE char *names = named_files_list(files);
     if (!attempt->outputs->round.script_runs)
-        journal_set(&attempt->job->journal, FACT_REMOVALS_UNDECIDED, true);
+        journal_set(&attempt->job->journal, FACT_REMOVALS_UNDECIDED,
+                    attempt->decided.decision.are_in_the_way ? REMOVALS_IN_THE_WAY
+                                                             : REMOVALS_MAY_STAY);
     if (attempt->decided.decision.are_in_the_way)
         return error_set(error,
                          "the script removed %s (%s), and one is in the way of an output at %s; "

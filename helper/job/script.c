@@ -2,11 +2,13 @@
 
 #include "common/io.h"
 #include "common/message.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -17,6 +19,7 @@
 
 /* Slurm signals a job's processes one after another. */
 #define WITNESS_PATIENCE_NANOSECONDS 100000000
+#define CAUGHT_FIELD "SigCgt:"
 
 /* All but those of job control, which should stop us along with the script. */
 static void signals_handled(sigset_t *set)
@@ -140,14 +143,26 @@ static bool reap(struct script *script)
     return false;
 }
 
+static bool catches(const struct script *script, int number)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/status", script->pid);
+    AUTO_BUFFER struct buffer status = {0};
+    struct error ignored;
+    io_read_file(path, 64 * KIB, &status, &ignored);
+    const char *mask = strstr(buffer_text(&status), CAUGHT_FIELD);
+    return mask && (strtoull(mask + strlen(CAUGHT_FIELD), NULL, 16) >> (number - 1) & 1);
+}
+
 void script_wait(struct script *script)
 {
     io_close(&script->release_fd);
     while (!reap(script)) {
         poll(&(struct pollfd){.fd = script->signal_fd, .events = POLLIN}, 1, -1);
         for (int number; (number = next_signal(script));) {
-            if (script->before_stop_signal && asks_to_stop(number))
+            if (script->before_stop_signal && asks_to_stop(number)) {
                 script->before_stop_signal(script->context);
+                script->catches_stop_signal = catches(script, number);
+            }
             if (!witness_saw(script, number))
                 kill(script->pid, number);
         }

@@ -13,6 +13,7 @@ struct script {
     int witness_fd;
     int stop_signal; /* the first signal that asked us to end; else 0 */
     int status;      /* as from waitpid() */
+    bool catches_stop_signal;
     /* Optional. Called when a signal that asks the script to end is about to be passed on. */
     void (*before_stop_signal)(void *context);
     void *context;

@@ -20,7 +20,7 @@
 
 #define MILLISECONDS UINT64_C(1000000)
 /* Slurm signals a job's processes one after another, so a writer may die before we hear of it. */
-#define SIGNAL_LEAD (25 * MILLISECONDS)
+#define SIGNAL_LEAD (50 * MILLISECONDS)
 /* A process that still writes this long after a signal has survived it. */
 #define SIGNAL_EFFECT (250 * MILLISECONDS)
 /* A script ends this long after the program in it that crashed. */
@@ -190,8 +190,13 @@ static void *keep_watch(void *context)
     for (double save_at = 0; !sources[0].revents;) {
         poll(sources, COUNT_OF(sources), save_at > 0 ? clock_poll_timeout(save_at) : -1);
         struct signalfd_siginfo signal;
-        if (sources[1].revents && read(watch->signals, &signal, sizeof(signal)) > 0)
+        if (sources[1].revents)
             write_watch_note_signal(job);
+        /* The thread that passes it on to the script may be busy, but will tell of any later one.
+         */
+        if (sources[1].revents &&
+            (!watch->takes_signals || read(watch->signals, &signal, sizeof(signal)) < 0))
+            sources[1].fd = -1;
 
         pthread_mutex_lock(&watch->lock);
         read_events(job);
@@ -212,7 +217,8 @@ static void start_thread(struct job *job, bool takes_signals)
     sigset_t term;
     sigemptyset(&term);
     sigaddset(&term, SIGTERM);
-    watch->signals = takes_signals ? signalfd(-1, &term, SFD_CLOEXEC | SFD_NONBLOCK) : -1;
+    watch->takes_signals = takes_signals;
+    watch->signals = signalfd(-1, &term, SFD_CLOEXEC | SFD_NONBLOCK);
     watch->stop = eventfd(0, EFD_CLOEXEC);
     watch->events = watch->stop < 0 ? -1 : inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (watch->events >= 0 && (errno = pthread_create(&watch->thread, NULL, keep_watch, job)) != 0)
@@ -263,7 +269,8 @@ bool write_watch_was_interrupted(const struct job *job)
 {
     const uint64_t *facts = job->journal.facts;
     return facts[FACT_WATCHED] && facts[FACT_VERDICT] == VERDICT_FAILURE &&
-           (facts[FACT_SIGNALLED] || facts[FACT_KILLED] || !facts[FACT_SCRIPT_ENDED]);
+           (facts[FACT_SIGNALLED] || facts[FACT_KILLED] || facts[FACT_SCRIPT_DIED] ||
+            !facts[FACT_SCRIPT_ENDED]);
 }
 
 bool write_watch_is_whole(struct job *job, const struct stat *status)
@@ -282,5 +289,8 @@ bool write_watch_is_whole(struct job *job, const struct stat *status)
         if (closed + SIGNAL_LEAD >= signals[i] && opened < signals[i] &&
             modified <= signals[i] + SIGNAL_EFFECT)
             return false;
+    uint64_t died = facts[FACT_SCRIPT_DIED];
+    if (closed + SIGNAL_LEAD >= died && closed <= died + SIGNAL_LEAD)
+        return false;
     return !facts[FACT_KILLED] || closed + CRASH_LEAD < facts[FACT_KILLED];
 }

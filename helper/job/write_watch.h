@@ -18,6 +18,7 @@ struct write_watch {
     int signals;
     pthread_t thread;
     pthread_mutex_t lock;
+    bool takes_signals;
     struct strings sources;     /* of the rules that are watched */
     struct strings directories; /* by their watch descriptors */
     struct ledger opened;       /* when, by the hash of the path, once a signal has come */
@@ -28,7 +29,7 @@ struct write_watch {
 
 #define WRITE_WATCH_IDLE ((struct write_watch){-1, -1, -1, .lock = PTHREAD_MUTEX_INITIALIZER})
 
-/* Also to be called after a rule was added. With `takes_signals`, it listens for SIGTERM itself. */
+/* Also to be called after a rule was added. With `takes_signals`, no other thread reads SIGTERM. */
 void write_watch_start(struct job *job, bool takes_signals);
 /* The script's processes are about to get a signal that may end them. */
 void write_watch_note_signal(struct job *job);

@@ -52,6 +52,13 @@ void directories_model(struct directories *directories, const char *path, const 
     pthread_mutex_unlock(&directories->lock);
 }
 
+bool directories_were_created(struct directories *directories, const char *path)
+{
+    bool created = lock_entry(directories, path)->created;
+    pthread_mutex_unlock(&directories->lock);
+    return created;
+}
+
 bool directories_have_model(struct directories *directories, const char *path)
 {
     bool has_model = lock_entry(directories, path)->has_model;

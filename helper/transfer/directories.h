@@ -34,6 +34,7 @@ void directories_init(struct directories *directories);
 /* The user named `path`, so links on the way to it are theirs to follow. */
 void directories_trust(struct directories *directories, const char *path);
 void directories_model(struct directories *directories, const char *path, const struct stat *model);
+bool directories_were_created(struct directories *directories, const char *path);
 bool directories_have_model(struct directories *directories, const char *path);
 /* `path` stands for a link in the source, and so may take the place of one. */
 void directories_replace_link(struct directories *directories, const char *path);

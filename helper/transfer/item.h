@@ -11,7 +11,8 @@ struct item {
     unsigned restarts; /* after the source changed or arrived damaged */
     bool admitted;
     bool replaces_own;
-    bool is_shared; /* see ADMIT_SHARED */
+    bool may_find_file; /* at its target, since we did not make that directory */
+    bool is_shared;     /* see ADMIT_SHARED */
     bool is_large;
     bool has_default_acl; /* in the directory where it lands */
     bool is_member;       /* of an archive that is being extracted */

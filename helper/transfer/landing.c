@@ -123,6 +123,7 @@ static char *prepare_name(struct item *item, struct error *error)
         return NULL;
     }
     AUTO_FREE char *parent = path_parent(target);
+    item->may_find_file = !directories_were_created(&landing->directories, parent);
     item->has_default_acl = directories_have_default_acl(&landing->directories, parent);
     return text_format("%s/" TEMPORARY_PREFIX "%0*" PRIx64 TEMPORARY_SUFFIX, parent,
                        TEMPORARY_DIGITS, text_hash(target, strlen(target), landing->salt));

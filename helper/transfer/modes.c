@@ -38,13 +38,27 @@ static mode_t with_execute_bits(mode_t mode, mode_t original)
     return mode & S_IXUSR ? mode : mode | ((mode & READ_BITS) >> 2 & original);
 }
 
+static bool takes_mode(const struct item *item, mode_t *mode)
+{
+    struct transfer *transfer = item->flow->transfer;
+    struct stat old;
+    if (!item->may_find_file || !transfer->hooks || !transfer->hooks->keeps_mode ||
+        !transfer->hooks->keeps_mode(transfer, &item->entry) ||
+        lstat(item->entry.target, &old) < 0 || !S_ISREG(old.st_mode))
+        return false;
+    *mode = old.st_mode & ACCESSPERMS;
+    return true;
+}
+
 int modes_settle(const struct item *item, int fd, const struct stat *status)
 {
     mode_t present = status->st_mode & ALLPERMS;
     mode_t old;
     bool replaces = item->has_default_acl && acl_take_over(fd, item->entry.target, &old);
     mode_t wanted = replaces ? old : present;
-    if (has_mode(item))
+    if (!item->has_default_acl && takes_mode(item, &old))
+        wanted = with_execute_bits(old, mode_of(item));
+    else if (has_mode(item))
         wanted = mode_for_acl(item) ? with_execute_bits(wanted, mode_of(item)) : mode_of(item);
     /* Most files were made with their mode, and on a network each change is a round trip. */
     if (wanted == present && !replaces)

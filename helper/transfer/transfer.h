@@ -59,6 +59,8 @@ struct transfer_hooks {
     /* For ADMIT_SHARED. Returns 1 if what is at the target may be replaced, 0 if nothing is there.
      */
     int (*check_target)(struct transfer *transfer, const struct entry *entry, struct error *error);
+    /* Whether a file that replaces another takes its mode, as after a write in place. */
+    bool (*keeps_mode)(struct transfer *transfer, const struct entry *entry);
     /* For a file to be packed: what its fingerprint must include besides its status. */
     uint64_t (*hash_content)(struct transfer *transfer, const char *path,
                              const struct stat *status);

@@ -124,6 +124,11 @@ class Trial:
                 (must if remains and self.author.initial[name] != DIRECTORY else may).add(name)
         return must, must | may
 
+    def obstacles(self, tree):
+        """A store's picture shows no empty directory, but an object stands in its way too."""
+        empty = self.author.all_directories & files_of(self.before) - tree.keys()
+        return pictures.obstacles(self.before, tree) | (empty if self.setting.objects else set())
+
     def expect(self, moment, tree, left=None, optional=()):
         """The destination holds the tree, and the files in `left` besides, if that is given."""
         found = self.before = self.destination.read()
@@ -139,7 +144,7 @@ class Trial:
         must, may = self.removed_inputs(tree)
         asks = not setting.delete and setting.when == "success"
         if status:
-            is_due = asks and may or not setting.deletes and pictures.obstacles(self.before, tree)
+            is_due = asks and may or not setting.deletes and self.obstacles(tree)
             assert status == STAGE_OUT_FAILED and is_due, f"{moment}: status {status}"
             self.expect(f"{moment}, which failed and so should have sent nothing", self.before)
         else:
@@ -164,7 +169,7 @@ class Trial:
             return
 
         left = pictures.left_over(self.before, tree)
-        if not pictures.obstacles(self.before, tree) and self.chance.random() < 0.4:
+        if not self.obstacles(tree) and self.chance.random() < 0.4:
             recover("--delete=no")
             self.expect("recover --delete=no", tree, left)
         else:

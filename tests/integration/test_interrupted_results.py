@@ -200,3 +200,18 @@ def test_so_does_recover(user, fake, touch, url):
     fake.heal()
     run.recover()
     assert user.tree("place") | fake.contents("place/") == named("a", "b")
+
+
+@pytest.mark.parametrize("starter", ["srun", "srun --nodes=1 --ntasks=1 --relative=1", "command"])
+def test_a_checkpoint_that_another_process_was_writing_does_not_replace_the_good_one(
+        slurm, user, starter):
+    """R11. Slurm signals a step itself. A child of the script is ended by the agent."""
+    user.write("ckpt/last.pt", "good")
+    job = slurm.submit(
+        "--nodes=2", "--stage-in=ckpt", "--stage-out=ckpt/,when=always,delete", "--stage-chdir",
+        script=f"""{starter} bash -c 'exec >ckpt/last.pt; printf half
+            : >"$SLURM_SUBMIT_DIR/$SLURM_PROCID.up"; exec sleep 600'; true""")
+    user.wait_for("1.up" if starter == "srun" else "0.up")
+    user.wait_for("0.up")
+    job.cancel()
+    assert says(job.wait().log, "ckpt/last.pt", "open") and user.read("ckpt/last.pt") == "good"

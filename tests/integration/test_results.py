@@ -263,3 +263,39 @@ def test_a_job_that_overwrites_a_finished_result_removes_its_marker(
     # A job may also refuse to replace a file that changed since it pushed it.
     if pushed == "early" or found["out/result"] != b"A":
         assert found["out/result"] == b"B" and "done" not in found
+
+
+def test_an_output_is_no_more_open_than_the_file_that_it_replaces(user):
+    for name in ("private", "chosen"):
+        user.write(f"out/{name}", "old", mode=0o600)
+    user.stage("--stage-out=out/,when=always", "--stage-chdir", script=(
+        "echo 1 >out/private; sstage push; echo 2 >out/private\n"
+        "echo 1 >out/chosen; chmod 640 out/chosen"))
+    assert {path.name: path.stat().st_mode & 0o777 for path in (user.dir / "out").iterdir()} == {
+        "private": 0o600, "chosen": 0o640}
+
+
+@pytest.mark.parametrize("edit, status", [("echo more >>d/db", STAGE_OUT_FAILED),
+                                          ("sed -i s/old/new/ d/db", 0)])
+def test_a_write_through_a_link_that_leaves_the_rule_does_not_fork_the_file(user, edit, status):
+    user.write("real/db", "old")
+    (user.mkdir("d") / "db").symlink_to("../real/db")
+    result = user.stage("--stage-in=d", "--stage-out=d", "--stage-chdir", script=edit,
+                        status=status)
+    assert user.read("real/db") == "old" and (user.dir / "d/db").is_symlink() == bool(status)
+    assert says(result.stderr, "d/db", "real/db") == bool(status)
+
+
+def test_delete_all_spares_what_the_input_left_out(user):
+    user.write_all({"d/a": b"a", "d/sub/old": b"old"})
+    user.stage("--stage-in=d,exclude=sub", "--stage-out=d,delete=all", "--stage-chdir",
+               script="mv d/a d/b")
+    assert user.tree("d") == {"b": b"a", "sub/old": b"old"}
+
+
+@pytest.mark.parametrize("name", [".git/index", "__pycache__/m.cpython-311.pyc"])
+def test_a_file_that_any_run_rewrites_is_no_conflict(user, name):
+    user.write(name, "old")
+    user.stage("--stage-in=.", "--stage-out=.", script=(
+        f'printf theirs >{name}; cd "$STAGE_DIR"; printf job >{name}; printf 1 >result'))
+    assert user.tree() == {name: b"theirs", "result": b"1"}

@@ -42,17 +42,24 @@ class Author:
         kinds = CHANGES | chance.choice([{}, REMOVALS, REMOVALS, REMOVALS | TURNS])
         self.add_some(kinds, chance.randint(1, 20))
         self.start_over()
-        self.pictures.append(self.read())
+        self.take_picture()
         self.tree.close()
 
+    def take_picture(self):
+        self.pictures.append(self.read())
+        self.all_directories |= {str(path.relative_to(self.root)) for path in self.root.rglob("*")
+                                 if path.is_dir()}
+
     def read(self):
+        if any(os.path.islink(os.path.realpath(path)) for path in self.root.rglob("*")):
+            raise pictures.Loop
         return pictures.through_links(self.root) if self.objects else pictures.on_disk(self.root)
 
     def start_over(self):
         self.tree.close()
         shutil.rmtree(self.root, ignore_errors=True)
         self.root.mkdir()
-        self.pictures = []
+        self.pictures, self.all_directories = [], set()
         for line in self.preparation:
             self.tree.play(line)
         for path in self.root.rglob("*"):
@@ -60,7 +67,7 @@ class Author:
         for line in self.lines:
             self.tree.play(line)
             if line == "push()":
-                self.pictures.append(self.read())
+                self.take_picture()
 
     def add_some(self, kinds, count):
         for kind in self.chance.choices(list(kinds), list(kinds.values()), k=count):
