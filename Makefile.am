@@ -24,9 +24,11 @@ include helper/plan/local.mk
 include helper/net/local.mk
 include helper/auth/local.mk
 include helper/stores/local.mk
-include helper/transfer/local.mk
+include helper/slurm/local.mk
+include helper/fs/local.mk
+include helper/engine/local.mk
 include helper/cache/local.mk
-include helper/team/local.mk
+include helper/rpc/local.mk
 include helper/job/local.mk
 include helper/cli/local.mk
 include plugin/local.mk
@@ -75,7 +77,7 @@ include tests/bench/local.mk
 include tests/fuzz/local.mk
 include tests/unit/local.mk
 
-c_files = $(wildcard $(addprefix $(srcdir)/,helper/*/*.[ch] plugin/*.[ch] tests/*/*.[ch]))
+c_files = $(wildcard $(addprefix $(srcdir)/,helper/*/*.[ch] helper/*/*/*.[ch] plugin/*.[ch] tests/*/*.[ch]))
 
 .PHONY: format lint-c
 format:

@@ -1,7 +1,7 @@
 #include "as_user.h"
 
 #include "common/audit.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/process.h"
 #include "system_log.h"

@@ -2,7 +2,7 @@
 
 #include "as_user.h"
 #include "common/clock.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/slurm_command.h"

@@ -2,10 +2,10 @@
 
 #include "as_user.h"
 #include "common/clock.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/slurm_command.h"
 #include "common/slurm_config.h"
-#include "janitor.h"
+#include "cleanup.h"
 #include "sweep.h"
 
 #include <sys/param.h>

@@ -2,11 +2,11 @@ plugin_sources = \
 	plugin/as_user.c plugin/as_user.h \
 	plugin/background.c plugin/background.h \
 	plugin/batch.c plugin/batch.h \
-	plugin/caches.c plugin/caches.h \
+	plugin/space.c plugin/space.h \
 	plugin/comment.c plugin/comment.h \
 	plugin/dispatch.c \
 	plugin/epilog.c plugin/epilog.h \
-	plugin/janitor.c plugin/janitor.h \
+	plugin/cleanup.c plugin/cleanup.h \
 	plugin/monitor.c plugin/monitor.h \
 	plugin/record.c plugin/record.h \
 	plugin/step.c plugin/step.h \
@@ -18,7 +18,7 @@ AM_CPPFLAGS += -DFILE_TOKEN_PATH='"$(pkglibexecdir)/file-token"'
 
 if PLUGIN
 pkglibexec_PROGRAMS = file-token
-file_token_SOURCES = plugin/file_token.c helper/common/audit.c helper/common/clock.c \
+file_token_SOURCES = plugin/accounting_update.c helper/common/audit.c helper/common/clock.c \
 	helper/common/error.c helper/common/io.c helper/common/memory.c helper/common/path.c \
 	helper/common/slurm_config.c helper/common/text.c helper/common/units.c
 file_token_LDADD = $(SLURM_LIBS) -lslurm

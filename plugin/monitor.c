@@ -1,11 +1,11 @@
 #include "monitor.h"
 
 #include "background.h"
-#include "caches.h"
+#include "space.h"
 #include "comment.h"
 #include "common/audit.h"
 #include "common/clock.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "system_log.h"
 
 #include <errno.h>

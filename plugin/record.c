@@ -1,9 +1,9 @@
 #include "record.h"
 
 #include "common/clock.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/io.h"
-#include "common/scratch.h"
+#include "common/trusted_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

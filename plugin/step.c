@@ -1,6 +1,6 @@
 #include "step.h"
 
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/path.h"
 #include "record.h"

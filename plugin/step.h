@@ -1,7 +1,7 @@
 /* In every task of a staged job, as its user: sets $STAGE_DIR and the rules' variables. */
 #pragma once
 
-#include "common/launch.h"
+#include "common/script_env.h"
 #include "common/settings.h"
 
 #include <slurm/spank.h>

@@ -3,7 +3,7 @@
 #include "background.h"
 #include "common/clock.h"
 #include "common/io.h"
-#include "janitor.h"
+#include "cleanup.h"
 
 #include <stdlib.h>
 #include <sys/file.h>

@@ -1,10 +1,10 @@
 #include "auth/aws_services.h"
 
 #include "auth/aws_endpoint.h"
-#include "auth/fetch.h"
+#include "auth/token_request.h"
 #include "auth/sigv4.h"
 #include "common/clock.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "common/units.h"

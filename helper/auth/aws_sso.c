@@ -1,7 +1,7 @@
 #include "auth/aws_sso.h"
 
 #include "auth/aws_endpoint.h"
-#include "auth/fetch.h"
+#include "auth/token_request.h"
 #include "common/clock.h"
 #include "common/path.h"
 #include "common/units.h"

@@ -1,6 +1,6 @@
 #include "auth/azure.h"
 
-#include "auth/fetch.h"
+#include "auth/token_request.h"
 #include "auth/jwt.h"
 #include "auth/sources.h"
 #include "plan/url.h"

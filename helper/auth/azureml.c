@@ -1,6 +1,6 @@
 /* Looks an Azure ML datastore up: its container, and the credentials to reach it. */
 #include "auth/azure.h"
-#include "auth/fetch.h"
+#include "auth/token_request.h"
 #include "auth/sources.h"
 
 #define API_VERSION "?api-version=2024-04-01"

@@ -1,5 +1,5 @@
 /* Google's application default credentials. */
-#include "auth/fetch.h"
+#include "auth/token_request.h"
 #include "auth/jwt.h"
 #include "auth/sources.h"
 #include "common/path.h"

@@ -6,7 +6,6 @@ helper_sources += \
 	helper/auth/azure.c helper/auth/azure.h \
 	helper/auth/azureml.c \
 	helper/auth/credentials.c helper/auth/credentials.h \
-	helper/auth/fetch.c helper/auth/fetch.h \
 	helper/auth/google.c \
 	helper/auth/header_list.c helper/auth/header_list.h \
 	helper/auth/jwt.c helper/auth/jwt.h \
@@ -14,4 +13,5 @@ helper_sources += \
 	helper/auth/shared_key.c helper/auth/shared_key.h \
 	helper/auth/signing.c helper/auth/signing.h \
 	helper/auth/sigv4.c helper/auth/sigv4.h \
-	helper/auth/sources.c helper/auth/sources.h
+	helper/auth/sources.c helper/auth/sources.h \
+	helper/auth/token_request.c helper/auth/token_request.h

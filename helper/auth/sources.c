@@ -1,6 +1,6 @@
 #include "auth/sources.h"
 
-#include "auth/fetch.h"
+#include "auth/token_request.h"
 
 #include <string.h>
 #include <unistd.h>

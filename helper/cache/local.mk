@@ -1,6 +1,6 @@
 helper_sources += \
-	helper/cache/allowance.c helper/cache/allowance.h \
-	helper/cache/keeper.c helper/cache/keeper.h \
-	helper/cache/lookout.c helper/cache/lookout.h \
-	helper/cache/shelf.c helper/cache/shelf.h \
-	helper/cache/turn.c helper/cache/turn.h
+	helper/cache/cache_dir.c helper/cache/cache_dir.h \
+	helper/cache/cache_hooks.c helper/cache/cache_hooks.h \
+	helper/cache/disk_watcher.c helper/cache/disk_watcher.h \
+	helper/cache/fetch_lock.c helper/cache/fetch_lock.h \
+	helper/cache/reservation_client.c helper/cache/reservation_client.h

@@ -3,15 +3,15 @@
  *   sstage survey SHELF [undeclared,]
  *   sstage evict SHELF [undeclared,]BYTES,INODES[,LAST_USE]
  */
-#include "cache/shelf.h"
+#include "cache/cache_dir.h"
 #include "cli/commands.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "common/process.h"
 #include "config/site.h"
-#include "job/eviction.h"
+#include "job/recovery/undeclared_eviction.h"
 
 #include <grp.h>
 #include <stdio.h>

@@ -4,15 +4,15 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "config/site.h"
-#include "job/copied.h"
-#include "job/script.h"
-#include "job/sharing.h"
-#include "job/space_loan.h"
-#include "job/tree.h"
+#include "job/changes/own_copies.h"
+#include "job/agent/script.h"
+#include "job/services/credential_broker.h"
+#include "job/services/space_client.h"
+#include "fs/tree.h"
 #include "plan/rule_text.h"
-#include "transfer/directories.h"
-#include "transfer/engine.h"
-#include "transfer/progress.h"
+#include "fs/mkdirs.h"
+#include "engine/engine.h"
+#include "engine/transfer/progress.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -5,16 +5,16 @@
  */
 #include "cli/commands.h"
 #include "common/clock.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/process.h"
-#include "job/job_file.h"
-#include "job/keep.h"
-#include "job/report.h"
-#include "job/rescue.h"
-#include "job/secrets.h"
-#include "job/stock.h"
-#include "job/undeclared.h"
+#include "job/state/job_file.h"
+#include "job/recovery/close_attempt.h"
+#include "job/state/log.h"
+#include "job/recovery/resume.h"
+#include "job/services/epilog_credentials.h"
+#include "job/recovery/retention.h"
+#include "job/recovery/undeclared.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "cli/help.h"
 
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/settings.h"
 #include "config/store_config.h"
 #include "plan/rule.h"

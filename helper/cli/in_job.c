@@ -1,7 +1,7 @@
 /* sstage push, out and credentials: requests to the agent of the job that we are in. */
 #include "cli/commands.h"
-#include "job/control.h"
-#include "job/sharing.h"
+#include "rpc/control_socket.h"
+#include "job/services/credential_broker.h"
 
 #include <signal.h>
 #include <stdio.h>

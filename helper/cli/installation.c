@@ -4,7 +4,7 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "common/scratch.h"
+#include "common/trusted_path.h"
 #include "common/slurm_command.h"
 #include "common/slurm_config.h"
 

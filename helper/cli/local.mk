@@ -1,5 +1,5 @@
 helper_sources += \
-	helper/cli/batch.c \
+	helper/cli/agent.c \
 	helper/cli/cache.c \
 	helper/cli/commands.h \
 	helper/cli/config.c \
@@ -8,8 +8,8 @@ helper_sources += \
 	helper/cli/help.c helper/cli/help.h \
 	helper/cli/in_job.c \
 	helper/cli/installation.c helper/cli/installation.h \
+	helper/cli/plan.c \
+	helper/cli/plan_checks.c helper/cli/plan_checks.h \
 	helper/cli/recover.c \
 	helper/cli/report.c \
-	helper/cli/review.c helper/cli/review.h \
-	helper/cli/run.c \
-	helper/cli/submit.c
+	helper/cli/run.c

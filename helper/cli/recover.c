@@ -1,14 +1,14 @@
 /* sstage recover: finds where a job's outputs are kept, and goes there. */
-#include "cache/shelf.h"
+#include "cache/cache_dir.h"
 #include "cli/commands.h"
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "common/slurm_command.h"
 #include "config/site.h"
-#include "job/eviction.h"
-#include "job/recovery.h"
-#include "job/whereabouts.h"
+#include "job/recovery/undeclared_eviction.h"
+#include "job/recovery/recover.h"
+#include "slurm/job_nodes.h"
 
 #include <signal.h>
 #include <spawn.h>

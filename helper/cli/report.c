@@ -3,7 +3,7 @@
 #include "common/audit.h"
 #include "common/units.h"
 #include "config/json.h"
-#include "job/history.h"
+#include "slurm/accounting.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,15 +1,15 @@
 /* sstage run: the life of a staged job around a command, with no plugin. */
 #include "cli/commands.h"
-#include "cli/review.h"
-#include "common/contract.h"
+#include "cli/plan_checks.h"
+#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "config/site.h"
-#include "job/agent.h"
-#include "job/job_file.h"
-#include "job/preview.h"
-#include "job/rescue.h"
+#include "job/agent/leader_main.h"
+#include "job/state/job_file.h"
+#include "job/stage_in/dry_run.h"
+#include "job/recovery/resume.h"
 #include "plan/directives.h"
 
 #include <errno.h>

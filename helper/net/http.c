@@ -4,8 +4,8 @@
 #include "common/io.h"
 #include "common/units.h"
 #include "net/connection_pool.h"
-#include "net/rails.h"
-#include "net/trust.h"
+#include "net/site_limits.h"
+#include "net/ca_store.h"
 #include "plan/url.h"
 
 #include <ctype.h>

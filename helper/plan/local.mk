@@ -1,24 +1,25 @@
 helper_sources += \
-	helper/plan/array.c helper/plan/array.h \
-	helper/plan/clashes.c helper/plan/clashes.h \
+	helper/plan/checks/first_writers.c helper/plan/checks/first_writers.h \
+	helper/plan/checks/output_shape.c helper/plan/checks/output_shape.h \
+	helper/plan/checks/prediction.c helper/plan/checks/prediction.h \
+	helper/plan/checks/protected_paths.c helper/plan/checks/protected_paths.h \
+	helper/plan/checks/round_trip.c helper/plan/checks/round_trip.h \
+	helper/plan/checks/rule_clashes.c helper/plan/checks/rule_clashes.h \
+	helper/plan/checks/task_clashes.c helper/plan/checks/task_clashes.h \
 	helper/plan/directives.c helper/plan/directives.h \
-	helper/plan/forecast.c helper/plan/forecast.h \
 	helper/plan/glob.c helper/plan/glob.h \
 	helper/plan/location.c helper/plan/location.h \
-	helper/plan/overlap.c helper/plan/overlap.h \
-	helper/plan/owners.c helper/plan/owners.h \
 	helper/plan/pattern.c helper/plan/pattern.h \
 	helper/plan/plan.c helper/plan/plan.h \
+	helper/plan/plan_codec.c helper/plan/plan_codec.h \
 	helper/plan/plan_json.c helper/plan/plan_json.h \
-	helper/plan/protected.c helper/plan/protected.h \
-	helper/plan/round_trip.c helper/plan/round_trip.h \
 	helper/plan/route.c helper/plan/route.h \
 	helper/plan/rule.c helper/plan/rule.h \
 	helper/plan/rule_text.c helper/plan/rule_text.h \
 	helper/plan/selection.c helper/plan/selection.h \
-	helper/plan/shape.c helper/plan/shape.h \
-	helper/plan/sheet.c helper/plan/sheet.h \
 	helper/plan/stage_file.c helper/plan/stage_file.h \
-	helper/plan/table.c helper/plan/table.h \
-	helper/plan/tasks.c helper/plan/tasks.h \
+	helper/plan/tasks/array.c helper/plan/tasks/array.h \
+	helper/plan/tasks/sheet.c helper/plan/tasks/sheet.h \
+	helper/plan/tasks/sheet_columns.c helper/plan/tasks/sheet_columns.h \
+	helper/plan/tasks/tasks.c helper/plan/tasks/tasks.h \
 	helper/plan/url.c helper/plan/url.h

@@ -1,6 +1,6 @@
 #include "plan/plan.h"
 
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/path.h"
 #include "common/spelling.h"
 #include "common/text_set.h"
@@ -8,7 +8,7 @@
 #include "plan/location.h"
 #include "plan/rule_text.h"
 #include "plan/stage_file.h"
-#include "plan/tasks.h"
+#include "plan/tasks/tasks.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "plan/rule.h"
 
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/settings.h"
 #include "common/spelling.h"
 #include "plan/glob.h"

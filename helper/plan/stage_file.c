@@ -1,6 +1,6 @@
 #include "plan/stage_file.h"
 
-#include "common/contract.h"
+#include "common/plugin_protocol.h"
 #include "common/spelling.h"
 #include "config/yaml_file.h"
 #include "plan/rule_text.h"

@@ -3,7 +3,7 @@
 #include "plan/url.h"
 #include "stores/blob_protocol.h"
 #include "stores/blob_reply.h"
-#include "stores/reading.h"
+#include "stores/get.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,12 +1,11 @@
 helper_sources += \
-	helper/stores/access.c helper/stores/access.h \
 	helper/stores/blob_open.c \
 	helper/stores/blob_operations.c \
 	helper/stores/blob_protocol.c helper/stores/blob_protocol.h \
 	helper/stores/blob_reply.c helper/stores/blob_reply.h \
 	helper/stores/gcs_open.c \
+	helper/stores/get.c helper/stores/get.h \
 	helper/stores/open.h \
-	helper/stores/reading.c helper/stores/reading.h \
 	helper/stores/registry.c helper/stores/registry.h \
 	helper/stores/request.c helper/stores/request.h \
 	helper/stores/s3_open.c \
@@ -14,4 +13,5 @@ helper_sources += \
 	helper/stores/s3_protocol.c helper/stores/s3_protocol.h \
 	helper/stores/s3_reply.c helper/stores/s3_reply.h \
 	helper/stores/store.c helper/stores/store.h \
+	helper/stores/store_options.c helper/stores/store_options.h \
 	helper/stores/web.c

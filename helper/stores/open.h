@@ -1,7 +1,7 @@
 /* The stores. Opening one settles where it is and who asks, and makes no request. */
 #pragma once
 
-#include "stores/access.h"
+#include "stores/store_options.h"
 #include "stores/store.h"
 
 /* Each sets `store` even if it fails, for store_free(). */

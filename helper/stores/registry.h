@@ -4,7 +4,7 @@
 #include "auth/keyring.h"
 #include "common/settings.h"
 #include "config/store_config.h"
-#include "net/rails.h"
+#include "net/site_limits.h"
 #include "plan/location.h"
 #include "plan/rule.h"
 #include "stores/store.h"

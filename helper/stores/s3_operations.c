@@ -2,7 +2,7 @@
 #include "common/units.h"
 #include "net/xml.h"
 #include "plan/url.h"
-#include "stores/reading.h"
+#include "stores/get.h"
 #include "stores/s3_protocol.h"
 #include "stores/s3_reply.h"
 

@@ -2,7 +2,7 @@
 #include "auth/header_list.h"
 #include "plan/url.h"
 #include "stores/open.h"
-#include "stores/reading.h"
+#include "stores/get.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -8,12 +8,12 @@
  */
 #include "common/clock.h"
 #include "common/message.h"
-#include "job/claims.h"
-#include "job/crew.h"
-#include "job/deal.h"
-#include "job/job_file.h"
-#include "job/union.h"
-#include "team/follower.h"
+#include "job/changes/duplicates.h"
+#include "job/nodes/leader.h"
+#include "job/stage_in/split.h"
+#include "job/state/job_file.h"
+#include "job/stage_out/all_nodes.h"
+#include "rpc/follower.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The target for frames between agents. The linker puts these functions in place of TLS. */
 #include "fuzz.h"
-#include "job/claims.h"
-#include "job/deal.h"
-#include "team/link.h"
+#include "job/changes/duplicates.h"
+#include "job/stage_in/split.h"
+#include "rpc/tls_channel.h"
 
 #include <openssl/ssl.h>
 #include <sys/param.h>

@@ -2,7 +2,7 @@
 
 #include "common/io.h"
 #include "common/path.h"
-#include "job/tree.h"
+#include "fs/tree.h"
 
 #include <stdio.h>
 #include <unistd.h>

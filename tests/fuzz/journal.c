@@ -1,5 +1,5 @@
 /* The target for a job's journal. */
-#include "job/journal.h"
+#include "job/journal/journal.h"
 
 #include "fuzz.h"
 

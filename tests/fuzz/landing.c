@@ -1,10 +1,10 @@
 /* Targets that run the engine on names from outside, and then look for anything that escaped. */
 #include "common/path.h"
 #include "fuzz.h"
-#include "job/tree.h"
+#include "fs/tree.h"
 #include "plan/rule_text.h"
 #include "stores/s3_reply.h"
-#include "transfer/engine.h"
+#include "engine/engine.h"
 
 #include <stdatomic.h>
 #include <unistd.h>

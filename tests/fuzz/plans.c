@@ -6,8 +6,8 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "fuzz.h"
-#include "job/carrier.h"
-#include "job/job_file.h"
+#include "plan/plan_codec.h"
+#include "job/state/job_file.h"
 #include "plan/stage_file.h"
 
 #include <unistd.h>

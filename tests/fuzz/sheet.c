@@ -1,8 +1,8 @@
 /* The target for sample sheets. */
-#include "plan/sheet.h"
+#include "plan/tasks/sheet.h"
 
 #include "fuzz.h"
-#include "plan/tasks.h"
+#include "plan/tasks/tasks.h"
 #include "plans.h"
 
 #define SHEET "sheet.csv"

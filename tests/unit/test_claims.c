@@ -1,4 +1,4 @@
-#include "job/claims.h"
+#include "job/changes/duplicates.h"
 #include "unit.h"
 
 #define NODES 3

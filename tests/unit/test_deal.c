@@ -1,5 +1,5 @@
 #include "common/units.h"
-#include "job/deal.h"
+#include "job/stage_in/split.h"
 #include "unit.h"
 
 static void add(struct buffer *records, enum entry_kind kind, const char *name, uint64_t size)

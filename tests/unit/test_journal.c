@@ -1,5 +1,5 @@
 #include "common/io.h"
-#include "job/journal.h"
+#include "job/journal/journal.h"
 #include "unit.h"
 
 #include <unistd.h>

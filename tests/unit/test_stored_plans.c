@@ -1,7 +1,7 @@
 /* A plan waits in Slurm's queue, perhaps through an upgrade, and must come back as it went in. */
 #include "common/io.h"
 #include "common/units.h"
-#include "job/carrier.h"
+#include "plan/plan_codec.h"
 #include "same_plan.h"
 #include "unit.h"
 

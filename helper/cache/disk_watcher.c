@@ -1,0 +1,81 @@
+#include "cache/disk_watcher.h"
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/space/space_manager.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/statvfs.h>
+
+/* We look often enough for a script that writes this fast. */
+#define FASTEST_WRITER (4.0 * (double)GIB)
+#define SHORTEST_PAUSE 0.02
+#define LONGEST_PAUSE 1.0
+#define FRUITLESS_PAUSE 5.0
+/* Room is kept for this many seconds of writing, and for the time that an eviction takes. */
+#define FORESIGHT 5.0
+#define MARGIN 2
+
+static struct gauge read_gauge(const struct lookout *lookout)
+{
+    struct statvfs disk;
+    if (statvfs(lookout->directory, &disk) < 0 || disk.f_blocks == 0)
+        return (struct gauge){clock_monotonic(), .headroom = FASTEST_WRITER};
+    double bytes = (double)(disk.f_bavail * disk.f_frsize);
+    double low_water = (double)room_low_water(lookout->settings, disk.f_blocks * disk.f_frsize);
+    bool lacks_inodes = disk.f_files > 0 && disk.f_favail < disk.f_files / 100;
+    return (struct gauge){clock_monotonic(), bytes, lacks_inodes ? -1 : bytes - low_water};
+}
+
+/*
+ * `expected` is what the disk has lately lost, fading over the foresight. A short burst therefore
+ * costs the cache little, however fast it was.
+ *
+ * With nothing left to evict, asking at every look would only keep root busy. But entries become
+ * idle meanwhile, so we do ask whenever half of what was free has gone.
+ */
+static void *keep_watch(void *context)
+{
+    const struct lookout *lookout = context;
+    struct pollfd stop = {lookout->stop, POLLIN, 0};
+    struct gauge last = lookout->first;
+    struct gauge at_last_ask = {0};
+    double foresight = FORESIGHT;
+    double expected = 0;
+    double patience = 0;
+    for (double pause = 0; poll(&stop, 1, (int)(pause * 1000)) <= 0;) {
+        struct gauge now = read_gauge(lookout);
+        expected *= foresight / (foresight + now.time - last.time);
+        expected = MAX(expected + last.free - now.free, 0);
+        last = now;
+        pause = MIN(MAX((now.headroom - expected) / FASTEST_WRITER, SHORTEST_PAUSE), LONGEST_PAUSE);
+        if (now.headroom >= expected) {
+            patience = 0;
+        } else if (now.time >= at_last_ask.time + patience || now.free < at_last_ask.free / 2) {
+            lookout->trim(lookout->context, (uint64_t)(MARGIN * expected));
+            last = at_last_ask = read_gauge(lookout);
+            foresight = FORESIGHT + MARGIN * (last.time - now.time);
+            patience =
+                last.free > now.free ? 0 : MIN(FRUITLESS_PAUSE, 2 * patience + SHORTEST_PAUSE);
+        }
+    }
+    return NULL;
+}
+
+void lookout_start(struct lookout *lookout)
+{
+    lookout->first = read_gauge(lookout);
+    lookout->stop = eventfd(0, EFD_CLOEXEC);
+    if (lookout->stop >= 0 && pthread_create(&lookout->thread, NULL, keep_watch, lookout) != 0)
+        io_close(&lookout->stop);
+}
+
+void lookout_stop(struct lookout *lookout)
+{
+    if (lookout->stop < 0)
+        return;
+    eventfd_write(lookout->stop, 1);
+    pthread_join(lookout->thread, NULL);
+    io_close(&lookout->stop);
+}

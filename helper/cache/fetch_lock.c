@@ -1,0 +1,73 @@
+/*
+ * A turn is a lock in the shelf's file, at a place that the entry's hash gives. Its length is its
+ * holder's seat. The file holds for each seat the time of its last progress.
+ */
+#include "cache/fetch_lock.h"
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/lock.h"
+#include "common/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+/* They fit one block. Processes that share a seat are waited for as long as either works. */
+#define SEATS 511
+#define PLACE_SIZE (SEATS + 1)
+#define PROGRESS_INTERVAL 1.0
+#define MOST_TAKEOVERS 64
+
+static uint64_t own_seat(void)
+{
+    return (uint64_t)getpid() % SEATS + 1;
+}
+
+static int open_turns(const char *shelf)
+{
+    AUTO_FREE char *path = path_join(shelf, "locks");
+    return open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+void turn_show_progress(const char *shelf)
+{
+    static _Atomic double shown_at;
+    double now = clock_monotonic();
+    if (now < shown_at + PROGRESS_INTERVAL)
+        return;
+    AUTO_CLOSE int fd = open_turns(shelf);
+    io_write_at(fd, &now, sizeof(now), own_seat() * sizeof(now));
+    shown_at = now;
+}
+
+static bool has_stopped(int fd, uint64_t seat, double patience)
+{
+    double progress;
+    return seat > 0 &&
+           io_read_at(fd, &progress, sizeof(progress), seat * sizeof(progress)) ==
+               sizeof(progress) &&
+           clock_monotonic() > progress + PROGRESS_INTERVAL + patience;
+}
+
+/* Behind a holder that has stopped, the others meet at a further place, so one takes over. */
+int turn_take(const char *shelf, const char *entry, double patience)
+{
+    int fd = open_turns(shelf);
+    /* Where locks do not work, fetching twice is the worst that can happen. */
+    if (fd < 0)
+        return open("/dev/null", O_RDONLY | O_CLOEXEC);
+    turn_show_progress(shelf);
+    for (uint64_t takeovers = 0; takeovers < MOST_TAKEOVERS; takeovers++) {
+        uint64_t place = text_hash(entry, strlen(entry), takeovers) / 4 / PLACE_SIZE * PLACE_SIZE;
+        if (lock_take(fd, place, own_seat()) || errno != EAGAIN)
+            break;
+        if (!has_stopped(fd, lock_find(fd, place, 1), patience)) {
+            close(fd);
+            return -1;
+        }
+    }
+    return fd;
+}

@@ -1,0 +1,251 @@
+#include "common/space/space_manager.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define MOST_EVICTIONS 4
+#define STEPS_TO_EMPTY 32
+#define LARGEST_GROUP (PROMISE_LARGEST / 64) /* so that no sum overflows */
+#define MOST_INODES_RESERVED 0.05
+/* A request that stalls is retried after stall-timeout=, and gets as long again. */
+#define STALLS_TOLERATED 2
+
+struct group {
+    struct idle_group idle;
+    size_t owner;
+};
+
+struct survey {
+    struct strings owners; /* of caches, and then of undeclared files */
+    size_t cache_owners;
+    struct group *groups; /* least recently used first */
+    size_t count;
+    struct amount total;
+    struct amount cached; /* the part of the total that is cache */
+};
+
+struct disk {
+    uint64_t total;
+    uint64_t reserve;
+    struct amount free;
+    struct amount spoken_for; /* by min-free= and by others */
+};
+
+int room_open(struct room *room, const char *path, const struct settings *settings,
+              const struct room_caches *caches, struct error *error)
+{
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    *room = (struct room){{fd}, settings, *caches};
+    return fd < 0 ? error_system(error, "cannot open %s", path) : 0;
+}
+
+double room_patience(const struct settings *settings)
+{
+    return STALLS_TOLERATED * settings->stall_seconds;
+}
+
+uint64_t room_low_water(const struct settings *settings, uint64_t total)
+{
+    uint64_t reserve = units_share_of(settings->min_free, total);
+    return settings->cache_leaves_free ? MAX(reserve, units_share_of(settings->cache_size, total))
+                                       : reserve;
+}
+
+uint64_t room_cache_limit(const struct settings *settings, uint64_t total)
+{
+    uint64_t share = units_share_of(settings->cache_size, total);
+    return settings->cache_leaves_free ? total - MIN(share, total) : share;
+}
+
+/* Promises are read first: a job fills its space before it gives the promise up. */
+static struct disk measure(const struct room *room)
+{
+    struct disk disk = {.free = {UINT64_MAX / 2, UINT64_MAX / 2},
+                        .spoken_for = promise_others(&room->promise)};
+    struct statvfs status;
+    if (fstatvfs(room->promise.fd, &status) < 0 || status.f_blocks == 0)
+        return disk;
+    disk.total = status.f_blocks * status.f_frsize;
+    disk.free.bytes = status.f_bavail * status.f_frsize;
+    disk.reserve = units_share_of(room->settings->min_free, disk.total);
+    disk.spoken_for.bytes += disk.reserve;
+    if (status.f_files > 0) {
+        double share = MIN((double)disk.reserve / (double)disk.total, MOST_INODES_RESERVED);
+        disk.free.inodes = status.f_favail;
+        disk.spoken_for.inodes += (uint64_t)((double)status.f_files * share);
+    }
+    return disk;
+}
+
+static struct amount lacking_for_min_free(const struct disk *disk, struct amount wanted)
+{
+    return amount_excess(amount_sum(wanted, disk->spoken_for), disk->free);
+}
+
+/* What idle cache should give up for `wanted`. */
+static struct amount lacking(const struct room *room, const struct disk *disk, struct amount wanted)
+{
+    wanted.bytes += room_low_water(room->settings, disk->total) - disk->reserve;
+    return lacking_for_min_free(disk, wanted);
+}
+
+static int by_last_use(const void *left, const void *right)
+{
+    uint64_t a = ((const struct group *)left)->idle.last_use;
+    uint64_t b = ((const struct group *)right)->idle.last_use;
+    return (a > b) - (a < b);
+}
+
+static void add_to_survey(struct survey *survey, const struct room_caches *caches)
+{
+    AUTO_STRINGS struct strings owners = {0};
+    caches->find(caches->context, &owners);
+    size_t first = survey->owners.count;
+    strings_append(&survey->owners, &owners);
+    for (size_t owner = first; owner < survey->owners.count; owner++) {
+        AUTO_BUFFER struct buffer lines = {0};
+        AUTO_STRINGS struct strings words = {0};
+        caches->survey(caches->context, survey->owners.items[owner], &lines);
+        strings_split(&words, buffer_text(&lines), " \n");
+        for (size_t i = 0; i + 3 <= words.count && i / 3 < ROOM_SURVEY_LINES; i += 3) {
+            struct idle_group idle;
+            if (!text_to_number(words.items[i], &idle.last_use) ||
+                !text_to_number(words.items[i + 1], &idle.amount.bytes) ||
+                !text_to_number(words.items[i + 2], &idle.amount.inodes))
+                break;
+            idle.amount = amount_least(idle.amount, (struct amount){LARGEST_GROUP, LARGEST_GROUP});
+            *ARRAY_APPEND(survey->groups, survey->count) = (struct group){idle, owner};
+            survey->total = amount_sum(survey->total, idle.amount);
+        }
+    }
+}
+
+static struct survey take_survey(const struct room *room, bool space_is_short)
+{
+    struct survey survey = {0};
+    add_to_survey(&survey, &room->caches);
+    survey.cache_owners = survey.owners.count;
+    survey.cached = survey.total;
+    if (space_is_short && room->undeclared.find)
+        add_to_survey(&survey, &room->undeclared);
+    if (survey.groups)
+        qsort(survey.groups, survey.count, sizeof(struct group), by_last_use);
+    return survey;
+}
+
+static void survey_free(struct survey *survey)
+{
+    strings_free(&survey->owners);
+    free(survey->groups);
+}
+
+/* What the caches give up, however recently they were used. */
+static struct amount due_from_caches(const struct room *room, const struct disk *disk,
+                                     struct amount cached, struct amount wanted)
+{
+    struct amount lack = lacking(room, disk, wanted);
+    bool has_own_floor = room_low_water(room->settings, disk->total) > disk->reserve;
+    struct amount due = {has_own_floor ? lack.bytes : 0};
+    /* Each eviction reads every entry, so a cache of many gives way in large steps. */
+    if (cached.inodes > ROOM_SURVEY_LINES) {
+        due.bytes = lack.bytes ? MAX(due.bytes, cached.bytes / STEPS_TO_EMPTY) : 0;
+        due.inodes = lack.inodes ? cached.inodes / STEPS_TO_EMPTY : 0;
+    }
+    uint64_t limit = room_cache_limit(room->settings, disk->total);
+    due.bytes = MAX(due.bytes, cached.bytes - MIN(cached.bytes, limit));
+    return amount_least(due, cached);
+}
+
+/*
+ * A share ends at a time of last use. Jobs that evict at once therefore remove the same entries,
+ * and not each its own amount.
+ */
+static void evict(const struct room *room, const struct survey *survey, struct amount wanted)
+{
+    struct disk disk = measure(room);
+    struct amount from_caches = due_from_caches(room, &disk, survey->cached, wanted);
+    struct amount from_any = amount_excess(lacking_for_min_free(&disk, wanted), from_caches);
+
+    AUTO_FREE struct idle_group *shares = memory_new(survey->owners.count * sizeof(*shares));
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct group *group = &survey->groups[i];
+        struct amount rest = group->idle.amount;
+        struct amount due = from_any;
+        if (group->owner < survey->cache_owners) {
+            due = amount_sum(due, from_caches);
+            rest = amount_excess(rest, from_caches);
+            from_caches = amount_excess(from_caches, group->idle.amount);
+        }
+        from_any = amount_excess(from_any, rest);
+        if (amount_is_zero(due))
+            continue;
+        struct idle_group *share = &shares[group->owner];
+        share->amount = amount_sum(share->amount, amount_least(due, group->idle.amount));
+        share->last_use = group->idle.last_use;
+    }
+    for (size_t owner = 0; owner < survey->owners.count; owner++) {
+        const struct room_caches *caches =
+            owner < survey->cache_owners ? &room->caches : &room->undeclared;
+        if (!amount_is_zero(shares[owner].amount))
+            caches->evict(caches->context, survey->owners.items[owner], shares[owner]);
+    }
+}
+
+/* Promises `wanted` if it would fit without `idle`. This alone is done under the node's lock. */
+static struct room_answer decide(struct room *room, struct amount wanted, struct amount idle)
+{
+    TEMP_FAILURE_RETRY(flock(room->promise.fd, LOCK_EX));
+    struct disk disk = measure(room);
+    struct amount available = amount_excess(amount_sum(disk.free, idle), disk.spoken_for);
+    bool fits = amount_fits(wanted, available);
+    if (fits)
+        promise_make(&room->promise, wanted, room_patience(room->settings));
+    flock(room->promise.fd, LOCK_UN);
+    return (struct room_answer){fits, available, disk.reserve};
+}
+
+struct room_answer room_ask(struct room *room, struct amount wanted)
+{
+    struct amount before = promise_own(&room->promise);
+    wanted = amount_least(wanted, (struct amount){PROMISE_LARGEST, PROMISE_LARGEST});
+    if (amount_fits(wanted, before)) {
+        promise_make(&room->promise, wanted, room_patience(room->settings));
+        return (struct room_answer){true};
+    }
+    struct room_answer answer = decide(room, wanted, (struct amount){0});
+    struct disk disk = measure(room);
+    if (answer.granted && !amount_is_zero(lacking(room, &disk, wanted)))
+        room_trim(room, 0);
+    /* Others write and ask meanwhile, so one eviction may fall short. */
+    bool may_fit = true;
+    for (int round = 0; !answer.granted && may_fit && round < MOST_EVICTIONS; round++) {
+        struct survey survey = take_survey(room, true);
+        /* The promise comes first, so that what is evicted for us goes to nobody else. */
+        answer = decide(room, wanted, survey.total);
+        may_fit = answer.granted;
+        if (may_fit && survey.count > 0) {
+            evict(room, &survey, wanted);
+            answer = decide(room, wanted, (struct amount){0});
+        }
+        survey_free(&survey);
+    }
+    /* Ours may have lapsed while we were at it, and then it is not revived unchecked. */
+    if (!answer.granted)
+        promise_make(&room->promise, amount_least(before, promise_own(&room->promise)),
+                     room_patience(room->settings));
+    return answer;
+}
+
+void room_trim(struct room *room, uint64_t ahead)
+{
+    struct amount wanted = promise_own(&room->promise);
+    wanted.bytes += MIN(ahead, PROMISE_LARGEST);
+    struct disk disk = measure(room);
+    struct survey survey = take_survey(room, !amount_is_zero(lacking_for_min_free(&disk, wanted)));
+    evict(room, &survey, wanted);
+    survey_free(&survey);
+}

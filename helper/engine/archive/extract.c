@@ -1,0 +1,246 @@
+#include "engine/archive/extract.h"
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/path.h"
+#include "engine/archive/decompress.h"
+#include "engine/transfer/item_space.h"
+#include "engine/archive/libarchive.h"
+#include "engine/source/listing.h"
+#include "engine/archive/extract_entry.h"
+#include "engine/transfer/retry.h"
+#include "engine/move/stream_reader.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Each holds a window of blocks in memory. */
+#define MOST_AT_ONCE 4U
+#define TURN_PAUSE 0.01
+
+struct extraction {
+    struct item *item;
+    char *url;
+    struct stream *stream;
+    uint64_t offset;
+    uint64_t size;
+    int spool; /* a copy of a zip that cannot be read in ranges, or -1 */
+    char *spool_block;
+    struct decoder *decoder; /* NULL for a zip */
+    struct archive *archive;
+    bool stream_failed;
+    struct error stream_error;
+    struct members *members;
+};
+
+static ssize_t read_spool(struct extraction *extraction, const void **bytes)
+{
+    *bytes = extraction->spool_block;
+    ssize_t count =
+        io_read_at(extraction->spool, extraction->spool_block, BLOCK_SIZE, extraction->offset);
+    return count < 0 ? error_system(&extraction->stream_error, "cannot read the copy of %s",
+                                    extraction->url)
+                     : count;
+}
+
+static ssize_t read_source(void *context, const void **bytes)
+{
+    struct extraction *extraction = context;
+    ssize_t count = extraction->spool >= 0
+                        ? read_spool(extraction, bytes)
+                        : stream_read(extraction->stream, extraction->offset, (const char **)bytes,
+                                      &extraction->stream_error);
+    extraction->stream_failed |= count < 0;
+    extraction->offset += (uint64_t)MAX(count, 0);
+    return count;
+}
+
+static la_ssize_t read_block(struct archive *archive, void *context, const void **bytes)
+{
+    (void)archive;
+    struct extraction *extraction = context;
+    /* A few bytes of the source may expand to gigabytes that are only passed over. */
+    if (extraction->item->flow->cancelled) {
+        extraction->stream_failed = true;
+        return error_set_kind(&extraction->stream_error, ERROR_CANCELLED, "interrupted");
+    }
+    return extraction->decoder ? decoder_read(extraction->decoder, bytes)
+                               : read_source(extraction, bytes);
+}
+
+static la_int64_t jump(struct archive *archive, void *context, la_int64_t offset, int origin)
+{
+    (void)archive;
+    struct extraction *extraction = context;
+    uint64_t base = origin == SEEK_END   ? extraction->size
+                    : origin == SEEK_CUR ? extraction->offset
+                                         : 0;
+    return (la_int64_t)(extraction->offset = base + (uint64_t)offset);
+}
+
+static int refuse(const struct extraction *extraction, const char *reason, struct error *error)
+{
+    *error = extraction->stream_error;
+    if (extraction->stream_failed)
+        return -1;
+    /* Bytes that were damaged on their way are fetched again. */
+    if (stream_conclude(extraction->stream, error) < 0)
+        return -1;
+    return error_set(error, "cannot extract %s: %s", extraction->url,
+                     FIRST_OF(decoder_complaint(extraction->decoder), reason));
+}
+
+static int explain(const struct extraction *extraction, struct error *error)
+{
+    return refuse(extraction,
+                  FIRST_OF(libarchive.error_string(extraction->archive), "it is damaged"), error);
+}
+
+/* Only a zip's index, at its end, has its modes and links and says which members count. */
+static int spool(struct extraction *extraction, struct error *error)
+{
+    struct item *item = extraction->item;
+    AUTO_FREE char *path = path_join(item->flow->transfer->scratch, ".sstage-zip-XXXXXX");
+    if ((extraction->spool = mkostemp(path, O_CLOEXEC)) < 0 || unlink(path) < 0)
+        return error_system(error, "cannot write a copy of %s", extraction->url);
+    extraction->spool_block = memory_new(BLOCK_SIZE);
+    extraction->size = 0;
+    const char *bytes;
+    ssize_t count;
+    while ((count = stream_read(extraction->stream, extraction->size, &bytes, error)) > 0) {
+        if (item_claim(item, extraction->size += (uint64_t)count, error) < 0)
+            return -1;
+        if (io_write(extraction->spool, bytes, (size_t)count) < 0)
+            return error_system(error, "cannot write a copy of %s", extraction->url);
+        item_filled(item, (uint64_t)count);
+    }
+    return (int)count;
+}
+
+/* libarchive takes a tar that stops between two members for a whole one. */
+static int conclude(struct extraction *extraction, struct error *error)
+{
+    struct archive *archive = extraction->archive;
+    if (extraction->decoder &&
+        libarchive.filter_bytes(archive, 0) == libarchive.read_header_position(archive))
+        return refuse(extraction, "it is cut short", error);
+    const void *bytes;
+    ssize_t count = 0;
+    while (extraction->decoder && (count = read_block(archive, extraction, &bytes)) > 0)
+        continue;
+    return count < 0 ? explain(extraction, error) : stream_conclude(extraction->stream, error);
+}
+
+static int read_members(struct extraction *extraction, struct error *error)
+{
+    struct archive *archive = extraction->archive;
+    int status = libarchive.read_open(archive, extraction, NULL, read_block, NULL);
+    if (status < ARCHIVE_WARN)
+        return refuse(extraction,
+                      extraction->decoder
+                          ? "it is not a tar or zip archive, or its start is damaged"
+                          : "it is cut short, or its index is damaged",
+                      error);
+    struct archive_entry *header;
+    while (status >= ARCHIVE_WARN &&
+           (status = libarchive.read_next_header(archive, &header)) != ARCHIVE_EOF) {
+        if (status == ARCHIVE_RETRY)
+            break;
+        if (extraction->item->flow->cancelled)
+            return error_set_kind(error, ERROR_CANCELLED, "interrupted");
+        int taken = status >= ARCHIVE_WARN ? members_take(extraction->members, header, error) : 0;
+        if (taken < 0)
+            return taken == MEMBER_UNREADABLE ? explain(extraction, error) : -1;
+    }
+    return status == ARCHIVE_EOF ? conclude(extraction, error) : explain(extraction, error);
+}
+
+static int unpack(struct extraction *extraction, struct error *error)
+{
+    const char *start;
+    ssize_t count = stream_read(extraction->stream, 0, &start, error);
+    if (count < 0)
+        return -1;
+    bool is_empty_zip = count >= 4 && memcmp(start, "PK\5\6", 4) == 0;
+    if (is_empty_zip)
+        return stream_conclude(extraction->stream, error);
+    if (count < 4 || memcmp(start, "PK\3\4", 4) != 0) {
+        /* In the C locale a tar's names stay as they are; in UTF-8 they would be normalised. */
+        extraction->decoder =
+            decoder_new(count >= 2 && memcmp(start, "\x1f\x8b", 2) == 0, read_source, extraction);
+        libarchive.read_support_format_tar(extraction->archive);
+        return read_members(extraction, error);
+    }
+    if (!stream_can_jump(extraction->stream) && spool(extraction, error) < 0)
+        return -1;
+    libarchive.read_support_format_zip_seekable(extraction->archive);
+    libarchive.read_set_seek_callback(extraction->archive, jump);
+    locale_t before = libarchive_names_begin();
+    int result = read_members(extraction, error);
+    libarchive_names_end(before);
+    return result;
+}
+
+static int extract(struct item *item, const struct object *object, struct error *error)
+{
+    struct extraction extraction = {item,
+                                    location_url(&item->flow->route->source, item->entry.source),
+                                    stream_open(item, object, error),
+                                    .size = item->entry.size,
+                                    .spool = -1,
+                                    .archive = memory_checked(libarchive.read_new())};
+    extraction.members = members_new(item, extraction.url, extraction.archive);
+    int result = extraction.stream ? unpack(&extraction, error) : -1;
+    result |= members_settle(extraction.members, error);
+    libarchive.read_free(extraction.archive);
+    decoder_free(extraction.decoder);
+    stream_free(extraction.stream);
+    io_close(&extraction.spool);
+    free(extraction.spool_block);
+    /* After a failure that brings no other try, the whole target is given up. */
+    members_free(extraction.members, result < 0 && error->kind == ERROR_CHANGED);
+    free(extraction.url);
+    return result;
+}
+
+static int look_and_extract(struct item *item, struct retry *retry)
+{
+    struct store *store = item->flow->store;
+    struct error *error = &retry->call.error;
+    struct object object;
+    if (store && RETRYING(*retry, store->operations->stat(store, item->entry.source, &object,
+                                                          &retry->call)) < 0)
+        return -1;
+    if (store && item_learn_version(item, &object, error) < 0)
+        return -1;
+    enum admission admission = item_admit(item, error);
+    if (admission <= ADMIT_SKIP)
+        return admission;
+    return libarchive_load(error) < 0 ? -1 : extract(item, store ? &object : NULL, error);
+}
+
+void extract_item(struct item *item)
+{
+    struct flow *flow = item->flow;
+    if (++flow->engine->extractions > MIN(MOST_AT_ONCE, pool_processor_count())) {
+        flow->engine->extractions--;
+        clock_sleep(TURN_PAUSE);
+        item_submit(item);
+        return;
+    }
+    struct retry retry;
+    retry_init_in_flow(&retry, flow, "download", item->entry.source);
+    int result = look_and_extract(item, &retry);
+    flow->engine->extractions--;
+    enum error_kind kind = retry.call.error.kind;
+    if (result < 0 && (flow->source_exists || (kind != ERROR_ABSENT && kind != ERROR_DENIED))) {
+        item_failed(item, &retry.call.error);
+        return;
+    }
+    item_free(item);
+    if (result < 0)
+        listing_prefix(flow, &retry.call.error);
+}

@@ -1,0 +1,100 @@
+#include "engine/archive/write_batch.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define PARCEL_FILES 1024
+#define PARCEL_BYTES (4 * MIB)
+#define MOST_WRITERS 6
+/* The parcels of one archive may take this fraction of the job's memory. */
+#define MEMORY_SHARE 32
+
+struct held_file {
+    struct item *item;
+    char *bytes;
+};
+
+struct parcel {
+    struct parcels *parcels;
+    struct held_file files[PARCEL_FILES];
+    size_t count;
+    uint64_t size;
+    pthread_t thread;
+    bool has_thread;
+    bool failed;
+    struct error error;
+};
+
+/* A ring: one parcel is being filled while the others are written. */
+struct parcels {
+    parcels_writer *write;
+    void *context;
+    size_t count;
+    size_t filling;
+    struct parcel ring[];
+};
+
+struct parcels *parcels_new(uint64_t memory, parcels_writer *write, void *context)
+{
+    size_t writers = MIN(pool_processor_count(), MOST_WRITERS);
+    size_t count = MAX(2, MIN(writers + 1, memory / MEMORY_SHARE / PARCEL_BYTES));
+    struct parcels *parcels = memory_new(sizeof(*parcels) + count * sizeof(struct parcel));
+    *parcels = (struct parcels){write, context, count};
+    for (size_t i = 0; i < count; i++)
+        parcels->ring[i].parcels = parcels;
+    return parcels;
+}
+
+static void *write_parcel(void *context)
+{
+    struct parcel *parcel = context;
+    struct parcels *parcels = parcel->parcels;
+    for (size_t i = 0; i < parcel->count; i++) {
+        struct held_file *file = &parcel->files[i];
+        bool is_dropped = parcel->failed || file->item->flow->cancelled;
+        if (!is_dropped)
+            is_dropped = parcel->failed =
+                parcels->write(parcels->context, file->item, file->bytes, &parcel->error) < 0;
+        if (is_dropped)
+            item_free(file->item);
+        free(file->bytes);
+    }
+    parcel->count = parcel->size = 0;
+    return NULL;
+}
+
+/* Writes the parcel itself if no thread does. */
+static int complete(struct parcel *parcel, struct error *error)
+{
+    if (parcel->has_thread)
+        pthread_join(parcel->thread, NULL);
+    else
+        write_parcel(parcel);
+    parcel->has_thread = false;
+    if (parcel->failed)
+        *error = parcel->error;
+    return parcel->failed ? -1 : 0;
+}
+
+int parcels_add(struct parcels *parcels, struct item *item, char *bytes, struct error *error)
+{
+    struct parcel *parcel = &parcels->ring[parcels->filling];
+    if (parcel->count == PARCEL_FILES || parcel->size + item->entry.size > PARCEL_BYTES) {
+        parcel->has_thread = pthread_create(&parcel->thread, NULL, write_parcel, parcel) == 0;
+        parcels->filling = (parcels->filling + 1) % parcels->count;
+        parcel = &parcels->ring[parcels->filling];
+        if (complete(parcel, error) < 0)
+            return -1;
+    }
+    parcel->files[parcel->count++] = (struct held_file){item, bytes};
+    parcel->size += item->entry.size;
+    return 0;
+}
+
+int parcels_settle(struct parcels *parcels, struct error *error)
+{
+    int result = 0;
+    for (size_t i = 0; i < parcels->count; i++)
+        result |= complete(&parcels->ring[(parcels->filling + i) % parcels->count], error);
+    return result;
+}

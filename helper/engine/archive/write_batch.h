@@ -1,0 +1,22 @@
+/*
+ * Small files that arrive one after another, held in memory and written by several threads. The
+ * kernel makes a directory's entries one at a time, so each thread gets a long run of neighbours.
+ */
+#pragma once
+
+#include "engine/transfer/item.h"
+
+#define LARGEST_IN_PARCEL (128 * KIB)
+
+/* Called from many threads at once. Ends the item, unless it fails. */
+typedef int parcels_writer(void *context, struct item *item, const char *bytes,
+                           struct error *error);
+
+struct parcels;
+
+/* `memory` is what the job may use. Once settled, the result goes to free(). */
+struct parcels *parcels_new(uint64_t memory, parcels_writer *write, void *context);
+/* Takes the item and its bytes over, unless it fails, which it does for an earlier item. */
+int parcels_add(struct parcels *parcels, struct item *item, char *bytes, struct error *error);
+/* Waits until all have been written. */
+int parcels_settle(struct parcels *parcels, struct error *error);

@@ -1,0 +1,49 @@
+/* Moves all bytes, between file systems and stores. */
+#pragma once
+
+#include "common/text_set.h"
+#include "stores/registry.h"
+#include "engine/transfer/transfer.h"
+
+#include <pthread.h>
+
+struct engine {
+    const struct settings *settings;
+    struct registry stores;
+    /* Hears of what the user should know, such as a file that was passed over. */
+    void (*note)(const char *format, ...) PRINTF_LIKE(1);
+    /* Called often while the engine works; true interrupts it. `total` is NULL outside a run. */
+    bool (*watch)(void *context, const struct tally *total);
+    void *watch_context;
+
+    uint64_t memory; /* that the job may use on this node */
+
+    struct engine_pool *pools;
+    size_t pool_count;
+    pthread_mutex_t lock;
+    pthread_cond_t finished;
+    struct flow *flows; /* of the run under way */
+    size_t flow_count;
+    size_t unfinished;
+    double retry_noted_at;
+    struct text_set noted; /* see flow_note_once() */
+    atomic_uint extractions;
+};
+
+void engine_init(struct engine *engine, const struct settings *settings,
+                 void (*note)(const char *format, ...) PRINTF_LIKE(1));
+/*
+ * Runs the transfers side by side, and stops all at the first failure, which it returns. An absent
+ * source is a failure unless its rule is optional.
+ */
+int engine_run(struct engine *engine, struct transfer *transfers, size_t count,
+               struct error *error);
+/*
+ * Calls `work` for each index below `count`, on as many threads as suit the route's remote side,
+ * and stops at the first failure.
+ */
+int engine_for_each(struct engine *engine, const struct route *route, size_t count,
+                    indexed_work *work, void *context, struct error *error);
+/* Gives back threads, connections and memory until the next run. */
+void engine_rest(struct engine *engine);
+void engine_free(struct engine *engine);

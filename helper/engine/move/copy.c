@@ -1,0 +1,190 @@
+#include "engine/move/copy.h"
+
+#include "common/io.h"
+#include "engine/transfer/item_space.h"
+#include "engine/target/atomic_write.h"
+#include "engine/transfer/parts.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define SECTOR_SIZE 512
+#define KERNEL_COPY_STEP (8 * MIB)
+
+struct copy {
+    struct parts parts;
+    struct item *item;
+    int from;
+    int to;
+    char *session;
+};
+
+static bool has_holes(const struct stat *status)
+{
+    return status->st_blocks * SECTOR_SIZE < status->st_size;
+}
+
+static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, struct error *error)
+{
+    const struct entry *entry = &copy->item->entry;
+    /* The kernel can share extents or copy on the server. Where it cannot, it says so at once. */
+    struct engine *engine = copy->item->flow->engine;
+    while (end - offset > BLOCK_SIZE && !engine->settings->max_bandwidth) {
+        ssize_t count =
+            copy_file_range(copy->from, &(off_t){(off_t)offset}, copy->to, &(off_t){(off_t)offset},
+                            MIN(end - offset, KERNEL_COPY_STEP), 0);
+        if (count <= 0)
+            break;
+        offset += (uint64_t)count;
+        item_filled(copy->item, (uint64_t)count);
+    }
+    AUTO_FREE char *block = block_new(end - offset);
+    for (size_t length; (length = MIN(end - offset, BLOCK_SIZE)) > 0; offset += length) {
+        rails_pace(&engine->stores.rails, length, &copy->item->flow->cancelled);
+        ssize_t count = io_read_at(copy->from, block, length, offset);
+        if (count < 0)
+            return error_system(error, "cannot read %s", entry->source);
+        if ((size_t)count < length)
+            return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
+                                  entry->source);
+        if (io_write_at(copy->to, block, length, offset) < 0)
+            return error_system(error, "cannot write %s", entry->target);
+        item_filled(copy->item, length);
+    }
+    return 0;
+}
+
+static int copy_range(const struct copy *copy, uint64_t offset, uint64_t end, struct error *error)
+{
+    while (has_holes(&copy->item->entry.status) && offset < end) {
+        off_t data = lseek(copy->from, (off_t)offset, SEEK_DATA);
+        if ((data < 0 && errno == ENXIO) || data >= (off_t)end)
+            return 0;
+        off_t hole = data < 0 ? -1 : lseek(copy->from, data, SEEK_HOLE);
+        if (hole <= data)
+            break;
+        offset = MIN((uint64_t)hole, end);
+        if (copy_bytes(copy, (uint64_t)data, offset, error) < 0)
+            return -1;
+    }
+    return copy_bytes(copy, offset, end, error);
+}
+
+/* Whether the source still begins with what was copied, and has merely become longer. */
+static bool has_only_grown(const struct copy *copy)
+{
+    const struct entry *entry = &copy->item->entry;
+    struct stat now;
+    if (fstat(copy->from, &now) < 0 || now.st_ino != entry->status.st_ino ||
+        now.st_size <= entry->status.st_size)
+        return false;
+    AUTO_FREE char *original = block_new(entry->size);
+    AUTO_FREE char *copied = block_new(entry->size);
+    for (uint64_t offset = 0; offset < entry->size; offset += BLOCK_SIZE) {
+        size_t length = MIN(entry->size - offset, BLOCK_SIZE);
+        if (io_read_at(copy->from, original, length, offset) != (ssize_t)length ||
+            io_read_at(copy->to, copied, length, offset) != (ssize_t)length ||
+            memcmp(original, copied, length) != 0)
+            return false;
+    }
+    return true;
+}
+
+static int check_source(const struct copy *copy, struct error *error)
+{
+    const struct item *item = copy->item;
+    if (item_check_source(item, copy->from, error) == 0)
+        return 0;
+    if (!item->flow->transfer->tolerate_growth || !has_only_grown(copy))
+        return -1;
+    item->flow->engine->note("%s is still growing; copied its first %s", item->entry.source,
+                             units_size(item->entry.size).text);
+    return 0;
+}
+
+static void conclude(struct copy *copy, const struct error *failure)
+{
+    struct error error;
+    const struct stat *status = &copy->item->entry.status;
+    if (!failure && check_source(copy, &error) < 0)
+        failure = &error;
+    io_close(&copy->from);
+    if (failure) {
+        io_close(&copy->to);
+        item_failed(copy->item, failure);
+    } else {
+        landing_commit(copy->item, copy->to, (struct timespec[]){status->st_atim, status->st_mtim});
+    }
+}
+
+static int open_files(struct copy *copy, struct error *error)
+{
+    struct item *item = copy->item;
+    if ((copy->from = item_open_source(item, error)) < 0 ||
+        (copy->to = landing_open(item, copy->session != NULL, error)) < 0)
+        return -1;
+    if ((item->is_large || has_holes(&item->entry.status)) &&
+        ftruncate(copy->to, (off_t)item->entry.size) < 0)
+        return error_system(error, "cannot write %s", item->entry.target);
+    return 0;
+}
+
+static int move_part(struct parts *parts, const struct part *part, struct error *error)
+{
+    struct copy *copy = (struct copy *)parts;
+    if (copy_range(copy, part->offset, part->offset + part->length, error) < 0)
+        return -1;
+    if (copy->item->flow->transfer->scratch)
+        return 0;
+    /* Only a part that is known to have arrived may be skipped on resuming. */
+    if (fdatasync(copy->to) < 0 && errno != EINVAL)
+        return error_system(error, "cannot write %s", copy->item->entry.target);
+    parts->receipts[part->index] = text_copy("synced");
+    return 0;
+}
+
+static void end_parts(struct parts *parts, const struct error *failure, bool resumable)
+{
+    struct copy *copy = (struct copy *)parts;
+    if (resumable)
+        text_replace(&copy->item->temporary, NULL);
+    conclude(copy, failure);
+    parts_free(parts);
+    free(copy->session);
+    free(copy);
+}
+
+static void copy_in_parts(struct item *item)
+{
+    static const struct parts_method METHOD = {move_part, end_parts};
+    struct copy *copy = memory_new(sizeof(*copy));
+    *copy = (struct copy){.item = item, .to = -1, .session = parts_recall_session(item)};
+    parts_init(&copy->parts, item, &METHOD, parts_choose_size(item->entry.size));
+    struct error error;
+    if (open_files(copy, &error) < 0) {
+        end_parts(&copy->parts, &error, false);
+        return;
+    }
+    if (!copy->session) {
+        char fresh[17];
+        text_random(fresh, sizeof(fresh));
+        copy->session = text_copy(fresh);
+    }
+    parts_start(&copy->parts, copy->session);
+}
+
+void copy_item(struct item *item)
+{
+    if (item->is_large) {
+        copy_in_parts(item);
+        return;
+    }
+    struct copy copy = {.item = item, .to = -1};
+    struct error error;
+    bool copied =
+        open_files(&copy, &error) == 0 && copy_range(&copy, 0, item->entry.size, &error) == 0;
+    conclude(&copy, copied ? NULL : &error);
+}

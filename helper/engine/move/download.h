@@ -1,0 +1,7 @@
+/* Fetches an object: a small one in one request, a large one as ranges of one version. */
+#pragma once
+
+#include "engine/transfer/item.h"
+
+/* Ends the item, now or later. */
+void download_item(struct item *item);

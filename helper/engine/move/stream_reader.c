@@ -1,0 +1,303 @@
+#include "engine/move/stream_reader.h"
+
+#include "common/io.h"
+#include "engine/transfer/retry.h"
+#include "engine/move/verifier.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define STREAM_BLOCK (4 * MIB)
+#define WIDEST_WINDOW 8
+/* A stream may take this fraction of the job's memory. */
+#define MEMORY_SHARE 16
+#define NO_BLOCK UINT64_MAX
+
+/* Block N lives in slot N modulo the window, and a thread serves each slot. */
+struct slot {
+    struct stream *stream;
+    pthread_t thread;
+    uint64_t wanted;
+    uint64_t held;
+    char *bytes;
+    size_t length;
+};
+
+struct stream {
+    struct item *item;
+    struct object object;
+    int fd;
+    struct verifier *verifier;
+    struct hasher sha256;
+    uint64_t next_to_hash;
+
+    pthread_mutex_t lock;
+    pthread_cond_t change;
+    struct slot slots[WIDEST_WINDOW];
+    size_t window;
+    size_t threads;
+    uint64_t block_count; /* NO_BLOCK until the end of a source without ranges has come */
+    uint64_t arriving;    /* the block that such a source is filling */
+    atomic_bool stopping;
+    bool failed;
+    struct error error;
+};
+
+static int ignore_description(void *context, const struct object *object, struct error *error)
+{
+    (void)context, (void)object, (void)error;
+    return 0;
+}
+
+static int fill_slot(void *context, const char *bytes, size_t length, struct error *error)
+{
+    struct slot *slot = context;
+    if (length > STREAM_BLOCK - slot->length)
+        return error_set(error, "the server sent more than was asked for");
+    memcpy(slot->bytes + slot->length, bytes, length);
+    slot->length += length;
+    return 0;
+}
+
+static int try_range(struct slot *slot, const struct read_request *read, struct call *call)
+{
+    struct store *store = slot->stream->item->flow->store;
+    slot->length = 0;
+    if (store->operations->get(store, read, &(struct receiver){ignore_description, fill_slot, slot},
+                               call) < 0)
+        return -1;
+    return slot->length == read->length
+               ? 0
+               : error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
+}
+
+static int fetch_block(struct slot *slot, uint64_t block, struct error *error)
+{
+    struct stream *stream = slot->stream;
+    const struct entry *entry = &stream->item->entry;
+    struct read_request read = {entry->source, stream->object.version, block * STREAM_BLOCK,
+                                MIN(STREAM_BLOCK, entry->size - block * STREAM_BLOCK)};
+    if (stream->fd >= 0) {
+        rails_pace(&stream->item->flow->engine->stores.rails, slot->length = read.length,
+                   &stream->stopping);
+        ssize_t count = io_read_at(stream->fd, slot->bytes, read.length, read.offset);
+        if (count < 0)
+            return error_system(error, "cannot read %s", entry->source);
+        return (size_t)count == read.length
+                   ? 0
+                   : error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
+                                    entry->source);
+    }
+    struct retry retry;
+    retry_init_in_flow(&retry, stream->item->flow, "download", entry->source);
+    retry.call.cancelled = &stream->stopping;
+    if (RETRYING(retry, try_range(slot, &read, &retry.call)) < 0)
+        *error = retry.call.error;
+    return retry.result;
+}
+
+/* Called with the lock held. */
+static void fail(struct stream *stream, const struct error *error)
+{
+    if (!stream->failed)
+        stream->error = *error;
+    stream->failed = true;
+    pthread_cond_broadcast(&stream->change);
+}
+
+static void *serve_slot(void *context)
+{
+    struct slot *slot = context;
+    struct stream *stream = slot->stream;
+    pthread_mutex_lock(&stream->lock);
+    while (!stream->stopping && !stream->failed) {
+        uint64_t block = slot->wanted;
+        if (block == slot->held || block >= stream->block_count) {
+            pthread_cond_wait(&stream->change, &stream->lock);
+            continue;
+        }
+        slot->held = NO_BLOCK;
+        pthread_mutex_unlock(&stream->lock);
+        struct error error;
+        int result = fetch_block(slot, block, &error);
+        pthread_mutex_lock(&stream->lock);
+        if (result < 0)
+            fail(stream, &error);
+        else
+            slot->held = block;
+        pthread_cond_broadcast(&stream->change);
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return NULL;
+}
+
+/* Hands over the block that has arrived, and waits until the next one's slot is free. */
+static struct slot *turn_over(struct stream *stream, bool is_last)
+{
+    pthread_mutex_lock(&stream->lock);
+    if (stream->arriving != NO_BLOCK)
+        stream->slots[stream->arriving % stream->window].held = stream->arriving;
+    struct slot *slot = &stream->slots[++stream->arriving % stream->window];
+    if (is_last)
+        stream->block_count = stream->arriving;
+    pthread_cond_broadcast(&stream->change);
+    while (!is_last && !stream->stopping && slot->wanted != stream->arriving)
+        pthread_cond_wait(&stream->change, &stream->lock);
+    if (!is_last)
+        slot->length = 0;
+    pthread_mutex_unlock(&stream->lock);
+    return slot;
+}
+
+static int spread(void *context, const char *bytes, size_t length, struct error *error)
+{
+    struct stream *stream = context;
+    for (size_t taken; length > 0; bytes += taken, length -= taken) {
+        struct slot *slot = &stream->slots[stream->arriving % stream->window];
+        if (stream->arriving == NO_BLOCK || slot->length == STREAM_BLOCK)
+            slot = turn_over(stream, false);
+        if (stream->stopping)
+            return error_set_kind(error, ERROR_CANCELLED, "interrupted");
+        fill_slot(slot, bytes, taken = MIN(length, STREAM_BLOCK - slot->length), error);
+    }
+    return 0;
+}
+
+/* A source without ranges cannot go on after a break, so the whole item starts again. */
+static void *serve_whole(void *context)
+{
+    struct stream *stream = context;
+    struct store *store = stream->item->flow->store;
+    struct call call = {&stream->stopping};
+    struct read_request read = {stream->item->entry.source,
+                                *stream->object.version ? stream->object.version : NULL};
+    if (store->operations->get(store, &read, &(struct receiver){ignore_description, spread, stream},
+                               &call) == 0) {
+        turn_over(stream, true);
+        return NULL;
+    }
+    if (call.error.kind == ERROR_TRANSIENT || call.error.kind == ERROR_THROTTLED)
+        call.error.kind = ERROR_CHANGED;
+    pthread_mutex_lock(&stream->lock);
+    fail(stream, &call.error);
+    pthread_mutex_unlock(&stream->lock);
+    return NULL;
+}
+
+static int start_threads(struct stream *stream, struct error *error)
+{
+    bool whole = stream->object.only_whole;
+    for (size_t i = 0; i < stream->window; i++)
+        stream->slots[i] = (struct slot){stream, .wanted = i, .held = NO_BLOCK,
+                                         .bytes = memory_checked(malloc(STREAM_BLOCK))};
+    for (; stream->threads < (whole ? 1 : stream->window); stream->threads++) {
+        struct slot *slot = &stream->slots[stream->threads];
+        if (pthread_create(&slot->thread, NULL, whole ? serve_whole : serve_slot,
+                           whole ? (void *)stream : slot) != 0)
+            return error_set(error, "cannot start a thread");
+    }
+    return 0;
+}
+
+struct stream *stream_open(struct item *item, const struct object *object, struct error *error)
+{
+    struct stream *stream = memory_new(sizeof(*stream));
+    *stream = (struct stream){item, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .change = PTHREAD_COND_INITIALIZER, .arriving = NO_BLOCK};
+    if (object)
+        stream->object = *object;
+    stream->block_count =
+        stream->object.only_whole ? NO_BLOCK : howmany(item->entry.size, STREAM_BLOCK);
+    uint64_t affordable = MAX(2, item->flow->engine->memory / MEMORY_SHARE / STREAM_BLOCK);
+    /* The archives of a glob come side by side, a connection to each. */
+    unsigned connections = flow_connections(item->flow);
+    if (connections)
+        affordable = MIN(affordable, *item->entry.name ? 1 : connections);
+    stream->window = MAX(1, MIN(MIN(affordable, stream->block_count), object ? WIDEST_WINDOW : 2));
+    hasher_start(&stream->sha256, rule_option(item->flow->route->rule, OPTION_SHA256)
+                                      ? CHECKSUM_SHA256
+                                      : CHECKSUM_NONE);
+    bool opened = object ? (stream->verifier = verifier_new_for_stream(item, object, error)) != NULL
+                         : (stream->fd = item_open_source(item, error)) >= 0;
+    if (opened && start_threads(stream, error) == 0)
+        return stream;
+    stream_free(stream);
+    return NULL;
+}
+
+bool stream_can_jump(const struct stream *stream)
+{
+    return !stream->object.only_whole;
+}
+
+static int await_block(struct stream *stream, uint64_t block, struct error *error)
+{
+    const struct flow *flow = stream->item->flow;
+    pthread_mutex_lock(&stream->lock);
+    for (uint64_t ahead = block; ahead < block + stream->window; ahead++)
+        stream->slots[ahead % stream->window].wanted = ahead;
+    pthread_cond_broadcast(&stream->change);
+    while (!stream->failed && !flow->cancelled && block < stream->block_count &&
+           stream->slots[block % stream->window].held != block)
+        pthread_cond_timedwait(&stream->change, &stream->lock,
+                               &(struct timespec){time(NULL) + 1, 0});
+    int result = block < stream->block_count;
+    if (flow->cancelled) {
+        result = error_set_kind(error, ERROR_CANCELLED, "interrupted");
+    } else if (stream->failed) {
+        *error = stream->error;
+        result = -1;
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return result;
+}
+
+ssize_t stream_read(struct stream *stream, uint64_t offset, const char **bytes, struct error *error)
+{
+    uint64_t block = offset / STREAM_BLOCK;
+    int exists = await_block(stream, block, error);
+    if (exists <= 0)
+        return exists;
+    const struct slot *slot = &stream->slots[block % stream->window];
+    if (block == stream->next_to_hash) {
+        stream->next_to_hash++;
+        hasher_add(&stream->sha256, slot->bytes, slot->length);
+        if (stream->verifier)
+            verifier_feed(stream->verifier, block * STREAM_BLOCK, slot->bytes, slot->length);
+    }
+    size_t start = MIN(offset % STREAM_BLOCK, slot->length);
+    *bytes = slot->bytes + start;
+    return (ssize_t)(slot->length - start);
+}
+
+int stream_conclude(struct stream *stream, struct error *error)
+{
+    const char *bytes;
+    ssize_t count;
+    while ((count = stream_read(stream, stream->next_to_hash * STREAM_BLOCK, &bytes, error)) > 0)
+        continue;
+    if (count < 0 || (stream->verifier ? verifier_conclude(stream->verifier, error)
+                                       : item_check_source(stream->item, stream->fd, error)) < 0)
+        return -1;
+    struct checksum digest = hasher_finish(&stream->sha256);
+    return item_check_sha256(stream->item, &digest, error);
+}
+
+void stream_free(struct stream *stream)
+{
+    if (!stream)
+        return;
+    pthread_mutex_lock(&stream->lock);
+    stream->stopping = true;
+    pthread_cond_broadcast(&stream->change);
+    pthread_mutex_unlock(&stream->lock);
+    for (size_t i = 0; i < stream->threads; i++)
+        pthread_join(stream->slots[i].thread, NULL);
+    for (size_t i = 0; i < stream->window; i++)
+        free(stream->slots[i].bytes);
+    hasher_finish(&stream->sha256);
+    verifier_free(stream->verifier);
+    io_close(&stream->fd);
+    free(stream);
+}

@@ -1,0 +1,19 @@
+/*
+ * Reads an item's source as a stream of blocks that are fetched ahead, side by side, and held in
+ * memory. Reading may jump about. All of it is checked in the end.
+ */
+#pragma once
+
+#include "engine/transfer/item.h"
+
+struct stream;
+
+/* `object` describes a source in a store, and is NULL for a file. */
+struct stream *stream_open(struct item *item, const struct object *object, struct error *error);
+bool stream_can_jump(const struct stream *stream);
+/* The bytes from `offset` to the end of its block, valid until the next call. 0 at the end. */
+ssize_t stream_read(struct stream *stream, uint64_t offset, const char **bytes,
+                    struct error *error);
+/* Reads whatever was passed over, and verifies the whole. */
+int stream_conclude(struct stream *stream, struct error *error);
+void stream_free(struct stream *stream);

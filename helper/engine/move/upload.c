@@ -1,0 +1,237 @@
+#include "engine/move/upload.h"
+
+#include "common/io.h"
+#include "engine/transfer/parts.h"
+#include "engine/transfer/retry.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* A transfer of this much is worth the few requests that it takes to find out. */
+#define LEAST_FOR_CRC (64 * MIB)
+/* Starts the name of a session whose parts carry a CRC. */
+#define CRC_MARK "crc32c "
+
+struct sending {
+    struct parts parts;
+    struct item *item;
+    struct upload upload;
+    char *session;
+    int fd;
+};
+
+/* A stretch that fits in `block` is left there, and is sent from there. */
+static int digest(const struct item *item, enum checksum_algorithm algorithm,
+                  struct payload *payload, char *block, struct checksum *checksum,
+                  struct error *error)
+{
+    if (payload->bytes) {
+        *checksum = checksum_of(algorithm, payload->bytes, payload->length);
+        return 0;
+    }
+    struct hasher hasher;
+    hasher_start(&hasher, algorithm);
+    ssize_t count = 0;
+    for (uint64_t done = 0; count >= 0 && done < payload->length; done += BLOCK_SIZE) {
+        count = io_read_at(payload->fd, block, MIN(payload->length - done, BLOCK_SIZE),
+                           payload->offset + done);
+        if (count < 0)
+            error_system(error, "cannot read %s", item->entry.source);
+        else
+            hasher_add(&hasher, block, (size_t)count);
+    }
+    *checksum = hasher_finish(&hasher);
+    if (payload->length <= BLOCK_SIZE)
+        payload->bytes = block;
+    return count < 0 ? -1 : 0;
+}
+
+/*
+ * The store checks the bytes against a digest taken earlier, so a file that was unchanged after
+ * the digest cannot arrive torn.
+ */
+int upload_send(const struct item *item, const struct upload *upload, unsigned number,
+                struct payload payload, char **receipt, struct error *error)
+{
+    struct store *store = item->flow->store;
+    AUTO_FREE char *block =
+        payload.bytes ? NULL : memory_checked(malloc(MIN(payload.length, BLOCK_SIZE) + 1));
+    enum checksum_algorithm algorithm = upload->algorithm ?: store->algorithm ?: CHECKSUM_MD5;
+    struct checksum checksum;
+    if (digest(item, algorithm, &payload, block, &checksum, error) < 0)
+        return -1;
+    struct retry retry;
+    retry_init_in_flow(&retry, item->flow, "upload", upload->key);
+    if (RETRYING(retry,
+                 payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
+                     ? -1
+                     : store->operations->put(store, upload, number, &payload, &checksum, receipt,
+                                              &retry.call)) < 0)
+        *error = retry.call.error;
+    return retry.result;
+}
+
+static int send_part(struct parts *parts, const struct part *part, struct error *error)
+{
+    const struct sending *sending = (struct sending *)parts;
+    return upload_send(sending->item, &sending->upload, (unsigned)part->index + 1,
+                       (struct payload){NULL, sending->fd, part->offset, part->length},
+                       &parts->receipts[part->index], error);
+}
+
+void upload_abort(struct flow *flow, const struct upload *upload)
+{
+    struct retry retry;
+    retry_init(&retry, flow->engine, "abort the upload to", &flow->route->target, upload->key);
+    retry.allowed = MIN(retry.allowed, 2);
+    if (RETRYING(retry, flow->store->operations->abort(flow->store, upload, &retry.call)) < 0)
+        flow->engine->note("%s; its parts stay until the bucket's lifecycle rule removes them",
+                           retry.call.error.text);
+}
+
+static void choose_checksum(const struct item *item, struct upload *upload, bool in_parts)
+{
+    struct flow *flow = item->flow;
+    struct store *store = flow->store;
+    if (flow->transfer->tally.bytes_found >= LEAST_FOR_CRC && store->operations->checks_crc &&
+        store->operations->checks_crc(store, upload->key, in_parts,
+                                      &(struct call){&flow->cancelled}))
+        upload->algorithm = CHECKSUM_CRC32C;
+}
+
+int upload_begin(const struct item *item, struct upload *upload, struct error *error)
+{
+    struct store *store = item->flow->store;
+    struct retry retry;
+    retry_init_in_flow(&retry, item->flow, "upload", upload->key);
+    choose_checksum(item, upload, true);
+    if (RETRYING(retry, store->operations->begin(store, upload, &retry.call)) < 0)
+        *error = retry.call.error;
+    return retry.result;
+}
+
+void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,
+                     const struct error *failure, bool resumable)
+{
+    struct flow *flow = item->flow;
+    struct store *store = flow->store;
+    struct retry retry;
+    retry_init_in_flow(&retry, flow, "finish the upload to", upload->key);
+    if (!failure && upload->id &&
+        RETRYING(retry, store->operations->finish(store, upload, receipts, count, &retry.call)) < 0)
+        failure = &retry.call.error;
+    if (failure && !resumable && upload->id)
+        upload_abort(flow, upload);
+    text_replace(&upload->id, NULL);
+    if (failure)
+        item_failed(item, failure);
+    else
+        item_landed(item);
+}
+
+static void end_parts(struct parts *parts, const struct error *failure, bool resumable)
+{
+    struct sending *sending = (struct sending *)parts;
+    struct error error;
+    if (!failure && item_check_source(sending->item, sending->fd, &error) < 0)
+        failure = &error;
+    io_close(&sending->fd);
+    upload_conclude(sending->item, &sending->upload, parts->receipts, parts->count, failure,
+                    resumable);
+    parts_free(parts);
+    free(sending->session);
+    free(sending);
+}
+
+static void upload_in_parts(const struct sending *prepared)
+{
+    static const struct parts_method METHOD = {send_part, end_parts};
+    struct sending *sending = memory_new(sizeof(*sending));
+    *sending = *prepared;
+    struct item *item = sending->item;
+    struct upload *upload = &sending->upload;
+    upload->part_size = parts_choose_size(upload->size);
+    sending->session = parts_recall_session(item);
+    bool by_crc = sending->session && text_starts(sending->session, CRC_MARK);
+    upload->algorithm = by_crc ? CHECKSUM_CRC32C : CHECKSUM_NONE;
+    upload->id = text_copy(by_crc ? sending->session + strlen(CRC_MARK) : sending->session);
+    parts_init(&sending->parts, item, &METHOD, upload->part_size);
+    struct error error;
+    if (!upload->id && upload_begin(item, upload, &error) < 0) {
+        end_parts(&sending->parts, &error, false);
+        return;
+    }
+    text_replace(&sending->session,
+                 text_format("%s%s", upload->algorithm ? CRC_MARK : "", upload->id));
+    parts_start(&sending->parts, sending->session);
+}
+
+/* Where the condition is sure to hold, a small file is looked for only once it has been refused. */
+static int prepare_shared(const struct item *item, struct upload *upload, struct error *error)
+{
+    bool looks = item->restarts > 0 || item->is_large || !item->flow->store->honours_only_new;
+    int found = looks ? item_check_target(item, error) : 0;
+    upload->only_new = found <= 0;
+    return found < 0 && (error->kind != ERROR_DENIED || item->restarts > 0) ? -1 : 0;
+}
+
+/* Not every store honours a condition, so we look first. What we wrote ourselves may be replaced.
+ */
+int upload_prepare(struct item *item, struct upload *upload, struct error *error)
+{
+    if (item->is_shared)
+        return prepare_shared(item, upload, error);
+    if (item_may_replace(item))
+        return 0;
+    struct flow *flow = item->flow;
+    struct object object;
+    struct retry retry;
+    retry_init_in_flow(&retry, flow, "look at", upload->key);
+    upload->only_new = RETRYING(retry, flow->store->operations->stat(flow->store, upload->key,
+                                                                     &object, &retry.call)) < 0;
+    *error = retry.call.error;
+    if (upload->only_new && error->kind == ERROR_DENIED && item->restarts == 0)
+        return flow->store->honours_only_new
+                   ? 0
+                   : error_append(error, "; on this server no-clobber needs the right to look");
+    if (upload->only_new)
+        return error->kind == ERROR_ABSENT ? 0 : -1;
+    AUTO_FREE char *url = location_url(&flow->route->target, upload->key);
+    return text_equal(object.writer, upload->writer)
+               ? 0
+               : error_set(error, "%s exists, and no-clobber forbids replacing it", url);
+}
+
+void upload_item(struct item *item)
+{
+    const struct entry *entry = &item->entry;
+    AUTO_FREE char *marker =
+        entry->kind == ENTRY_DIRECTORY ? text_format("%s/", entry->target) : NULL;
+    struct sending sending = {.item = item,
+                              .upload = {.key = marker ? marker : entry->target,
+                                         .writer = item->flow->transfer->writer,
+                                         .size = entry->size},
+                              .fd = -1};
+    struct error error;
+    if (!marker && (upload_prepare(item, &sending.upload, &error) < 0 ||
+                    (sending.fd = item_open_source(item, &error)) < 0)) {
+        item_failed(item, &error);
+        return;
+    }
+    bool only_whole =
+        !item_may_replace(item) && sending.upload.only_new && item->flow->store->creates_only_whole;
+    if (entry->size > LARGE_FILE && !only_whole) {
+        upload_in_parts(&sending);
+        return;
+    }
+    if (!marker)
+        choose_checksum(item, &sending.upload, false);
+    int result = upload_send(item, &sending.upload, 0,
+                             (struct payload){NULL, sending.fd, 0, entry->size}, NULL, &error);
+    io_close(&sending.fd);
+    if (result < 0)
+        item_failed(item, &error);
+    else
+        item_landed(item);
+}

@@ -1,0 +1,23 @@
+/*
+ * Checks a file that arrives as ranges, in any order, against its object's checksum. Bytes are
+ * hashed as they pass where the checksum allows. The rest is read back as soon as all before it in
+ * its part has arrived.
+ */
+#pragma once
+
+#include "engine/transfer/parts.h"
+
+struct verifier;
+
+/* Asks the store how the object was divided, if its checksum is one of parts. */
+struct verifier *verifier_new(const struct parts *ranges, const struct object *object, int fd,
+                              struct error *error);
+int verifier_range_arrived(struct verifier *verifier, const struct part *range,
+                           struct error *error);
+/* The same for an object that is not written to a file, and whose bytes are fed in order. */
+struct verifier *verifier_new_for_stream(const struct item *item, const struct object *object,
+                                         struct error *error);
+void verifier_feed(struct verifier *verifier, uint64_t offset, const char *bytes, size_t length);
+/* Once all ranges have arrived. A mismatch is ERROR_CHANGED, so that the file is fetched again. */
+int verifier_conclude(struct verifier *verifier, struct error *error);
+void verifier_free(struct verifier *verifier);

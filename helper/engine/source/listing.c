@@ -1,0 +1,210 @@
+#include "engine/source/listing.h"
+
+#include "common/path.h"
+#include "engine/transfer/item.h"
+#include "engine/source/listing_ranges.h"
+#include "engine/transfer/retry.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_LISTERS 16
+#define PAGES_BEFORE_DIVIDING 4
+
+/* Lists the keys after `start` and up to `end`. Either may be NULL. */
+struct lister {
+    struct task task;
+    struct flow *flow;
+    char *prefix;
+    char *start;
+    char *end;
+    char *last_key;
+    bool may_divide;
+    size_t root_length;
+    /* Keys come sorted, so only the files whose names begin the present one can clash with it. */
+    struct strings beginnings;
+};
+
+static int refuse_clash(struct lister *lister, const char *key, bool is_file, struct error *error)
+{
+    struct strings *files = &lister->beginnings;
+    while (files->count > 0 && !text_starts(key, files->items[files->count - 1]))
+        text_replace(&files->items[--files->count], NULL);
+    for (size_t i = 0; i < files->count; i++) {
+        if (key[strlen(files->items[i])] != '/')
+            continue;
+        AUTO_FREE char *file = location_url(&lister->flow->route->source, files->items[i]);
+        AUTO_FREE char *inner = location_url(&lister->flow->route->source, key);
+        return error_set(error,
+                         "%s is an object and also the directory of %s, which no file "
+                         "system can hold; leave one out with exclude=",
+                         file, inner);
+    }
+    if (is_file)
+        strings_add(files, key);
+    return 0;
+}
+
+static int offer(struct lister *lister, const struct listed *listed, struct error *error)
+{
+    struct flow *flow = lister->flow;
+    bool is_directory = text_ends(listed->key, "/") && listed->size == 0;
+    const char *below = listed->key + lister->root_length;
+    AUTO_FREE char *name = text_slice(below, strlen(below) - (is_directory && *below));
+    if (!flow_needs_match(flow))
+        flow->source_exists = true;
+    if ((is_directory && !*name) || !selection_wants(&flow->route->selection, name, is_directory))
+        return 0;
+
+    AUTO_FREE char *cleaned = path_clean(name);
+    if (!*name || *name == '/' || path_climbs(name) || !text_equal(name, cleaned)) {
+        AUTO_FREE char *url = location_url(&flow->route->source, listed->key);
+        return error_set(error,
+                         "the key %s is no safe file name: it has '..', '.' or an empty "
+                         "part; leave it out with exclude=",
+                         url);
+    }
+    if (refuse_clash(lister, listed->key, !is_directory, error) < 0)
+        return -1;
+    struct item *item = is_directory ? item_new_directory(flow, name) : item_new(flow, name);
+    item->entry.size = listed->size;
+    item->entry.version = text_copy(listed->version);
+    item->entry.in_parts = listed->in_parts;
+    item_submit(item);
+    return 0;
+}
+
+static uint64_t list_range(struct task *task);
+
+static struct lister *lister_new(struct flow *flow, const char *prefix, const char *start,
+                                 const char *end)
+{
+    const char *root = flow->route->source.path;
+    struct lister *lister = memory_new(sizeof(*lister));
+    *lister = (struct lister){{.run = list_range}, flow,
+                              text_copy(prefix),   text_copy(start),
+                              text_copy(end),      text_copy(start),
+                              .may_divide = true,  .root_length = *root ? strlen(root) + 1 : 0};
+    flow->listers++;
+    return lister;
+}
+
+static void lister_free(struct lister *lister)
+{
+    lister->flow->listers--;
+    strings_free(&lister->beginnings);
+    free(lister->prefix);
+    free(lister->start);
+    free(lister->end);
+    free(lister->last_key);
+    free(lister);
+}
+
+/* One that divides stands for as many as it may add, so that others do not all do so at once. */
+static void divide(struct lister *lister)
+{
+    struct flow *flow = lister->flow;
+    size_t running = flow->listers;
+    if (running > MOST_LISTERS / 2 ||
+        !atomic_compare_exchange_strong(&flow->listers, &running, MOST_LISTERS))
+        return;
+    AUTO_STRINGS struct strings bounds = {0};
+    listing_find_bounds(flow, lister->prefix, lister->last_key, lister->end, MOST_LISTERS - running,
+                        &bounds);
+    for (size_t i = 0; i < bounds.count; i++)
+        flow_submit(flow,
+                    &lister_new(flow, lister->prefix, bounds.items[i],
+                                FIRST_OF(bounds.items[i + 1], lister->end))
+                         ->task,
+                    LANE_LISTING);
+    flow->listers -= MOST_LISTERS - running;
+    lister->may_divide = bounds.count > 0;
+    if (bounds.count > 0)
+        text_replace(&lister->end, text_copy(bounds.items[0]));
+}
+
+/* Returns 1 once the lister's range has ended. */
+static int take_page(struct lister *lister, const struct page *page, struct error *error)
+{
+    const char *previous = lister->last_key;
+    for (size_t i = 0; i < page->count; previous = page->entries[i++].key) {
+        const char *key = page->entries[i].key;
+        if (!text_starts(key, lister->prefix))
+            return error_set(error, "the listing strays outside %s", lister->prefix);
+        /* Azure's directories gain a slash on the way here, but its listings are never divided. */
+        bool in_order = !previous || strcmp(previous, key) < 0;
+        lister->may_divide &= in_order;
+        if (!in_order && (lister->start || lister->end))
+            return error_set(error,
+                             "the store lists %s out of order, so it cannot be listed in parallel; "
+                             "add connections=1",
+                             key);
+        if (lister->end && strcmp(key, lister->end) > 0)
+            return 1;
+        if (offer(lister, &page->entries[i], error) < 0)
+            return -1;
+    }
+    text_replace(&lister->last_key, text_copy(previous));
+    return !page->cursor;
+}
+
+static int list_pages(struct lister *lister, struct error *error)
+{
+    struct flow *flow = lister->flow;
+    struct store *store = flow->store;
+    struct page page = {.start_after = lister->start};
+    struct retry retry;
+    retry_init_in_flow(&retry, flow, "list", lister->prefix);
+    int result = 0;
+    for (size_t pages = 1; result == 0; pages++) {
+        result =
+            RETRYING(retry, store->operations->list(store, lister->prefix, &page, &retry.call));
+        /* If the last page was used up before this one came, the listing is what holds us up. */
+        bool is_slow = pages % PAGES_BEFORE_DIVIDING == 0 && pool_is_hungry(flow->pool);
+        if (result == 0)
+            result = take_page(lister, &page, &retry.call.error);
+        if (result == 0 && is_slow && page.can_be_divided && lister->may_divide && lister->last_key)
+            divide(lister);
+        pool_keep_up(flow->pool);
+    }
+    page_free(&page);
+    lister_free(lister);
+    *error = retry.call.error;
+    return result;
+}
+
+static uint64_t list_range(struct task *task)
+{
+    struct flow *flow = task->owner;
+    struct error error;
+    if (list_pages((struct lister *)task, &error) < 0)
+        flow_fail(flow, &error);
+    return TASK_UNMEASURED;
+}
+
+void listing_prefix(struct flow *flow, const struct error *as_object)
+{
+    if (as_object && !flow->store->operations->list) {
+        (as_object->kind == ERROR_ABSENT ? flow_absent : flow_fail)(flow, as_object);
+        return;
+    }
+    const char *root = flow->route->source.path;
+    AUTO_FREE char *prefix =
+        text_format("%s%s%s", root, *root ? "/" : "", flow->route->selection.name_prefix);
+    struct error error;
+    int result = list_pages(lister_new(flow, prefix, NULL, NULL), &error);
+    /* Denied is not absent, and it is what the user should hear about. */
+    if (as_object && as_object->kind == ERROR_DENIED && !flow->source_exists)
+        flow_fail(flow, as_object);
+    else if (result < 0)
+        flow_fail(flow, &error);
+}
+
+void listing_source(struct flow *flow)
+{
+    if (flow->route->selection.must_be_directory ||
+        (!*flow->route->source.path && flow->store->operations->list))
+        listing_prefix(flow, NULL);
+    else
+        item_submit(item_new(flow, ""));
+}

@@ -1,0 +1,298 @@
+#include "engine/source/walk.h"
+
+#include "common/clock.h"
+#include "common/path.h"
+#include "engine/transfer/item_space.h"
+#include "engine/target/atomic_write.h"
+#include "engine/source/links.h"
+#include "engine/source/vanished.h"
+#include "engine/archive/pack.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FINE_TICK 0.02
+
+struct visit {
+    struct task task;
+    char *name;
+    struct stat status;
+};
+
+static uint64_t visit_directory(struct task *task);
+
+static void submit_visit(struct flow *flow, const char *name)
+{
+    struct visit *visit = memory_new(sizeof(*visit));
+    *visit = (struct visit){{.run = visit_directory}, text_copy(name)};
+    flow_submit(flow, &visit->task, LANE_LISTING);
+}
+
+static void note_vanished(struct flow *flow, const char *name)
+{
+    AUTO_FREE char *path = path_join(flow->route->source.path, name);
+    flow_note_once(flow, "skipped %s: it vanished", path);
+}
+
+void walk_miss(struct flow *flow, const char *name)
+{
+    if (flow->losses)
+        losses_add(flow->losses, name);
+    else
+        note_vanished(flow, name);
+}
+
+int walk_check_whole(struct flow *flow, struct error *error)
+{
+    if (!flow->losses)
+        return 0;
+    const struct strings *names = losses_judge(flow->losses, error);
+    for (size_t i = 0; names && i < names->count; i++)
+        note_vanished(flow, names->items[i]);
+    return names ? 0 : -1;
+}
+
+static unsigned char type_of(DIR *listing, const struct dirent *child)
+{
+    struct stat status;
+    if (child->d_type != DT_UNKNOWN ||
+        fstatat(dirfd(listing), child->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return child->d_type;
+    return (unsigned char)IFTODT(status.st_mode);
+}
+
+static void enter_link(struct flow *flow, const char *name)
+{
+    if (!selection_enters(&flow->route->selection, name))
+        return;
+    if (flow->landing && !flow->packing)
+        landing_expect_link_replaced(flow->landing, name);
+    submit_visit(flow, name);
+}
+
+static void offer_file(struct flow *flow, const char *name)
+{
+    if (flow->packing) {
+        packing_add(flow, name);
+        return;
+    }
+    item_submit(item_new(flow, name));
+    pool_keep_up(flow->pool);
+}
+
+/* Returns whether the child will bring its directory into being at the target. */
+static bool offer(struct flow *flow, const struct visit *visit, DIR *listing,
+                  const struct dirent *child)
+{
+    const struct selection *selection = &flow->route->selection;
+    if (text_equal(child->d_name, ".") || text_equal(child->d_name, "..") ||
+        landing_is_temporary(child->d_name))
+        return false;
+    AUTO_FREE char *name = path_join(visit->name, child->d_name);
+    unsigned char type = type_of(listing, child);
+    if (type == DT_DIR) {
+        if (text_equal(name, flow->own_target) || !selection_enters(selection, name))
+            return false;
+        if (flow->losses)
+            losses_watch(flow->losses, name, child, &visit->status);
+        submit_visit(flow, name);
+        return selection_wants(selection, name, true);
+    }
+    bool wanted = selection_wants(selection, name, false);
+    /* Other links become items, which many workers look at side by side. */
+    if (type == DT_LNK && (flow->packing || !wanted) && selection_enters(selection, name) &&
+        links_is_tree(flow->links, name)) {
+        enter_link(flow, name);
+        return selection_wants(selection, name, true);
+    }
+    if (!wanted)
+        return false;
+    offer_file(flow, name);
+    return true;
+}
+
+static void offer_empty_directory(struct flow *flow, const char *name)
+{
+    const struct selection *selection = &flow->route->selection;
+    bool wanted =
+        *name ? selection_wants(selection, name, true) : flow->landing && !flow_needs_match(flow);
+    if (wanted)
+        item_submit(item_new_directory(flow, name));
+}
+
+static int read_directory(struct flow *flow, struct visit *visit, struct error *error)
+{
+    AUTO_FREE char *path = path_join(flow->route->source.path, visit->name);
+    DIR *listing = opendir(path);
+    if (!listing && errno == ENOENT) {
+        walk_miss(flow, visit->name);
+        return 0;
+    }
+    if (!listing)
+        return error_system(error, "cannot read %s", path);
+    if (flow->packing && *visit->name &&
+        selection_wants(&flow->route->selection, visit->name, true))
+        packing_add(flow, visit->name);
+    if (fstat(dirfd(listing), &visit->status) == 0 && flow->landing && !flow->packing)
+        landing_expect_directory(flow->landing, visit->name, &visit->status);
+    bool populated = false;
+    const struct dirent *child;
+    while (errno = 0, !flow->cancelled && (child = readdir(listing)))
+        populated |= offer(flow, visit, listing, child);
+    int result = errno ? error_system(error, "cannot read %s", path) : 0;
+    /* readdir() takes the removal of its directory for the end of it. */
+    struct stat now;
+    bool is_removed = flow->losses && fstat(dirfd(listing), &now) == 0 && now.st_nlink == 0 &&
+                      visit->status.st_nlink > 0;
+    closedir(listing);
+    if (is_removed)
+        walk_miss(flow, visit->name);
+    if (!populated && !is_removed && result == 0 && !flow->packing)
+        offer_empty_directory(flow, visit->name);
+    return result;
+}
+
+static uint64_t visit_directory(struct task *task)
+{
+    struct visit *visit = (struct visit *)task;
+    struct error error;
+    if (read_directory(task->owner, visit, &error) < 0)
+        flow_fail(task->owner, &error);
+    free(visit->name);
+    free(visit);
+    return TASK_UNMEASURED;
+}
+
+void walk_source(struct flow *flow)
+{
+    const struct route *route = flow->route;
+    struct stat status;
+    struct error error;
+    bool exists = stat(route->source.path, &status) == 0;
+    if (exists && !S_ISDIR(status.st_mode) && route->selection.must_be_directory) {
+        exists = false;
+        errno = ENOTDIR;
+    }
+    if (!exists) {
+        error_system(&error, "cannot read %s", route->source.path);
+        (error.kind == ERROR_ABSENT ? flow_absent : flow_fail)(flow, &error);
+    } else if (!S_ISDIR(status.st_mode)) {
+        offer_file(flow, "");
+    } else {
+        AUTO_FREE char *root = path_resolve(route->source.path, NULL);
+        AUTO_FREE char *own = flow->transfer->scratch ? path_parent(flow->transfer->scratch)
+                                                      : text_copy(flow->directory_target);
+        flow->source_exists = !flow_needs_match(flow);
+        flow->own_target = text_copy(flow->landing ? path_below(root, own) : NULL);
+        /* A script may tidy up its own outputs while they are pushed. */
+        if (route->rule->kind != RULE_OUT)
+            flow->losses = losses_new(route->source.path, &status);
+        submit_visit(flow, "");
+    }
+}
+
+static enum admission pass_over(struct item *item, const char *reason, struct error *error)
+{
+    if (!*item->entry.name || item->is_pinned)
+        return error_set(error, "cannot copy %s: %s", item->entry.source, reason);
+    item->flow->source_exists = true;
+    flow_note_once(item->flow, "skipped %s: %s", item->entry.source, reason);
+    return ADMIT_SKIP;
+}
+
+static enum admission pass_over_vanished(struct item *item, struct error *error)
+{
+    struct flow *flow = item->flow;
+    /* A roster's directories were not listed by us, so none of them counts as temporary. */
+    if (!*item->entry.name || flow->transfer->roster) {
+        AUTO_FREE char *directory = path_parent(item->entry.source);
+        if (*item->entry.name && !path_is_directory(directory))
+            return error_set(error, "cannot copy %s: %s was renamed or removed", item->entry.source,
+                             directory);
+        return pass_over(item, "it vanished", error);
+    }
+    flow->source_exists = true;
+    walk_miss(flow, item->entry.name);
+    return ADMIT_SKIP;
+}
+
+/* File times advance in ticks, so a second write within the same one would keep the version. */
+static void let_settle(const struct stat *status)
+{
+    double tick = status->st_ctim.tv_nsec == 0 ? 1 + FINE_TICK : FINE_TICK;
+    double age =
+        clock_wall() - (double)status->st_ctim.tv_sec - (double)status->st_ctim.tv_nsec / 1e9;
+    if (age >= 0 && age < tick)
+        clock_sleep(tick - age);
+}
+
+/* A file that has grown since it was listed may still be copied up to the size that it had. */
+static enum admission check_version(struct item *item, struct error *error)
+{
+    struct entry *entry = &item->entry;
+    const struct stat *status = &entry->status;
+    uint64_t size = entry->kind == ENTRY_FILE ? (uint64_t)status->st_size : 0;
+    AUTO_FREE char *version = entry_file_version(status);
+    if (item_is_cached(item))
+        let_settle(status);
+    if (!item->is_pinned) {
+        entry->size = size;
+        text_replace(&entry->version, text_copy(version));
+    } else if (size > entry->size && item->flow->transfer->tolerate_growth) {
+        item->flow->engine->note("%s is still growing; copying its first %s", entry->source,
+                                 units_size(entry->size).text);
+    } else if (!text_equal(version, entry->version)) {
+        return error_set(error, "%s changed after it was listed, so the nodes would differ",
+                         entry->source);
+    }
+    return ADMIT_MOVE;
+}
+
+static enum admission inspect_link(struct item *item, struct error *error)
+{
+    struct entry *entry = &item->entry;
+    struct link_plan plan;
+    if (links_plan(item->flow->links, entry->name, &entry->status, &plan, error) < 0)
+        return ADMIT_FAIL;
+    entry->link_text = plan.text;
+    if (plan.form == LINK_VANISHED)
+        return pass_over_vanished(item, error);
+    if (plan.form == LINK_LEFT_OUT)
+        return pass_over(item, plan.reason, error);
+    if (plan.form == LINK_AS_TREE) {
+        enter_link(item->flow, entry->name);
+        return ADMIT_SKIP;
+    }
+    entry->status = plan.status;
+    return ADMIT_MOVE;
+}
+
+enum admission walk_inspect(struct item *item, struct error *error)
+{
+    struct entry *entry = &item->entry;
+    struct stat *status = &entry->status;
+    if (entry->kind == ENTRY_DIRECTORY)
+        return ADMIT_MOVE;
+    text_replace(&entry->link_text, NULL);
+    /* A link that a rule names itself is followed, and so is one to an archive. */
+    bool follows = !*entry->name || entry->is_archive;
+    if (fstatat(AT_FDCWD, entry->source, status, follows ? 0 : AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno != ENOENT && errno != ELOOP && errno != ENOTDIR)
+            return error_system(error, "cannot read %s", entry->source);
+        return follows && lstat(entry->source, status) == 0
+                   ? pass_over(item, "it is a link to nothing", error)
+                   : pass_over_vanished(item, error);
+    }
+    enum admission admission = S_ISLNK(status->st_mode) ? inspect_link(item, error) : ADMIT_MOVE;
+    if (admission != ADMIT_MOVE)
+        return admission;
+    if (S_ISDIR(status->st_mode))
+        return pass_over(item, "it is a directory, where a file was expected", error);
+    if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
+        return pass_over(item, "it is a socket, a pipe or a device", error);
+    entry->kind = S_ISLNK(status->st_mode) ? ENTRY_LINK : ENTRY_FILE;
+    return check_version(item, error);
+}

@@ -1,0 +1,277 @@
+#include "engine/transfer/item.h"
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/path.h"
+#include "engine/move/copy.h"
+#include "engine/move/download.h"
+#include "engine/archive/extract.h"
+#include "engine/transfer/item_space.h"
+#include "engine/target/atomic_write.h"
+#include "engine/archive/pack.h"
+#include "engine/move/upload.h"
+#include "engine/source/walk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#define MOST_RESTARTS 3
+#define RESTART_PAUSE 0.05
+
+char *entry_file_version(const struct stat *status)
+{
+    return text_format("%jd-%jd.%09ld-%jd.%09ld", (intmax_t)status->st_size,
+                       (intmax_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
+                       (intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
+}
+
+struct timespec entry_change_time(const struct stat *status)
+{
+    return status->st_nlink > 1 && !(status->st_mode & S_IWUSR) ? (struct timespec){0}
+                                                                : status->st_ctim;
+}
+
+enum admission item_admit(struct item *item, struct error *error)
+{
+    struct flow *flow = item->flow;
+    struct transfer *transfer = flow->transfer;
+    const struct entry *entry = &item->entry;
+    if (item->admitted)
+        return ADMIT_MOVE;
+    bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
+    AUTO_FREE char *name = is_single ? location_name(&flow->route->source) : NULL;
+    if (is_single && !entry->is_archive && !selection_wants(&flow->route->selection, name, false)) {
+        if (!flow_needs_match(flow))
+            flow->source_exists = true;
+        return ADMIT_SKIP;
+    }
+    flow->source_exists = true;
+    if (!is_single && rule_option(flow->route->rule, OPTION_SHA256))
+        return error_set(error, "sha256= checks a single file, but the source is a directory");
+    if (transfer->hooks && transfer->hooks->admit) {
+        enum admission admission = transfer->hooks->admit(transfer, entry, error);
+        if (admission == ADMIT_SYNC)
+            return flow->landing && landing_enter(item, error) < 0 ? ADMIT_FAIL : ADMIT_SKIP;
+        if (admission <= ADMIT_SKIP)
+            return admission;
+        item->replaces_own = admission == ADMIT_REPLACE;
+        item->is_shared = admission == ADMIT_SHARED;
+    }
+    item->admitted = true;
+    if (!entry->is_archive || flow->packing || transfer->mode != TRANSFER_MOVE) {
+        transfer->tally.files_found += entry->kind != ENTRY_DIRECTORY;
+        transfer->tally.bytes_found += entry->size;
+    }
+    return transfer->mode == TRANSFER_MOVE ? ADMIT_MOVE : ADMIT_SKIP;
+}
+
+/* Returns whether the item goes on; if not, it has been ended. */
+static bool clear_to_move(struct item *item)
+{
+    struct error error;
+    bool on_file_system = item->flow->route->source.scheme == SCHEME_FILE;
+    enum admission admission =
+        on_file_system && !item->flow->packing && !(item->is_remembered && item_is_cached(item))
+            ? walk_inspect(item, &error)
+            : ADMIT_MOVE;
+    /* An object named by itself is admitted once its size has arrived. */
+    if (admission == ADMIT_MOVE && (on_file_system || *item->entry.name || item->entry.version))
+        admission = item_admit(item, &error);
+    if (admission == ADMIT_FAIL)
+        item_failed(item, &error);
+    else if (admission == ADMIT_SKIP)
+        item_free(item);
+    return admission == ADMIT_MOVE;
+}
+
+static uint64_t run(struct task *task)
+{
+    struct item *item = (struct item *)task;
+    struct flow *flow = item->flow;
+    if (flow->cancelled) {
+        item_free(item);
+        return TASK_UNMEASURED;
+    }
+    item->entry.is_archive |=
+        item->entry.kind != ENTRY_DIRECTORY && rule_option(flow->route->rule, OPTION_EXTRACT);
+    if (!clear_to_move(item))
+        return 0;
+    if (item->entry.is_archive) {
+        if (!flow->packing)
+            extract_item(item);
+        else if (item_find_room(item))
+            pack_item(item);
+        return TASK_UNMEASURED;
+    }
+    uint64_t size = item->entry.size;
+    /* What is cached takes no room, so only the one process that fetches it makes a claim. */
+    bool asks_cache = item_is_cached(item) && item->entry.version;
+    if (!item_is_cached(item) && !item_find_room(item))
+        return TASK_UNMEASURED;
+    if (size > LARGE_FILE && !item->is_large) {
+        item_submit_as_large(item);
+        return TASK_UNMEASURED;
+    }
+    if (asks_cache && (!item_miss_cache(item) || !item_find_room(item)))
+        return TASK_UNMEASURED;
+    if (item->is_large || !*item->entry.name)
+        size = TASK_UNMEASURED;
+    if (!flow->landing)
+        upload_item(item);
+    else if (item->entry.kind != ENTRY_FILE)
+        landing_make_special(item);
+    else if (flow->store)
+        download_item(item);
+    else
+        copy_item(item);
+    return size;
+}
+
+struct item *item_new(struct flow *flow, const char *name)
+{
+    struct item *item = memory_new(sizeof(*item));
+    item->task.run = run;
+    item->flow = flow;
+    item->cache_lock = -1;
+    item->entry.name = text_copy(name);
+    item->entry.source = path_join(flow->route->source.path, name);
+    item->entry.target = path_join(*name ? flow->directory_target : flow->file_target, name);
+    return item;
+}
+
+struct item *item_new_directory(struct flow *flow, const char *name)
+{
+    struct item *item = item_new(flow, name);
+    item->entry.kind = ENTRY_DIRECTORY;
+    text_replace(&item->entry.target, path_join(flow->directory_target, name));
+    return item;
+}
+
+void item_submit(struct item *item)
+{
+    item->is_large |= item->entry.in_parts;
+    /* The kernel makes the entries of one directory one at a time. */
+    const char *name = item->entry.name;
+    if (item->flow->landing && !item->is_large)
+        item->task.strand = (uint8_t)text_hash(name, (size_t)(path_name(name) - name), 0);
+    flow_submit(item->flow, &item->task, item->is_large ? LANE_LARGE : LANE_FILE);
+}
+
+void item_submit_as_large(struct item *item)
+{
+    item->is_large = true;
+    item_submit(item);
+}
+
+bool item_may_replace(const struct item *item)
+{
+    return item->replaces_own || !rule_option(item->flow->route->rule, OPTION_NO_CLOBBER);
+}
+
+int item_check_target(const struct item *item, struct error *error)
+{
+    struct transfer *transfer = item->flow->transfer;
+    return transfer->hooks->check_target(transfer, &item->entry, error);
+}
+
+int item_learn_version(struct item *item, const struct object *object, struct error *error)
+{
+    if (item->is_pinned && !strstr(object->version, item->entry.version))
+        return error_set(error,
+                         "the object changed after it was listed, so the nodes would differ");
+    item->entry.size = object->size;
+    item->entry.in_parts = object->checksum.parts > 1;
+    text_replace(&item->entry.version, text_copy(object->version));
+    return 0;
+}
+
+int item_check_sha256(const struct item *item, const struct checksum *digest, struct error *error)
+{
+    const char *wanted = rule_option(item->flow->route->rule, OPTION_SHA256);
+    AUTO_BUFFER struct buffer found = {0};
+    buffer_add_hex(&found, digest->bytes, checksum_size(CHECKSUM_SHA256));
+    if (!wanted || strcasecmp(found.data, wanted) == 0)
+        return 0;
+    AUTO_FREE char *source = location_url(&item->flow->route->source, item->entry.source);
+    return error_set(error, "%s has the SHA-256 %s, not sha256=%s", source, found.data, wanted);
+}
+
+int item_open_source(const struct item *item, struct error *error)
+{
+    int fd = open(item->entry.source, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0)
+        return fd;
+    error_system(error, "cannot read %s", item->entry.source);
+    if (errno == ENOENT || errno == ESTALE)
+        error->kind = ERROR_CHANGED;
+    return -1;
+}
+
+static bool same_time(struct timespec left, struct timespec right)
+{
+    return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;
+}
+
+static struct timespec time_of(struct statx_timestamp stamp)
+{
+    return (struct timespec){stamp.tv_sec, stamp.tv_nsec};
+}
+
+int item_check_source(const struct item *item, int fd, struct error *error)
+{
+    const struct stat *before = &item->entry.status;
+    struct statx fresh;
+    /* NFS would answer fstat() from its cache, and hide another machine's write. */
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &fresh) < 0)
+        return error_system(error, "cannot read %s", item->entry.source);
+    struct stat now = {.st_mode = fresh.stx_mode,
+                       .st_nlink = fresh.stx_nlink,
+                       .st_ctim = time_of(fresh.stx_ctime)};
+    if (fresh.stx_ino != before->st_ino || fresh.stx_size != (uint64_t)before->st_size ||
+        !same_time(time_of(fresh.stx_mtime), before->st_mtim) ||
+        !same_time(entry_change_time(&now), entry_change_time(before)))
+        return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
+                              item->entry.source);
+    return 0;
+}
+
+void item_landed(struct item *item)
+{
+    struct transfer *transfer = item->flow->transfer;
+    transfer->tally.files += item->entry.kind != ENTRY_DIRECTORY;
+    transfer->tally.bytes += item->entry.size;
+    if (transfer->keeper && transfer->keeper->landed)
+        transfer->keeper->landed(transfer->keeper, &item->entry);
+    if (transfer->hooks && transfer->hooks->landed)
+        transfer->hooks->landed(transfer, &item->entry);
+    item_free(item);
+}
+
+void item_failed(struct item *item, const struct error *error)
+{
+    landing_discard(item);
+    io_close(&item->cache_lock);
+    if (error->kind == ERROR_CHANGED && item->restarts < MOST_RESTARTS) {
+        clock_sleep(RESTART_PAUSE * ++item->restarts);
+        item_submit(item);
+        return;
+    }
+    flow_fail(item->flow, error);
+    item_free(item);
+}
+
+void item_free(struct item *item)
+{
+    item_let_go(item);
+    free(item->entry.name);
+    free(item->entry.source);
+    free(item->entry.target);
+    free(item->entry.version);
+    free(item->entry.link_text);
+    free(item->temporary);
+    free(item);
+}

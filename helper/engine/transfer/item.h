@@ -1,0 +1,53 @@
+/* One entry on its way: from being found to having landed, failed or been skipped. */
+#pragma once
+
+#include "engine/transfer/active.h"
+
+struct item {
+    struct task task;
+    struct entry entry;
+    struct flow *flow;
+    char *temporary;   /* where it is written before it gets its name */
+    unsigned restarts; /* after the source changed or arrived damaged */
+    bool admitted;
+    bool replaces_own;
+    bool may_find_file; /* at its target, since we did not make that directory */
+    bool is_shared;     /* see ADMIT_SHARED */
+    bool is_large;
+    bool has_default_acl; /* in the directory where it lands */
+    bool is_member;       /* of an archive that is being extracted */
+    bool is_remembered;   /* from an old listing, and not looked at since */
+    bool has_inode;
+    int cache_lock;
+    _Atomic uint64_t unfilled; /* of its claim on scratch */
+    uint64_t claimed;
+    bool is_pinned; /* to `entry.version` */
+    struct item *next_in_batch;
+};
+
+struct item *item_new(struct flow *flow, const char *name);
+struct item *item_new_directory(struct flow *flow, const char *name);
+void item_submit(struct item *item);
+/* Has the item run again, in the lane for large files. */
+void item_submit_as_large(struct item *item);
+/* Asks the transfer's caller, once the entry's size is known. */
+enum admission item_admit(struct item *item, struct error *error);
+
+bool item_may_replace(const struct item *item);
+/* As the hook `check_target`. */
+int item_check_target(const struct item *item, struct error *error);
+
+/* Takes the size and version of what the store has. Fails if the item is pinned to another. */
+int item_learn_version(struct item *item, const struct object *object, struct error *error);
+/* Fails unless this is the digest that the rule names, if any. */
+int item_check_sha256(const struct item *item, const struct checksum *digest, struct error *error);
+
+/* Opens a source on a file system. */
+int item_open_source(const struct item *item, struct error *error);
+/* Fails with ERROR_CHANGED unless the open source is still as `entry.status` describes it. */
+int item_check_source(const struct item *item, int fd, struct error *error);
+
+/* Each of these ends the item. */
+void item_landed(struct item *item);
+void item_failed(struct item *item, const struct error *error);
+void item_free(struct item *item);

@@ -1,0 +1,135 @@
+#include "engine/transfer/parts.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define SESSION "session"
+#define SMALLEST_PART (8 * MIB)
+#define USUAL_PART (32 * MIB)
+/* Azure's limit. S3 takes 5 GiB. */
+#define LARGEST_PART (4000 * MIB)
+#define PARTS_FOR_SPEED 64
+/* Swift's limit. S3 takes 10,000, which only files of several terabytes need. */
+#define PARTS_FOR_EVERY_STORE 1000
+
+uint64_t parts_choose_size(uint64_t file_size)
+{
+    uint64_t size = MIN(MAX(file_size / PARTS_FOR_SPEED, SMALLEST_PART), USUAL_PART);
+    size = MAX(size, howmany(file_size, PARTS_FOR_EVERY_STORE));
+    return MIN(howmany(size, MIB) * MIB, LARGEST_PART);
+}
+
+void parts_init(struct parts *parts, struct item *item, const struct parts_method *method,
+                uint64_t part_size)
+{
+    size_t count = MAX(1, howmany(item->entry.size, part_size));
+    *parts = (struct parts){.item = item,
+                            .method = method,
+                            .part_size = part_size,
+                            .count = count,
+                            .receipts = memory_new(count * sizeof(char *)),
+                            .tasks = memory_new(count * sizeof(struct part))};
+}
+
+static const struct transfer_hooks *memory_of(const struct item *item)
+{
+    const struct transfer_hooks *hooks = item->flow->transfer->hooks;
+    return hooks && hooks->remember ? hooks : NULL;
+}
+
+static void remember(const struct item *item, const char *name, const char *value)
+{
+    if (memory_of(item))
+        memory_of(item)->remember(item->flow->transfer, &item->entry, name, value);
+}
+
+static char *recall(const struct item *item, const char *name)
+{
+    return memory_of(item) ? memory_of(item)->recall(item->flow->transfer, &item->entry, name)
+                           : NULL;
+}
+
+char *parts_recall_session(const struct item *item)
+{
+    char *session = item->restarts == 0 ? recall(item, SESSION) : NULL;
+    if (session && !*session)
+        text_replace(&session, NULL);
+    return session;
+}
+
+void parts_remember_session(const struct item *item, const char *session)
+{
+    remember(item, SESSION, session);
+}
+
+static int move_part(struct parts *parts, const struct part *part, uint64_t *moved,
+                     struct error *error)
+{
+    char **receipt = &parts->receipts[part->index];
+    AUTO_FREE char *name = text_format("%s/%zu", parts->session ? parts->session : "", part->index);
+    if (parts->item->flow->cancelled)
+        return error_set_kind(error, ERROR_CANCELLED, "interrupted");
+    if (parts->session && (*receipt = recall(parts->item, name)))
+        return 0;
+    if (parts->method->move(parts, part, error) < 0)
+        return -1;
+    if (parts->session && *receipt)
+        remember(parts->item, name, *receipt);
+    *moved = part->length;
+    return 0;
+}
+
+static void end(struct parts *parts)
+{
+    struct item *item = parts->item;
+    struct error failure = parts->error;
+    bool resumable = parts->session && memory_of(item) && item->flow->interrupted &&
+                     failure.kind == ERROR_CANCELLED;
+    item->flow->transfer->tally.bytes_in_flight -= parts->moved;
+    if (parts->failed && parts->session && !resumable)
+        remember(item, SESSION, "");
+    parts->method->end(parts, parts->failed ? &failure : NULL, resumable);
+}
+
+static uint64_t run_part(struct task *task)
+{
+    struct part *part = (struct part *)task;
+    struct parts *parts = part->parts;
+    struct error error;
+    uint64_t moved = TASK_UNMEASURED;
+    if (!parts->failed && move_part(parts, part, &moved, &error) == 0) {
+        parts->moved += part->length;
+        parts->item->flow->transfer->tally.bytes_in_flight += part->length;
+    } else if (!atomic_exchange(&parts->failed, true)) {
+        parts->error = error;
+    }
+    if (--parts->remaining == 0)
+        end(parts);
+    return moved;
+}
+
+void parts_start(struct parts *parts, const char *session)
+{
+    struct flow *flow = parts->item->flow;
+    uint64_t size = parts->item->entry.size;
+    size_t count = parts->count;
+    parts->remaining = count;
+    struct part *tasks = parts->tasks;
+    parts->session = session;
+    if (session)
+        remember(parts->item, SESSION, session);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t offset = i * parts->part_size;
+        tasks[i] = (struct part){
+            {.run = run_part}, parts, i, offset, MIN(parts->part_size, size - offset)};
+        flow_submit(flow, &tasks[i].task, LANE_PART);
+    }
+}
+
+void parts_free(struct parts *parts)
+{
+    for (size_t i = 0; i < parts->count; i++)
+        free(parts->receipts[i]);
+    free(parts->receipts);
+    free(parts->tasks);
+}

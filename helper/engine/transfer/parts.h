@@ -1,0 +1,50 @@
+/* Moves a large file as parts, side by side, and lets another process resume it. */
+#pragma once
+
+#include "engine/transfer/item.h"
+
+struct parts;
+
+struct part {
+    struct task task;
+    struct parts *parts;
+    size_t index;
+    uint64_t offset;
+    uint64_t length;
+};
+
+struct parts_method {
+    /* Sets the part's receipt if the work can be resumed from it. */
+    int (*move)(struct parts *parts, const struct part *part, struct error *error);
+    /*
+     * After the last part; `failure` is NULL if all went well. With `resumable`, the unfinished
+     * work should stay. Ends the item and frees whatever holds `parts`.
+     */
+    void (*end)(struct parts *parts, const struct error *failure, bool resumable);
+};
+
+struct parts {
+    struct item *item;
+    const struct parts_method *method;
+    uint64_t part_size;
+    size_t count;
+    char **receipts;
+
+    const char *session;
+    struct part *tasks;
+    atomic_size_t remaining;
+    _Atomic uint64_t moved;
+    atomic_bool failed;
+    struct error error;
+};
+
+uint64_t parts_choose_size(uint64_t file_size);
+void parts_init(struct parts *parts, struct item *item, const struct parts_method *method,
+                uint64_t part_size);
+/* The name under which an earlier process began this file, or NULL. */
+char *parts_recall_session(const struct item *item);
+/* "" forgets it. */
+void parts_remember_session(const struct item *item, const char *session);
+/* `session` names this try, for later ones; NULL if there is no resuming it. */
+void parts_start(struct parts *parts, const char *session);
+void parts_free(struct parts *parts);

@@ -1,0 +1,106 @@
+#include "engine/transfer/retry.h"
+
+#include "common/clock.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+#define FIRST_PAUSE 0.1
+#define LONGEST_PAUSE 20.0
+#define CANCEL_CHECK_INTERVAL 0.05
+/* A server that asks for less load is alive, and deserves more patience than a broken one. */
+#define THROTTLED_PATIENCE 3
+#define FAILURES_BEFORE_NOTE 3
+#define NOTE_INTERVAL 15.0
+
+void retry_init(struct retry *retry, struct engine *engine, const char *verb,
+                const struct location *location, const char *key)
+{
+    *retry = (struct retry){.engine = engine,
+                            .verb = verb,
+                            .location = location,
+                            .key = key,
+                            .allowed = engine->settings->retries};
+}
+
+void retry_init_in_flow(struct retry *retry, struct flow *flow, const char *verb, const char *key)
+{
+    retry_init(retry, flow->engine, verb, route_remote(flow->route), key);
+    retry->call.cancelled = &flow->cancelled;
+    retry->pool = flow->pool;
+}
+
+static void note_now_and_then(const struct retry *retry, const char *url)
+{
+    struct engine *engine = retry->engine;
+    double now = clock_monotonic();
+    pthread_mutex_lock(&engine->lock);
+    bool due = !(engine->retry_noted_at > 0) || now - engine->retry_noted_at > NOTE_INTERVAL;
+    if (due)
+        engine->retry_noted_at = now;
+    pthread_mutex_unlock(&engine->lock);
+    if (due)
+        engine->note("still trying to %s %s: %s", retry->verb, url, retry->call.error.text);
+}
+
+static int wait_until(struct retry *retry, double until)
+{
+    const struct engine *engine = retry->engine;
+    for (double left; (left = until - clock_monotonic()) > 0;) {
+        if (retry->watched && engine->watch && engine->watch(engine->watch_context, NULL))
+            return error_set_kind(&retry->call.error, ERROR_CANCELLED, "interrupted");
+        if (call_check(&retry->call) < 0)
+            return -1;
+        clock_sleep(MIN(left, CANCEL_CHECK_INTERVAL));
+    }
+    return 0;
+}
+
+static int back_off(struct retry *retry, unsigned patience)
+{
+    uint16_t chance = 0;
+    if (getrandom(&chance, sizeof(chance), 0) < 0)
+        chance = UINT16_MAX;
+    double most = FIRST_PAUSE * (1 << MIN((retry->failures - 1) / patience, 10));
+    return wait_until(retry, clock_monotonic() +
+                                 MIN(most, LONGEST_PAUSE) * (0.25 + 0.75 * chance / UINT16_MAX));
+}
+
+int retry_take_turn(struct retry *retry)
+{
+    if (!retry->pool)
+        return 0;
+    retry->started = throttle_take_turn(pool_throttle(retry->pool));
+    return wait_until(retry, retry->started);
+}
+
+bool retry_needed(struct retry *retry, int result)
+{
+    struct error *error = &retry->call.error;
+    retry->result = result;
+    if (result == 0) {
+        if (retry->pool)
+            throttle_accepted(pool_throttle(retry->pool));
+        retry->failures = 0;
+        return false;
+    }
+    bool throttled = error->kind == ERROR_THROTTLED;
+    if (throttled && retry->pool)
+        throttle_refused(pool_throttle(retry->pool), retry->started,
+                         pool_worker_limit(retry->pool));
+    unsigned patience = throttled ? THROTTLED_PATIENCE : 1;
+    AUTO_FREE char *url = location_url(retry->location, retry->key);
+    if ((throttled || error->kind == ERROR_TRANSIENT) &&
+        retry->failures < retry->allowed * patience) {
+        if (++retry->failures >= FAILURES_BEFORE_NOTE * patience)
+            note_now_and_then(retry, url);
+        if (back_off(retry, patience) == 0)
+            return true;
+    }
+    if (retry->failures > 0 && error->kind != ERROR_CANCELLED)
+        error_append(error, " (tried %u times)", retry->failures + 1);
+    error_prefix(error, "cannot %s %s", retry->verb, url);
+    retry->failures = 0;
+    return false;
+}

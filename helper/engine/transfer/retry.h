@@ -1,0 +1,32 @@
+/* Tries a store operation again after a passing failure, with jittered backoff. */
+#pragma once
+
+#include "engine/transfer/active.h"
+
+struct retry {
+    struct call call;
+    struct engine *engine;
+    struct pool *pool; /* NULL outside a run */
+    const char *verb;  /* "cannot VERB URL: ..." */
+    const struct location *location;
+    const char *key;
+    unsigned allowed;
+    unsigned failures;
+    double started; /* the last try */
+    int result;
+    bool watched; /* runs on the engine's caller's thread, so its watch can interrupt it */
+};
+
+/* Evaluates `operation`, which reports to `retry.call`, until it succeeds or should not go on. */
+#define RETRYING(retry, operation)                                                                 \
+    ({                                                                                             \
+        while (retry_needed(&(retry), retry_take_turn(&(retry)) < 0 ? -1 : (operation)))           \
+            continue;                                                                              \
+        (retry).result;                                                                            \
+    })
+
+void retry_init(struct retry *retry, struct engine *engine, const char *verb,
+                const struct location *location, const char *key);
+void retry_init_in_flow(struct retry *retry, struct flow *flow, const char *verb, const char *key);
+int retry_take_turn(struct retry *retry);
+bool retry_needed(struct retry *retry, int result);

@@ -1,0 +1,143 @@
+/* One route's worth of files for the engine to move, and how its caller takes part. */
+#pragma once
+
+#include "common/space/space_manager.h"
+#include "plan/route.h"
+#include "stores/store.h"
+
+#include <sys/stat.h>
+
+enum entry_kind {
+    ENTRY_FILE,
+    ENTRY_LINK,
+    ENTRY_DIRECTORY, /* only one that is empty */
+};
+
+struct entry {
+    enum entry_kind kind; /* of what is written: a link may go as a file */
+    char *name;           /* below the route's source; "" if that is the file itself */
+    char *source;         /* path or key */
+    char *target;         /* key, or path with the links in the route's target resolved */
+    uint64_t size;
+    char *version;
+    char *link_text; /* of ENTRY_LINK: what the new link holds */
+    bool is_archive; /* to be extracted, or a tree to be packed */
+    bool from_cache;
+    bool in_parts; /* an object whose checksum is made of several */
+    /* Of the file or link that is read from a file system; once it is in scratch, of the copy. */
+    struct stat status;
+};
+
+/* "SIZE-MODIFIED-CHANGED" */
+char *entry_file_version(const struct stat *status);
+/* The change time, or 0 for what may be a cached file: other jobs' links to that change it. */
+struct timespec entry_change_time(const struct stat *status);
+
+enum admission {
+    ADMIT_FAIL = -1,
+    ADMIT_SKIP,
+    ADMIT_SYNC, /* an earlier try landed it, but may not have synced its directory */
+    ADMIT_MOVE,
+    ADMIT_REPLACE, /* the target is our own earlier copy, which no-clobber does not protect */
+    ADMIT_SHARED,  /* others may write the same name, so `check_target` has the last word */
+};
+
+/* The extended attribute that names the writer of a file that was admitted as shared. */
+#define WRITER_ATTRIBUTE "user.sstage.writer"
+
+struct transfer;
+
+/* All are optional, and are called from many threads at once. */
+struct transfer_hooks {
+    enum admission (*admit)(struct transfer *transfer, const struct entry *entry,
+                            struct error *error);
+    void (*landed)(struct transfer *transfer, const struct entry *entry);
+    /* Notes on a large file's progress, with which another process can resume it. */
+    void (*remember)(struct transfer *transfer, const struct entry *entry, const char *name,
+                     const char *value);
+    char *(*recall)(struct transfer *transfer, const struct entry *entry, const char *name);
+    /* For ADMIT_SHARED. Returns 1 if what is at the target may be replaced, 0 if nothing is there.
+     */
+    int (*check_target)(struct transfer *transfer, const struct entry *entry, struct error *error);
+    /* Whether a file that replaces another takes its mode, as after a write in place. */
+    bool (*keeps_mode)(struct transfer *transfer, const struct entry *entry);
+    /* For a file to be packed: what its fingerprint must include besides its status. */
+    uint64_t (*hash_content)(struct transfer *transfer, const char *path,
+                             const struct stat *status);
+};
+
+enum lookup {
+    LOOKUP_MISS,
+    LOOKUP_HIT,
+    LOOKUP_BUSY,      /* another process is fetching it */
+    LOOKUP_ELSEWHERE, /* the cache is on another mount */
+};
+
+/* Looks after a target in scratch. Called from many threads at once. */
+struct keeper {
+    /* May round `amount` up. All of it is released once it is on the disk, or not needed. */
+    int (*claim)(struct keeper *keeper, struct amount *amount, struct error *error);
+    void (*release)(struct keeper *keeper, struct amount amount);
+    /* The rest is NULL without a cache. A hit has been linked to `path`. `lock` is ours to close.
+     */
+    enum lookup (*look_up)(struct keeper *keeper, struct entry *entry, const char *path, int *lock);
+    void (*keep)(struct keeper *keeper, const struct entry *entry, int fd, const char *path);
+    void (*landed)(struct keeper *keeper, const struct entry *entry);
+};
+
+enum transfer_mode {
+    TRANSFER_MOVE,
+    TRANSFER_LIST,  /* show each entry to `admit`, and write nothing */
+    TRANSFER_CHECK, /* only make sure that the target can be written */
+    TRANSFER_NOTHING,
+    TRANSFER_EACH, /* see engine_for_each() */
+};
+
+/* Work on the thing with this index. Called from many threads at once. */
+typedef int indexed_work(void *context, size_t index, struct error *error);
+
+struct tally {
+    _Atomic uint64_t files_found;
+    _Atomic uint64_t bytes_found;
+    _Atomic uint64_t files;
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t bytes_in_flight; /* of large files that have not landed */
+    _Atomic uint64_t cache_hits;
+    _Atomic uint64_t cache_bytes;
+    _Atomic uint64_t removed; /* files, at the target */
+};
+
+/* See roster.h. */
+struct roster {
+    const char *records;
+    size_t length;
+};
+
+/* A name for one attempt at writing. It starts with the time, so that later ones sort after it. */
+void transfer_name_writer(char writer[WRITER_SIZE]);
+
+struct transfer {
+    const struct route *route;
+    enum transfer_mode mode;
+    const struct transfer_hooks *hooks;
+    void *context;
+    /*
+     * Set if the target lies in this directory, which nobody looks at yet. Files are then written
+     * in place, writable and unsynced; replacing one is an error; no link below it is followed.
+     */
+    const char *scratch;
+    const char *writer;   /* marks what this attempt uploads and names its temporary files */
+    bool tolerate_growth; /* a file that grows is copied up to the size first seen */
+
+    const struct roster *roster; /* if set, exactly these entries move, or the transfer fails */
+    bool roster_is_old;          /* then an entry that is not cached is fetched as it is now */
+    struct keeper *keeper;       /* may be NULL */
+    indexed_work *work;          /* these two are for TRANSFER_EACH */
+    size_t work_count;
+
+    struct tally tally;
+    double seconds;
+    bool absent; /* the source does not exist; `error` says so */
+    bool failed;
+    struct error error;
+};

@@ -1,0 +1,245 @@
+#include "engine/workers/pool.h"
+
+#include "common/clock.h"
+#include "common/memory.h"
+#include "common/units.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define STACK_SIZE (2 * MIB)
+#define LONGEST_QUEUE 4096
+#define MOST_BULK_WORKERS 64
+/* What a task costs one processor, roughly. The rest of its time is spent waiting. */
+#define SECONDS_PER_TASK 200e-6
+#define SECONDS_PER_BYTE 2e-9
+#define MOST_PROCESSORS 16
+#define SAMPLES_PER_ROUND 16
+#define CONGESTED 1.4
+#define FADING_SECONDS 10.0
+
+struct strand {
+    struct task *first;
+    struct task *last;
+};
+
+struct queue {
+    struct strand strands[UINT8_MAX + 1];
+    uint8_t turn;
+    size_t length;
+};
+
+struct pool {
+    struct pool_shape shape;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    struct queue queues[LANE_COUNT];
+    pthread_t *threads;
+    size_t thread_count;
+    unsigned running;
+    unsigned running_bulk;
+    bool closing;
+
+    unsigned wanted; /* by latency */
+    struct throttle throttle;
+    unsigned samples;
+    double round_seconds;
+    double round_cost;
+    double best_ratio;
+    double best_at;
+};
+
+unsigned pool_processor_count(void)
+{
+    cpu_set_t allowed;
+    int count =
+        sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : INT_MAX;
+    return (unsigned)MIN(count, MOST_PROCESSORS);
+}
+
+static unsigned worker_limit(const struct pool *pool)
+{
+    unsigned least = pool->queues[LANE_PART].length > 0 ? pool->shape.least_for_parts : 0;
+    return MIN(MAX(pool->wanted, least), MIN((unsigned)pool->throttle.at_once, pool->shape.most));
+}
+
+static bool is_bulk(enum lane lane)
+{
+    return lane == LANE_PART || lane == LANE_LARGE;
+}
+
+/* How many queued tasks could start now. */
+static size_t startable(const struct pool *pool)
+{
+    const struct queue *queues = pool->queues;
+    size_t bulk = MIN(queues[LANE_PART].length + queues[LANE_LARGE].length,
+                      MOST_BULK_WORKERS - pool->running_bulk);
+    size_t room = pool->running < worker_limit(pool) ? worker_limit(pool) - pool->running : 0;
+    return MIN(room, bulk + queues[LANE_LISTING].length + queues[LANE_FILE].length);
+}
+
+static struct task *dequeue(struct queue *queue)
+{
+    while (!queue->strands[++queue->turn].first)
+        continue;
+    struct task *task = queue->strands[queue->turn].first;
+    queue->strands[queue->turn].first = task->next;
+    queue->length--;
+    return task;
+}
+
+/*
+ * A task that waits N times as long as it computes needs N workers for each processor. But where
+ * the server or this machine is the limit, more workers only make each wait longer. So the pool
+ * grows in steps, and only while a round goes about as fast as the best recent one.
+ */
+static void learn(struct pool *pool, double seconds, uint64_t bytes)
+{
+    pool->round_seconds += seconds;
+    pool->round_cost += SECONDS_PER_TASK + SECONDS_PER_BYTE * (double)bytes;
+    if (++pool->samples < MAX(SAMPLES_PER_ROUND, pool->wanted))
+        return;
+    double now = clock_monotonic();
+    double ratio = pool->round_seconds / pool->round_cost;
+    double faded = pool->best_ratio * (1 + (now - pool->best_at) / FADING_SECONDS);
+    pool->best_ratio = pool->best_at > 0 ? MIN(ratio, faded) : ratio;
+    pool->best_at = now;
+    double useful = MIN(pool->best_ratio * pool_processor_count(), pool->shape.most);
+    double step = ratio > pool->best_ratio * CONGESTED ? 1 : useful >= pool->wanted * 8 ? 4 : 2;
+    pool->wanted = MAX((unsigned)MIN(useful, pool->wanted * step), pool->shape.least);
+    pool->samples = 0;
+    pool->round_seconds = pool->round_cost = 0;
+}
+
+/* Called and returns with the lock held. */
+static void execute(struct pool *pool, struct task *task)
+{
+    /* A worker's first task also pays for its connection. */
+    static _Thread_local bool warm;
+    void *owner = task->owner;
+    pthread_mutex_unlock(&pool->lock);
+    double start = clock_monotonic();
+    uint64_t bytes = task->run(task);
+    double seconds = clock_monotonic() - start;
+    pool->shape.finished(owner);
+    pthread_mutex_lock(&pool->lock);
+    if (bytes != TASK_UNMEASURED && warm)
+        learn(pool, seconds, bytes);
+    warm = true;
+}
+
+static void *work(void *context);
+
+static void recruit(struct pool *pool)
+{
+    size_t needed = startable(pool);
+    if (needed > 0)
+        pthread_cond_signal(&pool->wake);
+    if (pool->thread_count >= pool->running + needed)
+        return;
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    if (pthread_create(&thread, &attributes, work, pool) == 0)
+        *ARRAY_APPEND(pool->threads, pool->thread_count) = thread;
+    else /* At a limit on processes, the workers we have must do. */
+        pool->shape.most = pool->shape.least = pool->wanted = (unsigned)pool->thread_count;
+    pthread_attr_destroy(&attributes);
+    memory_checked(pool->threads);
+}
+
+static void *work(void *context)
+{
+    struct pool *pool = context;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->closing) {
+        if (startable(pool) == 0) {
+            pthread_cond_wait(&pool->wake, &pool->lock);
+            continue;
+        }
+        enum lane lane = 0;
+        while (!pool->queues[lane].length ||
+               (is_bulk(lane) && pool->running_bulk == MOST_BULK_WORKERS))
+            lane++;
+        struct task *task = dequeue(&pool->queues[lane]);
+        pool->running++;
+        pool->running_bulk += is_bulk(lane);
+        recruit(pool);
+        execute(pool, task);
+        pool->running--;
+        pool->running_bulk -= is_bulk(lane);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+struct pool *pool_new(const struct pool_shape *shape)
+{
+    struct pool *pool = memory_new(sizeof(*pool));
+    pool->shape = *shape;
+    pool->wanted = shape->least;
+    throttle_init(&pool->throttle, shape->most);
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->wake, NULL);
+    return pool;
+}
+
+void pool_submit(struct pool *pool, struct task *task, enum lane lane)
+{
+    struct queue *queue = &pool->queues[lane];
+    task->next = NULL;
+    pthread_mutex_lock(&pool->lock);
+    struct strand *strand = &queue->strands[task->strand];
+    *(strand->first ? &strand->last->next : &strand->first) = task;
+    strand->last = task;
+    queue->length++;
+    recruit(pool);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_keep_up(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    while (pool->queues[LANE_FILE].length > LONGEST_QUEUE)
+        execute(pool, dequeue(&pool->queues[LANE_FILE]));
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_is_hungry(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool hungry = pool->queues[LANE_FILE].length + pool->queues[LANE_LARGE].length == 0 &&
+                  worker_limit(pool) > 1;
+    pthread_mutex_unlock(&pool->lock);
+    return hungry;
+}
+
+struct throttle *pool_throttle(struct pool *pool)
+{
+    return &pool->throttle;
+}
+
+unsigned pool_worker_limit(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    unsigned limit = worker_limit(pool);
+    pthread_mutex_unlock(&pool->lock);
+    return limit;
+}
+
+void pool_free(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_cond_broadcast(&pool->wake);
+    pthread_mutex_unlock(&pool->lock);
+    for (size_t i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    pthread_mutex_destroy(&pool->lock);
+    pthread_cond_destroy(&pool->wake);
+    free(pool->threads);
+    free(pool);
+}

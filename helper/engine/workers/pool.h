@@ -1,0 +1,48 @@
+/* Worker threads for one store or file system. Their number follows the measured latency. */
+#pragma once
+
+#include "engine/workers/throttle.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In order of priority. */
+enum lane {
+    LANE_PART,    /* of a large file that is under way */
+    LANE_LISTING, /* finds more work */
+    LANE_LARGE,   /* starts a large file */
+    LANE_FILE,
+    LANE_COUNT,
+};
+
+#define TASK_UNMEASURED UINT64_MAX
+
+struct task {
+    /* May free the task. Returns the bytes it moved, or TASK_UNMEASURED. */
+    uint64_t (*run)(struct task *task);
+    void *owner;
+    struct task *next;
+    /* Tasks of one strand would get in each other's way, so the strands take turns. */
+    uint8_t strand;
+};
+
+struct pool_shape {
+    unsigned least;           /* workers to start with */
+    unsigned least_for_parts; /* while parts wait, which are too long to learn from in time */
+    unsigned most;
+    void (*finished)(void *owner); /* after each task */
+};
+
+struct pool;
+
+struct pool *pool_new(const struct pool_shape *shape);
+void pool_submit(struct pool *pool, struct task *task, enum lane lane);
+/* For a listing: runs queued files itself while too many wait, which bounds memory. */
+void pool_keep_up(struct pool *pool);
+/* Whether the files that were found are being dealt with as fast as they come. */
+bool pool_is_hungry(struct pool *pool);
+struct throttle *pool_throttle(struct pool *pool);
+unsigned pool_worker_limit(struct pool *pool);
+/* The pool must be idle. */
+void pool_free(struct pool *pool);
+unsigned pool_processor_count(void);

@@ -1,0 +1,7 @@
+helper_sources += \
+	helper/fs/acl.c helper/fs/acl.h \
+	helper/fs/digest.c helper/fs/digest.h \
+	helper/fs/link_text.c helper/fs/link_text.h \
+	helper/fs/mkdirs.c helper/fs/mkdirs.h \
+	helper/fs/same_file.c helper/fs/same_file.h \
+	helper/fs/tree.c helper/fs/tree.h

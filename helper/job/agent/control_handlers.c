@@ -1,0 +1,84 @@
+#include "job/agent/control_handlers.h"
+
+#include "common/path.h"
+#include "rpc/control_socket.h"
+#include "job/nodes/leader.h"
+#include "job/stage_out/sequence.h"
+#include "job/state/job_file.h"
+#include "job/services/credential_broker.h"
+#include "plan/rule_text.h"
+
+#include <string.h>
+
+static bool is_named(const struct job *job, const struct route *route, const char *name)
+{
+    AUTO_FREE char *declared = glob_unescape(route->rule->path, strlen(route->rule->path));
+    AUTO_FREE char *own = path_absolute(job->stage_dir, declared);
+    AUTO_FREE char *asked = path_absolute(job->stage_dir, name);
+    return text_equal(own, asked);
+}
+
+static int choose(const struct job *job, const struct strings *names, bool *chosen,
+                  struct error *error)
+{
+    bool any = false;
+    for (size_t i = 0; names->count == 0 && i < job->route_count; i++)
+        any |= chosen[i] = rule_when(&job->plan.rules[i]) == WHEN_ALWAYS;
+    if (names->count == 0 && !any)
+        return error_set(error, "no stage-out rule has when=always; name the PATH of a rule");
+    for (size_t n = 0; n < names->count; n++) {
+        any = false;
+        for (size_t i = 0; i < job->route_count; i++)
+            if (job->plan.rules[i].kind == RULE_OUT &&
+                is_named(job, &job->routes[i], names->items[n]))
+                any = chosen[i] = true;
+        if (!any)
+            return error_set(error, "no stage-out rule has the PATH '%s'", names->items[n]);
+    }
+    return 0;
+}
+
+static int push(struct job *job, const struct strings *names, struct json_object *reply,
+                struct error *error)
+{
+    AUTO_FREE bool *chosen = memory_new(job->route_count);
+    if (choose(job, names, chosen, error) < 0) {
+        json_set_flag(reply, CONTROL_MISUSE, true);
+        return -1;
+    }
+    int result = delivery_push(job, chosen, names->count == 0, error);
+    struct error ignored;
+    crew_tell(job, "rest", &ignored);
+    engine_rest(&job->engine);
+    return result;
+}
+
+static int add_output(struct job *job, const char *text, struct error *error)
+{
+    struct rule rule;
+    if (rule_parse(RULE_OUT, text, &rule, error) < 0)
+        return -1;
+    if (rule_option(&rule, OPTION_ENV)) {
+        rule_free(&rule);
+        return error_set(error, "env= cannot reach a script that is already running");
+    }
+    if (job_add_rule(job, &rule, error) < 0 || job_file_save(job, error) < 0)
+        return -1;
+    sharing_cover_outputs(job);
+    write_watch_start(job, false);
+    if (job->team)
+        team_reintroduce(job->team);
+    return crew_tell(job, "learn", error);
+}
+
+int requests_handle(void *job, struct json_object *request, struct json_object *reply,
+                    struct error *error)
+{
+    if (json_text(request, "out"))
+        return add_output(job, json_text(request, "out"), error);
+    if (!json_member(request, "push", json_type_array))
+        return error_set(error, "the job's agent does not know this request");
+    AUTO_STRINGS struct strings names = {0};
+    json_strings(request, "push", &names);
+    return push(job, &names, reply, error);
+}

@@ -1,0 +1,183 @@
+#include "job/agent/follower_main.h"
+
+#include "common/clock.h"
+#include "common/plugin_protocol.h"
+#include "job/nodes/leader.h"
+#include "job/stage_in/split.h"
+#include "job/stage_in/this_node.h"
+#include "job/state/job_file.h"
+#include "job/recovery/close_attempt.h"
+#include "job/stage_out/delivered_check.h"
+#include "job/recovery/resume.h"
+#include "job/services/epilog_credentials.h"
+#include "job/services/credential_broker.h"
+#include "job/stage_out/steps.h"
+#include "fs/tree.h"
+#include "rpc/follower.h"
+
+#include <unistd.h>
+
+/* The agent that we replace may be slow to notice that it has been. */
+#define LOCK_PATIENCE 10.0
+#define LOCK_POLL_INTERVAL 0.05
+
+struct member {
+    struct job *job;
+    struct follower follower;
+    const char *directory;
+};
+
+static bool is_cancelled(void *follower)
+{
+    return ((struct follower *)follower)->cancelled;
+}
+
+static struct json_object *ask_leader(void *follower, struct json_object *request,
+                                      struct error *error)
+{
+    return follower_ask(follower, request, error);
+}
+
+static int forward(void *follower, struct json_object *request, struct json_object *reply,
+                   struct error *error)
+{
+    AUTO_JSON struct json_object *answer = follower_ask(follower, request, error);
+    if (!answer)
+        return -1;
+    struct json_object_iter part;
+    json_object_object_foreachC (answer, part)
+        json_object_object_add(reply, part.key, json_object_get(part.val));
+    return 0;
+}
+
+static int listen_to_job(struct member *member, struct error *error)
+{
+    struct job *job = member->job;
+    if (job->control.server.listener >= 0)
+        return 0;
+    space_watch(job);
+    write_watch_start(job, true);
+    struct launch launch = {0};
+    job_file_read_launch(job, &launch);
+    role_server_wish(&job->roles, launch_get(&launch, ROLE_URL_VARIABLE),
+                     launch_get(&launch, ROLE_TOKEN_VARIABLE));
+    int result = sharing_begin(job, &launch, error);
+    launch_free(&launch);
+    return result < 0
+               ? -1
+               : control_start(&job->control, job->directory, forward, &member->follower, error);
+}
+
+static int meet(void *context, struct json_object *introduction, struct error *error)
+{
+    struct member *member = context;
+    struct job *job = member->job;
+    struct json_object *description = json_member(introduction, "job", json_type_object);
+    secrets_adopt(job, json_member(introduction, "secrets", json_type_object));
+    if (description && job_file_adopt(job, member->directory, description, error) < 0)
+        return -1;
+    if (!job->directory)
+        return error_set(error, "nothing of the job is left in %s", member->directory);
+    if (job->control.server.listener >= 0 && !job->journal.facts[FACT_VERDICT])
+        write_watch_start(job, true);
+    job->engine.memory = json_number(introduction, "memory");
+    secrets_deposit(job);
+    return 0;
+}
+
+static int stage_in_here(struct job *job, const struct frame *order, struct frame *reply,
+                         struct error *error)
+{
+    /* An agent before us may have got halfway. */
+    if (tree_empty(job->stage_dir, error) < 0)
+        return -1;
+    AUTO_FREE struct roster *rosters = memory_new(job->route_count * sizeof(*rosters));
+    deal_read(&order->body, rosters, job->route_count);
+    struct intake intake;
+    struct launch launch = {0};
+    intake_init(&intake, job);
+    int result = intake_run(&intake, rosters, &launch, error);
+    struct json_object *outcomes = json_object_new_array();
+    for (size_t i = 0; i < job->route_count; i++)
+        json_object_array_add(outcomes, crew_describe_transfer(&intake.transfers[i]));
+    json_object_object_add(reply->head, "rules", outcomes);
+    intake_free(&intake);
+    launch_free(&launch);
+    return result;
+}
+
+static int obey(void *context, const struct frame *order, struct frame *reply, struct error *error)
+{
+    struct member *member = context;
+    struct job *job = member->job;
+    const char *name = json_text(order->head, "order");
+    crew_learn(job, order->head);
+    if (job->journal.facts[FACT_VERDICT])
+        write_watch_stop(job);
+    if (text_equal(name, "stage-in"))
+        return stage_in_here(job, order, reply, error);
+    if (text_equal(name, "recheck"))
+        return recheck_here(job, error);
+    if (text_equal(name, "start")) {
+        write_watch_start(job, true);
+        job_file_note_start(job);
+        engine_rest(&job->engine);
+        role_server_wish(&job->roles, json_text(order->head, "role-url"),
+                         json_text(order->head, "role-token"));
+        return listen_to_job(member, error);
+    }
+    if (text_equal(name, "rest"))
+        engine_rest(&job->engine);
+    else if (text_equal(name, "stock"))
+        json_set_flag(reply->head, "keeps", stock_take(job) != KEEP_NOTHING);
+    else if (text_equal(name, "close"))
+        keep_close_member(job, json_flag(order->head, "keeps"));
+    else if (text_equal(name, "bring-home"))
+        rescue_bring_home(job);
+    else if (!text_equal(name, "learn"))
+        return steps_obey(job, order, reply, error);
+    return 0;
+}
+
+/* The directory is ours to go on with only if it is this node's. */
+static int resume(struct member *member, struct error *error)
+{
+    struct job *job = member->job;
+    AUTO_FREE char *node = text_copy(job->node);
+    AUTO_FREE char *record = text_format("%s/" JOB_RECORD, member->directory);
+    if (access(record, F_OK) < 0)
+        return 0;
+    if (job_file_read(job, member->directory, error) < 0)
+        return -1;
+    if (!text_equal(job->node, node))
+        return error_set(error, "%s shares %s with %s; scratch must be local to each node", node,
+                         member->directory, job->node);
+    for (double until = clock_monotonic() + LOCK_PATIENCE; job_file_open_journal(job, error) < 0;
+         clock_sleep(LOCK_POLL_INTERVAL))
+        if (error->kind != ERROR_TRANSIENT || clock_monotonic() > until)
+            return -1;
+    const uint64_t *facts = job->journal.facts;
+    return facts[FACT_SCRIPT_STARTED] && !facts[FACT_VERDICT] ? listen_to_job(member, error) : 0;
+}
+
+int member_run(struct job *job, const char *directory, struct error *error)
+{
+    AUTO_FREE char *node = text_copy(job->node);
+    struct member member = {job, {node, meet, obey, &member}, directory};
+    job->is_quiet = true;
+    sharing_init(job, ask_leader, &member.follower);
+    job_stop_when(job, is_cancelled, &member.follower);
+    int result = follower_init(&member.follower, error);
+    if (result == 0)
+        result = resume(&member, error);
+    if (result == 0)
+        result = follower_serve(&member.follower, error);
+    control_stop(&job->control);
+    server_stop(&job->roles.server);
+    keyring_stop_refreshing(job->engine.stores.keyring);
+    follower_free(&member.follower);
+    /* Without root's own record of this run, no epilog will tidy up. */
+    if (result == 0 && !job->ask_root && job->journal.facts[FACT_CLOSED])
+        result = rescue_tidy_up(job, error);
+    return result;
+}

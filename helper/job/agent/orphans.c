@@ -1,0 +1,139 @@
+#include "job/agent/orphans.h"
+
+#include "common/clock.h"
+#include "common/plugin_protocol.h"
+#include "common/io.h"
+#include "common/message.h"
+#include "job/nodes/leader.h"
+#include "slurm/query.h"
+#include "job/journal/fingerprint.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A `tee` or `gzip` at the end of a pipe needs a moment to write what it holds. */
+#define SECONDS_TO_FINISH 2.0
+#define SECONDS_AFTER_TERM 2.0
+#define SECONDS_AFTER_KILL 30.0
+#define POLL_INTERVAL 0.01
+#define STEP_POLL_INTERVAL 0.2
+
+/* Those of other threads, such as a credential_process, are not the script's. */
+static bool have_children(void)
+{
+    pid_t ended;
+    while ((ended = waitpid(-1, NULL, WNOHANG | __WNOTHREAD)) > 0)
+        continue;
+    return ended == 0;
+}
+
+static bool outlasted(double seconds)
+{
+    for (double until = clock_monotonic() + seconds; have_children(); clock_sleep(POLL_INTERVAL))
+        if (clock_monotonic() > until)
+            return true;
+    return false;
+}
+
+/* Their own children then become ours. Only children are safe to signal: their pids are held. */
+static void signal_children(int number, struct strings *names)
+{
+    DIR *processes = opendir("/proc");
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        uint64_t pid;
+        if (!text_to_number(entry->d_name, &pid))
+            continue;
+        AUTO_FREE char *path = text_format("/proc/%s/stat", entry->d_name);
+        AUTO_BUFFER struct buffer line = {0};
+        struct error ignored;
+        if (io_read_file(path, 4 * KIB, &line, &ignored) < 0)
+            continue;
+        /* "PID (NAME) STATE PARENT ..." */
+        char *name = strchr(line.data, '(');
+        char *name_end = strrchr(line.data, ')');
+        if (!name || !name_end || strlen(name_end) < 4 ||
+            strtol(name_end + 4, NULL, 10) != getpid())
+            continue;
+        *name_end = '\0';
+        if (names && !strings_contain(names, name + 1))
+            strings_add(names, name + 1);
+        kill((pid_t)pid, number);
+    }
+    if (processes)
+        closedir(processes);
+}
+
+static void note_kill(struct job *job)
+{
+    if (!job->journal.facts[FACT_KILLED])
+        journal_set(&job->journal, FACT_KILLED, stamp_now());
+}
+
+static bool end_processes(struct job *job)
+{
+    if (!outlasted(SECONDS_TO_FINISH))
+        return false;
+    AUTO_STRINGS struct strings names = {0};
+    write_watch_note_signal(job);
+    signal_children(SIGTERM, &names);
+    AUTO_FREE char *list = strings_join(&names, ", ");
+    message("ending what the script left running: %s", list);
+    double until = clock_monotonic() + SECONDS_AFTER_TERM + SECONDS_AFTER_KILL;
+    for (double pause = SECONDS_AFTER_TERM; outlasted(pause) && clock_monotonic() < until;
+         pause = POLL_INTERVAL) {
+        note_kill(job);
+        signal_children(SIGKILL, NULL);
+    }
+    return true;
+}
+
+static void find_steps(const struct job *job, struct strings *steps)
+{
+    AUTO_STRINGS struct strings lines = {0};
+    struct error ignored;
+    query_slurm((const char *[]){"squeue", "-hs", "-o%i %j", "-j", job->id, NULL}, "\n", &lines,
+                &ignored);
+    AUTO_FREE char *own = text_format("%s.", job->id);
+    for (size_t i = 0; i < lines.count; i++) {
+        char *name = lines.items[i];
+        const char *step = strsep(&name, " ");
+        if (text_starts(step, own) && text_made_of(step + strlen(own), DIGITS) &&
+            !text_equal(name, CREW_STEP_NAME))
+            strings_add(steps, step);
+    }
+}
+
+static void end_steps(struct job *job)
+{
+    AUTO_STRINGS struct strings cancelled = {0};
+    for (double until = clock_monotonic() + SECONDS_AFTER_KILL; clock_monotonic() < until;) {
+        AUTO_STRINGS struct strings steps = {0};
+        find_steps(job, &steps);
+        if (steps.count == 0)
+            return;
+        for (size_t i = 0; i < steps.count; i++) {
+            if (strings_contain(&cancelled, steps.items[i]))
+                continue;
+            AUTO_STRINGS struct strings output = {0};
+            struct error ignored;
+            note_kill(job);
+            query_slurm((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL}, "\n",
+                        &output, &ignored);
+            strings_add(&cancelled, steps.items[i]);
+        }
+        clock_sleep(STEP_POLL_INTERVAL);
+    }
+}
+
+void leftovers_end(struct job *job)
+{
+    bool had_processes = end_processes(job);
+    /* Without the plugin, the allocation's other steps are not ours to end. */
+    AUTO_FREE char *trace = job_path(job, JOB_STEP_TRACE);
+    if (job->has_plugin && (had_processes || job->team || access(trace, F_OK) == 0))
+        end_steps(job);
+}

@@ -1,0 +1,6 @@
+/* Ends what a script left running, so that nothing writes to its outputs while they are sent. */
+#pragma once
+
+#include "job/state/job.h"
+
+void leftovers_end(struct job *job);

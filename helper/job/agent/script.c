@@ -1,0 +1,192 @@
+#include "job/agent/script.h"
+
+#include "common/io.h"
+#include "common/message.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Slurm signals a job's processes one after another. */
+#define WITNESS_PATIENCE_NANOSECONDS 100000000
+#define CAUGHT_FIELD "SigCgt:"
+
+/* All but those of job control, which should stop us along with the script. */
+static void signals_handled(sigset_t *set)
+{
+    sigfillset(set);
+    sigdelset(set, SIGTSTP);
+    sigdelset(set, SIGTTIN);
+    sigdelset(set, SIGTTOU);
+}
+
+/*
+ * Some signals are sent to us alone, and some to the whole group or job. The witness is an idle
+ * bystander: a signal that it got too has reached the script already.
+ */
+static _Noreturn void witness(int fd)
+{
+    prctl(PR_SET_NAME, "sstage-witness");
+    fd = dup2(fd, STDIN_FILENO);
+    io_close_from(STDIN_FILENO + 1);
+    for (int number; read(fd, &number, sizeof(number)) == sizeof(number);) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, number);
+        struct timespec patience = {0, WITNESS_PATIENCE_NANOSECONDS};
+        bool seen = TEMP_FAILURE_RETRY(sigtimedwait(&one, NULL, &patience)) == number;
+        if (io_write(fd, &seen, sizeof(seen)) < 0)
+            break;
+    }
+    _exit(0);
+}
+
+static bool witness_saw(const struct script *script, int number)
+{
+    bool seen = false;
+    if (io_write(script->witness_fd, &number, sizeof(number)) < 0 ||
+        read(script->witness_fd, &seen, sizeof(seen)) != sizeof(seen))
+        return false;
+    return seen;
+}
+
+void script_adopt(struct script *script, pid_t pid, int release_fd)
+{
+    sigset_t handled;
+    signals_handled(&handled);
+    sigprocmask(SIG_SETMASK, &handled, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    fcntl(release_fd, F_SETFD, FD_CLOEXEC);
+    *script = (struct script){.pid = pid,
+                              .release_fd = release_fd,
+                              .signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK),
+                              .witness_fd = -1};
+}
+
+static void start_witness(struct script *script)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+    script->witness = fork();
+    if (script->witness == 0)
+        witness(ends[1]);
+    close(ends[1]);
+    script->witness_fd = ends[0];
+}
+
+static bool asks_to_stop(int number)
+{
+    return number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
+}
+
+/* The next signal that came from outside, or 0. */
+static int next_signal(struct script *script)
+{
+    struct signalfd_siginfo info;
+    while (read(script->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+        int number = (int)info.ssi_signo;
+        if (number == SIGCHLD || (pid_t)info.ssi_pid == getpid())
+            continue;
+        if (!script->stop_signal && asks_to_stop(number))
+            script->stop_signal = number;
+        return number;
+    }
+    return 0;
+}
+
+bool script_stop_requested(void *script)
+{
+    struct script *held = script;
+    for (int number; (number = next_signal(held));)
+        if (held->release_fd >= 0 && !held->stop_signal && number != SIGCONT && number != SIGWINCH)
+            message("signal %d (%s) came before the script started, and is not passed on", number,
+                    strsignal(number));
+    return held->stop_signal != 0;
+}
+
+void script_release(struct script *script, const struct launch *launch)
+{
+    start_witness(script);
+    AUTO_BUFFER struct buffer bytes = {0};
+    launch_encode(launch, &bytes);
+    io_write(script->release_fd, bytes.data, bytes.length);
+    io_close(&script->release_fd);
+}
+
+/*
+ * Also collects orphans, which are ours as a subreaper. Another thread's child, such as a
+ * credential_process, is left for that thread to wait for.
+ */
+static bool reap(struct script *script)
+{
+    int status;
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG | __WNOTHREAD)) != 0;) {
+        if (ended == script->witness)
+            script->witness = 0;
+        if (ended == script->pid)
+            script->status = status;
+        if (ended == script->pid || ended < 0)
+            return true;
+    }
+    return false;
+}
+
+static bool catches(const struct script *script, int number)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/status", script->pid);
+    AUTO_BUFFER struct buffer status = {0};
+    struct error ignored;
+    io_read_file(path, 64 * KIB, &status, &ignored);
+    const char *mask = strstr(buffer_text(&status), CAUGHT_FIELD);
+    return mask && (strtoull(mask + strlen(CAUGHT_FIELD), NULL, 16) >> (number - 1) & 1);
+}
+
+void script_wait(struct script *script)
+{
+    io_close(&script->release_fd);
+    while (!reap(script)) {
+        poll(&(struct pollfd){.fd = script->signal_fd, .events = POLLIN}, 1, -1);
+        for (int number; (number = next_signal(script));) {
+            if (script->before_stop_signal && asks_to_stop(number)) {
+                script->before_stop_signal(script->context);
+                script->catches_stop_signal = catches(script, number);
+            }
+            if (!witness_saw(script, number))
+                kill(script->pid, number);
+        }
+    }
+    io_close(&script->witness_fd);
+    if (script->witness > 0) {
+        kill(script->witness, SIGKILL);
+        waitpid(script->witness, NULL, 0);
+    }
+}
+
+int script_exit_like(int status)
+{
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    int number = WTERMSIG(status);
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    /* A core dump of ours would replace the script's. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    return 128 + number;
+}

@@ -1,0 +1,191 @@
+#include "job/changes/baseline.h"
+
+#include "common/path.h"
+#include "fs/digest.h"
+#include "job/state/job.h"
+#include "job/journal/fingerprint.h"
+#include "plan/url.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+uint64_t baseline_key(const struct route *route, const char *remote, bool is_directory)
+{
+    uint64_t key = stamp_key(route, remote);
+    return is_directory ? text_hash("/", 1, key) : key;
+}
+
+static uint64_t remote_size(const struct route *route, const struct entry *entry)
+{
+    if (entry->kind != ENTRY_LINK)
+        return entry->size;
+    /* A link's text may be rewritten on its way. */
+    if (route->rule->kind == RULE_IN)
+        return entry->version ? strtoull(entry->version, NULL, 10) : 0;
+    return strlen(entry->link_text);
+}
+
+struct baseline baseline_of(const struct job *job, const struct route *route,
+                            const struct entry *entry, const char *remote)
+{
+    bool is_input = route->rule->kind == RULE_IN;
+    bool is_directory = entry->kind == ENTRY_DIRECTORY;
+    return (struct baseline){
+        .key = baseline_key(route, remote, is_directory),
+        .stamp = stamp_of(&entry->status),
+        .size = remote_size(route, entry),
+        .modified = stamp_date_of_copy(entry),
+        .rule = (uint32_t)(route - job->routes),
+        .mode = entry->status.st_mode & ACCESSPERMS,
+        .flags = is_directory                ? BASELINE_DIRECTORY
+                 : entry->kind == ENTRY_LINK ? BASELINE_LINK
+                                             : 0,
+        .is_delivered = !is_input,
+        .remote = (char *)remote,
+        .local = (char *)path_below(job->stage_dir, is_input ? entry->target : entry->source),
+        .version = is_input && route->source.scheme != SCHEME_FILE ? entry->version : NULL};
+}
+
+/*
+ * In the journal: "RULE FLAGS SIZE MODIFIED REMOTE DIGEST MODE LOCAL VERSION", in hexadecimal or
+ * percent-encoded. Format 1 ends after REMOTE.
+ */
+void baseline_record(struct job *job, const struct baseline *baseline)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_format(&text, "%x %x %" PRIx64 " %" PRIx64 " ", baseline->rule, baseline->flags,
+                      baseline->size, baseline->modified);
+    url_add_encoded(&text, baseline->remote, true);
+    buffer_add_format(&text, " %" PRIx64 " %x ", baseline->digest, baseline->mode);
+    url_add_encoded(&text, FIRST_OF(baseline->local, ""), true);
+    buffer_add_char(&text, ' ');
+    url_add_encoded(&text, FIRST_OF(baseline->version, ""), true);
+    journal_put_described(&job->journal, baseline->is_delivered ? TABLE_DELIVERED : TABLE_INPUTS,
+                          baseline->key, baseline->stamp, text.data);
+}
+
+static uint64_t take_number(char **text)
+{
+    const char *field = strsep(text, " ");
+    return field ? strtoull(field, NULL, 16) : 0;
+}
+
+static char *take_text(char **text)
+{
+    const char *field = strsep(text, " ");
+    return field ? url_decode(field) : NULL;
+}
+
+static void free_texts(struct baseline *baseline)
+{
+    free(baseline->remote);
+    free(baseline->local);
+    free(baseline->version);
+}
+
+static void add(struct baselines *baselines, const struct described *line, uint32_t rule,
+                char *rest)
+{
+    struct baseline read = {line->key, line->value, .rule = rule,
+                            .is_delivered = line->table == TABLE_DELIVERED};
+    read.flags = (uint16_t)take_number(&rest);
+    read.size = take_number(&rest);
+    read.modified = take_number(&rest);
+    read.remote = take_text(&rest) ?: text_copy("");
+    read.digest = take_number(&rest);
+    read.mode = (uint16_t)take_number(&rest);
+    read.local = take_text(&rest);
+    read.version = rest && *rest ? take_text(&rest) : NULL;
+
+    struct baseline *slot = (struct baseline *)baselines_find(baselines, read.key);
+    if (!slot) {
+        slot = ARRAY_APPEND(baselines->all, baselines->count);
+        ledger_put(&baselines->numbers, read.key, baselines->count);
+    }
+    read.input_rule = !read.is_delivered              ? rule + 1
+                      : read.flags & BASELINE_REMOVED ? 0
+                                                      : slot->input_rule;
+    free_texts(slot);
+    *slot = read;
+    baselines->rule_has_any[rule] = true;
+}
+
+int baselines_load(struct job *job, const bool *wanted, struct error *error)
+{
+    struct baselines *baselines = &job->baselines;
+    /* A rule that was added may lead to inputs that were passed over. */
+    if (baselines->rule_count != job->route_count) {
+        baselines_free(baselines);
+        baselines->rule_count = job->route_count;
+        baselines->rule_has_any = memory_new(job->route_count);
+    }
+    if (!memchr(wanted, true, job->route_count) &&
+        journal_count(&job->journal, TABLE_DELIVERED) == 0)
+        return 0;
+
+    FILE *stream = journal_read(&job->journal);
+    if (!stream)
+        return error_system(error, "cannot read the journal");
+    bool failed = fseeko(stream, baselines->read_up_to, SEEK_SET) < 0;
+    struct described line = {0};
+    while (!failed && journal_next_described(stream, &line)) {
+        char *rest = line.text;
+        uint64_t rule = take_number(&rest);
+        failed = rule >= job->route_count ||
+                 job->plan.rules[rule].kind != (line.table == TABLE_INPUTS ? RULE_IN : RULE_OUT);
+        if (!failed && (line.table == TABLE_DELIVERED || wanted[rule]))
+            add(baselines, &line, (uint32_t)rule, rest);
+    }
+    free(line.buffer);
+    failed |= ferror(stream) != 0;
+    baselines->read_up_to = failed ? 0 : ftello(stream);
+    fclose(stream);
+
+    /* After a reboot, the journal no longer vouches for single deliveries. */
+    for (size_t i = 0; i < baselines->count; i++)
+        if (baselines->all[i].is_delivered)
+            baselines->all[i].stamp =
+                journal_get(&job->journal, TABLE_DELIVERED, baselines->all[i].key);
+    return failed ? error_set(error, "the journal is damaged") : 0;
+}
+
+const struct baseline *baselines_find(const struct baselines *baselines, uint64_t key)
+{
+    uint64_t number = ledger_get(&baselines->numbers, key);
+    return number ? &baselines->all[number - 1] : NULL;
+}
+
+void baselines_free(struct baselines *baselines)
+{
+    for (size_t i = 0; i < baselines->count; i++)
+        free_texts(&baselines->all[i]);
+    free(baselines->all);
+    free(baselines->rule_has_any);
+    ledger_free(&baselines->numbers);
+    *baselines = (struct baselines){0};
+}
+
+bool baseline_matches(const struct baseline *baseline, const struct entry *entry)
+{
+    bool is_link = entry->kind == ENTRY_LINK;
+    if (baseline->stamp == JOURNAL_UNSETTLED || (baseline->flags & BASELINE_REMOVED))
+        return false;
+    if (baseline->stamp == stamp_of(&entry->status) && !(baseline->flags & BASELINE_UNRELIABLE))
+        return true;
+    return baseline->digest && is_link == ((baseline->flags & BASELINE_LINK) != 0) &&
+           (is_link || entry->size == baseline->size) &&
+           digest_of(entry->source, is_link, DIGEST_WHOLE) == baseline->digest;
+}
+
+bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint64_t size)
+{
+    return baseline->digest && size > baseline->size &&
+           digest_of(path, false, baseline->size) == baseline->digest;
+}
+
+bool baseline_stamp_holds(struct job *job, const char *path, const struct stat *status)
+{
+    uint64_t digest = journal_get(&job->journal, TABLE_DIGESTS, stamp_of(status));
+    return !digest || digest_of(path, false, DIGEST_WHOLE) == digest;
+}

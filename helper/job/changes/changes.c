@@ -1,0 +1,312 @@
+#include "job/changes/changes.h"
+
+#include "common/plugin_protocol.h"
+#include "common/path.h"
+#include "job/changes/own_copies.h"
+#include "fs/digest.h"
+#include "job/changes/exclusion.h"
+#include "job/state/job.h"
+#include "job/changes/removed_files.h"
+#include "job/journal/fingerprint.h"
+#include "fs/tree.h"
+#include "fs/link_text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct lister {
+    struct job *job;
+    struct rule_changes *changes;
+    struct exclusions exclusions;
+    pthread_mutex_t lock;
+};
+
+struct change *changes_look_up(const struct rule_changes *rule, uint64_t key)
+{
+    uint64_t number = ledger_get(&rule->numbers, key);
+    return number ? &rule->files[number - 1] : NULL;
+}
+
+char *change_source(const struct job *job, size_t rule, const struct change *change)
+{
+    return path_join(job->routes[rule].source.path, change->name);
+}
+
+char *change_target(const struct job *job, size_t rule, const struct change *change)
+{
+    const struct rule_changes *changes = &job->changes.rules[rule];
+    if (change->removal)
+        return text_copy(baselines_find(&job->baselines, change->key)->remote);
+    return changes->file_target ? text_copy(changes->file_target)
+                                : path_join(changes->target, change->name);
+}
+
+uint64_t changes_hash_content(struct job *job, const char *path)
+{
+    bool is_reliable = job->times_are_reliable && !digest_may_have_writer(path);
+    return is_reliable ? 0 : digest_of(path, false, DIGEST_WHOLE);
+}
+
+static void add_change(struct rule_changes *changes, const struct change *change)
+{
+    *ARRAY_APPEND(changes->files, changes->count) = *change;
+    ledger_put(&changes->numbers, change->key, changes->count);
+}
+
+/* An input may go to another place than it came from, and then has no baseline there. */
+static bool is_unchanged_input(struct job *job, const struct entry *entry)
+{
+    uint64_t stamp = stamp_of(&entry->status);
+    bool can_tell = job->times_are_reliable || entry->kind == ENTRY_LINK ||
+                    entry_change_time(&entry->status).tv_sec == 0 ||
+                    journal_get(&job->journal, TABLE_DIGESTS, stamp);
+    return can_tell && journal_get(&job->journal, TABLE_INPUTS, stamp) &&
+           baseline_stamp_holds(job, entry->source, &entry->status);
+}
+
+static void compare(struct job *job, const struct entry *entry, struct change *change)
+{
+    const struct baseline *baseline = baselines_find(&job->baselines, change->key);
+    /* A journal of format 1 has only the stamps of its inputs. */
+    change->is_unchanged =
+        baseline ? baseline_matches(baseline, entry)
+                 : job->format == 1 && stamp_is_at(&job->journal, change->key, &entry->status);
+    change->is_touched = change->is_unchanged && baseline && baseline->local &&
+                         entry->kind == ENTRY_FILE && !entry->is_archive &&
+                         ((entry->status.st_mode & ACCESSPERMS) != baseline->mode ||
+                          change->modified != baseline->modified);
+
+    bool holds_nothing =
+        entry->kind == ENTRY_DIRECTORY || (entry->is_archive && entry->status.st_nlink == 0);
+    if (change->is_unchanged && !holds_nothing && baseline && baseline->is_delivered)
+        change->rank = RANK_DELIVERED;
+    else if (change->is_touched)
+        change->rank = RANK_TOUCHED;
+    else if (change->is_unchanged || holds_nothing ||
+             (job->nodes.count > 1 && is_unchanged_input(job, entry)))
+        change->rank = RANK_INPUT;
+    else
+        change->rank = RANK_WRITTEN;
+}
+
+static enum admission note_entry(struct transfer *transfer, const struct entry *entry,
+                                 struct error *error)
+{
+    (void)error;
+    struct lister *lister = transfer->context;
+    if (exclusions_find(&lister->exclusions, entry) != NOT_EXCLUDED)
+        return ADMIT_SKIP;
+    struct change change = {
+        text_copy(entry->name),
+        text_copy(entry->link_text),
+        baseline_key(transfer->route, entry->target, entry->kind == ENTRY_DIRECTORY),
+        entry->size,
+        stamp_date_of_copy(entry),
+        .kind = entry->kind,
+        .is_archive = entry->is_archive};
+    compare(lister->job, entry, &change);
+
+    pthread_mutex_lock(&lister->lock);
+    if (!*entry->name && entry->kind != ENTRY_DIRECTORY)
+        text_replace(&lister->changes->file_target, text_copy(entry->target));
+    add_change(lister->changes, &change);
+    pthread_mutex_unlock(&lister->lock);
+    return ADMIT_SKIP;
+}
+
+static uint64_t hash_content(struct transfer *transfer, const char *path, const struct stat *status)
+{
+    (void)status;
+    const struct lister *lister = transfer->context;
+    struct job *job = lister->job;
+    return job->baselines.rule_has_any[transfer->route - job->routes]
+               ? changes_hash_content(job, path)
+               : 0;
+}
+
+static int list_rule(const struct round *round, size_t rule, struct error *error)
+{
+    static const struct transfer_hooks HOOKS = {note_entry, .hash_content = hash_content};
+    struct job *job = round->job;
+    struct rule_changes *changes = &job->changes.rules[rule];
+    struct lister lister = {job, changes, .lock = PTHREAD_MUTEX_INITIALIZER};
+    exclusions_init(&lister.exclusions, round, rule);
+    struct transfer transfer = {&job->routes[rule], TRANSFER_LIST, &HOOKS, &lister};
+
+    int result = job_run_transfers(job, NULL, &transfer, 1, error);
+    exclusions_free(&lister.exclusions);
+
+    changes->is_absent = transfer.absent;
+    if (result < 0 && !transfer.absent)
+        *(changes->failure = memory_new(sizeof(*error))) = *error;
+    return result < 0 && error->kind == ERROR_CANCELLED ? -1 : 0;
+}
+
+static void locate(const struct route *route, struct rule_changes *changes)
+{
+    const struct location *remote = route_remote(route);
+    AUTO_FREE char *followed =
+        remote->scheme == SCHEME_FILE ? link_text_follow(remote->path) : NULL;
+    changes->target =
+        remote->scheme == SCHEME_FILE ? path_resolve(followed, NULL) : text_copy(remote->path);
+    AUTO_FREE char *url = location_url(remote, changes->target);
+    changes->place =
+        text_format("%s %s", FIRST_OF(rule_option(route->rule, OPTION_ENDPOINT), ""), url);
+}
+
+static bool overlap(const struct rule_changes *left, const struct rule_changes *right)
+{
+    return left->place && right->place &&
+           (path_below(left->place, right->place) || path_below(right->place, left->place));
+}
+
+int changes_load_baselines(struct job *job, struct error *error)
+{
+    struct changes *changes = &job->changes;
+    changes_free(changes);
+    changes->rule_count = job->route_count;
+    changes->rules = memory_new(job->route_count * sizeof(struct rule_changes));
+    bool has_scheme[SCHEME_HTTP + 1] = {0};
+    for (size_t i = 0; i < job->route_count; i++) {
+        if (job->plan.rules[i].kind != RULE_OUT)
+            continue;
+        locate(&job->routes[i], &changes->rules[i]);
+        has_scheme[job->routes[i].target.scheme] = true;
+    }
+
+    AUTO_FREE bool *returns = memory_new(job->route_count);
+    for (size_t i = 0; i < job->route_count; i++) {
+        if (job->plan.rules[i].kind != RULE_IN || !has_scheme[job->routes[i].source.scheme])
+            continue;
+        locate(&job->routes[i], &changes->rules[i]);
+        for (size_t out = 0; !returns[i] && out < job->route_count; out++)
+            returns[i] = job->plan.rules[out].kind == RULE_OUT &&
+                         overlap(&changes->rules[i], &changes->rules[out]);
+    }
+    job->times_are_reliable = digest_times_are_reliable(job->stage_dir);
+    copied_load(job);
+    return baselines_load(job, returns, error);
+}
+
+static bool is_pending(const struct round *round, size_t rule)
+{
+    return round->due[rule] && !journal_get(&round->job->journal, TABLE_RULES, rule);
+}
+
+static bool needs_listing(const struct round *round, const bool *pending, size_t rule)
+{
+    const struct job *job = round->job;
+    if (round->lists_all || job->nodes.count > 1 || job->format == 1 ||
+        rule_deletion(&job->plan.rules[rule]) == DELETE_ALL)
+        return true;
+    for (size_t i = 0; i < job->route_count; i++)
+        if (((pending[i] && i != rule) || job->baselines.rule_has_any[i]) &&
+            overlap(&job->changes.rules[i], &job->changes.rules[rule]))
+            return true;
+    return false;
+}
+
+/* A single file lands inside its to= if an earlier rule will have made that a directory by then. */
+static void foresee_directory(struct job *job, const bool *pending, size_t rule)
+{
+    struct route *route = &job->routes[rule];
+    if (route->target.scheme != SCHEME_FILE || !rule_option(route->rule, OPTION_TO) ||
+        rule_option(route->rule, OPTION_PACK))
+        return;
+    for (size_t i = 0; i < rule && !route->into_target; i++) {
+        const struct route *earlier = &job->routes[i];
+        const char *inside =
+            pending[i] ? path_below(job->changes.rules[rule].place, job->changes.rules[i].place)
+                       : NULL;
+        struct stat status;
+        route->into_target =
+            inside && stat(earlier->source.path, &status) == 0 &&
+            (*inside || earlier->into_target ||
+             (S_ISDIR(status.st_mode) && !rule_option(earlier->rule, OPTION_PACK)));
+    }
+}
+
+static void add_removals(const struct round *round)
+{
+    struct job *job = round->job;
+    struct changes *changes = &job->changes;
+    struct removal_finder finder;
+    removal_finder_init(&finder, job);
+    AUTO_FREE bool *is_present = memory_new(job->baselines.count);
+    for (size_t rule = 0; rule < changes->rule_count; rule++)
+        for (size_t i = 0; i < changes->rules[rule].count; i++) {
+            const struct baseline *baseline =
+                baselines_find(&job->baselines, changes->rules[rule].files[i].key);
+            if (baseline) {
+                is_present[baseline - job->baselines.all] = true;
+                removal_note_present(&finder, baseline);
+            }
+        }
+
+    for (size_t i = 0; i < job->baselines.count; i++)
+        for (size_t rule = 0; !is_present[i] && rule < changes->rule_count; rule++) {
+            const struct baseline *baseline = &job->baselines.all[i];
+            struct rule_changes *own = &changes->rules[rule];
+            enum removal removal = own->is_listed && !own->failure
+                                       ? removal_find(&finder, rule, baseline)
+                                       : NOT_REMOVED;
+            if (removal == NOT_REMOVED)
+                continue;
+            add_change(
+                own,
+                &(struct change){
+                    text_copy(path_below(own->target, baseline->remote) ?: ""), NULL, baseline->key,
+                    .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY : ENTRY_FILE,
+                    .rank = rule_deletion(&job->plan.rules[rule]) ? RANK_REMOVED
+                                                                  : RANK_REMOVED_BY_DEFAULT,
+                    .removal = removal});
+        }
+    removal_finder_free(&finder);
+}
+
+int changes_find(const struct round *round, struct error *error)
+{
+    struct job *job = round->job;
+    if (job->changes.round == round->number)
+        return 0;
+    if (changes_load_baselines(job, error) < 0)
+        return -1;
+    AUTO_FREE bool *pending = memory_new(job->route_count);
+    for (size_t i = 0; i < job->route_count; i++)
+        pending[i] = is_pending(round, i);
+
+    for (size_t i = 0; i < job->route_count; i++) {
+        struct rule_changes *changes = &job->changes.rules[i];
+        const char *source = job->routes[i].source.path;
+        if (!pending[i])
+            continue;
+        changes->is_empty = path_is_directory(source) && !tree_has_files(source);
+        changes->is_listed = needs_listing(round, pending, i);
+        if (changes->is_listed)
+            foresee_directory(job, pending, i);
+        if (changes->is_listed && list_rule(round, i, error) < 0)
+            return -1;
+    }
+    add_removals(round);
+    job->changes.round = round->number;
+    return 0;
+}
+
+void changes_free(struct changes *changes)
+{
+    for (size_t rule = 0; rule < changes->rule_count; rule++) {
+        struct rule_changes *own = &changes->rules[rule];
+        for (size_t i = 0; i < own->count; i++) {
+            free(own->files[i].name);
+            free(own->files[i].link_text);
+        }
+        free(own->files);
+        free(own->target);
+        free(own->place);
+        free(own->failure);
+        free(own->file_target);
+        ledger_free(&own->numbers);
+    }
+    free(changes->rules);
+    *changes = (struct changes){0};
+}

@@ -1,0 +1,240 @@
+#include "job/changes/destination.h"
+
+#include "fs/digest.h"
+#include "job/journal/fingerprint.h"
+#include "job/state/attempt_id.h"
+#include "engine/transfer/active.h"
+#include "fs/link_text.h"
+#include "engine/transfer/retry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define NANOSECONDS 1000000000
+
+static struct store *begin_request(struct job *job, const struct route *route, const char *verb,
+                                   const char *key, struct retry *retry)
+{
+    struct engine *engine = &job->engine;
+    if (engine->flows)
+        retry_init_in_flow(retry, engine->flows, verb, key);
+    else
+        retry_init(retry, engine, verb, route_remote(route), key);
+    retry->watched = !engine->flows;
+    retry->result = -1;
+    return registry_open(&engine->stores, route_remote(route), route->rule, &retry->call.error);
+}
+
+static int end_request(const struct retry *retry, struct error *error)
+{
+    if (retry->result < 0)
+        *error = retry->call.error;
+    return retry->result;
+}
+
+static int begin_digest(void *hasher, const struct object *object, struct error *error)
+{
+    (void)object, (void)error;
+    hasher_start(hasher, DIGEST_ALGORITHM);
+    return 0;
+}
+
+static int add_to_digest(void *hasher, const char *bytes, size_t length, struct error *error)
+{
+    (void)error;
+    hasher_add(hasher, bytes, length);
+    return 0;
+}
+
+static int read_digest(struct job *job, const struct destination *found, uint64_t *digest,
+                       struct error *error)
+{
+    if (route_remote(found->route)->scheme == SCHEME_FILE) {
+        *digest = digest_of(found->path, S_ISLNK(found->mode), DIGEST_WHOLE);
+        return *digest ? 0 : error_system(error, "cannot read %s", found->path);
+    }
+    struct retry retry;
+    struct hasher hasher;
+    hasher_start(&hasher, DIGEST_ALGORITHM);
+    struct receiver receiver = {begin_digest, add_to_digest, &hasher};
+    struct store *store = begin_request(job, found->route, "compare", found->path, &retry);
+    if (store)
+        RETRYING(retry, store->operations->get(store, &(struct read_request){found->path},
+                                               &receiver, &retry.call));
+    *digest = digest_finish(&hasher);
+    return end_request(&retry, error);
+}
+
+uint64_t destination_version(uint64_t key, uint64_t size, uint64_t modified)
+{
+    return text_hash((uint64_t[]){size, modified / NANOSECONDS}, 2 * sizeof(uint64_t), key);
+}
+
+/* A file system may keep fewer digits of a time than it was given. */
+static bool is_same_time(uint64_t found, uint64_t given)
+{
+    for (uint64_t tick = 1; tick <= NANOSECONDS; tick *= 10)
+        if (found == given - given % tick)
+            return true;
+    return false;
+}
+
+static uint64_t nanoseconds_of(struct statx_timestamp time)
+{
+    return stamp_nanoseconds((struct timespec){time.tv_sec, time.tv_nsec});
+}
+
+/*
+ * The time at which our script wrote a file tells it from another job's, even after a chmod. A time
+ * that the script copied or made up could be anybody's, so then no later change is accepted.
+ */
+static bool has_attributes(const uint64_t *facts, const struct baseline *baseline,
+                           const struct statx *status)
+{
+    bool could_be_anybodys = baseline->is_delivered && facts[FACT_CLOSED] &&
+                             baseline->modified <= facts[FACT_SCRIPT_STARTED] &&
+                             nanoseconds_of(status->stx_ctime) > facts[FACT_CLOSED];
+    return status->stx_size == baseline->size && !could_be_anybodys &&
+           is_same_time(nanoseconds_of(status->stx_mtime), baseline->modified);
+}
+
+/* NFS would answer from its cache, and hide another machine's write. */
+static int read_status(const char *path, int flags, struct statx *status)
+{
+    return statx(AT_FDCWD, path, flags | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS | STATX_BTIME,
+                 status);
+}
+
+static int look_at_file(struct job *job, const struct baseline *baseline, struct destination *found,
+                        struct error *error)
+{
+    struct statx status;
+    int result = read_status(found->path, AT_SYMLINK_NOFOLLOW, &status);
+    /* A link may have been staged in as the file that it leads to. */
+    if (result == 0 && S_ISLNK(status.stx_mode) && baseline && !baseline->is_delivered &&
+        !(baseline->flags & BASELINE_LINK))
+        result = read_status(found->path, 0, &status);
+    if (result < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP
+                   ? 0
+                   : error_system(error, "cannot look at %s", found->path);
+
+    const uint64_t *facts = job->journal.facts;
+    uint64_t modified = nanoseconds_of(status.stx_mtime);
+    found->size = status.stx_size;
+    found->mode = status.stx_mode;
+    found->modified = modified;
+    found->written = nanoseconds_of(status.stx_ctime);
+    /* While our script ran, a change of no more than the mode may have been its own. */
+    uint64_t began = writer_began(job->writer);
+    uint64_t born = status.stx_mask & STATX_BTIME ? nanoseconds_of(status.stx_btime) : 0;
+    found->is_recent = !S_ISDIR(status.stx_mode) && found->written > began &&
+                       (MAX(modified, born) > began ||
+                        found->written > (facts[FACT_SCRIPT_ENDED] ?: facts[FACT_CLOSED] ?: UINT64_MAX));
+
+    uint64_t version =
+        destination_version(stamp_key(found->route, found->path), found->size, modified);
+    found->finding = baseline && has_attributes(facts, baseline, &status) ? FOUND_KNOWN
+                     : ledger_get(&job->copied, version)                  ? FOUND_COPIED
+                     : journal_get(&job->journal, TABLE_KNOWN, version)   ? FOUND_KNOWN
+                                                                          : FOUND_OTHER;
+    return 0;
+}
+
+static int look_at_object(struct job *job, const struct baseline *baseline,
+                          struct destination *found, struct error *error)
+{
+    struct retry retry;
+    struct object object;
+    struct store *store = begin_request(job, found->route, "look at", found->path, &retry);
+    if (!store ||
+        RETRYING(retry, store->operations->stat(store, found->path, &object, &retry.call)) < 0)
+        return store && retry.call.error.kind == ERROR_ABSENT ? 0 : end_request(&retry, error);
+
+    found->size = object.size;
+    found->mode = S_IFREG;
+    text_fit(found->writer, sizeof(found->writer), object.writer);
+    /* An object's own time is in whole seconds. */
+    found->written =
+        *object.writer ? writer_began(object.writer) : (uint64_t)object.modified * NANOSECONDS;
+    found->is_recent = found->written >= writer_began(job->writer);
+
+    enum authorship author = writer_compare(job, object.writer);
+    bool is_input = baseline && baseline->version && strstr(object.version, baseline->version);
+    found->finding = is_input || author == WRITER_THIS_ATTEMPT ? FOUND_KNOWN
+                     : author == WRITER_OWN_COPY               ? FOUND_COPIED
+                                                               : FOUND_OTHER;
+    return 0;
+}
+
+int destination_look(struct job *job, const struct route *route, const char *path,
+                     const struct baseline *baseline, struct destination *found,
+                     struct error *error)
+{
+    if (baseline && (baseline->flags & BASELINE_REMOVED))
+        baseline = NULL;
+    /* The credentials that read an input may look at it, even if the output's may not. */
+    if (baseline && baseline->input_rule)
+        route = &job->routes[baseline->input_rule - 1];
+    *found = (struct destination){route, path};
+    bool is_file = route_remote(route)->scheme == SCHEME_FILE;
+    if ((is_file ? look_at_file : look_at_object)(job, baseline, found, error) < 0)
+        return -1;
+    if (found->finding != FOUND_OTHER || !baseline || !baseline->digest ||
+        found->size != baseline->size || S_ISDIR(found->mode))
+        return 0;
+
+    /* It may only have been touched, or written again as it was. */
+    uint64_t digest;
+    if (read_digest(job, found, &digest, error) < 0)
+        return -1;
+    found->finding = digest == baseline->digest ? FOUND_KNOWN : FOUND_OTHER;
+    return 0;
+}
+
+int destination_equals(struct job *job, const struct destination *found, const char *source,
+                       const char *link_text, struct error *error)
+{
+    struct stat status;
+    if (link_text) {
+        AUTO_FREE char *text = link_text_read(found->path);
+        return text_equal(text, link_text);
+    }
+    if (!S_ISREG(found->mode) || stat(source, &status) < 0 || !S_ISREG(status.st_mode) ||
+        (uint64_t)status.st_size != found->size)
+        return 0;
+    uint64_t digest;
+    if (read_digest(job, found, &digest, error) < 0)
+        return -1;
+    return digest == digest_of(source, false, DIGEST_WHOLE);
+}
+
+bool destination_is_siblings(const struct job *job, struct destination *found)
+{
+    /* Where a file cannot name its writer, only its time tells. */
+    uint64_t since = job->attempt == 0 && job->plan.submitted ? job->plan.submitted * NANOSECONDS
+                                                              : writer_began(job->writer);
+    if (route_remote(found->route)->scheme == SCHEME_FILE &&
+        lgetxattr(found->path, WRITER_ATTRIBUTE, found->writer, sizeof(found->writer) - 1) < 0 &&
+        (errno == ENOTSUP || S_ISLNK(found->mode)))
+        return found->written > since;
+    return writer_compare(job, found->writer) == WRITER_SIBLING;
+}
+
+int destination_remove(struct job *job, const struct route *route, const char *path,
+                       struct error *error)
+{
+    if (route->target.scheme == SCHEME_FILE)
+        return unlink(path) == 0 || errno == ENOENT || errno == ENOTDIR
+                   ? 0
+                   : error_system(error, "cannot remove %s", path);
+    struct retry retry;
+    struct store *store = begin_request(job, route, "remove", path, &retry);
+    if (store)
+        RETRYING(retry, store->operations->remove(store, path, &retry.call));
+    return end_request(&retry, error);
+}

@@ -1,0 +1,71 @@
+#include "job/changes/own_copies.h"
+
+#include "common/plugin_protocol.h"
+#include "common/io.h"
+#include "common/path.h"
+#include "job/changes/destination.h"
+#include "job/state/job_file.h"
+#include "job/journal/fingerprint.h"
+#include "job/state/attempt_id.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* In the job's directory: each file's destination_version(), in eight bytes, little-endian. */
+#define COPIED_FILE "copied"
+
+static void note_landing(struct transfer *transfer, const struct entry *entry)
+{
+    const struct copy_notes *notes = transfer->context;
+    struct stat status;
+    if (path_below(notes->stage_dir, entry->target) || lstat(entry->target, &status) < 0)
+        return;
+    uint64_t version =
+        htole64(destination_version(stamp_key_of_file(entry->target), (uint64_t)status.st_size,
+                                    stamp_nanoseconds(status.st_mtim)));
+    io_write(notes->fd, &version, sizeof(version));
+}
+
+void copied_begin(struct copy_notes *notes, struct transfer *transfer)
+{
+    static const struct transfer_hooks HOOKS = {.landed = note_landing};
+    const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
+    *notes = (struct copy_notes){-1};
+    if (!stage_dir)
+        return;
+    AUTO_FREE char *directory = path_parent(stage_dir);
+    struct job job;
+    struct error ignored;
+    job_init(&job);
+    if (job_file_read(&job, directory, &ignored) == 0) {
+        transfer->writer = notes->writer = writer_for_copy(&job);
+        AUTO_FREE char *path = job_path(&job, COPIED_FILE);
+        if (transfer->route->target.scheme == SCHEME_FILE)
+            notes->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    }
+    job_free(&job);
+    if (notes->fd >= 0) {
+        notes->stage_dir = path_resolve(stage_dir, NULL);
+        transfer->hooks = &HOOKS;
+        transfer->context = notes;
+    }
+}
+
+void copied_end(struct copy_notes *notes)
+{
+    io_close(&notes->fd);
+    free(notes->writer);
+    free(notes->stage_dir);
+}
+
+void copied_load(struct job *job)
+{
+    AUTO_FREE char *path = job_path(job, COPIED_FILE);
+    FILE *file = fopen(path, "re");
+    for (uint64_t version; file && fread(&version, sizeof(version), 1, file) == 1;)
+        ledger_put(&job->copied, le64toh(version), true);
+    if (file)
+        fclose(file);
+}

@@ -1,0 +1,41 @@
+/*
+ * Notes in the journal when the script closes the outputs that are due even if it fails. A file
+ * that was still open when its writer was killed may be half written.
+ */
+#pragma once
+
+#include "common/text.h"
+#include "common/u64_map.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+struct job;
+
+struct write_watch {
+    int events; /* -1 unless it runs */
+    int stop;
+    int signals;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    bool takes_signals;
+    struct strings sources;     /* of the rules that are watched */
+    struct strings directories; /* by their watch descriptors */
+    struct ledger opened;       /* when, by the hash of the path, once a signal has come */
+    struct closed_file *closed; /* not yet in the journal */
+    size_t closed_count;
+    struct ledger closed_numbers;
+};
+
+#define WRITE_WATCH_IDLE ((struct write_watch){-1, -1, -1, .lock = PTHREAD_MUTEX_INITIALIZER})
+
+/* Also to be called after a rule was added. With `takes_signals`, no other thread reads SIGTERM. */
+void write_watch_start(struct job *job, bool takes_signals);
+/* The script's processes are about to get a signal that may end them. */
+void write_watch_note_signal(struct job *job);
+void write_watch_stop(struct job *job);
+
+/* Whether the script failed in a way that may have left files half written. */
+bool write_watch_was_interrupted(const struct job *job);
+/* Whether the file was closed by its writer, rather than by that writer's death. */
+bool write_watch_is_whole(struct job *job, const struct stat *status);

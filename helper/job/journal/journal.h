@@ -1,0 +1,127 @@
+/*
+ * What has happened in a job, appended to a file in its directory, so that another process can go
+ * on after SIGKILL. A record that never reached the file only causes work to be done again.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "common/text.h"
+#include "common/u64_map.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+/* Format 2 added baselines, the tables after TABLE_RULES and the facts after FACT_UNDELIVERABLE. */
+#define JOURNAL_FORMAT 2
+/* In TABLE_DELIVERED: no stamp has this value, so the file is sent again. */
+#define JOURNAL_UNSETTLED 1
+
+/* Journals store these numbers: add to the end only. Times are nanoseconds since the epoch. */
+enum fact {
+    FACT_SCRIPT_STARTED, /* a time after which no input has been touched by us */
+    FACT_VERDICT,
+    FACT_MARKER_CLEARED,
+    FACT_LAST_WRITE, /* the time at which a rule was last sent */
+    FACT_COMPLETE,   /* everything that was due has been delivered */
+    FACT_CLOSED,     /* the time at which this attempt stopped delivering */
+    FACT_KEEP,
+    FACT_EXPIRES,
+    FACT_MOVED, /* the kept outputs are in rescue-dir */
+    FACT_OUTPUT_MISSING,
+    FACT_IN_STATE,
+    FACT_IN_FILES,
+    FACT_IN_BYTES,
+    FACT_IN_MILLISECONDS,
+    FACT_OUT_STATE,
+    FACT_OUT_FILES,
+    FACT_OUT_BYTES,
+    FACT_OUT_MILLISECONDS,
+    FACT_CACHE_HITS,
+    FACT_CACHE_BYTES,
+    FACT_LOG_SPARED,         /* an output was not sent, as it would have replaced the job's log */
+    FACT_OUTPUT_EXCUSED,     /* a required output was missing, but the script had failed */
+    FACT_LIKENESS_LOST,      /* the disk had no room for some record of a file */
+    FACT_UNDELIVERABLE,      /* an output cannot be sent, however often that is tried */
+    FACT_DELETION,           /* what `sstage recover` was told to do with removed files */
+    FACT_REMOVALS_UNDECIDED, /* a rule failed for want of that answer */
+    FACT_WATCHED,            /* TABLE_CLOSED has been kept since the script started */
+    FACT_SIGNALLED,          /* the last time that this node's processes were told to end */
+    FACT_SIGNALLED_BEFORE,
+    FACT_KILLED, /* the time at which the script crashed, or what it left was killed */
+    FACT_SCRIPT_ENDED,
+    FACT_SYNCED,          /* what is kept is safely on the disk */
+    FACT_UNSYNCED,        /* the node went down before that */
+    FACT_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
+    FACT_SCRIPT_DIED,     /* the time at which a signal that it did not catch ended the script */
+    FACT_COUNT,
+};
+
+enum verdict {
+    VERDICT_NONE,
+    VERDICT_FAILURE,
+    VERDICT_SUCCESS,
+    VERDICT_PENDING, /* success, once every node has heard that it may be */
+};
+
+/* For FACT_REMOVALS_UNDECIDED. */
+enum {
+    REMOVALS_MAY_STAY = 1,
+    REMOVALS_IN_THE_WAY
+};
+
+/* Tables of the journal. Their letters start its lines. */
+enum table {
+    TABLE_INPUTS = 'I',    /* source -> stamp of its copy */
+    TABLE_DELIVERED = 'D', /* destination -> stamp of the file that it was made from */
+    TABLE_RULES = 'R',     /* rule -> whether it has landed */
+    TABLE_DIGESTS = 'H',   /* stamp -> digest, of a file that can change and keep its stamp */
+    TABLE_KNOWN = 'K',     /* destinations and versions that another node delivered for this one */
+    TABLE_REMOVED = 'X', /* destination -> whether its input, which landed elsewhere, was removed */
+    TABLE_CLOSED = 'C',  /* inode -> when it was last closed after writing */
+};
+
+#define TABLE_LETTERS "IDRHKXC"
+
+struct journal {
+    int fd;
+    pthread_mutex_t lock;
+    struct buffer unwritten;
+    bool likeness_is_unwritten;
+    uint64_t facts[FACT_COUNT];
+    struct ledger tables[sizeof(TABLE_LETTERS) - 1];
+    struct ledger note_numbers;
+    struct strings notes;
+};
+
+/* A line of a table, with a description that is kept only in the file. */
+struct described {
+    enum table table;
+    uint64_t key;
+    uint64_t value;
+    char *text;
+    char *buffer; /* for the caller to free after the last line */
+    size_t capacity;
+};
+
+void journal_init(struct journal *journal);
+/* Creates or replays the file, and locks it. ERROR_TRANSIENT if another process has it. */
+int journal_open(struct journal *journal, const char *path, struct error *error);
+void journal_close(struct journal *journal);
+
+/* These are safe to call from many threads. Facts, rules and notes are written at once. */
+void journal_set(struct journal *journal, enum fact fact, uint64_t value);
+void journal_add(struct journal *journal, enum fact fact, uint64_t amount);
+void journal_put(struct journal *journal, enum table table, uint64_t key, uint64_t value);
+/* `text` is one line. */
+void journal_put_described(struct journal *journal, enum table table, uint64_t key, uint64_t value,
+                           const char *text);
+size_t journal_count(struct journal *journal, enum table table);
+uint64_t journal_get(struct journal *journal, enum table table, uint64_t key);
+void journal_remember(struct journal *journal, uint64_t key, const char *note);
+char *journal_recall(struct journal *journal, uint64_t key);
+void journal_flush(struct journal *journal);
+
+/* A new stream on the file, for journal_next_described(). NULL with errno set on failure. */
+FILE *journal_read(struct journal *journal);
+/* False at the end. */
+bool journal_next_described(FILE *stream, struct described *line);

@@ -1,6 +1,0 @@
-/* Ends what a script left running, so that nothing writes to its outputs while they are sent. */
-#pragma once
-
-#include "job/job.h"
-
-void leftovers_end(struct job *job);

@@ -1,7 +1,0 @@
-/* Moves what a job keeps off its node, to rescue-dir= or the working directory. */
-#pragma once
-
-#include "job/job.h"
-
-/* Copies to rescue_place(), records that and tells the user. False if nothing has moved. */
-bool move_kept(struct job *job);

@@ -1,0 +1,236 @@
+#include "job/nodes/leader.h"
+
+#include "common/clock.h"
+#include "common/plugin_protocol.h"
+#include "common/message.h"
+#include "common/path.h"
+#include "common/slurm_command.h"
+#include "rpc/control_socket.h"
+#include "job/state/job_file.h"
+#include "job/services/epilog_credentials.h"
+#include "job/services/credential_broker.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define POLL_SECONDS 0.1
+#define FIRST_NOTE_AFTER 30.0
+#define NODES_NAMED 5
+
+/* The facts that the first node decides for all. */
+static const enum fact SHARED_FACTS[] = {FACT_VERDICT,        FACT_MARKER_CLEARED, FACT_COMPLETE,
+                                         FACT_OUTPUT_MISSING, FACT_EXPIRES,        FACT_DELETION,
+                                         FACT_KILLED,         FACT_SCRIPT_ENDED};
+
+static void add_member_command(const struct job *job, struct strings *argv)
+{
+    strings_take(argv,
+                 realpath("/proc/self/exe", NULL) ?: text_copy(job->settings.text[SETTING_HELPER]));
+    strings_add(argv, "member");
+}
+
+static void describe_step(void *context, const struct strings *nodes, struct strings *argv)
+{
+    const struct job *job = context;
+    AUTO_FREE char *list = strings_join(nodes, ",");
+    /* The step shares everything with the user's, and no node's end is the end of another's. */
+    strings_take(argv, slurm_command_path("srun"));
+    strings_split(argv,
+                  "--job-name=" CREW_STEP_NAME
+                  " --overlap --mem=0 --gres=none --mpi=none --cpu-bind=none "
+                  "--kill-on-bad-exit=0 --wait=0 --no-kill --ntasks-per-node=1 --export=ALL "
+                  "--input=none --chdir=/",
+                  " ");
+    strings_take(argv, text_format("--nodes=%zu", nodes->count));
+    strings_take(argv, text_format("--ntasks=%zu", nodes->count));
+    strings_take(argv, text_format("--nodelist=%s", list));
+    add_member_command(job, argv);
+    strings_add(argv, job->directory);
+}
+
+/* In rescue-dir, a directory's name ends in its node's. */
+static void describe_local(void *context, const struct strings *nodes, struct strings *argv)
+{
+    const struct job *job = context;
+    int stem = (int)(strlen(job->directory) - strlen(job->node));
+    add_member_command(job, argv);
+    strings_take(argv, text_format("%.*s%s", stem, job->directory, nodes->items[0]));
+    strings_add(argv, nodes->items[0]);
+}
+
+/* The job's own SLURM_ variables would shape our step like the user's. */
+static void describe_environment(struct job *job, enum crew_start start)
+{
+    for (char **variable = environ; *variable; variable++) {
+        bool is_slurms = text_starts(*variable, "SLURM_") || text_starts(*variable, "SRUN_") ||
+                         text_starts(*variable, "_SLURM_") || text_starts(*variable, "SLURMD_");
+        if (!is_slurms || text_starts(*variable, "SLURM_CONF=") ||
+            text_starts(*variable, "SLURM_JOB_ID="))
+            strings_add(&job->crew_environment, *variable);
+    }
+    if (job->has_plugin && start == CREW_FRESH)
+        strings_take(&job->crew_environment,
+                     text_format(MEMBER_VARIABLE "=%s", path_name(job->directory)));
+}
+
+static struct json_object *introduce(void *context, const char *node)
+{
+    struct job *job = context;
+    struct json_object *introduction = json_object_new_object();
+    if (job->is_fresh)
+        json_object_object_add(introduction, "job", job_file_describe(job, node));
+    json_object_object_add(introduction, "secrets", secrets_describe(job, false));
+    json_set_number(introduction, "memory", job->engine.memory);
+    return introduction;
+}
+
+static void answer(void *context, struct json_object *request, struct json_object *reply)
+{
+    control_answer(&((struct job *)context)->control, request, reply);
+}
+
+int crew_start(struct job *job, enum crew_start start, struct error *error)
+{
+    if (job->nodes.count < 2)
+        return 0;
+    if (!job->is_fresh)
+        sharing_init(job, NULL, NULL);
+    job->other_nodes = (struct strings){job->nodes.items + 1, job->nodes.count - 1};
+    job->crew_log = job_path(job, "agents.log");
+    describe_environment(job, start);
+    struct porter_plan plan = {.nodes = &job->other_nodes,
+                               .environment = &job->crew_environment,
+                               .log = job->crew_log,
+                               .patience = job->settings.stall_seconds,
+                               .one_by_one = start == CREW_MOVED,
+                               .describe_start =
+                                   start == CREW_MOVED ? describe_local : describe_step,
+                               .answer = answer,
+                               .context = job};
+    job->team = team_start(&plan, error);
+    if (!job->team)
+        return -1;
+    job->team->introduce = introduce;
+    return 0;
+}
+
+struct json_object *crew_new_order(struct job *job, const char *name)
+{
+    struct json_object *order = json_object_new_object();
+    struct json_object *facts = json_object_new_array();
+    AUTO_BUFFER struct buffer landed = {0};
+    json_set_text(order, "order", name);
+    for (size_t i = 0; i < COUNT_OF(SHARED_FACTS); i++)
+        json_object_array_add(facts, json_object_new_uint64(job->journal.facts[SHARED_FACTS[i]]));
+    json_object_object_add(order, "facts", facts);
+    for (size_t i = 0; i < job->route_count; i++)
+        buffer_add_char(&landed, journal_get(&job->journal, TABLE_RULES, i) ? '1' : '0');
+    json_set_text(order, "landed", buffer_text(&landed));
+    return order;
+}
+
+void crew_learn(struct job *job, struct json_object *order)
+{
+    struct json_object *facts = json_member(order, "facts", json_type_array);
+    const char *landed = json_text(order, "landed");
+    for (size_t i = 0; landed && landed[i]; i++)
+        if (landed[i] == '1' && !journal_get(&job->journal, TABLE_RULES, i))
+            journal_put(&job->journal, TABLE_RULES, i, true);
+    for (size_t i = 0; facts && i < COUNT_OF(SHARED_FACTS); i++) {
+        uint64_t value = json_object_get_uint64(json_object_array_get_idx(facts, i));
+        if (value != job->journal.facts[SHARED_FACTS[i]])
+            journal_set(&job->journal, SHARED_FACTS[i], value);
+    }
+}
+
+void crew_order_all(struct job *job, struct json_object *order)
+{
+    for (size_t i = 0; i < job->team->count; i++)
+        team_order(job->team, i, order, NULL, NULL);
+}
+
+static void name_the_slow(const struct team *team, size_t count)
+{
+    AUTO_STRINGS struct strings nodes = {0};
+    for (size_t i = 0; i < team->count && nodes.count < NODES_NAMED; i++)
+        if (team->members[i].order)
+            strings_add(&nodes, team->members[i].node);
+    AUTO_FREE char *list = strings_join(&nodes, ", ");
+    message("waiting for %s%s", list, count > nodes.count ? ", ..." : "");
+}
+
+int crew_wait(struct job *job, struct error *error)
+{
+    struct team *team = job->team;
+    double started = clock_monotonic();
+    double next_note = FIRST_NOTE_AFTER;
+    for (size_t waiting; (waiting = team_poll(team, POLL_SECONDS)) > 0;) {
+        if (job->should_stop && job->should_stop(job->stop_context))
+            team_cancel(team);
+        if (clock_monotonic() - started > next_note) {
+            name_the_slow(team, waiting);
+            next_note *= 2;
+        }
+    }
+    int result = 0;
+    for (size_t i = 0; i < team->count; i++) {
+        const struct team_member *member = &team->members[i];
+        if (team_failure(member) && (result == 0 || error->kind == ERROR_CANCELLED))
+            result = error_set_kind(error,
+                                    (enum error_kind)json_number(member->reply.head, "error-kind"),
+                                    "%s: %s", member->node, team_failure(member));
+    }
+    return result;
+}
+
+int crew_tell(struct job *job, const char *name, struct error *error)
+{
+    if (!job->team)
+        return 0;
+    AUTO_JSON struct json_object *order = crew_new_order(job, name);
+    crew_order_all(job, order);
+    return crew_wait(job, error);
+}
+
+struct json_object *crew_describe_transfer(const struct transfer *transfer)
+{
+    struct json_object *description = json_object_new_object();
+    json_set_number(description, "files", transfer->tally.files);
+    json_set_number(description, "bytes", transfer->tally.bytes);
+    json_set_number(description, "cache-hits", transfer->tally.cache_hits);
+    json_set_number(description, "cache-bytes", transfer->tally.cache_bytes);
+    json_set_number(description, "milliseconds", (uint64_t)(transfer->seconds * 1000));
+    json_set_flag(description, "present", !transfer->absent);
+    if (transfer->failed) {
+        json_set_text(description, "error", transfer->error.text);
+        json_set_number(description, "error-kind", transfer->error.kind);
+    }
+    return description;
+}
+
+void crew_fail_transfer(struct transfer *transfer, const struct error *error)
+{
+    if (!transfer->failed || transfer->error.kind == ERROR_CANCELLED)
+        transfer->error = *error;
+    transfer->failed = true;
+}
+
+void crew_merge_transfer(struct transfer *transfer, const char *node,
+                         struct json_object *description)
+{
+    transfer->tally.files += json_number(description, "files");
+    transfer->tally.bytes += json_number(description, "bytes");
+    transfer->tally.cache_hits += json_number(description, "cache-hits");
+    transfer->tally.cache_bytes += json_number(description, "cache-bytes");
+    transfer->seconds =
+        MAX(transfer->seconds, (double)json_number(description, "milliseconds") / 1000);
+    transfer->absent &= !json_flag(description, "present");
+    struct error error;
+    if (json_text(description, "error")) {
+        error_set_kind(&error, (enum error_kind)json_number(description, "error-kind"), "%s: %s",
+                       node, json_text(description, "error"));
+        crew_fail_transfer(transfer, &error);
+    }
+}

@@ -1,0 +1,131 @@
+#include "job/recovery/file_status.h"
+
+#include "job/stage_out/sequence.h"
+#include "job/journal/fingerprint.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct declaration {
+    const struct route *route;
+    bool undelivered;
+    bool is_pending; /* so `sstage recover` may yet compare all its files with the destination */
+};
+
+static int by_source(const void *left, const void *right)
+{
+    return strcmp(((const struct declaration *)left)->route->source.path,
+                  ((const struct declaration *)right)->route->source.path);
+}
+
+void standing_init(struct standings *rules, struct job *job)
+{
+    const uint64_t *facts = job->journal.facts;
+    bool succeeded = facts[FACT_VERDICT] == VERDICT_SUCCESS && facts[FACT_COMPLETE];
+    *rules = (struct standings){.job = job, .succeeded = succeeded};
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct route *route = &job->routes[i];
+        if (route->rule->kind != RULE_OUT)
+            continue;
+        bool undelivered = !succeeded && !journal_get(&job->journal, TABLE_RULES, i);
+        rules->has_undelivered_rules |= undelivered;
+        *ARRAY_APPEND(rules->declarations, rules->count) =
+            (struct declaration){route, undelivered, delivery_is_pending(job, i)};
+    }
+    if (rules->declarations)
+        qsort(rules->declarations, rules->count, sizeof(struct declaration), by_source);
+}
+
+void standing_free(struct standings *rules)
+{
+    free(rules->declarations);
+}
+
+/* The first declaration whose source is not before `path`. */
+static size_t find_declaration(const struct standings *rules, const char *path)
+{
+    size_t low = 0;
+    for (size_t high = rules->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (strcmp(rules->declarations[middle].route->source.path, path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static enum standing standing_in(struct job *job, const struct declaration *declaration,
+                                 const char *path, const struct stat *status)
+{
+    const struct route *route = declaration->route;
+    bool is_root = text_equal(path, route->source.path);
+    /* A link that the rule names is followed, and may lead to a directory. */
+    if (is_root && S_ISLNK(status->st_mode))
+        return declaration->undelivered ? UNDELIVERED : DISPENSABLE;
+    /* Finding a single file's exact destination would touch it, and it may hang. */
+    AUTO_FREE char *destination =
+        is_root ? text_copy(route->target.path) : route_destination(route, path, false);
+    if (!destination)
+        return UNDECLARED;
+    if (!declaration->undelivered)
+        return DISPENSABLE;
+    /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
+    uint64_t key = stamp_key(route, destination);
+    bool is_input = journal_get(&job->journal, TABLE_INPUTS, key) == stamp_of(status);
+    if (!(is_input || stamp_is_at(&job->journal, key, status)) ||
+        !baseline_stamp_holds(job, path, status))
+        return UNDELIVERED;
+    return is_input && !declaration->is_pending ? DISPENSABLE : ANCHOR;
+}
+
+/* Asks the rules rooted at the path and at each directory above it. */
+enum standing standing_of(const struct standings *rules, const char *path,
+                          const struct stat *status)
+{
+    enum standing strongest = UNDECLARED;
+    size_t shortest = strlen(rules->job->stage_dir);
+    AUTO_FREE char *root = text_copy(path);
+    for (; strlen(root) >= shortest; *strrchr(root, '/') = '\0')
+        for (size_t i = find_declaration(rules, root);
+             i < rules->count && text_equal(rules->declarations[i].route->source.path, root); i++) {
+            enum standing standing = standing_in(rules->job, &rules->declarations[i], path, status);
+            strongest = standing > strongest ? standing : strongest;
+        }
+    return strongest;
+}
+
+bool standing_leads_to_output(const struct standings *rules, const char *link)
+{
+    AUTO_FREE char *inside = text_format("%s/", link);
+    for (size_t i = find_declaration(rules, inside);
+         i < rules->count && text_starts(rules->declarations[i].route->source.path, inside); i++)
+        if (rules->declarations[i].undelivered)
+            return true;
+    return false;
+}
+
+bool standing_is_outside_rules(const struct standings *rules, const char *directory)
+{
+    AUTO_FREE char *path = text_format("%s/", directory);
+    size_t next = find_declaration(rules, path);
+    if (next < rules->count && text_starts(rules->declarations[next].route->source.path, path))
+        return false;
+    while (strlen(path) > strlen(rules->job->stage_dir)) {
+        *strrchr(path, '/') = '\0';
+        next = find_declaration(rules, path);
+        if (next < rules->count && text_equal(rules->declarations[next].route->source.path, path))
+            return false;
+    }
+    return true;
+}
+
+bool standing_is_delivered_whole(const struct standings *rules, const char *directory)
+{
+    size_t first = find_declaration(rules, directory);
+    if (rules->has_undelivered_rules || first == rules->count)
+        return false;
+    const struct route *route = rules->declarations[first].route;
+    return text_equal(route->source.path, directory) && !selection_is_glob(&route->selection) &&
+           route->selection.include.count == 0 && route->selection.exclude.count == 0;
+}

@@ -1,0 +1,32 @@
+/* What a job's stage-out rules make of a path in $STAGE_DIR, once the job is over. */
+#pragma once
+
+#include "job/state/job.h"
+
+#include <sys/stat.h>
+
+enum standing {
+    UNDECLARED,
+    DISPENSABLE, /* delivered, or an input that would only go back to where it came from */
+    ANCHOR,      /* at its destination already, but needed to complete its rule */
+    UNDELIVERED,
+};
+
+struct standings {
+    struct job *job;
+    struct declaration *declarations; /* sorted by their source */
+    size_t count;
+    bool succeeded; /* and delivered all */
+    bool has_undelivered_rules;
+};
+
+void standing_init(struct standings *rules, struct job *job);
+void standing_free(struct standings *rules);
+
+enum standing standing_of(const struct standings *rules, const char *path,
+                          const struct stat *status);
+/* Whether an undelivered rule's path goes through the link. */
+bool standing_leads_to_output(const struct standings *rules, const char *link);
+/* Whether no rule is rooted above the directory, at it or in it. */
+bool standing_is_outside_rules(const struct standings *rules, const char *directory);
+bool standing_is_delivered_whole(const struct standings *rules, const char *directory);

@@ -1,0 +1,232 @@
+#include "job/recovery/recover.h"
+
+#include "common/clock.h"
+#include "common/message.h"
+#include "common/path.h"
+#include "job/nodes/leader.h"
+#include "job/stage_out/sequence.h"
+#include "job/stage_out/overwrite_check.h"
+#include "job/state/job_file.h"
+#include "job/recovery/close_attempt.h"
+#include "job/stage_out/delivered_check.h"
+#include "job/recovery/resume.h"
+#include "job/recovery/undeclared.h"
+#include "plan/rule_text.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* The epilog may still be tidying up. */
+#define LOCK_PATIENCE 60.0
+#define LOCK_POLL_INTERVAL 0.1
+
+static int latest_first(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)right, *(char *const *)left);
+}
+
+void recovery_find(const char *root, const char *id, struct strings *directories)
+{
+    DIR *listing = opendir(root);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        struct stat status;
+        if (text_starts(name, id) && name[strlen(id)] && strchr("._", name[strlen(id)]) &&
+            !text_ends(name, ".unfinished") &&
+            fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISDIR(status.st_mode) && status.st_uid == getuid())
+            strings_take(directories, path_join(root, name));
+    }
+    if (listing)
+        closedir(listing);
+    if (directories->count > 1)
+        qsort(directories->items, directories->count, sizeof(char *), latest_first);
+}
+
+/* A directory that has left its node has the node's name at the end of its own. */
+static bool has_moved(const struct job *job)
+{
+    AUTO_FREE char *suffix = text_format(".%s", job->node);
+    return text_ends(job->directory, suffix);
+}
+
+void recovery_find_beside(const char *directory, struct strings *directories)
+{
+    struct job job;
+    struct error ignored;
+    job_init(&job);
+    if (job_file_read(&job, directory, &ignored) == 0 && has_moved(&job)) {
+        int stem = (int)(strlen(directory) - strlen(job.node));
+        for (size_t i = 0; i < job.nodes.count; i++) {
+            AUTO_FREE char *other = text_format("%.*s%s", stem, directory, job.nodes.items[i]);
+            if (path_is_directory(other))
+                strings_add(directories, other);
+        }
+    }
+    if (directories->count == 0)
+        strings_add(directories, directory);
+    job_free(&job);
+}
+
+/* Meaningful while the journal is locked: a killed agent leaves its socket behind. */
+static bool script_is_running(const char *directory)
+{
+    AUTO_FREE char *socket = path_join(directory, JOB_SOCKET);
+    return access(socket, F_OK) == 0;
+}
+
+static int open_patiently(struct job *job, const char *directory, struct error *error)
+{
+    for (double until = clock_monotonic() + LOCK_PATIENCE;; clock_sleep(LOCK_POLL_INTERVAL)) {
+        job_init(job);
+        if (job_file_open(job, directory, error) == 0)
+            return 0;
+        job_free(job);
+        if (error->kind != ERROR_TRANSIENT || script_is_running(directory) ||
+            clock_monotonic() > until)
+            return -1;
+    }
+}
+
+static int copy_kept(struct job *job, const char *to, bool one_of_several, struct error *error)
+{
+    struct rule destination;
+    AUTO_FREE char *text = text_format(".,to=%s", to);
+    if (rule_parse(RULE_OUT, text, &destination, error) < 0)
+        return -1;
+    char **target = &destination.values[OPTION_TO].items[0];
+    if (one_of_several)
+        text_replace(target, text_format("%s/%s.%u", *target, job->id, job->attempt));
+    if (job->nodes.count > 1)
+        text_replace(target, text_format("%s/%s", *target, job->node));
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    struct places places = {job->stage_dir, here ? here : "/"};
+    struct route route;
+    struct transfer transfer = {.route = &route};
+    stock_prune(job);
+    int result = route_init(&route, &destination, &places, error);
+    if (result == 0)
+        result = job_run_transfers(job, "recover", &transfer, 1, error);
+    if (result == 0) {
+        AUTO_FREE char *summary = progress_summary(&transfer);
+        AUTO_FREE char *url = location_url(&route.target, route.target.path);
+        message("copied to %s: %s", url, summary);
+        if (job->journal.facts[FACT_UNSYNCED])
+            message("the node went down before these were safely on its disk; check them");
+    }
+    route_free(&route);
+    rule_free(&destination);
+    return result;
+}
+
+static int finish(struct job *job, enum deletion deletion, struct error *error)
+{
+    struct journal *journal = &job->journal;
+    if (deletion)
+        journal_set(journal, FACT_DELETION, deletion);
+    journal_set(journal, FACT_REMOVALS_UNDECIDED, false);
+    bool moved = has_moved(job);
+    job->is_alone = false;
+    if (crew_start(job, moved ? CREW_MOVED : CREW_EXISTING, error) < 0 ||
+        crew_tell(job, "learn", error) < 0)
+        return error_append(error, "; --to=DEST copies what the other nodes keep");
+    if (recheck_everywhere(job, error) < 0 || guard_check(job, false, error) < 0)
+        return error_append(error,
+                            "; nothing was sent, and --to=DEST copies the outputs elsewhere");
+    /* Another attempt may have written a marker since this one removed it. */
+    journal_set(journal, FACT_MARKER_CLEARED, false);
+    int result = delivery_finish(job);
+    keep_close(job, result < 0 ? AUDIT_FAILED : AUDIT_RESCUED);
+    if (journal->facts[FACT_KEEP] != KEEP_NOTHING)
+        undeclared_settle(job);
+    if (result < 0)
+        return error_set(error, "the stage-out is still unfinished");
+    if (journal->facts[FACT_KEEP] != KEEP_NOTHING)
+        return 0;
+    /* Only root can correct the audit token. Its next sweep does, from the records left here. */
+    bool awaits_root = job->has_plugin && !moved;
+    return rescue_remove(awaits_root ? job->stage_dir : job->directory, error);
+}
+
+static bool keeps_outputs(struct job *job)
+{
+    rescue_close(job);
+    return stock_has_declared(job) || job->journal.facts[FACT_UNDECLARED_KEPT];
+}
+
+/* Its journal is for the agent that the first node starts here, so only its note is read. */
+static bool follows_another(const char *directory)
+{
+    struct job job;
+    struct error ignored;
+    job_init(&job);
+    bool follows = job_file_read(&job, directory, &ignored) == 0 && !job_is_leader(&job);
+    if (follows)
+        undeclared_tell(&job, false);
+    job_free(&job);
+    return follows;
+}
+
+static enum recovery recover_one(const char *directory, const struct recovery_options *options,
+                                 bool several)
+{
+    const char *to = options->to;
+    if (!to && follows_another(directory))
+        return RECOVERY_FOLLOWS;
+    struct job job;
+    struct error error;
+    enum recovery outcome = RECOVERY_FAILED;
+    if (open_patiently(&job, directory, &error) == 0) {
+        if (!keeps_outputs(&job)) {
+            outcome = RECOVERY_NOTHING_KEPT;
+        } else if (!to && (job.journal.facts[FACT_COMPLETE] || !stock_has_declared(&job))) {
+            outcome = RECOVERY_NOTHING_DUE;
+            undeclared_settle(&job);
+            error_set(&error, "%s; --to=DEST copies whatever is kept",
+                      stock_has_declared(&job) ? "all that was due has been delivered"
+                                               : "no declared output is kept here");
+        } else if ((to ? copy_kept(&job, to, several, &error)
+                       : finish(&job, options->deletion, &error)) == 0) {
+            outcome = RECOVERY_DONE;
+        }
+        undeclared_tell(&job, to != NULL);
+        job_free(&job);
+    } else if (error.kind == ERROR_ABSENT) {
+        outcome = RECOVERY_NOTHING_KEPT;
+    } else if (error.kind == ERROR_TRANSIENT && script_is_running(directory)) {
+        outcome = RECOVERY_NOTHING_DUE;
+        error_set(&error, "the job is still running");
+    }
+    if (outcome == RECOVERY_FAILED || outcome == RECOVERY_NOTHING_DUE)
+        message("%s: %s", path_name(directory), error.text);
+    return outcome;
+}
+
+/* The directories of one attempt's nodes differ only after its random digits. */
+static bool are_one_attempt(const struct strings *directories)
+{
+    for (size_t i = 1; i < directories->count; i++) {
+        const char *first = path_name(directories->items[0]);
+        size_t id = strcspn(first, ".") + 1;
+        if (strncmp(first, path_name(directories->items[i]), id + strcspn(first + id, ".") + 1) !=
+            0)
+            return false;
+    }
+    return true;
+}
+
+enum recovery recovery_run(const struct strings *directories,
+                           const struct recovery_options *options, bool several)
+{
+    enum recovery outcome = RECOVERY_NOTHING_KEPT;
+    for (size_t i = 0; i < directories->count; i++) {
+        enum recovery one =
+            recover_one(directories->items[i], options, several || !are_one_attempt(directories));
+        outcome = MAX(outcome, one);
+    }
+    return outcome;
+}

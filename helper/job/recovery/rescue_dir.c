@@ -1,0 +1,131 @@
+#include "job/recovery/rescue_dir.h"
+
+#include "common/io.h"
+#include "common/message.h"
+#include "common/path.h"
+#include "job/recovery/close_attempt.h"
+#include "job/recovery/rescue_limit.h"
+#include "job/recovery/resume.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static enum admission admit_chosen(struct transfer *transfer, const struct entry *entry,
+                                   struct error *error)
+{
+    (void)error;
+    return move_choice_leaves(transfer->context, entry->source) ? ADMIT_SKIP : ADMIT_MOVE;
+}
+
+static int copy_directory(struct job *job, struct move_choice *choice, const char *place,
+                          struct error *error)
+{
+    static const struct transfer_hooks HOOKS = {.admit = admit_chosen};
+    AUTO_BUFFER struct buffer source = {0};
+    glob_add_escaped(&source, job->directory);
+    struct rule rule = {.kind = RULE_COPY, .path = text_copy(source.data)};
+    strings_add(&rule.values[OPTION_TO], place);
+    strings_add(&rule.values[OPTION_EXCLUDE], "/" JOB_SOCKET);
+    strings_add(&rule.values[OPTION_EXCLUDE], "/" UNDECLARED_NOTE);
+    struct places places = job_places(job);
+    struct route route;
+    struct transfer transfer = {.route = &route, .hooks = &HOOKS, .context = choice};
+    int result = route_init(&route, &rule, &places, error);
+    if (result == 0)
+        result = job_run_transfers(job, "rescue-dir", &transfer, 1, error);
+    if (result == 0 && job->journal.facts[FACT_UNDECLARED_KEPT])
+        undeclared_write(place, &choice->note);
+    route_free(&route);
+    rule_free(&rule);
+    return result;
+}
+
+/* The copy was synced as it was made, and will be opened on other machines. */
+static int note_synced(const struct job *job, const char *place, struct error *error)
+{
+    AUTO_FREE char *path = path_join(place, JOB_JOURNAL);
+    struct journal journal;
+    journal_init(&journal);
+    int result = journal_open(&journal, path, error);
+    if (result == 0 && !job->journal.facts[FACT_UNSYNCED]) {
+        journal_set(&journal, FACT_SYNCED, true);
+        fdatasync(journal.fd);
+    }
+    journal_close(&journal);
+    return result;
+}
+
+/* A shared directory may be one that we can write to but not read. */
+static int sync_name(const char *place)
+{
+    AUTO_FREE char *parent = path_parent(place);
+    AUTO_CLOSE int own = open(place, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int above = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (above < 0)
+        return syncfs(own);
+    return (fsync(own) == 0 && fsync(above) == 0) || errno == EINVAL ? 0 : -1;
+}
+
+/* The node's copy is removed next, so a crash must not undo this. */
+static int put_in_place(const char *unfinished, const char *place, struct error *error)
+{
+    if (rename(unfinished, place) < 0)
+        return error_system(error, "cannot create %s", place);
+    if (sync_name(place) == 0)
+        return 0;
+    error_system(error, "cannot sync %s", place);
+    rename(place, unfinished);
+    return -1;
+}
+
+static void tell_of_files_left(const struct job *job, uint64_t files)
+{
+    AUTO_FREE char *how = job->has_plugin
+                              ? text_format("run: sstage recover %s --nodes=%s", job->id, job->node)
+                              : text_format("run on that node: sstage recover %s", job->directory);
+    message("too much to move, and left on %s%s: %s that no rule declared", job->node,
+            job->has_plugin ? "" : " for as long as $TMPDIR lasts", units_files(files).text);
+    message("to copy what is left, %s --to=DEST", how);
+}
+
+static bool move_chosen(struct job *job, struct move_choice *choice, const char *place)
+{
+    AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
+    struct error error;
+    int result = mkdir(unfinished, S_IRWXU) < 0
+                     ? error_system(&error, "cannot create %s", unfinished)
+                     : copy_directory(job, choice, unfinished, &error);
+    if (result == 0)
+        result = note_synced(job, unfinished, &error);
+    if (result == 0)
+        result = put_in_place(unfinished, place, &error);
+    if (result < 0) {
+        message("the outputs stay on %s: %s", job->node, error.text);
+        rescue_remove(unfinished, &error);
+        return false;
+    }
+    journal_set(&job->journal, FACT_MOVED, true);
+    journal_set(&job->journal, FACT_UNDECLARED_KEPT, choice->note.left_on_node > 0);
+    if (job_is_leader(job))
+        message("the kept outputs have moved to %s",
+                job->has_plugin ? "rescue-dir" : "the working directory");
+    keep_announce(job, place);
+    return true;
+}
+
+bool move_kept(struct job *job)
+{
+    AUTO_FREE char *place = rescue_place(job);
+    const uint64_t *facts = job->journal.facts;
+    if (!place || facts[FACT_KEEP] == KEEP_NOTHING || facts[FACT_MOVED])
+        return false;
+    struct move_choice choice = move_choice_make(job);
+    bool has_any = stock_has_declared(job) || choice.note.files > 0;
+    bool moved = has_any && move_chosen(job, &choice, place);
+    if (choice.note.left_on_node > 0 && (moved || !has_any))
+        tell_of_files_left(job, choice.note.left_on_node);
+    move_choice_free(&choice);
+    return moved;
+}

@@ -1,0 +1,29 @@
+/* What happens to a job's directory after its agent: rescue, moving to rescue-dir, removal. */
+#pragma once
+
+#include "job/state/job.h"
+
+/* Whether a later attempt can have run. It matters where the credentials may not look. */
+enum timing {
+    TIMING_UNKNOWN,
+    TIMING_IN_TIME,
+    TIMING_LATE
+};
+
+/*
+ * Goes on with a stage-out that was killed, until the monotonic `deadline`. Returns false, having
+ * sent nothing, if it needs to know the timing.
+ */
+bool rescue_deliver(struct job *job, double deadline, enum timing timing);
+/* Closes the attempt if nobody has, without delivering anything. */
+void rescue_close(struct job *job);
+/* Moves kept outputs to rescue-dir=, if that is set. They stay where they are if it fails. */
+void rescue_move(struct job *job, double deadline);
+/* Without the plugin: the same to the working directory, on every node, until told to stop. */
+void rescue_bring_home(struct job *job);
+/* Where those two put this job, or NULL. */
+char *rescue_place(const struct job *job);
+/* Without an epilog, once the attempt is closed: removes all that need not stay on this node. */
+int rescue_tidy_up(struct job *job, struct error *error);
+/* Removes a job's directory, or as much of it as we may. */
+int rescue_remove(const char *directory, struct error *error);

@@ -1,0 +1,27 @@
+/* Sorts what is in $STAGE_DIR when a job is over: what must stay on the node, and what may go. */
+#pragma once
+
+#include "job/state/job.h"
+
+#include <sys/stat.h>
+
+/* Journals store these numbers. */
+enum keep {
+    KEEP_NOTHING,
+    KEEP_DECLARED,
+    KEEP_EVERYTHING, /* we cannot tell which other files the outputs depend on */
+    KEEP_UNDECLARED, /* no output is left, and the directory goes with its undeclared files */
+};
+
+typedef void stock_visitor(void *context, const char *path, const struct stat *status);
+
+/* Decides for this node, records it, and tells the user of undelivered and undeclared files. */
+enum keep stock_take(struct job *job);
+/* Whether the script wrote a file that no rule declares. */
+bool stock_has_undeclared(struct job *job);
+/* Whether what the job declared is kept in this directory, or at least the record of it. */
+bool stock_has_declared(const struct job *job);
+/* Removes from $STAGE_DIR what is not to be kept. */
+void stock_prune(struct job *job);
+/* The same, and shows each undeclared file that stays. */
+void stock_prune_showing(struct job *job, stock_visitor *visit, void *context);

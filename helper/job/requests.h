@@ -1,8 +1,0 @@
-/* What an agent does for `sstage push` and `sstage out`. */
-#pragma once
-
-#include "job/control.h"
-
-/* A control_handler; its context is the job. */
-int requests_handle(void *job, struct json_object *request, struct json_object *reply,
-                    struct error *error);

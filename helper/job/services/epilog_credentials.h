@@ -1,0 +1,12 @@
+/* What the epilog needs to reach the job's stores. Root holds it on tmpfs, and never reads it. */
+#pragma once
+
+#include "job/state/job.h"
+
+struct json_object *secrets_describe(struct job *job, bool for_this_node);
+/* Takes the first node's credentials. */
+void secrets_adopt(struct job *job, struct json_object *description);
+
+void secrets_deposit(struct job *job);
+/* Takes over what was deposited, which may be nothing. No other credentials are looked for. */
+void secrets_restore(struct job *job, const char *deposit);

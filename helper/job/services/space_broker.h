@@ -1,0 +1,44 @@
+/*
+ * An agent's dealings for scratch space: for its own stage-in, for `sstage cp` in the job, and to
+ * make idle cache give way as the script's writes near min-free=.
+ */
+#pragma once
+
+#include "cache/cache_hooks.h"
+#include "cache/disk_watcher.h"
+#include "config/json.h"
+
+#define SPACE_REQUEST "room"
+
+struct job;
+
+struct space {
+    char *shelf;
+    struct cache cache;
+    /* room_ask(), or room_trim() for the bytes, by root. NULL without the plugin. */
+    struct room_answer (*ask_root)(struct amount wanted, bool trim);
+    struct room room; /* our own, if there is no root to ask */
+    double patience;
+    pthread_mutex_t lock;
+    struct borrower *borrowers;
+    size_t borrower_count;
+    uint64_t added_since_trim;
+    uint64_t memory_limit; /* as in struct allowance */
+    uint64_t added_to_memory;
+    struct lookout lookout;
+};
+
+void space_init(struct space *space);
+/* Once the job's directory exists. */
+int space_open(struct job *job, struct error *error);
+/* For the agent's own transfers. */
+int space_allow(struct job *job, struct allowance *allowance, struct error *error);
+void space_watch(struct job *job);
+void space_stop_watching(struct space *space);
+/* Without the plugin, once the job is over: holds the cache to cache-size=, and restores min-free=.
+ */
+void space_tidy(struct job *job);
+void space_free(struct space *space);
+
+/* Answers a request of `sstage cp`. Returns 1 if it is some other request. */
+int space_answer(struct job *job, struct json_object *request, struct json_object *reply);

@@ -1,8 +1,0 @@
-/* Fills $STAGE_DIR, and meanwhile checks that the outputs could be delivered. */
-#pragma once
-
-#include "common/launch.h"
-#include "job/job.h"
-
-/* Reports each rule. On success, `launch` says how to start the script. */
-int stage_in(struct job *job, struct launch *launch);

@@ -1,0 +1,6 @@
+/* --dry-run: prints what a job would move, and moves nothing. */
+#pragma once
+
+#include "job/state/job.h"
+
+int preview_print(struct job *job, struct error *error);

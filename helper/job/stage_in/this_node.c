@@ -1,0 +1,259 @@
+#include "job/stage_in/this_node.h"
+
+#include "common/plugin_protocol.h"
+#include "common/path.h"
+#include "fs/digest.h"
+#include "job/state/job_file.h"
+#include "job/journal/fingerprint.h"
+#include "fs/mkdirs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define SECTOR_SIZE 512
+
+struct input {
+    struct intake *intake;
+    struct keeping keeping;
+    char *local_path;             /* for env= */
+    char *resolved_root;          /* of a source on a file system */
+    const struct route **outputs; /* that may send its files */
+    size_t output_count;
+    bool returns; /* one of them to where they came from */
+};
+
+/* Cached inputs claim space one by one, which would find this out only when the disk is full. */
+static int check_capacity(struct intake *intake, const struct entry *entry, struct error *error)
+{
+    uint64_t capacity = intake->allowance.capacity;
+    uint64_t usable =
+        capacity - MIN(capacity, units_share_of(intake->job->settings.min_free, capacity));
+    uint64_t size = entry->status.st_ino
+                        ? MIN(entry->size, (uint64_t)entry->status.st_blocks * SECTOR_SIZE)
+                        : entry->size;
+    uint64_t needed = atomic_fetch_add(&intake->found_bytes, size) + size;
+    if (capacity == 0 || needed <= usable)
+        return 0;
+    return error_set(
+        error,
+        "No space left in scratch: the inputs need at least %s, but all of it holds %s beyond "
+        "min-free=; "
+        "stage less, fetch shards from the script with sstage cp, or use a node with more disk",
+        units_size(needed).text, units_size(usable).text);
+}
+
+bool intake_is_log(const struct intake *intake, const struct entry *entry)
+{
+    for (size_t i = 0; i < intake->log_count; i++)
+        if (entry->status.st_ino == intake->logs[i].st_ino &&
+            entry->status.st_dev == intake->logs[i].st_dev)
+            return true;
+    return false;
+}
+
+static enum admission admit(struct transfer *transfer, const struct entry *entry,
+                            struct error *error)
+{
+    struct intake *intake = ((struct input *)transfer->context)->intake;
+    if (intake_is_log(intake, entry))
+        return ADMIT_SKIP;
+    if (entry->is_archive)
+        return ADMIT_MOVE;
+    return check_capacity(intake, entry, error) < 0 ? ADMIT_FAIL : ADMIT_MOVE;
+}
+
+/* Only an input that some rule will compare is worth reading once more. */
+static bool needs_digest(const struct input *input, const struct route *route,
+                         const struct entry *entry)
+{
+    if (entry->kind == ENTRY_DIRECTORY || rule_option(route->rule, OPTION_CACHE))
+        return false;
+    const struct job *job = input->intake->job;
+    for (size_t i = 0; i < input->output_count; i++)
+        if (path_below(input->outputs[i]->source.path, entry->target) &&
+            (!job->times_are_reliable || input->returns))
+            return true;
+    return false;
+}
+
+static void landed(struct transfer *transfer, const struct entry *entry)
+{
+    struct input *input = transfer->context;
+    struct job *job = input->intake->job;
+    struct journal *journal = &job->journal;
+    const struct route *route = transfer->route;
+    bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
+    if (is_single)
+        text_replace(&input->local_path, text_copy(entry->target));
+    file_report_add(job, transfer, entry);
+
+    /* An output may name the same place by way of other links. */
+    AUTO_FREE char *resolved =
+        route->source.scheme == SCHEME_FILE ? path_join(input->resolved_root, entry->name) : NULL;
+    struct baseline baseline = baseline_of(job, route, entry, FIRST_OF(resolved, entry->source));
+    bool is_cached = rule_option(route->rule, OPTION_CACHE);
+    if (needs_digest(input, route, entry))
+        baseline.digest = digest_of(entry->target, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
+    if (!job->times_are_reliable && !is_cached && entry->kind == ENTRY_FILE)
+        baseline.flags |= BASELINE_UNRELIABLE;
+    if (baseline.digest && (baseline.flags & BASELINE_UNRELIABLE))
+        journal_put(journal, TABLE_DIGESTS, baseline.stamp, baseline.digest);
+    if (job->nodes.count > 1 || is_cached)
+        journal_put(journal, TABLE_INPUTS, baseline.stamp, true);
+
+    /* Nothing goes back into an archive, or to a web server. */
+    if (rule_option(route->rule, OPTION_EXTRACT) || route->source.scheme == SCHEME_HTTP)
+        return;
+    baseline_record(job, &baseline);
+    if (resolved && !text_equal(resolved, entry->source))
+        journal_put(journal, TABLE_INPUTS, stamp_key(route, entry->source), baseline.stamp);
+}
+
+/* Whether the output's target may lie in the input's source, or the reverse. */
+static bool may_return(const struct input *input, const struct route *route,
+                       const struct route *output)
+{
+    if (route->source.scheme != output->target.scheme || rule_option(route->rule, OPTION_EXTRACT) ||
+        !text_equal(route->source.bucket, output->target.bucket))
+        return false;
+    const char *source = FIRST_OF(input->resolved_root, route->source.path);
+    AUTO_FREE char *target = input->resolved_root ? path_resolve(output->target.path, NULL)
+                                                  : text_copy(output->target.path);
+    return path_below(source, target) || path_below(target, source);
+}
+
+static void find_outputs(const struct job *job, const struct route *route, struct input *input)
+{
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct route *output = &job->routes[i];
+        if (output->rule->kind != RULE_OUT ||
+            !(path_below(output->source.path, route->target.path) ||
+              path_below(route->target.path, output->source.path)))
+            continue;
+        *ARRAY_APPEND(input->outputs, input->output_count) = output;
+        input->returns = input->returns || may_return(input, route, output);
+    }
+}
+
+static int fetch(struct intake *intake, struct error *error)
+{
+    struct job *job = intake->job;
+    if (space_allow(job, &intake->allowance, error) < 0)
+        return -1;
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < job->route_count; i++)
+        if (intake->transfers[i].mode == TRANSFER_MOVE)
+            result = keeping_begin(&intake->inputs[i].keeping, &intake->transfers[i], &job->engine,
+                                   &intake->allowance, job->space.cache, error);
+    if (result == 0)
+        result = job_run_transfers(job, "stage-in", intake->transfers, job->route_count, error);
+    for (size_t i = 0; i < job->route_count; i++)
+        keeping_end(&intake->inputs[i].keeping);
+    allowance_end(&intake->allowance);
+    return result;
+}
+
+static int make_output_directories(const struct job *job, struct error *error)
+{
+    struct directories directories;
+    directories_init(&directories);
+    directories_trust(&directories, job->stage_dir);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < job->route_count; i++)
+        if (job->plan.rules[i].kind == RULE_OUT && text_ends(job->plan.rules[i].path, "/"))
+            result = directories_ensure(&directories, job->routes[i].source.path, error);
+    for (size_t i = 0; result == 0 && i < job->path_variables.count; i++) {
+        AUTO_FREE char *folder = path_parent(strchr(job->path_variables.items[i], '=') + 1);
+        AUTO_FREE char *path = path_join(job->stage_dir, folder);
+        result = directories_ensure(&directories, path, error);
+    }
+    directories_free(&directories);
+    return result;
+}
+
+static void set_variables(struct launch *launch, const struct strings *pairs, const char *directory)
+{
+    for (size_t i = 0; i < pairs->count; i++) {
+        AUTO_FREE char *name = text_slice(pairs->items[i], strcspn(pairs->items[i], "="));
+        const char *value = pairs->items[i] + strlen(name) + 1;
+        AUTO_FREE char *path = directory ? path_absolute(directory, value) : NULL;
+        launch_set(launch, name, FIRST_OF(path, value));
+    }
+}
+
+static void describe_launch(const struct job *job, const struct input *inputs,
+                            struct launch *launch)
+{
+    set_variables(launch, &job->variables, NULL);
+    set_variables(launch, &job->path_variables, job->stage_dir);
+    launch_set(launch, STAGE_DIR_VARIABLE, job->stage_dir);
+    for (size_t i = 0; i < job->settings.stage_dir_aliases.count; i++)
+        launch_set(launch, job->settings.stage_dir_aliases.items[i], job->stage_dir);
+    for (size_t i = 0; i < job->route_count; i++)
+        if (rule_option(&job->plan.rules[i], OPTION_ENV))
+            launch_set(launch, rule_option(&job->plan.rules[i], OPTION_ENV), inputs[i].local_path);
+    if (job->plan.chdir)
+        launch->directory = text_copy(job->stage_dir);
+}
+
+static struct transfer describe_transfer(const struct job *job, const struct route *route,
+                                         struct input *input)
+{
+    static const struct transfer_hooks HOOKS = {.admit = admit, .landed = landed};
+    if (route->rule->kind != RULE_IN) {
+        input->local_path = text_copy(route->source.path);
+        /* Any node may lack a mount, but one answer from a store will do for all. */
+        bool checks = job_is_leader(job) || route->target.scheme == SCHEME_FILE;
+        return (struct transfer){.route = route,
+                                 .mode = checks ? TRANSFER_CHECK : TRANSFER_NOTHING};
+    }
+    input->local_path = text_copy(route->target.path);
+    if (route->source.scheme == SCHEME_FILE)
+        input->resolved_root = path_resolve(route->source.path, NULL);
+    find_outputs(job, route, input);
+    return (struct transfer){.route = route,
+                             .hooks = &HOOKS,
+                             .context = input,
+                             .scratch = job->stage_dir,
+                             .tolerate_growth = true};
+}
+
+void intake_init(struct intake *intake, struct job *job)
+{
+    job->times_are_reliable = digest_times_are_reliable(job->stage_dir);
+    *intake = (struct intake){.job = job,
+                              .transfers = memory_new(job->route_count * sizeof(struct transfer)),
+                              .inputs = memory_new(job->route_count * sizeof(struct input))};
+    for (size_t i = 0; i < job->route_count; i++) {
+        intake->inputs[i].intake = intake;
+        intake->transfers[i] = describe_transfer(job, &job->routes[i], &intake->inputs[i]);
+    }
+    for (size_t i = 0; i < job->logs.count && i < COUNT_OF(intake->logs); i++)
+        intake->log_count += stat(job->logs.items[i], &intake->logs[intake->log_count]) == 0;
+}
+
+int intake_run(struct intake *intake, const struct roster *rosters, struct launch *launch,
+               struct error *error)
+{
+    struct job *job = intake->job;
+    for (size_t i = 0; rosters && i < job->route_count; i++)
+        if (rosters[i].records)
+            intake->transfers[i].roster = &rosters[i];
+    if (file_report_open(job, error) < 0 || make_output_directories(job, error) < 0 ||
+        fetch(intake, error) < 0)
+        return -1;
+    describe_launch(job, intake->inputs, launch);
+    return job_file_save_launch(job, launch, error);
+}
+
+void intake_free(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->job->route_count; i++) {
+        free(intake->inputs[i].local_path);
+        free(intake->inputs[i].resolved_root);
+        free(intake->inputs[i].outputs);
+    }
+    free(intake->inputs);
+    free(intake->transfers);
+}

@@ -1,0 +1,190 @@
+#include "job/stage_out/all_nodes.h"
+
+#include "job/journal/fingerprint.h"
+#include "rpc/fanout.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define KEY_DIGITS 16
+
+/* One of the records of STEP_COMPARE. */
+struct content {
+    const char *record;
+    size_t node;
+};
+
+static int by_record(const void *left, const void *right)
+{
+    return strcmp(((const struct content *)left)->record, ((const struct content *)right)->record);
+}
+
+static const char *description_of(const struct content *content)
+{
+    return strchrnul(content->record, ' ');
+}
+
+static const char *path_of(const struct content *content)
+{
+    const char *description = description_of(content);
+    const char *space = *description ? strchr(description + 1, ' ') : NULL;
+    return space ? space + 1 : description;
+}
+
+static size_t rule_of(const struct job *job, const struct content *content)
+{
+    return strtoul(strchrnul(content->record, ',') + 1, NULL, 16) % job->route_count;
+}
+
+static void note_clash(struct output_union *outputs, const struct content *first,
+                       const struct content *second)
+{
+    struct job *job = outputs->round.job;
+    size_t rules[] = {rule_of(job, first), rule_of(job, second)};
+    struct error error;
+    if (text_equal(path_of(first), path_of(second)) && first->node != second->node) {
+        error_set(
+            &error,
+            "%s differs between %s and %s; give each node's file its own name, or put %%N in to=",
+            path_of(first), job->nodes.items[first->node], job->nodes.items[second->node]);
+    } else {
+        const struct location *target = &job->routes[rules[0]].target;
+        AUTO_FREE char *url = location_url(target, target->path);
+        error_set(
+            &error,
+            "%s and %s differ, and would land on one name at %s; give each its own to=, which "
+            "ends in / if it is a directory",
+            path_of(first), path_of(second), url);
+    }
+    if (!outputs->round.script_runs && !job->journal.facts[FACT_UNDELIVERABLE])
+        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (!outputs->clashes[rules[i]])
+            *(outputs->clashes[rules[i]] = memory_new(sizeof(error))) = error;
+}
+
+static void find_clashes(struct output_union *outputs, const struct buffer *replies)
+{
+    AUTO_FREE struct content *contents = NULL;
+    size_t count = 0;
+    for (size_t node = 0; node < outputs->claims.node_count; node++)
+        for (size_t at = 0; at < replies[node].length; at += strlen(replies[node].data + at) + 1)
+            if (strchr(replies[node].data + at, ','))
+                *ARRAY_APPEND(contents, count) = (struct content){replies[node].data + at, node};
+    if (contents)
+        qsort(contents, count, sizeof(*contents), by_record);
+    for (size_t first = 0, i = 1; i < count; i++) {
+        const char *description = description_of(&contents[first]);
+        if (strncmp(contents[first].record, contents[i].record, KEY_DIGITS) != 0)
+            first = i;
+        else if (strncmp(description, description_of(&contents[i]),
+                         (size_t)(path_of(&contents[first]) - description)) != 0)
+            note_clash(outputs, &contents[first], &contents[i]);
+    }
+}
+
+static bool has_lost_nodes(const struct team *team)
+{
+    for (size_t i = 0; team && i < team->count; i++)
+        if (team->members[i].lost)
+            return true;
+    return false;
+}
+
+bool union_may_go_on(const struct output_union *outputs, const struct transfer *transfer)
+{
+    const struct team *team = outputs->round.job->team;
+    if (!transfer->failed)
+        return true;
+    /* A lost node's own failure is the only one that is not in some node's outcome. */
+    for (size_t i = 0; team && i < team->count; i++)
+        if (json_text(json_member(team->members[i].reply.head, "outcome", json_type_object),
+                      "error"))
+            return false;
+    AUTO_FREE char *own = text_format("%s: ", outputs->round.job->node);
+    return has_lost_nodes(team) && transfer->error.kind != ERROR_CANCELLED &&
+           !text_starts(transfer->error.text, own);
+}
+
+/* Leaves each node's records in `replies`. */
+static bool gather(struct output_union *outputs, enum step_kind kind, const struct buffer *given,
+                   struct buffer *replies)
+{
+    struct step_result result;
+    steps_run(&(struct step){kind, outputs->round}, given, replies, &result);
+    decision_free(&result.decision);
+    if (!union_may_go_on(outputs, &result.transfer))
+        *(outputs->failure = memory_new(sizeof(struct error))) = result.transfer.error;
+    return !outputs->failure;
+}
+
+void union_find(struct output_union *outputs, const struct round *round)
+{
+    struct job *job = round->job;
+    size_t count = 1 + (job->team ? job->team->count : 0);
+    *outputs =
+        (struct output_union){*round, .clashes = memory_new(job->route_count * sizeof(void *))};
+    outputs->round.number = stamp_now();
+    struct claims *claims = &outputs->claims;
+    claims_init(claims, count);
+    AUTO_FREE struct buffer *replies = memory_new(count * sizeof(*replies));
+
+    bool listed = gather(outputs, STEP_LIST, claims->yielded, replies);
+    for (size_t node = 0; node < count; node++) {
+        claims_add(claims, (uint32_t)node, &replies[node]);
+        buffer_free(&replies[node]);
+    }
+    claims_settle(claims);
+
+    bool contested = false;
+    for (size_t node = 0; node < count; node++)
+        contested |= claims->contested[node].length > 0;
+    if (listed && contested && gather(outputs, STEP_COMPARE, claims->contested, replies))
+        find_clashes(outputs, replies);
+    for (size_t node = 0; node < count; node++)
+        buffer_free(&replies[node]);
+    outputs->lacks_nodes = has_lost_nodes(job->team);
+}
+
+void union_step(const struct output_union *outputs, struct step step, struct step_result *result)
+{
+    step.round = outputs->round;
+    step.lacks_nodes = outputs->lacks_nodes;
+    const struct error *failure = outputs->failure
+                                      ?: step.kind == STEP_CHECK_OVERWRITES
+                                         ? NULL
+                                         : outputs->clashes[step.rule];
+    if (!failure) {
+        steps_run(&step, outputs->claims.yielded, NULL, result);
+        return;
+    }
+    *result = (struct step_result){
+        .transfer = {&step.round.job->routes[step.rule], .failed = true, .error = *failure}};
+}
+
+struct ledger union_keys(const struct output_union *outputs)
+{
+    const struct claims *claims = &outputs->claims;
+    struct ledger keys = {0};
+    for (size_t i = 0; i < claims->count; i++) {
+        const struct claim *claim = &claims->all[i];
+        bool wins = i == 0 || claim->key != claims->all[i - 1].key;
+        if (wins && claim->rank != RANK_REMOVED && claim->rank != RANK_REMOVED_BY_DEFAULT)
+            ledger_put(&keys, claim->key, true);
+    }
+    return keys;
+}
+
+void union_free(struct output_union *outputs)
+{
+    if (!outputs->clashes)
+        return;
+    struct job *job = outputs->round.job;
+    for (size_t i = 0; i < job->route_count; i++)
+        free(outputs->clashes[i]);
+    free(outputs->clashes);
+    free(outputs->failure);
+    claims_free(&outputs->claims);
+    changes_free(&job->changes);
+    *outputs = (struct output_union){0};
+}

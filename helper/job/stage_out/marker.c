@@ -1,0 +1,87 @@
+#include "job/stage_out/marker.h"
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "job/state/log.h"
+#include "engine/target_ops.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+int marker_exists(struct job *job, bool *exists, struct error *error)
+{
+    const struct route *marker = job_marker(job);
+    struct object object;
+    *exists = marker && probe_stat(&job->engine, marker, marker->target.path, &object, error) == 0;
+    if (marker && !*exists && error->kind != ERROR_ABSENT)
+        return error_prefix(error, "cannot tell whether the job is done");
+    return 0;
+}
+
+bool marker_is_own(const struct job *job)
+{
+    const struct route *marker = job_marker(job);
+    struct error ignored;
+    AUTO_JSON struct json_object *receipt = marker && marker->target.scheme == SCHEME_FILE
+                                                ? json_load(marker->target.path, &ignored)
+                                                : NULL;
+    return text_equal(json_text(receipt, "writer"), job->writer);
+}
+
+int marker_clear(struct job *job, struct error *error)
+{
+    const struct route *marker = job_marker(job);
+    if (!marker || job->journal.facts[FACT_MARKER_CLEARED])
+        return 0;
+    if (probe_remove(&job->engine, marker, error) < 0)
+        return error_prefix(error, "an old marker must go before any output is written");
+    journal_set(&job->journal, FACT_MARKER_CLEARED, true);
+    return 0;
+}
+
+static char *compose_receipt(struct job *job)
+{
+    AUTO_STRINGS struct strings outputs = {0};
+    for (size_t i = 0; i < job->route_count; i++)
+        if (journal_get(&job->journal, TABLE_RULES, i))
+            strings_take(&outputs,
+                         location_url(&job->routes[i].target, job->routes[i].target.path));
+
+    AUTO_JSON struct json_object *json = json_object_new_object();
+    json_set_text(json, "job", job->id);
+    json_set_number(json, "attempt", job->attempt);
+    json_set_text(json, "writer", job->writer);
+    json_set_text(json, "finished", units_timestamp(clock_wall()).text);
+    json_set_number(json, "files", job->journal.facts[FACT_OUT_FILES]);
+    json_set_number(json, "bytes", job->journal.facts[FACT_OUT_BYTES]);
+    json_set_strings(json, "outputs", &outputs);
+    return text_format("%s\n", json_line(json));
+}
+
+/* The receipt is a file in memory, since the job may have filled the disk. */
+static int send_receipt(struct job *job, const struct route *marker, struct error *error)
+{
+    AUTO_FREE char *receipt = compose_receipt(job);
+    AUTO_CLOSE int fd = memfd_create("receipt", MFD_CLOEXEC);
+    if (fd < 0 || io_write(fd, receipt, strlen(receipt)) < 0 ||
+        fchmod(fd, (DEFFILEMODE & ~job->umask) | S_IRUSR) < 0)
+        return error_system(error, "cannot compose the marker");
+    AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
+    struct route route = *marker;
+    route.source.path = path;
+    struct transfer transfer = {.route = &route, .writer = job->writer};
+    return job_run_transfers(job, "stage-done", &transfer, 1, error);
+}
+
+int marker_write(struct job *job)
+{
+    const struct route *marker = job_marker(job);
+    if (!marker)
+        return 0;
+    struct error error;
+    int result = send_receipt(job, marker, &error);
+    AUTO_FREE char *outcome =
+        result == 0 ? text_copy("written") : text_format("failed: %s", error.text);
+    report_rule(job, marker, outcome);
+    return result;
+}

@@ -1,0 +1,12 @@
+/* The done marker. Each of these succeeds at once in a job that has none. */
+#pragma once
+
+#include "job/state/job.h"
+
+int marker_exists(struct job *job, bool *exists, struct error *error);
+/* Whether a marker on a file system is this attempt's, written just before it was killed. */
+bool marker_is_own(const struct job *job);
+/* Removes an earlier run's marker, once. */
+int marker_clear(struct job *job, struct error *error);
+/* Reports the outcome. */
+int marker_write(struct job *job);

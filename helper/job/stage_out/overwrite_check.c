@@ -1,0 +1,49 @@
+#include "job/stage_out/overwrite_check.h"
+
+#include "job/stage_out/sequence.h"
+#include "job/changes/destination.h"
+#include "job/stage_out/marker.h"
+#include "job/stage_out/all_nodes.h"
+#include "fs/link_text.h"
+
+static int check_marker(struct job *job, struct error *error)
+{
+    const struct route *marker = job_marker(job);
+    struct destination found;
+    if (!marker || marker_is_own(job))
+        return 0;
+    AUTO_FREE char *path = marker->target.scheme == SCHEME_FILE
+                               ? link_text_follow(marker->target.path)
+                               : text_copy(marker->target.path);
+    if (destination_look(job, marker, path, NULL, &found, error) < 0)
+        return -1;
+    AUTO_FREE char *url = location_url(&marker->target, marker->target.path);
+    return found.finding == FOUND_OTHER && found.is_recent
+               ? error_set(error, "%s was written by a later attempt, and is not replaced", url)
+               : 0;
+}
+
+int guard_check(struct job *job, bool lenient, struct error *error)
+{
+    AUTO_FREE bool *due = memory_new(job->route_count);
+    bool any = job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS;
+    for (size_t i = 0; i < job->route_count; i++)
+        any |= due[i] = delivery_is_pending(job, i);
+    int result = any ? check_marker(job, error) : 0;
+
+    struct output_union outputs;
+    union_find(&outputs, &(struct round){job, .due = due, .lists_all = true});
+    for (size_t i = 0; i < job->route_count; i++) {
+        if (!due[i] || (result < 0 && !(lenient && error->kind == ERROR_DENIED)))
+            continue;
+        struct step_result checked;
+        union_step(&outputs, (struct step){STEP_CHECK_OVERWRITES, .rule = i}, &checked);
+        decision_free(&checked.decision);
+        result = checked.transfer.failed ? -1 : 0;
+        *error = checked.transfer.error;
+    }
+    union_free(&outputs);
+    if (result == 0 || error->kind != ERROR_DENIED)
+        return result;
+    return lenient ? 0 : error_prefix(error, "cannot rule out a later attempt");
+}

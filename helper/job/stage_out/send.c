@@ -1,0 +1,305 @@
+#include "job/stage_out/send.h"
+
+#include "common/message.h"
+#include "common/path.h"
+#include "job/changes/decision.h"
+#include "job/changes/destination.h"
+#include "fs/digest.h"
+#include "job/changes/exclusion.h"
+#include "job/changes/removed_files.h"
+#include "job/journal/fingerprint.h"
+#include "job/state/attempt_id.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct sender {
+    const struct round *round;
+    struct job *job;
+    size_t rule;
+    enum restraint restraint;
+    struct exclusions exclusions;
+    uint64_t settled; /* a file changed after this time may change again unnoticed */
+    pthread_mutex_t lock;
+    struct ledger digests; /* of the files that a push is sending, taken before */
+};
+
+static uint64_t key_of(const struct transfer *transfer, const struct entry *entry)
+{
+    return baseline_key(transfer->route, entry->target, entry->kind == ENTRY_DIRECTORY);
+}
+
+/* A write through a mapping that is already open leaves no trace in the file's status. */
+static bool is_stamp_reliable(const struct sender *sender, const struct entry *entry)
+{
+    struct timespec changed = entry->status.st_ctim;
+    /* A file system that counts whole seconds could hide a change for the rest of this one. */
+    changed.tv_sec += changed.tv_nsec == 0;
+    return stamp_nanoseconds(changed) <= sender->settled &&
+           (entry->kind != ENTRY_FILE || entry->is_archive ||
+            (sender->job->times_are_reliable && !digest_may_have_writer(entry->source)));
+}
+
+static void take_digest(struct sender *sender, const struct entry *entry, uint64_t key)
+{
+    if (!sender->round->script_runs || entry->kind == ENTRY_DIRECTORY)
+        return;
+    bool is_reliable = is_stamp_reliable(sender, entry);
+    uint64_t digest =
+        entry->is_archive ? 0 : digest_of(entry->source, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
+    pthread_mutex_lock(&sender->lock);
+    ledger_put(&sender->digests, key, digest);
+    ledger_put(&sender->digests, ~key, !is_reliable);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+static void record_sent(struct sender *sender, const struct route *route, const struct entry *entry)
+{
+    struct job *job = sender->job;
+    struct baseline baseline = baseline_of(job, route, entry, entry->target);
+    if (sender->round->script_runs) {
+        pthread_mutex_lock(&sender->lock);
+        baseline.digest = ledger_get(&sender->digests, baseline.key);
+        bool is_unreliable = ledger_get(&sender->digests, ~baseline.key);
+        pthread_mutex_unlock(&sender->lock);
+        baseline.flags |= BASELINE_PUSHED | (is_unreliable ? BASELINE_UNRELIABLE : 0);
+        if (is_unreliable && !baseline_matches(&baseline, entry))
+            baseline.stamp = JOURNAL_UNSETTLED;
+        else if (is_unreliable && entry->kind == ENTRY_FILE)
+            journal_put(&job->journal, TABLE_DIGESTS, baseline.stamp, baseline.digest);
+    }
+    baseline_record(job, &baseline);
+}
+
+/* The content is the baseline's, and the destination has been seen to hold it. */
+static void record_confirmed(const struct sender *sender, const struct baseline *before,
+                             const struct entry *entry, bool has_new_time)
+{
+    struct baseline baseline = *before;
+    bool script_runs = sender->round->script_runs;
+    baseline.is_delivered = true;
+    baseline.rule = (uint32_t)sender->rule;
+    baseline.stamp = stamp_of(&entry->status);
+    baseline.mode = entry->status.st_mode & ACCESSPERMS;
+    baseline.local = (char *)path_below(sender->job->stage_dir, entry->source);
+    baseline.flags &= BASELINE_LINK;
+    baseline.flags |= script_runs ? BASELINE_PUSHED | BASELINE_UNRELIABLE : 0;
+    if (has_new_time)
+        baseline.modified = stamp_date_of_copy(entry);
+    baseline_record(sender->job, &baseline);
+}
+
+/* Only the bits that the script changed, since the destination may have changed others. */
+static int set_attributes(const struct baseline *baseline, const struct entry *entry,
+                          bool with_time)
+{
+    struct stat status;
+    if (stat(entry->target, &status) < 0)
+        return -1;
+    mode_t changed = (entry->status.st_mode & ACCESSPERMS) ^ baseline->mode;
+    mode_t mode = (status.st_mode & ALLPERMS & ~changed) | (entry->status.st_mode & changed);
+    if (changed && chmod(entry->target, mode) < 0)
+        return -1;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->status.st_mtim};
+    return with_time && stamp_date_of_copy(entry) != baseline->modified
+               ? utimensat(AT_FDCWD, entry->target, times, 0)
+               : 0;
+}
+
+static bool is_harmless(const struct sender *sender, const struct baseline *baseline,
+                        const struct entry *entry, uint64_t key)
+{
+    struct job *job = sender->job;
+    /* A journal is of no use beside an older database. */
+    if (entry->is_archive || removal_database_length(entry->target) > 0)
+        return false;
+    if (baseline && !(baseline->flags & BASELINE_REMOVED))
+        return entry->kind == ENTRY_FILE &&
+               baseline_is_prefix(baseline, entry->source, entry->size);
+    return !journal_get(&job->journal, TABLE_KNOWN, key) &&
+           (sender->restraint == SEND_NEW_AND_GROWN ||
+            (entry->kind == ENTRY_FILE && !write_watch_is_whole(job, &entry->status)));
+}
+
+static bool is_excluded(const struct sender *sender, const struct entry *entry)
+{
+    enum exclusion exclusion = exclusions_find(&sender->exclusions, entry);
+    if (exclusion == EXCLUDED_LOG) {
+        message("skipped %s: the job's own log is never replaced", entry->target);
+        journal_set(&sender->job->journal, FACT_LOG_SPARED, true);
+    } else if (exclusion == EXCLUDED_MARKER && !sender->round->script_runs) {
+        message("skipped %s: only --stage-done writes the marker",
+                path_below(sender->job->stage_dir, entry->source));
+    }
+    return exclusion != NOT_EXCLUDED;
+}
+
+static enum admission admit_in_array(const struct sender *sender, const struct route *route,
+                                     const struct entry *entry, enum admission admission,
+                                     struct error *error)
+{
+    struct job *job = sender->job;
+    AUTO_FREE char *path =
+        !*entry->name && entry->kind == ENTRY_FILE && job->shared_targets.count > 0
+            ? route_destination(route, entry->source, false)
+            : NULL;
+    AUTO_FREE char *url = path ? location_url(&route->target, path) : NULL;
+    if (url && strings_contain(&job->shared_targets, url)) {
+        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+        return error_set(error, "every task of the array would write %s; put %%a in its name", url);
+    }
+    return job_shares_target(job, sender->rule) && !rule_option(route->rule, OPTION_NO_CLOBBER)
+               ? ADMIT_SHARED
+               : admission;
+}
+
+static enum admission admit(struct transfer *transfer, const struct entry *entry,
+                            struct error *error)
+{
+    struct sender *sender = transfer->context;
+    struct job *job = sender->job;
+    if (is_excluded(sender, entry))
+        return ADMIT_SKIP;
+    uint64_t key = key_of(transfer, entry);
+    const struct change *change = changes_look_up(&job->changes.rules[sender->rule], key);
+    const struct baseline *baseline = baselines_find(&job->baselines, key);
+    enum action action = change ? (enum action)change->action : ACTION_SEND;
+    if (sender->restraint != SEND_ALL &&
+        (action != ACTION_SEND || !is_harmless(sender, baseline, entry, key)))
+        return ADMIT_SKIP;
+
+    if (baseline && (action == ACTION_SET_MODE || action == ACTION_SET_MODE_AND_TIME)) {
+        bool is_known = action == ACTION_SET_MODE_AND_TIME;
+        /* Only a file's owner may set these, but anyone who may write the directory can replace it.
+         */
+        if (set_attributes(baseline, entry, is_known) == 0) {
+            if (is_known)
+                record_confirmed(sender, baseline, entry, true);
+            return ADMIT_SKIP;
+        }
+        if (!is_known)
+            return error_system(error, "cannot change the mode of %s", entry->target);
+    } else if (baseline && action == ACTION_CONFIRM) {
+        record_confirmed(sender, baseline, entry, false);
+        return ADMIT_SYNC;
+    } else if (action != ACTION_SEND && action != ACTION_SEND_OVER_OTHER) {
+        return ADMIT_SKIP;
+    }
+
+    take_digest(sender, entry, key);
+    bool is_own =
+        action != ACTION_SEND_OVER_OTHER && (journal_get(&job->journal, TABLE_DELIVERED, key) ||
+                                             journal_get(&job->journal, TABLE_KNOWN, key));
+    return admit_in_array(sender, transfer->route, entry, is_own ? ADMIT_REPLACE : ADMIT_MOVE,
+                          error);
+}
+
+/* The tasks of an array run side by side, so this looks at the last moment. */
+static int check_target(struct transfer *transfer, const struct entry *entry, struct error *error)
+{
+    const struct sender *sender = transfer->context;
+    struct job *job = sender->job;
+    struct destination found;
+    if (destination_look(job, transfer->route, entry->target,
+                         baselines_find(&job->baselines, key_of(transfer, entry)), &found,
+                         error) < 0)
+        return error_prefix(error, "the array's tasks share this destination");
+    if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found) ||
+        decision_is_cache_file(entry->target))
+        return found.finding != FOUND_NOTHING;
+    int equal = entry->is_archive
+                    ? 0
+                    : destination_equals(job, &found, entry->source, entry->link_text, error);
+    if (equal != 0)
+        return equal;
+    journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+    AUTO_FREE char *url = location_url(&transfer->route->target, entry->target);
+    return error_set(
+        error,
+        "another task of the array has written a different %s; put %%a in to=, or give "
+        "each task's file its own name",
+        url);
+}
+
+/* A mode is the script's choice if it differs from the baseline's, or else from the umask's. */
+static bool keeps_mode(struct transfer *transfer, const struct entry *entry)
+{
+    const struct sender *sender = transfer->context;
+    const struct baseline *baseline =
+        baselines_find(&sender->job->baselines, key_of(transfer, entry));
+    mode_t mode = entry->status.st_mode & ACCESSPERMS;
+    if (baseline && !(baseline->flags & BASELINE_REMOVED))
+        return mode == baseline->mode;
+    return entry->is_archive || (mode & DEFFILEMODE) == (DEFFILEMODE & ~sender->job->umask);
+}
+
+static void landed(struct transfer *transfer, const struct entry *entry)
+{
+    struct sender *sender = transfer->context;
+    file_report_add(sender->job, transfer, entry);
+    record_sent(sender, transfer->route, entry);
+}
+
+static uint64_t note_key(const struct transfer *transfer, const struct entry *entry,
+                         const char *name)
+{
+    uint64_t file = stamp_key(transfer->route, entry->target) ^ stamp_of(&entry->status);
+    return text_hash(name, strlen(name), file);
+}
+
+/* The parts of a file that may change and keep its stamp are never built on. */
+static void remember(struct transfer *transfer, const struct entry *entry, const char *name,
+                     const char *value)
+{
+    struct sender *sender = transfer->context;
+    pthread_mutex_lock(&sender->lock);
+    bool is_unreliable = ledger_get(&sender->digests, ~key_of(transfer, entry));
+    pthread_mutex_unlock(&sender->lock);
+    if (!is_unreliable)
+        journal_remember(&sender->job->journal, note_key(transfer, entry, name), value);
+}
+
+static char *recall(struct transfer *transfer, const struct entry *entry, const char *name)
+{
+    const struct sender *sender = transfer->context;
+    return journal_recall(&sender->job->journal, note_key(transfer, entry, name));
+}
+
+static uint64_t hash_content(struct transfer *transfer, const char *path, const struct stat *status)
+{
+    (void)status;
+    const struct sender *sender = transfer->context;
+    return sender->round->script_runs || sender->job->baselines.rule_has_any[sender->rule]
+               ? changes_hash_content(sender->job, path)
+               : 0;
+}
+
+void output_send(const struct round *round, size_t rule, enum restraint restraint,
+                 struct transfer *transfer)
+{
+    static const struct transfer_hooks HOOKS = {admit,        landed,     remember,    recall,
+                                                check_target, keeps_mode, hash_content};
+    struct job *job = round->job;
+    const struct route *route = &job->routes[rule];
+    struct sender sender = {round,
+                            job,
+                            rule,
+                            restraint,
+                            .settled = round->script_runs ? stamp_barrier() : UINT64_MAX,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    AUTO_FREE char *writer = job->is_alone && route->target.scheme != SCHEME_FILE
+                                 ? writer_when_alone(job)
+                                 : text_copy(job->writer);
+    *transfer =
+        (struct transfer){.route = route, .hooks = &HOOKS, .context = &sender, .writer = writer};
+    exclusions_init(&sender.exclusions, round, rule);
+    struct error ignored;
+    file_report_open(job, &ignored);
+    job_run_transfers(job, "stage-out", transfer, 1, &ignored);
+    exclusions_free(&sender.exclusions);
+    ledger_free(&sender.digests);
+    transfer->context = NULL;
+    transfer->writer = NULL;
+}

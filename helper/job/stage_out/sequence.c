@@ -1,0 +1,165 @@
+#include "job/stage_out/sequence.h"
+
+#include "common/clock.h"
+#include "common/message.h"
+#include "job/stage_out/marker.h"
+#include "job/state/log.h"
+#include "job/stage_out/one_rule.h"
+#include "job/journal/fingerprint.h"
+
+static bool is_due(const struct rule *rule, bool failing)
+{
+    enum when when = rule_when(rule);
+    return rule->kind == RULE_OUT && (when == WHEN_ALWAYS || (when == WHEN_FAILURE) == failing);
+}
+
+static bool script_failed(const struct job *job)
+{
+    return job->journal.facts[FACT_VERDICT] != VERDICT_SUCCESS;
+}
+
+static bool has_landed(struct job *job, size_t rule)
+{
+    return journal_get(&job->journal, TABLE_RULES, rule);
+}
+
+bool delivery_is_pending(struct job *job, size_t rule)
+{
+    return is_due(&job->plan.rules[rule], script_failed(job)) && !has_landed(job, rule);
+}
+
+size_t delivery_first_pending(struct job *job)
+{
+    size_t rule = 0;
+    while (rule < job->route_count && !delivery_is_pending(job, rule))
+        rule++;
+    return rule;
+}
+
+static void find_due(struct job *job, bool failing, bool *due)
+{
+    for (size_t i = 0; i < job->route_count; i++)
+        due[i] = is_due(&job->plan.rules[i], failing) || has_landed(job, i);
+}
+
+/* The outputs are worked out when the first rule needs them. */
+static int send_rule(struct output_union *outputs, const struct round *round,
+                     struct rule_delivery *delivery, struct error *error)
+{
+    struct job *job = round->job;
+    double started = clock_monotonic();
+    if (!outputs->round.job)
+        union_find(outputs, round);
+    int result = marker_clear(job, error);
+    if (result == 0) {
+        result = rule_delivery_run(outputs, delivery, error);
+    } else {
+        AUTO_FREE char *outcome = text_format("failed: %s", error->text);
+        report_rule(job, &job->routes[delivery->rule], outcome);
+    }
+    journal_add(&job->journal, FACT_OUT_MILLISECONDS,
+                (uint64_t)((clock_monotonic() - started) * 1000));
+    return result;
+}
+
+/* Another job may have finished at the same place meanwhile, and its marker would cover our files.
+ */
+static void clear_marker_again(struct job *job, uint64_t files_before)
+{
+    struct error error;
+    if (job->journal.facts[FACT_OUT_FILES] == files_before)
+        return;
+    journal_set(&job->journal, FACT_MARKER_CLEARED, false);
+    if (marker_clear(job, &error) < 0)
+        message("%s", error.text);
+}
+
+int delivery_finish(struct job *job)
+{
+    bool failing = script_failed(job);
+    bool blocked = false;
+    bool has_torn_files = false;
+    uint64_t files_before = job->journal.facts[FACT_OUT_FILES];
+    struct output_union outputs = {0};
+    int result = 0;
+    AUTO_FREE bool *due = memory_new(job->route_count);
+    find_due(job, failing, due);
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct rule *rule = &job->plan.rules[i];
+        if (rule->kind != RULE_OUT || has_landed(job, i) || (!due[i] && !failing))
+            continue;
+        if (blocked || !due[i]) {
+            report_rule(job, &job->routes[i],
+                        result < 0 ? "withheld, as an earlier rule failed"
+                                   : "withheld, as the job failed");
+            continue;
+        }
+        struct rule_delivery delivery = {i, failing, has_torn_files};
+        struct error error;
+        bool sent = send_rule(&outputs, &(struct round){job, .due = due}, &delivery, &error) == 0;
+        bool absent = delivery.is_absent;
+        has_torn_files |= delivery.has_torn_files;
+        if (sent && has_torn_files) {
+            report_rule(job, &job->routes[i], "withheld but for logs, as an earlier rule failed");
+            continue;
+        }
+        if (sent) {
+            bool lacking = absent && !rule_option(rule, OPTION_OPTIONAL);
+            if (lacking && script_failed(job))
+                journal_set(&job->journal, FACT_OUTPUT_EXCUSED, true);
+            /* If recovery makes the job a success after all, this output is required again. */
+            if (!lacking || script_failed(job))
+                journal_put(&job->journal, TABLE_RULES, i, true);
+            continue;
+        }
+        if (absent)
+            journal_set(&job->journal, FACT_OUTPUT_MISSING, true);
+        result = -1;
+        blocked = (rule_when(rule) != WHEN_SUCCESS && !delivery.has_torn_files) ||
+                  error.kind == ERROR_CANCELLED;
+        if (!failing)
+            union_free(&outputs);
+        failing = true;
+        find_due(job, failing, due);
+    }
+    union_free(&outputs);
+    if (failing)
+        clear_marker_again(job, files_before);
+    if (failing && job_marker(job))
+        report_rule(job, job_marker(job), "withheld");
+    else if (!failing)
+        result = marker_write(job);
+    if (result == 0)
+        journal_set(&job->journal, FACT_COMPLETE, true);
+    return result;
+}
+
+int delivery_go_on_alone(struct job *job)
+{
+    AUTO_FREE bool *due = memory_new(job->route_count);
+    find_due(job, script_failed(job), due);
+    struct rule_delivery delivery = {delivery_first_pending(job), .may_be_absent = true};
+    if (delivery.rule == job->route_count)
+        return job_is_leader(job) ? delivery_finish(job) : 0;
+    struct output_union outputs = {0};
+    struct error error;
+    int result = send_rule(&outputs, &(struct round){job, .due = due}, &delivery, &error);
+    union_free(&outputs);
+    return result;
+}
+
+int delivery_push(struct job *job, const bool *chosen, bool may_be_absent, struct error *error)
+{
+    struct output_union outputs = {0};
+    struct round round = {job, .due = chosen, .script_runs = true};
+    uint64_t files_before = job->journal.facts[FACT_OUT_FILES];
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < job->route_count; i++)
+        if (chosen[i])
+            result = send_rule(&outputs, &round, &(struct rule_delivery){i, may_be_absent}, error);
+    union_free(&outputs);
+    clear_marker_again(job, files_before);
+    /* Whatever is sent next begins by looking again. */
+    journal_set(&job->journal, FACT_MARKER_CLEARED, false);
+    return result;
+}

@@ -1,0 +1,303 @@
+#include "job/stage_out/steps.h"
+
+#include "common/path.h"
+#include "job/nodes/leader.h"
+#include "job/stage_out/delete.h"
+#include "job/changes/destination.h"
+#include "fs/digest.h"
+#include "job/recovery/retention.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define NANOSECONDS 1000000000
+
+static const char *const NAMES[STEP_KIND_COUNT] = {
+    "list", "compare", "check-overwrites", "decide", "remove-first", "send", "remove"};
+
+static void add_claims(const struct job *job, struct buffer *records)
+{
+    for (size_t rule = 0; rule < job->changes.rule_count; rule++)
+        for (size_t i = 0; i < job->changes.rules[rule].count; i++) {
+            const struct change *change = &job->changes.rules[rule].files[i];
+            AUTO_FREE char *source = change_source(job, rule, change);
+            struct claim claim = {change->key,
+                                  change->size,
+                                  (uint32_t)(change->modified / NANOSECONDS),
+                                  (uint32_t)text_hash(source, strlen(source), 0),
+                                  .rule = (uint16_t)rule,
+                                  .rank = change->rank};
+            buffer_add(records, &claim, sizeof(claim));
+        }
+}
+
+static struct change *find_claimed(const struct job *job, const struct claim *claim)
+{
+    return claim->rule < job->changes.rule_count
+               ? changes_look_up(&job->changes.rules[claim->rule], claim->key)
+               : NULL;
+}
+
+struct comparison {
+    const struct job *job;
+    const struct buffer *claims;
+    struct buffer *records;
+    pthread_mutex_t lock;
+};
+
+static int describe_content(void *context, size_t index, struct error *error)
+{
+    struct comparison *comparison = context;
+    const struct job *job = comparison->job;
+    struct claim claim;
+    claims_next(comparison->claims, &(size_t){index * sizeof(claim)}, &claim);
+    const struct change *change = find_claimed(job, &claim);
+    if (!change)
+        return 0;
+    AUTO_FREE char *source = change_source(job, claim.rule, change);
+    /* Two trees never make the same archive. */
+    const char *text = change->is_archive ? job->node : change->link_text;
+    uint64_t digest = text ? text_hash(text, strlen(text), change->is_archive ? claim.rule : 0)
+                      : claim.size > 0 ? digest_of(source, false, DIGEST_WHOLE)
+                                       : 1;
+    if (!digest)
+        return error_system(error, "cannot read %s", source);
+    pthread_mutex_lock(&comparison->lock);
+    buffer_add_format(comparison->records, "%016" PRIx64 ",%04x %d,%" PRIu64 ",%" PRIx64 " %s",
+                      claim.key, claim.rule, change->kind, change->size, digest,
+                      path_below(job->stage_dir, source));
+    buffer_add_char(comparison->records, '\0');
+    pthread_mutex_unlock(&comparison->lock);
+    return 0;
+}
+
+/* Files in scratch are read on the threads for file systems, whatever the rules' targets are. */
+static int compare(struct job *job, const struct buffer *claims, struct buffer *records,
+                   struct error *error)
+{
+    struct comparison comparison = {job, claims, records, PTHREAD_MUTEX_INITIALIZER};
+    struct route local = {&(struct rule){RULE_COPY}, .source.path = job->stage_dir,
+                          .target.path = job->stage_dir};
+    return engine_for_each(&job->engine, &local, claims->length / sizeof(struct claim),
+                           describe_content, &comparison, error);
+}
+
+/* What another node sends in our place is this job's own, when we later find it there. */
+static void yield(const struct step *step, const struct buffer *claims)
+{
+    struct job *job = step->round.job;
+    struct claim claim;
+    for (size_t at = 0; claims_next(claims, &at, &claim);) {
+        struct change *change = claim.rule == step->rule ? find_claimed(job, &claim) : NULL;
+        if (!change || change->yields)
+            continue;
+        change->yields = true;
+        if (job->nodes.count > 1 && claim.rank == RANK_WRITTEN) {
+            journal_put(
+                &job->journal, TABLE_KNOWN,
+                destination_version(claim.key, claim.size, (uint64_t)claim.modified * NANOSECONDS),
+                true);
+            if (step->round.script_runs)
+                journal_put(&job->journal, TABLE_KNOWN, claim.key, true);
+        }
+    }
+    /* With no word from the other nodes, one of them may have changed an input. */
+    const struct rule_changes *changes = &job->changes.rules[step->rule];
+    for (size_t i = 0; (step->lacks_nodes || job->is_alone) && i < changes->count; i++)
+        changes->files[i].yields |= changes->files[i].rank >= RANK_TOUCHED;
+}
+
+static int decide(const struct step *step, struct step_result *result, struct error *error)
+{
+    struct job *job = step->round.job;
+    const struct rule_changes *changes = &job->changes.rules[step->rule];
+    const char *source = job->routes[step->rule].source.path;
+    result->is_tree = path_is_directory(source);
+    result->has_files = !changes->is_empty && !changes->is_absent;
+    /* An archive that was pushed stands for its files. */
+    result->has_removals = job->baselines.rule_has_any[step->rule] &&
+                           job->journal.facts[FACT_VERDICT] != VERDICT_FAILURE;
+    for (size_t i = 0; i < changes->count; i++)
+        result->has_removals |= changes->files[i].removal != 0;
+    result->has_undeclared = !result->has_files && !step->round.script_runs &&
+                             job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS &&
+                             stock_has_undeclared(job);
+    if (job->journal.facts[FACT_UNSYNCED]) {
+        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+        return error_set(error, "the node went down before the outputs were safely on its disk, so "
+                                "they may be incomplete; copy them with --to=DEST, and check them");
+    }
+    return decision_make(&step->round, step->rule, &result->decision, error);
+}
+
+static int take_step(const struct step *step, const struct buffer *given, struct buffer *records,
+                     struct step_result *result, struct error *error)
+{
+    struct job *job = step->round.job;
+    if (changes_find(&step->round, error) < 0)
+        return -1;
+    if (step->kind == STEP_LIST) {
+        add_claims(job, records);
+        return 0;
+    }
+    if (step->kind == STEP_COMPARE)
+        return compare(job, given, records, error);
+    yield(step, given);
+    if (step->kind == STEP_CHECK_OVERWRITES)
+        return decision_check_overwrites(&step->round, step->rule, error);
+    if (step->kind == STEP_DECIDE || !job->changes.rules[step->rule].is_decided) {
+        if (decide(step, result, error) < 0)
+            return -1;
+    }
+    if (step->kind == STEP_SEND)
+        output_send(&step->round, step->rule, step->restraint, &result->transfer);
+    else if (step->kind != STEP_DECIDE)
+        return deletion_of_removed(job, step->rule, step->kind == STEP_REMOVE_FIRST,
+                                   &result->removed, error);
+    return 0;
+}
+
+/* An absent source is no failure of one node's: another may have it. */
+static void take_step_here(const struct step *step, const struct buffer *given,
+                           struct buffer *records, struct step_result *result)
+{
+    struct error error;
+    *result = (struct step_result){.transfer.route = &step->round.job->routes[step->rule]};
+    if (take_step(step, given, records, result, &error) < 0)
+        crew_fail_transfer(&result->transfer, &error);
+    else if (result->transfer.absent)
+        result->transfer.failed = false;
+}
+
+static void describe_files(struct json_object *json, const char *key,
+                           const struct named_files *files)
+{
+    struct json_object *part = json_object_new_object();
+    json_set_number(part, "count", files->count);
+    json_set_strings(part, "names", &files->names);
+    json_object_object_add(json, key, part);
+}
+
+static void merge_files(struct json_object *json, const char *key, struct named_files *files)
+{
+    struct json_object *part = json_member(json, key, json_type_object);
+    AUTO_STRINGS struct strings names = {0};
+    json_strings(part, "names", &names);
+    uint64_t total = files->count + json_number(part, "count");
+    for (size_t i = 0; i < names.count; i++)
+        named_files_add(files, names.items[i]);
+    files->count = total;
+}
+
+static void describe_result(const struct job *job, const struct step_result *result,
+                            struct json_object *json)
+{
+    json_object_object_add(json, "outcome", crew_describe_transfer(&result->transfer));
+    describe_files(json, "undecided", &result->decision.undecided);
+    describe_files(json, "left", &result->decision.left);
+    describe_files(json, "torn", &result->decision.torn);
+    json_set_flag(json, "in-the-way", result->decision.are_in_the_way);
+    json_set_number(json, "removals", result->decision.removals);
+    json_set_number(json, "early-removals", result->decision.early_removals);
+    json_set_number(json, "removed", result->removed);
+    json_set_flag(json, "has-files", result->has_files);
+    json_set_flag(json, "has-removals", result->has_removals);
+    json_set_flag(json, "has-undeclared", result->has_undeclared);
+    json_set_flag(json, "is-tree", result->is_tree);
+    json_set_flag(json, "undeliverable", job->journal.facts[FACT_UNDELIVERABLE]);
+}
+
+static void merge_result(struct job *job, const char *node, struct json_object *json,
+                         struct step_result *result)
+{
+    crew_merge_transfer(&result->transfer, node, json_member(json, "outcome", json_type_object));
+    merge_files(json, "undecided", &result->decision.undecided);
+    merge_files(json, "left", &result->decision.left);
+    merge_files(json, "torn", &result->decision.torn);
+    result->decision.are_in_the_way |= json_flag(json, "in-the-way");
+    result->decision.removals += json_number(json, "removals");
+    result->decision.early_removals += json_number(json, "early-removals");
+    result->removed += json_number(json, "removed");
+    result->has_files |= json_flag(json, "has-files");
+    result->has_removals |= json_flag(json, "has-removals");
+    result->has_undeclared |= json_flag(json, "has-undeclared");
+    result->is_tree |= json_flag(json, "is-tree");
+    if (json_flag(json, "undeliverable"))
+        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+}
+
+int steps_obey(struct job *job, const struct frame *order, struct frame *reply, struct error *error)
+{
+    struct json_object *head = order->head;
+    const char *name = json_text(head, "order");
+    const char *marks = json_text(head, "due");
+    AUTO_FREE bool *due = memory_new(job->route_count);
+    struct step step = {0,
+                        {job, json_number(head, "round"), due, json_flag(head, "script-runs"),
+                         json_flag(head, "lists-all")},
+                        json_number(head, "rule"),
+                        (enum restraint)json_number(head, "restraint"),
+                        json_flag(head, "lacks-nodes")};
+    while (step.kind < STEP_KIND_COUNT && !text_equal(name, NAMES[step.kind]))
+        step.kind++;
+    if (step.kind == STEP_KIND_COUNT || !marks || strlen(marks) != job->route_count ||
+        step.rule >= job->route_count)
+        return error_set(error, "the order '%s' makes no sense here", name);
+    for (size_t i = 0; i < job->route_count; i++)
+        due[i] = marks[i] == '1';
+
+    struct step_result result;
+    take_step_here(&step, &order->body, &reply->body, &result);
+    describe_result(job, &result, reply->head);
+    decision_free(&result.decision);
+    return 0;
+}
+
+static void order_others(const struct step *step, const struct buffer *given)
+{
+    struct job *job = step->round.job;
+    AUTO_JSON struct json_object *order = crew_new_order(job, NAMES[step->kind]);
+    AUTO_BUFFER struct buffer marks = {0};
+    for (size_t i = 0; i < job->route_count; i++)
+        buffer_add_char(&marks, step->round.due[i] ? '1' : '0');
+    json_set_text(order, "due", buffer_text(&marks));
+    json_set_number(order, "round", step->round.number);
+    json_set_flag(order, "script-runs", step->round.script_runs);
+    json_set_flag(order, "lists-all", step->round.lists_all);
+    json_set_number(order, "rule", step->rule);
+    json_set_number(order, "restraint", step->restraint);
+    json_set_flag(order, "lacks-nodes", step->lacks_nodes);
+    for (size_t i = 0; i < job->team->count; i++) {
+        struct buffer own = {0};
+        struct claim claim;
+        for (size_t at = 0; claims_next(&given[i + 1], &at, &claim);)
+            if (step->kind == STEP_COMPARE || claim.rule == step->rule)
+                buffer_add(&own, &claim, sizeof(claim));
+        team_order(job->team, i, order, NULL, &own);
+    }
+}
+
+void steps_run(const struct step *step, const struct buffer *given, struct buffer *replies,
+               struct step_result *result)
+{
+    struct job *job = step->round.job;
+    if (job->team)
+        order_others(step, given);
+    take_step_here(step, &given[0], replies, result);
+    if (!job->team)
+        return;
+
+    struct error error;
+    if (result->transfer.failed)
+        error_prefix(&result->transfer.error, "%s", job->node);
+    if (crew_wait(job, &error) < 0)
+        crew_fail_transfer(&result->transfer, &error);
+    for (size_t i = 0; i < job->team->count; i++) {
+        struct frame *reply = &job->team->members[i].reply;
+        merge_result(job, job->team->members[i].node, reply->head, result);
+        if (replies) {
+            replies[i + 1] = reply->body;
+            reply->body = (struct buffer){0};
+        }
+    }
+}

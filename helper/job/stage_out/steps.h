@@ -1,0 +1,50 @@
+/*
+ * The steps of stage-out that every node takes when the first tells it to. Each request holds all
+ * that the step needs, so an agent that was started again can go on from any of them.
+ */
+#pragma once
+
+#include "job/changes/decision.h"
+#include "job/stage_out/send.h"
+#include "rpc/tls_channel.h"
+
+enum step_kind {
+    STEP_LIST,    /* replies with the claims of all the round's rules */
+    STEP_COMPARE, /* replies with "KEY,RULE DESCRIPTION PATH" and a NUL for each claim given */
+    STEP_CHECK_OVERWRITES,
+    STEP_DECIDE,
+    STEP_REMOVE_FIRST,
+    STEP_SEND,
+    STEP_REMOVE,
+    STEP_KIND_COUNT,
+};
+
+struct step {
+    enum step_kind kind;
+    struct round round;
+    size_t rule;
+    enum restraint restraint;
+    bool lacks_nodes; /* some could not say what they have */
+};
+
+/* Summed over the nodes. */
+struct step_result {
+    struct transfer transfer;
+    struct decision decision;
+    uint64_t removed;
+    bool has_files;      /* the rule's source is more than an empty directory */
+    bool has_removals;   /* the script removed some of its files */
+    bool has_undeclared; /* it has no files, but new files lie elsewhere in scratch */
+    bool is_tree;
+};
+
+/*
+ * `given` holds claims for each node: those to compare, or else those that it yields. `replies`
+ * receives each node's records, and may be NULL.
+ */
+void steps_run(const struct step *step, const struct buffer *given, struct buffer *replies,
+               struct step_result *result);
+
+/* On another node: carries out one of the orders that steps_run() gives. */
+int steps_obey(struct job *job, const struct frame *order, struct frame *reply,
+               struct error *error);

@@ -1,0 +1,25 @@
+/*
+ * The name with which an attempt marks what it writes: "MILLISECONDS-RANDOM[-PART][@ARRAY_TASK]".
+ * PART tells its nodes and its `sstage cp` commands apart.
+ */
+#pragma once
+
+#include "job/state/job.h"
+
+enum authorship {
+    WRITER_STRANGER,
+    WRITER_THIS_ATTEMPT,
+    WRITER_OWN_COPY, /* an `sstage cp` of this attempt */
+    WRITER_SIBLING,  /* another task of the same array */
+};
+
+/* Sets the name of a new attempt, which knows its id. */
+void writer_name_attempt(struct job *job);
+char *writer_for_node(const struct job *job, const char *node);
+char *writer_for_copy(const struct job *job);
+/* For what a node sends while the others are out of reach, and which they must not replace. */
+char *writer_when_alone(const struct job *job);
+
+/* In nanoseconds since the epoch. */
+uint64_t writer_began(const char *writer);
+enum authorship writer_compare(const struct job *job, const char *writer);

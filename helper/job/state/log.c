@@ -1,0 +1,99 @@
+#include "job/state/log.h"
+
+#include "common/plugin_protocol.h"
+#include "common/message.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void tell_syslog(struct job *job, const struct route *route, const char *outcome)
+{
+    if (!job->ask_root)
+        return;
+    const struct location *remote = route_remote(route);
+    AUTO_FREE char *url = location_url(remote, remote->path);
+    AUTO_FREE char *shown = text_printable(url);
+    AUTO_FREE char *line =
+        text_format("%s %s url=%s", RULE_KIND_NAMES[route->rule->kind], outcome, shown);
+    job->ask_root(REQUEST_LOG, line);
+}
+
+static void tell_user(struct job *job, const struct route *route, const char *outcome)
+{
+    struct places places = job_places(job);
+    AUTO_FREE char *description = route_describe(route, &places);
+    AUTO_FREE char *where = job->is_alone ? text_format(" on %s", job->node)
+                            : job->team && route->rule->kind != RULE_DONE
+                                ? text_format(" on %zu nodes", job->nodes.count)
+                                : text_copy("");
+    message("%s %s%s: %s", RULE_KIND_NAMES[route->rule->kind], description, where, outcome);
+}
+
+void report_rule(struct job *job, const struct route *route, const char *outcome)
+{
+    AUTO_FREE char *state = text_format("state=%.*s", (int)strcspn(outcome, " ,:"), outcome);
+    tell_user(job, route, outcome);
+    tell_syslog(job, route, state);
+}
+
+void report_transfer(struct job *job, const struct transfer *transfer)
+{
+    const struct tally *tally = &transfer->tally;
+    bool is_input = transfer->route->rule->kind == RULE_IN;
+    journal_add(&job->journal, is_input ? FACT_IN_FILES : FACT_OUT_FILES, tally->files);
+    journal_add(&job->journal, is_input ? FACT_IN_BYTES : FACT_OUT_BYTES, tally->bytes);
+    journal_add(&job->journal, FACT_CACHE_HITS, tally->cache_hits);
+    journal_add(&job->journal, FACT_CACHE_BYTES, tally->cache_bytes);
+
+    const char *state = transfer->failed ? "failed" : transfer->absent ? "absent" : "ok";
+    AUTO_FREE char *outcome = NULL;
+    if (transfer->failed && transfer->error.kind == ERROR_CANCELLED)
+        outcome = text_format("stopped after %s", units_files(tally->files).text);
+    else if (transfer->failed)
+        outcome = text_format("failed: %s", transfer->error.text);
+    else
+        outcome = transfer->absent ? text_copy("absent, passed over") : progress_summary(transfer);
+    tell_user(job, transfer->route, outcome);
+    AUTO_FREE char *figures =
+        text_format("state=%s files=%" PRIu64 " bytes=%" PRIu64 " secs=%.1f", state,
+                    (uint64_t)tally->files, (uint64_t)tally->bytes, transfer->seconds);
+    tell_syslog(job, transfer->route, figures);
+}
+
+/* A phase's facts are its state, files, bytes and time, in that order. */
+static struct audit_phase read_phase(const uint64_t *facts)
+{
+    return (struct audit_phase){facts[0] <= AUDIT_RESCUED ? (enum audit_state)facts[0]
+                                                          : AUDIT_FAILED,
+                                facts[1], facts[2], (double)facts[3] / 1000};
+}
+
+void report_token(struct job *job)
+{
+    if (!job->ask_root || !job_is_leader(job))
+        return;
+    AUTO_FREE char *nodes = job_list_nodes(job, "+");
+    const uint64_t *facts = job->journal.facts;
+    struct audit audit = {.in = read_phase(facts + FACT_IN_STATE),
+                          .out = read_phase(facts + FACT_OUT_STATE),
+                          .cache_hits = facts[FACT_CACHE_HITS],
+                          .cache_bytes = facts[FACT_CACHE_BYTES]};
+    if (facts[FACT_KEEP])
+        audit.kept = facts[FACT_MOVED] ? "rescue-dir" : nodes;
+    for (size_t i = 0; i < job->route_count; i++) {
+        struct strings *list = job->plan.rules[i].kind == RULE_IN ? &audit.from : &audit.to;
+        AUTO_FREE char *name = location_public_name(route_remote(&job->routes[i]));
+        if (!strings_contain(list, name))
+            strings_add(list, name);
+    }
+    AUTO_FREE char *token = audit_format(&audit);
+    job->ask_root(REQUEST_TOKEN, token);
+    strings_free(&audit.from);
+    strings_free(&audit.to);
+}
+
+void report_state(struct job *job, enum fact phase, enum audit_state state)
+{
+    journal_set(&job->journal, phase, state);
+    report_token(job);
+}

@@ -1,0 +1,86 @@
+#include "job/state/stage_report.h"
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/message.h"
+#include "common/path.h"
+#include "job/state/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FLUSH_SIZE (64 * KIB)
+
+/* Each other node has a file of its own, so that a large job's nodes do not queue for one lock. */
+int file_report_open(struct job *job, struct error *error)
+{
+    if (!job->plan.report || job->file_report.fd >= 0)
+        return 0;
+    AUTO_FREE char *path = path_absolute(job->work_dir, job->plan.report);
+    if (!job_is_leader(job))
+        text_replace(&path, text_format("%s.%s", path, job->node));
+    job->file_report.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
+    return job->file_report.fd < 0 ? error_system(error, "--stage-report: cannot write %s", path)
+                                   : 0;
+}
+
+/* A file system that has no locks is left to keep appends whole by itself. */
+static void set_lock(int fd, short type)
+{
+    TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = type}));
+}
+
+/* The tasks of an array may share the file, and NFS finds its true end only under a lock. */
+static void write_lines(struct file_report *report)
+{
+    if (report->lines.length > 0 && report->fd >= 0) {
+        set_lock(report->fd, F_WRLCK);
+        if (io_write(report->fd, report->lines.data, report->lines.length) == 0) {
+            set_lock(report->fd, F_UNLCK);
+        } else {
+            message("--stage-report is incomplete: %s", strerror(errno));
+            io_close(&report->fd);
+        }
+    }
+    buffer_truncate(&report->lines, 0);
+}
+
+void file_report_add(struct job *job, const struct transfer *transfer, const struct entry *entry)
+{
+    struct file_report *report = &job->file_report;
+    if (!job->plan.report || entry->kind == ENTRY_DIRECTORY)
+        return;
+    const struct route *route = transfer->route;
+    AUTO_FREE char *source = location_url(&route->source, entry->source);
+    AUTO_FREE char *target = location_url(&route->target, entry->target);
+    AUTO_JSON struct json_object *json = json_object_new_object();
+    json_set_text(json, "time", units_timestamp(clock_wall()).text);
+    json_set_text(json, "job", job->id);
+    json_set_number(json, "attempt", job->attempt);
+    json_set_text(json, "node", job->node);
+    json_set_text(json, "direction", route->rule->kind == RULE_IN ? "in" : "out");
+    json_set_text(json, "source", source);
+    json_set_text(json, "target", target);
+    json_set_number(json, "bytes", entry->size);
+    json_set_flag(json, "cached", entry->from_cache);
+    pthread_mutex_lock(&report->lock);
+    buffer_add_format(&report->lines, "%s\n", json_line(json));
+    if (report->lines.length >= FLUSH_SIZE)
+        write_lines(report);
+    pthread_mutex_unlock(&report->lock);
+}
+
+void file_report_flush(struct file_report *report)
+{
+    pthread_mutex_lock(&report->lock);
+    write_lines(report);
+    pthread_mutex_unlock(&report->lock);
+}
+
+void file_report_close(struct file_report *report)
+{
+    io_close(&report->fd);
+    buffer_free(&report->lines);
+}

@@ -1,0 +1,56 @@
+#include "job/state/work_dir.h"
+
+#include "common/path.h"
+#include "slurm/query.h"
+
+#include <unistd.h>
+
+#define FALLBACK "/tmp"
+#define CURE "submit from a directory that the nodes share, or name one with sbatch --chdir"
+
+static bool is_here(const char *path)
+{
+    struct stat own;
+    struct stat other;
+    return path && stat(".", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino &&
+           own.st_dev == other.st_dev;
+}
+
+static bool can_enter(const char *path)
+{
+    AUTO_FREE char *inside = path_join(path, ".");
+    return access(inside, X_OK) == 0;
+}
+
+/* Only the controller knows: no variable holds --chdir, and scontrol can change it. */
+int work_dir_find(struct job *job, struct error *error)
+{
+    if (!is_here(FALLBACK))
+        return 0;
+    AUTO_STRINGS struct strings answer = {0};
+    const char *argv[] = {"squeue", "-h", "--states=all", "-o%Z", "-j", job->id, NULL};
+    bool knows = query_slurm(argv, "", &answer, error) == 0 && answer.count > 0;
+    const char *meant = knows ? answer.items[0] : text_from_environment("SLURM_SUBMIT_DIR");
+    if (is_here(meant))
+        return 0;
+    if (!knows)
+        return error_set(error, "the job started in " FALLBACK ", as it does on a node that lacks "
+                                "its working directory, and squeue does not say which that is; "
+                                "submit again");
+    job->work_dir = path_clean(meant);
+    /* A script that starts in $STAGE_DIR needs the directory only if a rule does. */
+    if (job->declared.chdir)
+        return 0;
+    return error_set(error,
+                     "the working directory %s is missing or closed to you on %s, so the script "
+                     "would run in " FALLBACK "; " CURE,
+                     meant, job->node);
+}
+
+int work_dir_check_path(const struct job *job, const char *path, struct error *error)
+{
+    if (!path_below(job->work_dir, path) || can_enter(job->work_dir))
+        return 0;
+    error_system(error, "cannot enter the working directory %s on %s", job->work_dir, job->node);
+    return error_append(error, "; " CURE);
+}

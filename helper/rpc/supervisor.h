@@ -1,0 +1,40 @@
+/* Keeps an agent running on each other node: starts them, lets them in, and starts them again. */
+#pragma once
+
+#include "rpc/tls_channel.h"
+
+#include <pthread.h>
+
+#define TEAM_PROTOCOL 1
+/* "PORT:KEY", for an agent that is being started. */
+#define TEAM_VARIABLE "SSTAGE_TEAM"
+
+struct porter_plan {
+    const struct strings *nodes;
+    const struct strings *environment;
+    const char *log;
+    double patience;
+    bool one_by_one; /* a command can start only one node's agent */
+    /* The command that starts the agents of these nodes. */
+    void (*describe_start)(void *context, const struct strings *nodes, struct strings *argv);
+    /* Answers a request that a command on another node made of its agent. */
+    void (*answer)(void *context, struct json_object *request, struct json_object *reply);
+    void *context;
+};
+
+struct porter;
+
+/* Call while this process has one thread. The plan's lists must outlive the porter. */
+struct porter *porter_start(const struct porter_plan *plan, struct error *error);
+/* Becomes readable when a node has arrived or has been given up. */
+int porter_event_fd(const struct porter *porter);
+/*
+ * The node's link, which stays the porter's; NULL while there is none. `is_new` says that its agent
+ * has just started. Fails if the agent could not be started.
+ */
+int porter_link(struct porter *porter, size_t node, struct link **link, bool *is_new,
+                struct error *error);
+/* Closes the node's link. With `for_good`, its agent is not started again. */
+void porter_drop(struct porter *porter, size_t node, bool for_good);
+/* Closes every link, which ends the agents, and waits a moment for them to go. */
+void porter_free(struct porter *porter);

@@ -1,0 +1,236 @@
+#include "rpc/tls_channel.h"
+
+#include "common/io.h"
+#include "common/slurm_config.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define LARGEST_HEAD (64 * MIB)
+#define LARGEST_BODY (2 * GIB)
+#define PORT_TRIES 1000
+
+struct link {
+    SSL *tls;
+    int fd;
+    const struct link_key *key;
+};
+
+static SSL_CTX *context;
+
+static unsigned give_key(SSL *tls, const char *identity, unsigned char *key, unsigned room)
+{
+    (void)identity;
+    const struct link *link = SSL_get_app_data(tls);
+    size_t length = 0;
+    OPENSSL_hexstr2buf_ex(key, room, &length, link->key->digits, '\0');
+    return (unsigned)length;
+}
+
+static unsigned offer_key(SSL *tls, const char *hint, char *identity, unsigned identity_room,
+                          unsigned char *key, unsigned room)
+{
+    text_fit(identity, identity_room, "sstage");
+    return give_key(tls, hint, key, room);
+}
+
+/* It trusts no authority and has no certificate, so only the key can complete a handshake. */
+static void make_context(void)
+{
+    context = memory_checked(SSL_CTX_new(TLS_method()));
+    SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+    SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_psk_server_callback(context, give_key);
+    SSL_CTX_set_psk_client_callback(context, offer_key);
+}
+
+static int bind_any_address(uint16_t port)
+{
+    struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(port)};
+    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool has_six = fd >= 0;
+    if (has_six)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    else
+        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (bind(fd, has_six ? (struct sockaddr *)&six : (struct sockaddr *)&four,
+             has_six ? sizeof(six) : sizeof(four)) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        io_close(&fd);
+    return fd;
+}
+
+int link_listen(unsigned *port, struct error *error)
+{
+    AUTO_FREE char *range = slurm_config_value("SrunPortRange");
+    char *dash = NULL;
+    unsigned long low = range ? strtoul(range, &dash, 10) : 0;
+    unsigned long high = dash && *dash == '-' ? strtoul(dash + 1, NULL, 10) : 0;
+    int fd = -1;
+    for (unsigned long i = 0; fd < 0 && i < (high > low ? PORT_TRIES : 1); i++)
+        fd = bind_any_address(
+            (uint16_t)(high > low ? low + ((unsigned)getpid() + i) % (high - low + 1) : 0));
+    /* The port is at the same place in both kinds of address. */
+    struct sockaddr_in6 bound = {0};
+    if (fd < 0 || getsockname(fd, (struct sockaddr *)&bound, &(socklen_t){sizeof(bound)}) < 0) {
+        io_close(&fd);
+        return error_system(error, "cannot listen for the other nodes");
+    }
+    *port = ntohs(bound.sin6_port);
+    return fd;
+}
+
+/* Returns 0 if the call was merely interrupted, as when a suspended job resumes. */
+static int explain(const struct link *link, int outcome, struct error *error)
+{
+    int cause = errno;
+    int reason = SSL_get_error(link->tls, outcome);
+    const char *detail = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    if (reason != SSL_ERROR_WANT_READ && reason != SSL_ERROR_WANT_WRITE)
+        return error_set(error, "the connection was lost%s%s", detail ? ": " : "", detail ?: "");
+    return cause == EINTR ? 0 : error_set_kind(error, ERROR_TRANSIENT, "it went silent");
+}
+
+static void set_options(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
+static struct link *shake_hands(int fd, const struct link_key *key, int (*shake)(SSL *tls),
+                                struct error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_context);
+    struct link *link = memory_new(sizeof(*link));
+    *link = (struct link){memory_checked(SSL_new(context)), fd, key};
+    SSL_set_app_data(link->tls, link);
+    SSL_set_fd(link->tls, fd);
+    /* Refuses a server that offers a certificate in place of the key. */
+    if (shake == SSL_connect)
+        SSL_set_verify(link->tls, SSL_VERIFY_PEER, NULL);
+    for (int outcome; (outcome = shake(link->tls)) <= 0;)
+        if (explain(link, outcome, error) < 0) {
+            link_close(link);
+            return NULL;
+        }
+    return link;
+}
+
+struct link *link_accept(int fd, const struct link_key *key, double patience, struct error *error)
+{
+    struct timeval limit = {.tv_sec = MAX((time_t)patience, 1)};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+    set_options(fd);
+    return shake_hands(fd, key, SSL_accept, error);
+}
+
+struct link *link_connect(const char *host, const char *port, const struct link_key *key,
+                          struct error *error)
+{
+    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM,
+                              .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
+    struct addrinfo *address = NULL;
+    if (getaddrinfo(host, port, &wanted, &address) != 0) {
+        error_set(error, "'%s' is not the address of the job's first node", host);
+        return NULL;
+    }
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    set_options(fd);
+    if (connect(fd, address->ai_addr, address->ai_addrlen) < 0) {
+        error_system(error, "cannot reach the job's first node at %s, port %s", host, port);
+        io_close(&fd);
+    }
+    freeaddrinfo(address);
+    return fd < 0 ? NULL : shake_hands(fd, key, SSL_connect, error);
+}
+
+int link_fd(const struct link *link)
+{
+    return link->fd;
+}
+
+void link_close(struct link *link)
+{
+    if (!link)
+        return;
+    SSL_free(link->tls);
+    close(link->fd);
+    free(link);
+}
+
+static int write_all(struct link *link, const struct buffer *bytes, struct error *error)
+{
+    for (size_t written; bytes && bytes->length > 0 &&
+                         !SSL_write_ex(link->tls, bytes->data, bytes->length, &written);)
+        if (explain(link, 0, error) < 0)
+            return -1;
+    return 0;
+}
+
+/* A frame is the lengths of its head and body, as four bytes each, and then those two. */
+int link_send(struct link *link, struct json_object *head, const struct buffer *shared,
+              const struct buffer *own, struct error *error)
+{
+    const char *line = json_line(head);
+    size_t body_length = (shared ? shared->length : 0) + (own ? own->length : 0);
+    if (strlen(line) > LARGEST_HEAD || body_length > LARGEST_BODY)
+        return error_set(error, "a list of files is larger than %s", units_size(LARGEST_BODY).text);
+    AUTO_BUFFER struct buffer start = {0};
+    buffer_add(&start, (uint32_t[]){htonl((uint32_t)strlen(line)), htonl((uint32_t)body_length)},
+               2 * sizeof(uint32_t));
+    buffer_add_text(&start, line);
+    return write_all(link, &start, error) < 0 || write_all(link, shared, error) < 0
+               ? -1
+               : write_all(link, own, error);
+}
+
+static int read_exactly(struct link *link, size_t length, struct buffer *into, struct error *error)
+{
+    char block[16384];
+    for (size_t count = 0; length > 0; length -= count) {
+        if (!SSL_read_ex(link->tls, block, MIN(length, sizeof(block)), &count) &&
+            explain(link, 0, error) < 0)
+            return -1;
+        buffer_add(into, block, count);
+    }
+    return 0;
+}
+
+int link_receive(struct link *link, struct frame *frame, struct error *error)
+{
+    AUTO_BUFFER struct buffer head = {0};
+    uint32_t lengths[2];
+    frame_free(frame);
+    if (read_exactly(link, sizeof(lengths), &head, error) < 0)
+        return -1;
+    memcpy(lengths, buffer_text(&head), sizeof(lengths));
+    if (ntohl(lengths[0]) > LARGEST_HEAD || ntohl(lengths[1]) > LARGEST_BODY)
+        return error_set(error, "it sent a frame that is too large");
+    buffer_truncate(&head, 0);
+    if (read_exactly(link, ntohl(lengths[0]), &head, error) < 0 ||
+        read_exactly(link, ntohl(lengths[1]), &frame->body, error) < 0)
+        return -1;
+    frame->head = json_parse(buffer_text(&head), "its frame", error);
+    return frame->head ? 0 : -1;
+}
+
+void frame_free(struct frame *frame)
+{
+    json_release(&frame->head);
+    buffer_free(&frame->body);
+}

@@ -1,0 +1,221 @@
+#include "slurm/accounting.h"
+
+#include "common/audit.h"
+#include "common/clock.h"
+#include "common/slurm_command.h"
+#include "common/units.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define PATIENCE 600.0
+#define HIGHEST_TASK 4000000UL
+
+enum {
+    FIELD_ID,
+    FIELD_USER,
+    FIELD_STATE,
+    FIELD_ELAPSED,
+    FIELD_ADMIN_COMMENT,
+    FIELD_COMMENT,
+    FIELD_COUNT
+};
+
+/* A comment can hold any character, so each field ends in a mark that nobody can foresee. */
+static int ask(struct history *history, const struct strings *argv, const char *mark, bool is_live,
+               struct error *error)
+{
+    AUTO_BUFFER struct buffer output = {0};
+    if (slurm_command_run((const char *const *)argv->items, clock_monotonic() + PATIENCE, &output,
+                          error) < 0)
+        return -1;
+    AUTO_STRINGS struct strings fields = {0};
+    const char *start = buffer_text(&output);
+    for (const char *at = start, *end;
+         (end = memmem(at, output.length - (size_t)(at - start), mark, strlen(mark)));
+         at = end + strlen(mark)) {
+        strings_take(&fields, text_slice(at, (size_t)(end - at)));
+        if (fields.count < FIELD_COUNT)
+            continue;
+        char **field = fields.items;
+        struct past_job *job = ARRAY_APPEND(history->jobs, history->count);
+        /* Users cannot set AdminComment, so it is the better witness. */
+        char *token = audit_find(field[FIELD_ADMIN_COMMENT]);
+        *job =
+            (struct past_job){text_copy(text_trim(field[FIELD_ID])), text_copy(field[FIELD_USER]),
+                              text_slice(field[FIELD_STATE], strcspn(field[FIELD_STATE], " ")),
+                              token ? token : audit_find(field[FIELD_COMMENT]), .is_live = is_live};
+        units_parse_duration(field[FIELD_ELAPSED], 1, &job->elapsed);
+        strings_free(&fields);
+    }
+    return 0;
+}
+
+static bool has_ended(const struct past_job *job)
+{
+    return !strstr("PENDING RUNNING SUSPENDED COMPLETING CONFIGURING REQUEUED RESIZING "
+                   "REQUEUE_HOLD REQUEUE_FED RESV_DEL_HOLD SIGNALING STAGE_OUT STOPPED",
+                   job->state);
+}
+
+bool past_job_failed(const struct past_job *job)
+{
+    return has_ended(job) && !text_equal(job->state, "COMPLETED");
+}
+
+/* Accounting has the last word on a job that has ended, and the controller on any other. */
+static int rank(const struct past_job *job)
+{
+    return has_ended(job) ? 1 + job->is_live : job->is_live ? 0 : 3;
+}
+
+static int by_id_then_merit(const void *left, const void *right)
+{
+    const struct past_job *a = left;
+    const struct past_job *b = right;
+    int order = strverscmp(a->id, b->id);
+    return order ? order : rank(a) - rank(b);
+}
+
+static void past_job_free(struct past_job *job)
+{
+    free(job->id);
+    free(job->user);
+    free(job->state);
+    free(job->token);
+}
+
+/* Accounting has one row, such as "12_[3-9:2,20%4]", for all the tasks that have not started. */
+static void expand_range(struct history *history, size_t index)
+{
+    const struct past_job range = history->jobs[index];
+    const char *open = strchr(range.id, '[');
+    for (char *at = (char *)open;
+         at && (*at == '[' || *at == ',') && isdigit((unsigned char)at[1]);) {
+        unsigned long task = strtoul(at + 1, &at, 10);
+        unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : task;
+        unsigned long step = *at == ':' ? strtoul(at + 1, &at, 10) : 1;
+        for (; task <= MIN(last, HIGHEST_TASK); task += MAX(step, 1))
+            *ARRAY_APPEND(history->jobs, history->count) = (struct past_job){
+                text_format("%.*s%lu", (int)(open - range.id), range.id, task),
+                text_copy(range.user), text_copy(range.state), .is_live = range.is_live};
+    }
+}
+
+/* Until accounting learns of an array's tasks, it has the array as one job. */
+static bool stands_for_tasks(const struct history *history, size_t index)
+{
+    const char *id = history->jobs[index].id;
+    AUTO_FREE char *prefix = text_format("%s_", id);
+    return strchr(id, '[') ||
+           (index + 1 < history->count && text_starts(history->jobs[index + 1].id, prefix));
+}
+
+static void drop_repeats(struct history *history)
+{
+    size_t kept = 0;
+    if (history->count > 0)
+        qsort(history->jobs, history->count, sizeof(struct past_job), by_id_then_merit);
+    for (size_t i = 0; i < history->count; i++) {
+        struct past_job *job = &history->jobs[i];
+        if (stands_for_tasks(history, i) ||
+            (kept > 0 && text_equal(history->jobs[kept - 1].id, job->id)))
+            past_job_free(job);
+        else
+            history->jobs[kept++] = *job;
+    }
+    history->count = kept;
+}
+
+int history_load(struct history *history, const struct strings *selection, const char *job,
+                 struct error *error)
+{
+    char mark[18];
+    text_random(mark, sizeof(mark));
+    mark[0] = '@';
+    *history = (struct history){0};
+    AUTO_STRINGS struct strings argv = {0};
+    strings_split(&argv, "sacct -npX -oJobID,User,State,Elapsed,AdminComment,Comment", " ");
+    strings_take(&argv, text_format("--delimiter=%s", mark));
+    strings_append(&argv, selection);
+    int result = ask(history, &argv, mark, false, error);
+    /* Accounting lags, and nothing in its answer says by how much. */
+    if (job) {
+        strings_free(&argv);
+        strings_split(&argv, "squeue -hr --states=all -j", " ");
+        strings_add(&argv, job);
+        strings_take(
+            &argv,
+            text_format(
+                "-OJobArrayID:%s,UserName:%s,State:%s,TimeUsed:%s,Admin_Comment:%s,Comment:%s",
+                mark, mark, mark, mark, mark, mark));
+        ask(history, &argv, mark, true, error);
+        for (size_t i = history->count; i-- > 0;)
+            expand_range(history, i);
+    }
+    drop_repeats(history);
+    if (job)
+        return history->count > 0
+                   ? 0
+                   : error_set(error, "Slurm knows no job %s%s", job,
+                               result < 0 ? " in its queue, and sacct did not answer" : "");
+    return result < 0 ? error_append(error, "; a report over time needs accounting, users that "
+                                            "exist, and times like 2027-01-31 or now-7days")
+                      : 0;
+}
+
+void history_free(struct history *history)
+{
+    for (size_t i = 0; i < history->count; i++)
+        past_job_free(&history->jobs[i]);
+    free(history->jobs);
+}
+
+static double field(const struct past_job *job, const char *phase, const char *name)
+{
+    AUTO_FREE char *key = text_format("%s_%s", phase, name);
+    AUTO_FREE char *value = job->token ? audit_field(job->token, key) : NULL;
+    double number = value && text_made_of(value, DIGITS ".") ? strtod(value, NULL) : 0;
+    return MIN(number, 1e18);
+}
+
+void figures_add(struct figures *figures, const struct past_job *job)
+{
+    static const char *const PHASES[] = {"in", "out"};
+    double staging = 0;
+    figures->jobs++;
+    figures->failed += past_job_failed(job);
+    for (size_t i = 0; i < COUNT_OF(PHASES); i++) {
+        figures->files[i] += (uint64_t)field(job, PHASES[i], "files");
+        figures->bytes[i] += (uint64_t)field(job, PHASES[i], "bytes");
+        figures->seconds[i] += field(job, PHASES[i], "secs");
+        staging += field(job, PHASES[i], "secs");
+    }
+    figures->script_seconds += MAX(job->elapsed - staging, 0);
+    figures->cache_bytes += (uint64_t)field(job, "cache", "bytes");
+}
+
+char *history_failed_tasks(const struct history *history)
+{
+    struct buffer list = {0};
+    size_t range_start = 0;
+    unsigned long previous = 0;
+    for (size_t i = 0; i < history->count; i++) {
+        const char *task = strchr(history->jobs[i].id, '_');
+        if (!task++ || !past_job_failed(&history->jobs[i]))
+            continue;
+        unsigned long number = strtoul(task, NULL, 10);
+        if (range_start > 0 && number == previous + 1) {
+            buffer_truncate(&list, range_start);
+            buffer_add_format(&list, "-%lu", number);
+        } else {
+            buffer_add_format(&list, "%s%lu", list.length ? "," : "", number);
+            range_start = list.length;
+        }
+        previous = number;
+    }
+    return buffer_take(&list);
+}

@@ -1,0 +1,113 @@
+#include "slurm/job_nodes.h"
+
+#include "common/audit.h"
+#include "common/path.h"
+#include "slurm/query.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void add_nodes(struct whereabouts *found, const char *list, const char *partition,
+                      const char *account)
+{
+    AUTO_STRINGS struct strings nodes = {0};
+    struct error ignored;
+    if (*list && !strchr(list, ' '))
+        query_node_names(list, &nodes, &ignored);
+    if (nodes.count == 0)
+        return;
+    struct site_of_run *site = NULL;
+    for (size_t i = 0; i < found->count; i++)
+        if (nodes.count > 1 ? found->sites[i].nodes.count > 1
+                            : strings_contain(&found->sites[i].nodes, nodes.items[0]))
+            site = &found->sites[i];
+    if (!site) {
+        site = ARRAY_APPEND(found->sites, found->count);
+        *site = (struct site_of_run){{0}, text_copy(partition), text_copy(account)};
+    }
+    for (size_t i = 0; i < nodes.count; i++)
+        if (!strings_contain(&site->nodes, nodes.items[i]))
+            strings_add(&site->nodes, nodes.items[i]);
+}
+
+/* A run is passed over only if its final token says that no node keeps anything. */
+static bool may_keep_on_node(const char *comments)
+{
+    AUTO_FREE char *state = audit_field(comments, "out");
+    AUTO_FREE char *kept = audit_field(comments, "kept");
+    return kept ? !text_equal(kept, "rescue-dir") : !state || text_equal(state, "running");
+}
+
+/* False if accounting knows nothing, or lags: a row then has no partition or node. */
+static bool search_accounting(const char *job, struct whereabouts *found)
+{
+    AUTO_STRINGS struct strings runs = {0};
+    struct error ignored;
+    query_slurm((const char *[]){"sacct", "-nPXD",
+                                 "-oNodeList,Partition,Account,Comment,AdminComment", "-j", job,
+                                 NULL},
+                "\n", &runs, &ignored);
+    bool complete = runs.count > 0;
+    for (size_t i = 0; i < runs.count; i++) {
+        char *rest = runs.items[i];
+        const char *nodes = strsep(&rest, "|");
+        const char *partition = strsep(&rest, "|");
+        const char *account = strsep(&rest, "|");
+        if (rest && (!*partition || strchr(nodes, ' ')))
+            complete = false;
+        else if (rest && may_keep_on_node(rest))
+            add_nodes(found, nodes, partition, account);
+    }
+    return complete;
+}
+
+static bool has_moved(const struct strings *moved, const char *id, const char *attempt)
+{
+    AUTO_FREE char *start = text_format("%s.%s.", id, attempt);
+    for (size_t i = 0; i < moved->count; i++)
+        if (text_starts(path_name(moved->items[i]), start))
+            return true;
+    return false;
+}
+
+/* The controller knows only the last attempt, and its token may be out of date. */
+static void search_controller(const char *job, const struct strings *moved,
+                              struct whereabouts *found)
+{
+    AUTO_STRINGS struct strings runs = {0};
+    struct error ignored;
+    query_slurm((const char *[]){"squeue", "-h", "--states=all",
+                                 "-ONodeList:|,Partition:|,Account:|,JobArrayID:|,RestartCnt:|",
+                                 "-j", job, NULL},
+                "\n", &runs, &ignored);
+    for (size_t i = 0; i < runs.count; i++) {
+        char *rest = runs.items[i];
+        const char *nodes = strsep(&rest, "|");
+        const char *partition = strsep(&rest, "|");
+        const char *account = strsep(&rest, "|");
+        const char *id = strsep(&rest, "|");
+        const char *attempt = strsep(&rest, "|");
+        if (rest && !has_moved(moved, id, attempt))
+            add_nodes(found, nodes, partition, account);
+    }
+}
+
+struct whereabouts whereabouts_find(const char *job, const char *nodes, const struct strings *moved)
+{
+    struct whereabouts found = {0};
+    if (nodes)
+        add_nodes(&found, nodes, NULL, NULL);
+    else if (!search_accounting(job, &found))
+        search_controller(job, moved, &found);
+    return found;
+}
+
+void whereabouts_free(struct whereabouts *found)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        strings_free(&found->sites[i].nodes);
+        free(found->sites[i].partition);
+        free(found->sites[i].account);
+    }
+    free(found->sites);
+}

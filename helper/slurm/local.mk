@@ -1,0 +1,4 @@
+helper_sources += \
+	helper/slurm/accounting.c helper/slurm/accounting.h \
+	helper/slurm/job_nodes.c helper/slurm/job_nodes.h \
+	helper/slurm/query.c helper/slurm/query.h

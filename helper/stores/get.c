@@ -1,0 +1,46 @@
+#include "stores/get.h"
+
+#include "auth/header_list.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static int begin(void *context, const struct http_response *response, struct error *error)
+{
+    const struct reading *reading = context;
+    const struct read_request *read = reading->read;
+    struct object object;
+    if (reading->describe(reading->store, response, &object, error) < 0)
+        return -1;
+    if (read->version && !strstr(object.version, read->version))
+        return error_set_kind(error, ERROR_CHANGED, "the object changed while it was read");
+    if (read->length > 0) {
+        const char *range = http_header(response, "content-range");
+        AUTO_FREE char *expected = text_format("bytes %" PRIu64 "-%" PRIu64 "/", read->offset,
+                                               read->offset + read->length - 1);
+        if (response->status != 206 || !range || !text_starts(range, expected))
+            return error_set(error, "the server did not send the range that was asked for");
+    } else if (response->status != 200) {
+        return error_set(error, "the server answered HTTP %ld, and not with the whole object",
+                         response->status);
+    }
+    return reading->receiver->begin(reading->receiver->context, &object, error);
+}
+
+static int pass_on(void *context, const char *bytes, size_t length, struct error *error)
+{
+    const struct receiver *receiver = ((const struct reading *)context)->receiver;
+    return receiver->write(receiver->context, bytes, length, error);
+}
+
+struct http_sink reading_prepare(struct reading *reading, struct header_list *headers)
+{
+    const struct read_request *read = reading->read;
+    /* A web server's version may be a date, which only the reply can be checked against. */
+    if (read->version && *read->version == '"')
+        HEADER_LIST_JOIN(headers, "if-match:", read->version);
+    if (read->length > 0)
+        header_list_take(headers, text_format("range:bytes=%" PRIu64 "-%" PRIu64, read->offset,
+                                              read->offset + read->length - 1));
+    return (struct http_sink){begin, pass_on, reading};
+}

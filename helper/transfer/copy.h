@@ -1,7 +1,0 @@
-/* Copies a file between file systems. */
-#pragma once
-
-#include "transfer/item.h"
-
-/* Ends the item, now or later. */
-void copy_item(struct item *item);

@@ -1,7 +1,0 @@
-/* Fetches an object: a small one in one request, a large one as ranges of one version. */
-#pragma once
-
-#include "transfer/item.h"
-
-/* Ends the item, now or later. */
-void download_item(struct item *item);

@@ -1,7 +1,0 @@
-/* Unpacks a tar or zip into scratch as it streams in. */
-#pragma once
-
-#include "transfer/item.h"
-
-/* Ends the item, or queues it again. */
-void extract_item(struct item *item);

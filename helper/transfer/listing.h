@@ -1,8 +1,0 @@
-/* Finds the entries of a source in a store, while the first of them already move. */
-#pragma once
-
-#include "transfer/flow.h"
-
-void listing_source(struct flow *flow);
-/* Lists the source as a prefix. `as_object` is why it could not be read as an object, or NULL. */
-void listing_prefix(struct flow *flow, const struct error *as_object);

@@ -1,0 +1,96 @@
+#include "cleanup.h"
+
+#include "as_user.h"
+#include "background.h"
+#include "space.h"
+#include "comment.h"
+#include "common/clock.h"
+#include "common/plugin_protocol.h"
+#include "common/io.h"
+#include "system_log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define TIDY_PATIENCE 3600.0
+/* A tidy that failed is left alone for this many times as long as it took. */
+#define BACK_OFF_FACTOR 24
+
+/* No sweep winds up a record that is dated in the future. */
+static int set_date(const struct record *record, time_t when)
+{
+    struct timespec date = {when, 0};
+    return futimens(record->fd, (struct timespec[]){date, date});
+}
+
+/* Returns the job's final token, if there is a new one. */
+static char *tidy(const struct record *record, const struct settings *settings)
+{
+    AUTO_FREE char *path = record_path(settings, record->shelf, record->name);
+    AUTO_FREE char *kept_path = record_path(settings, RECORDS_KEPT, record->name);
+    struct stat status;
+    /* The lock waits for the job's monitor. Whoever had it before may have done our work. */
+    if (flock(record->fd, LOCK_EX) < 0 || stat(path, &status) < 0)
+        return NULL;
+    time_t now = time(NULL);
+    bool was_kept = text_equal(path, kept_path);
+    time_t expiry = was_kept ? status.st_mtime : now + (time_t)record->keep_seconds + 1;
+    bool expired = expiry <= now;
+    record_end_running(record, settings);
+
+    char *token = NULL;
+    struct errand errand = {"tidy", expired ? "expired" : NULL, NULL,
+                            clock_monotonic() + TIDY_PATIENCE};
+    if (as_user_run(record, settings, &errand, &token) == EXIT_TIDY_KEPT) {
+        if (set_date(record, expiry) == 0)
+            rename(path, kept_path);
+        if (was_kept)
+            text_replace(&token, NULL);
+    } else if (record_remove_if_empty(settings, record->shelf, record->name)) {
+        if (expired)
+            system_log(record, "kept outputs expired and were removed");
+    } else if (!was_kept || expired) {
+        time_t taken = (time_t)(clock_monotonic() - (errand.deadline - TIDY_PATIENCE));
+        if (taken > 0)
+            set_date(record, time(NULL) + taken * BACK_OFF_FACTOR);
+    }
+    return token;
+}
+
+static _Noreturn void wind_up(struct record *record, const struct settings *settings, int done_fd)
+{
+    /* A token that the monitor saves after this is only filed once more. */
+    AUTO_BUFFER struct buffer shown = {0};
+    record_read_slip(record, SLIP_TOKEN, &shown);
+    AUTO_FREE char *token = tidy(record, settings);
+    io_close(&record->fd);
+    if (token)
+        system_log(record, token);
+    close(done_fd);
+    if (token && !text_equal(token, buffer_text(&shown)))
+        comment_update_final(record, settings->audit, token);
+    caches_trim_after(record, settings);
+    _exit(EXIT_SUCCESS);
+}
+
+void janitor_start(struct record *record, const struct settings *settings, double deadline)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    int keep[] = {ends[1], record->fd};
+    if (background_fork("sstage-janitor", keep, COUNT_OF(keep)) == 0) {
+        record->fd = keep[1];
+        wind_up(record, settings, keep[0]);
+    }
+    close(ends[1]);
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, clock_poll_timeout(deadline)));
+    close(ends[0]);
+}

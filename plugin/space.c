@@ -1,0 +1,178 @@
+#include "space.h"
+
+#include "as_user.h"
+#include "common/clock.h"
+#include "common/plugin_protocol.h"
+#include "common/io.h"
+#include "common/lock.h"
+#include "common/trusted_path.h"
+#include "system_log.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Only the job that asked waits meanwhile. */
+#define SURVEY_PATIENCE 30.0
+#define EVICTION_PATIENCE 120.0
+/* A cache whose helper used all of that is passed over for this long. */
+#define BACK_OFF_SECONDS 600
+
+static char *shelf_of(const struct settings *settings, const char *owner)
+{
+    return record_path(settings, SCRATCH_CACHE, owner);
+}
+
+void caches_admit(const struct record *record, const struct settings *settings)
+{
+    struct error ignored;
+    AUTO_FREE char *root = shelf_of(settings, "");
+    AUTO_FREE char *owner = text_format("%u", record->uid);
+    AUTO_CLOSE int fd = scratch_open_trusted(root, true, &ignored);
+    /* Another job of the user's may have made it and not yet given it away. */
+    if (fd >= 0 && (mkdirat(fd, owner, S_IRWXU) == 0 || faccessat(fd, owner, F_OK, 0) == 0) &&
+        fchownat(fd, owner, record->uid, record->gid, AT_SYMLINK_NOFOLLOW) < 0)
+        unlinkat(fd, owner, AT_REMOVEDIR);
+}
+
+/* Root does not look inside. On most file systems, two links mean that it has no subdirectory. */
+static bool may_hold_entries(const struct settings *settings, const char *owner)
+{
+    AUTO_FREE char *shelf = shelf_of(settings, owner);
+    struct stat status;
+    return lstat(shelf, &status) == 0 && S_ISDIR(status.st_mode) && status.st_nlink != 2;
+}
+
+static void find(void *settings, struct strings *owners)
+{
+    AUTO_FREE char *root = shelf_of(settings, "");
+    AUTO_STRINGS struct strings names = {0};
+    io_list_directory(root, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (may_hold_entries(settings, names.items[i]))
+            strings_add(owners, names.items[i]);
+}
+
+static void find_keepers(void *settings, struct strings *owners)
+{
+    AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, "");
+    AUTO_STRINGS struct strings names = {0};
+    io_list_directory(kept, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *directory = record_job_directory(settings, names.items[i]);
+        struct stat status;
+        AUTO_FREE char *owner =
+            lstat(directory, &status) == 0 ? text_format("%u", status.st_uid) : NULL;
+        if (owner && !strings_contain(owners, owner))
+            strings_add(owners, owner);
+    }
+}
+
+static bool is_recent(const char *mark)
+{
+    struct stat status;
+    if (lstat(mark, &status) < 0)
+        return false;
+    /* In either direction, since the clock may have been set back. */
+    if (labs(time(NULL) - status.st_mtime) < BACK_OFF_SECONDS)
+        return true;
+    unlink(mark);
+    return false;
+}
+
+static void back_off(const char *mark, const char *owner, const char *command)
+{
+    AUTO_CLOSE int fd = open(mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_FREE char *note =
+        text_format("uid=%s cache %s timed out; passing this cache over for %d s", owner, command,
+                    BACK_OFF_SECONDS);
+    system_log_node(note);
+}
+
+static void run_as_owner(const struct settings *settings, const char *owner, struct errand errand,
+                         struct buffer *output)
+{
+    AUTO_FREE char *shelf = shelf_of(settings, owner);
+    struct stat status;
+    struct error ignored;
+    AUTO_FREE char *mark = text_format("%s.stuck", shelf);
+    if (lstat(shelf, &status) < 0 || !S_ISDIR(status.st_mode) || is_recent(mark))
+        return;
+    struct record record = {.uid = status.st_uid, .gid = status.st_gid};
+    if (as_user_start(&record, settings, shelf, &errand, output, &ignored) < 0 &&
+        clock_monotonic() >= errand.deadline)
+        back_off(mark, owner, errand.command);
+}
+
+static void survey(void *settings, const char *owner, struct buffer *lines)
+{
+    run_as_owner(settings, owner,
+                 (struct errand){"survey", .deadline = clock_monotonic() + SURVEY_PATIENCE}, lines);
+}
+
+static void survey_undeclared(void *settings, const char *owner, struct buffer *lines)
+{
+    run_as_owner(
+        settings, owner,
+        (struct errand){"survey", UNDECLARED_WORD, NULL, clock_monotonic() + SURVEY_PATIENCE},
+        lines);
+}
+
+static void run_eviction(void *settings, const char *owner, const char *kind,
+                         struct idle_group share)
+{
+    AUTO_BUFFER struct buffer output = {0};
+    AUTO_FREE char *argument = text_format("%s%" PRIu64 ",%" PRIu64 ",%" PRIu64, kind,
+                                           share.amount.bytes, share.amount.inodes, share.last_use);
+    run_as_owner(settings, owner,
+                 (struct errand){"evict", argument, NULL, clock_monotonic() + EVICTION_PATIENCE},
+                 &output);
+}
+
+static void evict(void *settings, const char *owner, struct idle_group share)
+{
+    run_eviction(settings, owner, "", share);
+}
+
+static void evict_undeclared(void *settings, const char *owner, struct idle_group share)
+{
+    run_eviction(settings, owner, UNDECLARED_WORD, share);
+}
+
+int caches_open_room(struct room *room, const struct settings *settings, struct error *error)
+{
+    AUTO_FREE char *root = shelf_of(settings, "");
+    AUTO_FREE char *ledger = shelf_of(settings, ROOM_FILE);
+    AUTO_CLOSE int fd = scratch_open_trusted(root, false, error);
+    void *context = (void *)settings;
+    if (fd < 0 || room_open(room, ledger, settings,
+                            &(struct room_caches){find, survey, evict, context}, error) < 0)
+        return -1;
+    room->undeclared =
+        (struct room_caches){find_keepers, survey_undeclared, evict_undeclared, context};
+    return 0;
+}
+
+void caches_trim_after(const struct record *record, const struct settings *settings)
+{
+    AUTO_FREE char *owner = text_format("%u", record->uid);
+    AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, record->name);
+    struct room room;
+    struct error ignored;
+    if ((!may_hold_entries(settings, owner) && access(kept, F_OK) < 0) ||
+        caches_open_room(&room, settings, &ignored) < 0)
+        return;
+    /* Of jobs that end together, one trims, one waits to trim again, and the rest rely on that. */
+    AUTO_FREE char *path = shelf_of(settings, "trimming");
+    AUTO_CLOSE int turn = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (turn < 0 || lock_take(turn, 0, 1)) {
+        flock(turn, LOCK_EX);
+        lock_drop(turn, 0, 1);
+        room_trim(&room, 0);
+    }
+    close(room.promise.fd);
+}
