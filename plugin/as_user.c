@@ -1,8 +1,8 @@
 #include "as_user.h"
 
 #include "common/audit.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
+#include "common/plugin_protocol.h"
 #include "common/process.h"
 #include "system_log.h"
 
@@ -31,7 +31,7 @@ static int drop_privileges(const void *context)
     const struct record *record = context;
     AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     io_write(score, OOM_SCORE, strlen(OOM_SCORE));
-    /* With two different groups, exec leaves it undumpable. See process_settle_errand(). */
+    /* With two different groups, exec leaves it undumpable. See process_settle_user_command(). */
     gid_t other = record->gid == NO_GROUP ? NO_GROUP - 1 : NO_GROUP;
     /* To setresuid(), -1 would mean "stay root". */
     if (record->uid == (uid_t)-1 || record->gid == (gid_t)-1 || setsid() < 0 || chdir("/") < 0 ||
@@ -43,15 +43,15 @@ static int drop_privileges(const void *context)
 }
 
 int as_user_start(const struct record *record, const struct settings *settings,
-                  const char *directory, const struct errand *errand, struct buffer *output,
-                  struct error *error)
+                  const char *directory, const struct user_command *user_command,
+                  struct buffer *output, struct error *error)
 {
     struct command command = {.argv = (char *[]){settings->text[SETTING_HELPER],
-                                                 (char *)errand->command, (char *)directory,
-                                                 (char *)errand->argument, NULL},
+                                                 (char *)user_command->command, (char *)directory,
+                                                 (char *)user_command->argument, NULL},
                               .environment = (char *[]){NULL},
-                              .input = errand->input,
-                              .deadline = errand->deadline,
+                              .input = user_command->input,
+                              .deadline = user_command->deadline,
                               .output_limit = OUTPUT_LIMIT,
                               .prepare = drop_privileges,
                               .context = record};
@@ -59,12 +59,12 @@ int as_user_start(const struct record *record, const struct settings *settings,
 }
 
 int as_user_run(const struct record *record, const struct settings *settings,
-                const struct errand *errand, char **token)
+                const struct user_command *user_command, char **token)
 {
     AUTO_FREE char *directory = record_job_directory(settings, record->name);
     AUTO_BUFFER struct buffer output = {0};
     struct error error;
-    int status = as_user_start(record, settings, directory, errand, &output, &error);
+    int status = as_user_start(record, settings, directory, user_command, &output, &error);
     size_t log_lines = 0;
     for (char *rest = output.data, *request; (request = strsep(&rest, "\n"));) {
         if (*request == REQUEST_LOG && log_lines++ < MOST_LOG_LINES)
@@ -73,12 +73,12 @@ int as_user_run(const struct record *record, const struct settings *settings,
             text_replace(token, text_copy(request + 1));
     }
     if (log_lines > MOST_LOG_LINES) {
-        AUTO_FREE char *note = text_format("%s: %zu more lines were not logged", errand->command,
-                                           log_lines - MOST_LOG_LINES);
+        AUTO_FREE char *note = text_format("%s: %zu more lines were not logged",
+                                           user_command->command, log_lines - MOST_LOG_LINES);
         system_log(record, note);
     }
     if (status < 0) {
-        error_prefix(&error, "%s", errand->command);
+        error_prefix(&error, "%s", user_command->command);
         system_log(record, error.text);
     }
     return status;

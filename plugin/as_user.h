@@ -3,7 +3,7 @@
 
 #include "record.h"
 
-struct errand {
+struct user_command {
     const char *command;
     const char *argument; /* after the job's directory; may be NULL */
     const struct buffer *input;
@@ -12,13 +12,13 @@ struct errand {
 
 /* Returns the exit status, or -1. Only the record's user and groups count. */
 int as_user_start(const struct record *record, const struct settings *settings,
-                  const char *directory, const struct errand *errand, struct buffer *output,
-                  struct error *error);
+                  const char *directory, const struct user_command *user_command,
+                  struct buffer *output, struct error *error);
 /*
  * The same on the job's directory. Lines for syslog are passed on; `token`, if set, receives the
  * last audit token.
  */
 int as_user_run(const struct record *record, const struct settings *settings,
-                const struct errand *errand, char **token);
+                const struct user_command *user_command, char **token);
 /* A user's variables. Those that would make the helper load the job's libraries are renamed. */
 void as_user_environment(char *const *variables, struct strings *environment);

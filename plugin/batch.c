@@ -2,9 +2,9 @@
 
 #include "as_user.h"
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
+#include "common/plugin_protocol.h"
 #include "common/slurm_command.h"
 #include "monitor.h"
 #include "record.h"
@@ -80,7 +80,7 @@ static void identify(spank_t spank, struct record *record)
 
 void batch_prepare(spank_t spank, const struct settings *settings, const struct error *bad_setting)
 {
-    const char *name = step_is_batch(spank) ? NULL : step_variable(spank, MEMBER_VARIABLE);
+    const char *name = step_is_batch(spank) ? NULL : step_variable(spank, FOLLOWER_VARIABLE);
     job.is_member = name != NULL;
     job.is_staged = job.is_member || (step_is_batch(spank) && step_variable(spank, PLAN_VARIABLE));
     if (!job.is_staged)
@@ -150,7 +150,7 @@ static _Noreturn void fail(const struct error *error)
 /* Returns only if that fails. `fds` become the descriptors of the contract; -1 skips one. */
 static void become_helper(spank_t spank, const struct strings *argv, int *fds)
 {
-    static const int PLACES[] = {AGENT_LAUNCH_FD, AGENT_ROOT_FD, AGENT_PLAN_FD};
+    static const int PLACES[] = {AGENT_SCRIPT_ENV_FD, AGENT_ROOT_FD, AGENT_PLAN_FD};
     for (size_t i = 0; i < COUNT_OF(PLACES); i++)
         fds[i] = fcntl(fds[i], F_DUPFD, FIRST_SPARE_FD);
     for (size_t i = 0; i < COUNT_OF(PLACES); i++)
@@ -190,18 +190,18 @@ static _Noreturn void become_member(spank_t spank, const struct settings *settin
 
 static void hold_script(spank_t spank, int release)
 {
-    struct launch launch = {0};
-    if (!launch_await(release, &launch))
+    struct script_env script_env = {0};
+    if (!script_env_await(release, &script_env))
         _exit(EXIT_SUCCESS);
     close(release);
-    step_set_variables(spank, &launch, true);
-    if (launch.directory && chdir(launch.directory) < 0) {
-        error_system(&job.error, "cannot enter %s", launch.directory);
+    step_set_variables(spank, &script_env, true);
+    if (script_env.directory && chdir(script_env.directory) < 0) {
+        error_system(&job.error, "cannot enter %s", script_env.directory);
         fail(&job.error);
     }
-    if (launch.directory)
-        spank_setenv(spank, "PWD", launch.directory, 1);
-    launch_free(&launch);
+    if (script_env.directory)
+        spank_setenv(spank, "PWD", script_env.directory, 1);
+    script_env_free(&script_env);
 }
 
 void batch_start(spank_t spank, const struct settings *settings)

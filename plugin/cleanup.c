@@ -2,11 +2,11 @@
 
 #include "as_user.h"
 #include "background.h"
-#include "space.h"
 #include "comment.h"
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
+#include "common/plugin_protocol.h"
+#include "space.h"
 #include "system_log.h"
 
 #include <errno.h>
@@ -33,7 +33,7 @@ static int set_date(const struct record *record, time_t when)
 /* Returns the job's final token, if there is a new one. */
 static char *tidy(const struct record *record, const struct settings *settings)
 {
-    AUTO_FREE char *path = record_path(settings, record->shelf, record->name);
+    AUTO_FREE char *path = record_path(settings, record->cache_dir, record->name);
     AUTO_FREE char *kept_path = record_path(settings, RECORDS_KEPT, record->name);
     struct stat status;
     /* The lock waits for the job's monitor. Whoever had it before may have done our work. */
@@ -46,18 +46,18 @@ static char *tidy(const struct record *record, const struct settings *settings)
     record_end_running(record, settings);
 
     char *token = NULL;
-    struct errand errand = {"tidy", expired ? "expired" : NULL, NULL,
-                            clock_monotonic() + TIDY_PATIENCE};
-    if (as_user_run(record, settings, &errand, &token) == EXIT_TIDY_KEPT) {
+    struct user_command user_command = {"tidy", expired ? "expired" : NULL, NULL,
+                                        clock_monotonic() + TIDY_PATIENCE};
+    if (as_user_run(record, settings, &user_command, &token) == EXIT_TIDY_KEPT) {
         if (set_date(record, expiry) == 0)
             rename(path, kept_path);
         if (was_kept)
             text_replace(&token, NULL);
-    } else if (record_remove_if_empty(settings, record->shelf, record->name)) {
+    } else if (record_remove_if_empty(settings, record->cache_dir, record->name)) {
         if (expired)
             system_log(record, "kept outputs expired and were removed");
     } else if (!was_kept || expired) {
-        time_t taken = (time_t)(clock_monotonic() - (errand.deadline - TIDY_PATIENCE));
+        time_t taken = (time_t)(clock_monotonic() - (user_command.deadline - TIDY_PATIENCE));
         if (taken > 0)
             set_date(record, time(NULL) + taken * BACK_OFF_FACTOR);
     }
@@ -68,7 +68,7 @@ static _Noreturn void wind_up(struct record *record, const struct settings *sett
 {
     /* A token that the monitor saves after this is only filed once more. */
     AUTO_BUFFER struct buffer shown = {0};
-    record_read_slip(record, SLIP_TOKEN, &shown);
+    record_read_runtime_file(record, RUNTIME_FILE_TOKEN, &shown);
     AUTO_FREE char *token = tidy(record, settings);
     io_close(&record->fd);
     if (token)
@@ -76,11 +76,11 @@ static _Noreturn void wind_up(struct record *record, const struct settings *sett
     close(done_fd);
     if (token && !text_equal(token, buffer_text(&shown)))
         comment_update_final(record, settings->audit, token);
-    caches_trim_after(record, settings);
+    space_trim_after(record, settings);
     _exit(EXIT_SUCCESS);
 }
 
-void janitor_start(struct record *record, const struct settings *settings, double deadline)
+void cleanup_start(struct record *record, const struct settings *settings, double deadline)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)

@@ -7,4 +7,4 @@
  * Has the user tidy the directory, and waits for that until `deadline` at most. The janitor goes on
  * to file the final audit token and to trim the cache. It shares the record's lock.
  */
-void janitor_start(struct record *record, const struct settings *settings, double deadline);
+void cleanup_start(struct record *record, const struct settings *settings, double deadline);

@@ -1,11 +1,11 @@
 #include "epilog.h"
 
 #include "as_user.h"
+#include "cleanup.h"
 #include "common/clock.h"
 #include "common/plugin_protocol.h"
 #include "common/slurm_command.h"
 #include "common/slurm_config.h"
-#include "cleanup.h"
 #include "sweep.h"
 
 #include <sys/param.h>
@@ -37,9 +37,9 @@ static int rescue(const struct record *record, const struct settings *settings, 
     AUTO_FREE char *argument =
         text_format("%.1f,%s", MAX(left * SHARE_FOR_RESCUE, left - LONGEST_GRACE), timing);
     AUTO_BUFFER struct buffer secrets = {0};
-    record_read_slip(record, SLIP_SECRETS, &secrets);
-    return as_user_run(record, settings, &(struct errand){"epilog", argument, &secrets, deadline},
-                       NULL);
+    record_read_runtime_file(record, RUNTIME_FILE_SECRETS, &secrets);
+    return as_user_run(record, settings,
+                       &(struct user_command){"epilog", argument, &secrets, deadline}, NULL);
 }
 
 /* A node that was down runs the epilog when it returns, however long after. */
@@ -63,12 +63,12 @@ void epilog_run(uint32_t job_id, const struct settings *settings)
     struct record record = RECORD_EMPTY;
     struct error ignored;
     if (name && record_open(&record, settings, RECORDS_ACTIVE, name, &ignored) == 0 &&
-        record_attend(&record, settings)) {
+        record_lock(&record, settings)) {
         double deadline = started + time_allowed(settings);
-        if (rescue(&record, settings, deadline, "") == EXIT_EPILOG_BLIND)
+        if (rescue(&record, settings, deadline, "") == EXIT_EPILOG_WRITE_ONLY)
             rescue(&record, settings, deadline,
                    is_completing(job_id, deadline) ? EPILOG_IN_TIME : EPILOG_LATE);
-        janitor_start(&record, settings, MIN(deadline, clock_monotonic() + TIDY_PATIENCE));
+        cleanup_start(&record, settings, MIN(deadline, clock_monotonic() + TIDY_PATIENCE));
     }
     record_close(&record);
     sweep_start(settings);

@@ -1,11 +1,11 @@
 #include "monitor.h"
 
 #include "background.h"
-#include "space.h"
 #include "comment.h"
 #include "common/audit.h"
 #include "common/clock.h"
 #include "common/plugin_protocol.h"
+#include "space.h"
 #include "system_log.h"
 
 #include <errno.h>
@@ -26,7 +26,7 @@
 struct monitor {
     const struct record *record;
     unsigned audit;
-    struct room room;
+    struct space_manager room;
     bool has_room;
     int channel;
     char *waiting_token;
@@ -40,20 +40,20 @@ static void show_token(struct monitor *monitor)
     const char *token = monitor->waiting_token;
     if (token && monitor->audit && monitor->updates++ < MOST_UPDATES &&
         comment_update(monitor->record, monitor->audit, token) == 0)
-        record_save_slip(monitor->record, SLIP_TOKEN, token, strlen(token));
+        record_save_runtime_file(monitor->record, RUNTIME_FILE_TOKEN, token, strlen(token));
     text_replace(&monitor->waiting_token, NULL);
 }
 
 static void find_room(struct monitor *monitor, const char *text)
 {
     char *rest;
-    struct amount wanted = {strtoull(text, &rest, 10)};
+    struct disk_usage wanted = {strtoull(text, &rest, 10)};
     wanted.inodes = strtoull(rest, &rest, 10);
-    struct room_answer answer = {true};
+    struct space_manager_answer answer = {true};
     if (monitor->has_room && text_equal(rest, " 1"))
-        room_trim(&monitor->room, wanted.bytes);
+        space_manager_trim(&monitor->room, wanted.bytes);
     else if (monitor->has_room)
-        answer = room_ask(&monitor->room, wanted);
+        answer = space_manager_ask(&monitor->room, wanted);
     AUTO_FREE char *reply =
         text_format("%d %" PRIu64 " %" PRIu64 " %" PRIu64, answer.granted, answer.available.bytes,
                     answer.available.inodes, answer.reserve);
@@ -69,8 +69,8 @@ static void serve(struct monitor *monitor, char request, const char *text)
     } else if (request == REQUEST_LOG && monitor->log_lines++ < MOST_LOG_LINES) {
         system_log(monitor->record, text);
     } else if (request == REQUEST_SECRETS) {
-        record_save_slip(monitor->record, SLIP_SECRETS, text, strlen(text));
-    } else if (request == REQUEST_ROOM) {
+        record_save_runtime_file(monitor->record, RUNTIME_FILE_SECRETS, text, strlen(text));
+    } else if (request == REQUEST_SPACE) {
         find_room(monitor, text);
     } else if (request == REQUEST_FLUSH) {
         show_token(monitor);
@@ -82,7 +82,7 @@ static _Noreturn void attend(struct monitor *monitor, const struct settings *set
                              int record_fd)
 {
     struct error error;
-    monitor->has_room = caches_open_room(&monitor->room, settings, &error) == 0;
+    monitor->has_room = space_open_manager(&monitor->room, settings, &error) == 0;
     if (!monitor->has_room)
         system_log(monitor->record, error.text);
     char *packet = memory_new(REQUEST_SIZE_LIMIT);
@@ -107,7 +107,7 @@ static _Noreturn void attend(struct monitor *monitor, const struct settings *set
 int monitor_start(const struct record *record, const struct settings *settings, struct error *error)
 {
     int ends[2];
-    caches_admit(record, settings);
+    space_make_cache_dir(record, settings);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(error, "cannot start the job's monitor");
     int keep[] = {ends[0], record->fd};

@@ -1,8 +1,8 @@
 #include "record.h"
 
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
+#include "common/plugin_protocol.h"
 #include "common/trusted_path.h"
 
 #include <errno.h>
@@ -36,9 +36,10 @@ enum {
     AT_GROUPS
 };
 
-char *record_path(const struct settings *settings, const char *shelf, const char *name)
+char *record_path(const struct settings *settings, const char *cache_dir, const char *name)
 {
-    return text_format("%s/%s%s%s", settings->text[SETTING_SCRATCH], shelf, *name ? "/" : "", name);
+    return text_format("%s/%s%s%s", settings->text[SETTING_SCRATCH], cache_dir, *name ? "/" : "",
+                       name);
 }
 
 char *record_job_directory(const struct settings *settings, const char *name)
@@ -51,11 +52,11 @@ static char *link_path(const struct settings *settings, uint32_t job_id)
     return text_format("%s/" RUNNING "/%u", settings->text[SETTING_SCRATCH], job_id);
 }
 
-static int check_shelf(const struct settings *settings, const char *shelf, bool create,
+static int check_shelf(const struct settings *settings, const char *cache_dir, bool create,
                        struct error *error)
 {
-    AUTO_FREE char *path = record_path(settings, shelf, "");
-    AUTO_CLOSE int fd = scratch_open_trusted(path, create, error);
+    AUTO_FREE char *path = record_path(settings, cache_dir, "");
+    AUTO_CLOSE int fd = trusted_path_open(path, create, error);
     return fd < 0 ? error_prefix(error, "scratch=%s", settings->text[SETTING_SCRATCH]) : 0;
 }
 
@@ -137,7 +138,7 @@ static bool lock_soon(const struct record *record, int kind)
     return true;
 }
 
-bool record_attend(const struct record *record, const struct settings *settings)
+bool record_lock(const struct record *record, const struct settings *settings)
 {
     if (!lock_soon(record, LOCK_SH))
         return false;
@@ -176,7 +177,7 @@ int record_join(struct record *record, const struct settings *settings, const ch
     AUTO_FREE char *running = record_find_running(settings, record->job_id);
     if (!text_equal(running, name)) {
         if (!fits_job(name, record->job_id))
-            return error_set(error, MEMBER_VARIABLE " does not name a directory of this job");
+            return error_set(error, FOLLOWER_VARIABLE " does not name a directory of this job");
         if (running && is_attended(settings, running))
             return error_set(error, "the job already has the directory %s on this node", running);
         record->name = text_copy(name);
@@ -184,7 +185,7 @@ int record_join(struct record *record, const struct settings *settings, const ch
     }
     struct record given = *record;
     int result = record_open(record, settings, RECORDS_ACTIVE, name, error);
-    if (result == 0 && (record->uid != given.uid || !record_attend(record, settings)))
+    if (result == 0 && (record->uid != given.uid || !record_lock(record, settings)))
         result = error_set(error, "the job's directory is being wound up");
     record_close(&given);
     return result;
@@ -217,18 +218,18 @@ static bool parse(struct record *record, const char *line)
     return true;
 }
 
-int record_open(struct record *record, const struct settings *settings, const char *shelf,
+int record_open(struct record *record, const struct settings *settings, const char *cache_dir,
                 const char *name, struct error *error)
 {
     *record = RECORD_EMPTY;
-    if (check_shelf(settings, shelf, false, error) < 0)
+    if (check_shelf(settings, cache_dir, false, error) < 0)
         return -1;
-    AUTO_FREE char *path = record_path(settings, shelf, name);
+    AUTO_FREE char *path = record_path(settings, cache_dir, name);
     AUTO_BUFFER struct buffer line = {0};
     record->fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (record->fd < 0 || io_read_all(record->fd, MIB, &line) < 0)
         return error_system(error, "cannot read %s", path);
-    record->shelf = shelf;
+    record->cache_dir = cache_dir;
     record->name = text_copy(name);
     record->id = text_slice(name, strcspn(name, "."));
     if (parse(record, line.data))
@@ -255,10 +256,11 @@ void record_close(struct record *record)
     *record = RECORD_EMPTY;
 }
 
-bool record_remove_if_empty(const struct settings *settings, const char *shelf, const char *name)
+bool record_remove_if_empty(const struct settings *settings, const char *cache_dir,
+                            const char *name)
 {
     AUTO_FREE char *directory = record_job_directory(settings, name);
-    AUTO_FREE char *path = record_path(settings, shelf, name);
+    AUTO_FREE char *path = record_path(settings, cache_dir, name);
     return (rmdir(directory) == 0 || errno == ENOENT) && unlink(path) == 0;
 }
 
@@ -271,25 +273,25 @@ void record_end_running(const struct record *record, const struct settings *sett
 {
     AUTO_FREE char *running = record_find_running(settings, record->job_id);
     AUTO_FREE char *link = link_path(settings, record->job_id);
-    AUTO_FREE char *secrets = slip_path(record, SLIP_SECRETS);
-    AUTO_FREE char *token = slip_path(record, SLIP_TOKEN);
+    AUTO_FREE char *secrets = slip_path(record, RUNTIME_FILE_SECRETS);
+    AUTO_FREE char *token = slip_path(record, RUNTIME_FILE_TOKEN);
     if (text_equal(running, record->name))
         unlink(link);
     unlink(secrets);
     unlink(token);
 }
 
-void record_save_slip(const struct record *record, const char *kind, const char *bytes,
-                      size_t length)
+void record_save_runtime_file(const struct record *record, const char *kind, const char *bytes,
+                              size_t length)
 {
     struct error ignored;
     AUTO_FREE char *path = slip_path(record, kind);
-    AUTO_CLOSE int directory = scratch_open_trusted(SLIPS, true, &ignored);
+    AUTO_CLOSE int directory = trusted_path_open(SLIPS, true, &ignored);
     if (directory >= 0)
         io_save_file(path, bytes, length, &ignored);
 }
 
-void record_read_slip(const struct record *record, const char *kind, struct buffer *bytes)
+void record_read_runtime_file(const struct record *record, const char *kind, struct buffer *bytes)
 {
     struct error ignored;
     AUTO_FREE char *path = slip_path(record, kind);

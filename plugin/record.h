@@ -16,13 +16,13 @@
 
 #define RECORDS_ACTIVE "records"
 #define RECORDS_KEPT "kept"
-#define SLIP_SECRETS "secrets"
-#define SLIP_TOKEN "token" /* the last that the controller accepted */
+#define RUNTIME_FILE_SECRETS "secrets"
+#define RUNTIME_FILE_TOKEN "token" /* the last that the controller accepted */
 
 struct record {
-    const char *shelf; /* RECORDS_ACTIVE or RECORDS_KEPT */
-    char *name;        /* JOBID.ATTEMPT.RANDOM, or ARRAY_TASK.ATTEMPT.JOBID-RANDOM */
-    char *id;          /* "12", or "12_3" in an array */
+    const char *cache_dir; /* RECORDS_ACTIVE or RECORDS_KEPT */
+    char *name;            /* JOBID.ATTEMPT.RANDOM, or ARRAY_TASK.ATTEMPT.JOBID-RANDOM */
+    char *id;              /* "12", or "12_3" in an array */
     uint32_t job_id;
     uint32_t attempt;
     uid_t uid;
@@ -34,7 +34,7 @@ struct record {
     int fd;
 };
 
-#define RECORD_EMPTY ((struct record){.shelf = RECORDS_ACTIVE, .fd = -1})
+#define RECORD_EMPTY ((struct record){.cache_dir = RECORDS_ACTIVE, .fd = -1})
 
 /* Writes the record, takes its shared lock, and makes the job's directory. */
 int record_create(struct record *record, const struct settings *settings, struct error *error);
@@ -45,23 +45,24 @@ int record_create(struct record *record, const struct settings *settings, struct
 int record_join(struct record *record, const struct settings *settings, const char *name,
                 struct error *error);
 /* Takes no lock. */
-int record_open(struct record *record, const struct settings *settings, const char *shelf,
+int record_open(struct record *record, const struct settings *settings, const char *cache_dir,
                 const char *name, struct error *error);
 /* Takes the shared lock of an open record. False if the job is being wound up, or has been. */
-bool record_attend(const struct record *record, const struct settings *settings);
+bool record_lock(const struct record *record, const struct settings *settings);
 void record_close(struct record *record);
 
 /* Anyone may call these two. The name is NULL unless the job is staged and on this node. */
 char *record_find_running(const struct settings *settings, uint32_t job_id);
 char *record_job_directory(const struct settings *settings, const char *name);
 
-char *record_path(const struct settings *settings, const char *shelf, const char *name);
+char *record_path(const struct settings *settings, const char *cache_dir, const char *name);
 /* Removes the job's directory if it is empty, and then the record. */
-bool record_remove_if_empty(const struct settings *settings, const char *shelf, const char *name);
+bool record_remove_if_empty(const struct settings *settings, const char *cache_dir,
+                            const char *name);
 /* Removes the job's link and its slips. */
 void record_end_running(const struct record *record, const struct settings *settings);
 
 /* A slip is a few bytes on tmpfs that only root can read. */
-void record_save_slip(const struct record *record, const char *kind, const char *bytes,
-                      size_t length);
-void record_read_slip(const struct record *record, const char *kind, struct buffer *bytes);
+void record_save_runtime_file(const struct record *record, const char *kind, const char *bytes,
+                              size_t length);
+void record_read_runtime_file(const struct record *record, const char *kind, struct buffer *bytes);

@@ -2,9 +2,9 @@
 
 #include "as_user.h"
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/lock.h"
+#include "common/plugin_protocol.h"
 #include "common/trusted_path.h"
 #include "system_log.h"
 
@@ -22,17 +22,17 @@
 /* A cache whose helper used all of that is passed over for this long. */
 #define BACK_OFF_SECONDS 600
 
-static char *shelf_of(const struct settings *settings, const char *owner)
+static char *cache_dir_of(const struct settings *settings, const char *owner)
 {
     return record_path(settings, SCRATCH_CACHE, owner);
 }
 
-void caches_admit(const struct record *record, const struct settings *settings)
+void space_make_cache_dir(const struct record *record, const struct settings *settings)
 {
     struct error ignored;
-    AUTO_FREE char *root = shelf_of(settings, "");
+    AUTO_FREE char *root = cache_dir_of(settings, "");
     AUTO_FREE char *owner = text_format("%u", record->uid);
-    AUTO_CLOSE int fd = scratch_open_trusted(root, true, &ignored);
+    AUTO_CLOSE int fd = trusted_path_open(root, true, &ignored);
     /* Another job of the user's may have made it and not yet given it away. */
     if (fd >= 0 && (mkdirat(fd, owner, S_IRWXU) == 0 || faccessat(fd, owner, F_OK, 0) == 0) &&
         fchownat(fd, owner, record->uid, record->gid, AT_SYMLINK_NOFOLLOW) < 0)
@@ -42,14 +42,14 @@ void caches_admit(const struct record *record, const struct settings *settings)
 /* Root does not look inside. On most file systems, two links mean that it has no subdirectory. */
 static bool may_hold_entries(const struct settings *settings, const char *owner)
 {
-    AUTO_FREE char *shelf = shelf_of(settings, owner);
+    AUTO_FREE char *cache_dir = cache_dir_of(settings, owner);
     struct stat status;
-    return lstat(shelf, &status) == 0 && S_ISDIR(status.st_mode) && status.st_nlink != 2;
+    return lstat(cache_dir, &status) == 0 && S_ISDIR(status.st_mode) && status.st_nlink != 2;
 }
 
 static void find(void *settings, struct strings *owners)
 {
-    AUTO_FREE char *root = shelf_of(settings, "");
+    AUTO_FREE char *root = cache_dir_of(settings, "");
     AUTO_STRINGS struct strings names = {0};
     io_list_directory(root, &names);
     for (size_t i = 0; i < names.count; i++)
@@ -93,32 +93,33 @@ static void back_off(const char *mark, const char *owner, const char *command)
     system_log_node(note);
 }
 
-static void run_as_owner(const struct settings *settings, const char *owner, struct errand errand,
-                         struct buffer *output)
+static void run_as_owner(const struct settings *settings, const char *owner,
+                         struct user_command user_command, struct buffer *output)
 {
-    AUTO_FREE char *shelf = shelf_of(settings, owner);
+    AUTO_FREE char *cache_dir = cache_dir_of(settings, owner);
     struct stat status;
     struct error ignored;
-    AUTO_FREE char *mark = text_format("%s.stuck", shelf);
-    if (lstat(shelf, &status) < 0 || !S_ISDIR(status.st_mode) || is_recent(mark))
+    AUTO_FREE char *mark = text_format("%s.stuck", cache_dir);
+    if (lstat(cache_dir, &status) < 0 || !S_ISDIR(status.st_mode) || is_recent(mark))
         return;
     struct record record = {.uid = status.st_uid, .gid = status.st_gid};
-    if (as_user_start(&record, settings, shelf, &errand, output, &ignored) < 0 &&
-        clock_monotonic() >= errand.deadline)
-        back_off(mark, owner, errand.command);
+    if (as_user_start(&record, settings, cache_dir, &user_command, output, &ignored) < 0 &&
+        clock_monotonic() >= user_command.deadline)
+        back_off(mark, owner, user_command.command);
 }
 
 static void survey(void *settings, const char *owner, struct buffer *lines)
 {
     run_as_owner(settings, owner,
-                 (struct errand){"survey", .deadline = clock_monotonic() + SURVEY_PATIENCE}, lines);
+                 (struct user_command){"survey", .deadline = clock_monotonic() + SURVEY_PATIENCE},
+                 lines);
 }
 
 static void survey_undeclared(void *settings, const char *owner, struct buffer *lines)
 {
     run_as_owner(
         settings, owner,
-        (struct errand){"survey", UNDECLARED_WORD, NULL, clock_monotonic() + SURVEY_PATIENCE},
+        (struct user_command){"survey", UNDECLARED_WORD, NULL, clock_monotonic() + SURVEY_PATIENCE},
         lines);
 }
 
@@ -128,9 +129,10 @@ static void run_eviction(void *settings, const char *owner, const char *kind,
     AUTO_BUFFER struct buffer output = {0};
     AUTO_FREE char *argument = text_format("%s%" PRIu64 ",%" PRIu64 ",%" PRIu64, kind,
                                            share.amount.bytes, share.amount.inodes, share.last_use);
-    run_as_owner(settings, owner,
-                 (struct errand){"evict", argument, NULL, clock_monotonic() + EVICTION_PATIENCE},
-                 &output);
+    run_as_owner(
+        settings, owner,
+        (struct user_command){"evict", argument, NULL, clock_monotonic() + EVICTION_PATIENCE},
+        &output);
 }
 
 static void evict(void *settings, const char *owner, struct idle_group share)
@@ -143,36 +145,38 @@ static void evict_undeclared(void *settings, const char *owner, struct idle_grou
     run_eviction(settings, owner, UNDECLARED_WORD, share);
 }
 
-int caches_open_room(struct room *room, const struct settings *settings, struct error *error)
+int space_open_manager(struct space_manager *room, const struct settings *settings,
+                       struct error *error)
 {
-    AUTO_FREE char *root = shelf_of(settings, "");
-    AUTO_FREE char *ledger = shelf_of(settings, ROOM_FILE);
-    AUTO_CLOSE int fd = scratch_open_trusted(root, false, error);
+    AUTO_FREE char *root = cache_dir_of(settings, "");
+    AUTO_FREE char *ledger = cache_dir_of(settings, RESERVATIONS_FILE);
+    AUTO_CLOSE int fd = trusted_path_open(root, false, error);
     void *context = (void *)settings;
-    if (fd < 0 || room_open(room, ledger, settings,
-                            &(struct room_caches){find, survey, evict, context}, error) < 0)
+    if (fd < 0 ||
+        space_manager_open(room, ledger, settings,
+                           &(struct space_manager_caches){find, survey, evict, context}, error) < 0)
         return -1;
     room->undeclared =
-        (struct room_caches){find_keepers, survey_undeclared, evict_undeclared, context};
+        (struct space_manager_caches){find_keepers, survey_undeclared, evict_undeclared, context};
     return 0;
 }
 
-void caches_trim_after(const struct record *record, const struct settings *settings)
+void space_trim_after(const struct record *record, const struct settings *settings)
 {
     AUTO_FREE char *owner = text_format("%u", record->uid);
     AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, record->name);
-    struct room room;
+    struct space_manager room;
     struct error ignored;
     if ((!may_hold_entries(settings, owner) && access(kept, F_OK) < 0) ||
-        caches_open_room(&room, settings, &ignored) < 0)
+        space_open_manager(&room, settings, &ignored) < 0)
         return;
     /* Of jobs that end together, one trims, one waits to trim again, and the rest rely on that. */
-    AUTO_FREE char *path = shelf_of(settings, "trimming");
+    AUTO_FREE char *path = cache_dir_of(settings, "trimming");
     AUTO_CLOSE int turn = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (turn < 0 || lock_take(turn, 0, 1)) {
         flock(turn, LOCK_EX);
         lock_drop(turn, 0, 1);
-        room_trim(&room, 0);
+        space_manager_trim(&room, 0);
     }
     close(room.promise.fd);
 }

@@ -5,7 +5,8 @@
 #include "record.h"
 
 /* Makes the user's cache directory, if it is not there. Without one, files just are not cached. */
-void caches_admit(const struct record *record, const struct settings *settings);
-int caches_open_room(struct room *room, const struct settings *settings, struct error *error);
+void space_make_cache_dir(const struct record *record, const struct settings *settings);
+int space_open_manager(struct space_manager *room, const struct settings *settings,
+                       struct error *error);
 /* A job has let go of its entries: holds the idle cache to cache-size=, and restores min-free=. */
-void caches_trim_after(const struct record *record, const struct settings *settings);
+void space_trim_after(const struct record *record, const struct settings *settings);

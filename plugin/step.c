@@ -1,8 +1,8 @@
 #include "step.h"
 
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "record.h"
 
 #include <fcntl.h>
@@ -26,13 +26,13 @@ const char *step_variable(spank_t spank, const char *name)
     return NULL;
 }
 
-void step_set_variables(spank_t spank, const struct launch *launch, bool overwrite)
+void step_set_variables(spank_t spank, const struct script_env *script_env, bool overwrite)
 {
     /* The job's token goes with this node's port. A service of the user's own is left alone. */
     const char *token = step_variable(spank, ROLE_TOKEN_VARIABLE);
-    bool is_our_role = token && text_equal(token, launch_get(launch, ROLE_TOKEN_VARIABLE));
-    for (size_t i = 0; i < launch->variables.count; i++) {
-        const char *pair = launch->variables.items[i];
+    bool is_our_role = token && text_equal(token, script_env_get(script_env, ROLE_TOKEN_VARIABLE));
+    for (size_t i = 0; i < script_env->variables.count; i++) {
+        const char *pair = script_env->variables.items[i];
         AUTO_FREE char *name = text_slice(pair, strcspn(pair, "="));
         spank_setenv(spank, name, pair + strlen(name) + 1,
                      overwrite || text_equal(name, STAGE_DIR_VARIABLE) ||
@@ -49,11 +49,11 @@ void step_join(spank_t spank, const struct settings *settings)
         return;
     AUTO_FREE char *directory = record_job_directory(settings, name);
     AUTO_FREE char *trace_path = path_join(directory, JOB_STEP_TRACE);
-    AUTO_FREE char *launch_path = path_join(directory, JOB_LAUNCH);
+    AUTO_FREE char *script_env_path = path_join(directory, JOB_SCRIPT_ENV);
     AUTO_CLOSE int trace = open(trace_path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
-    AUTO_CLOSE int fd = open(launch_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    struct launch launch = {0};
-    if (fd >= 0 && launch_read(fd, &launch))
-        step_set_variables(spank, &launch, false);
-    launch_free(&launch);
+    AUTO_CLOSE int fd = open(script_env_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct script_env script_env = {0};
+    if (fd >= 0 && script_env_read(fd, &script_env))
+        step_set_variables(spank, &script_env, false);
+    script_env_free(&script_env);
 }

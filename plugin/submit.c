@@ -2,8 +2,8 @@
 
 #include "as_user.h"
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/message.h"
+#include "common/plugin_protocol.h"
 #include "common/process.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "sweep.h"
 
 #include "background.h"
+#include "cleanup.h"
 #include "common/clock.h"
 #include "common/io.h"
-#include "cleanup.h"
 
 #include <stdlib.h>
 #include <sys/file.h>
@@ -39,16 +39,17 @@ static bool is_due(const struct record *record, const struct settings *settings,
            clock_seconds(directory.st_ctim) > clock_seconds(status->st_ctim);
 }
 
-static void sweep(const struct settings *settings, const char *shelf, const struct strings *names)
+static void sweep(const struct settings *settings, const char *cache_dir,
+                  const struct strings *names)
 {
     for (size_t i = 0; i < names->count; i++) {
         struct record record;
         struct stat status;
         struct error ignored;
-        if (record_open(&record, settings, shelf, names->items[i], &ignored) == 0 &&
+        if (record_open(&record, settings, cache_dir, names->items[i], &ignored) == 0 &&
             flock(record.fd, LOCK_EX | LOCK_NB) == 0 && fstat(record.fd, &status) == 0 &&
-            (text_equal(shelf, RECORDS_KEPT) ? is_due : is_orphan)(&record, settings, &status))
-            janitor_start(&record, settings, clock_monotonic() + JANITOR_PATIENCE);
+            (text_equal(cache_dir, RECORDS_KEPT) ? is_due : is_orphan)(&record, settings, &status))
+            cleanup_start(&record, settings, clock_monotonic() + JANITOR_PATIENCE);
         record_close(&record);
     }
 }

@@ -1,11 +1,11 @@
 #include "auth/aws_services.h"
 
 #include "auth/aws_endpoint.h"
-#include "auth/token_request.h"
 #include "auth/sigv4.h"
+#include "auth/token_request.h"
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "common/process.h"
 #include "common/units.h"
 #include "net/checksum.h"
@@ -18,7 +18,7 @@
 #define PROCESS_PATIENCE 120.0
 #define INSTANCE_ROLES "/latest/meta-data/iam/security-credentials/"
 
-static void sign_form(struct fetch *fetch, const char *url, const char *region,
+static void sign_form(struct token_request *fetch, const char *url, const char *region,
                       const struct credentials *source)
 {
     AUTO_FREE char *body = strings_join(&fetch->form, "&");
@@ -43,18 +43,20 @@ static void read_sts_element(void *context, const char *path, const char *text)
 int aws_assume_role(const struct aws_config *config, const char *profile,
                     const struct aws_role *role, struct credentials *credentials, struct call *call)
 {
-    AUTO_FETCH struct fetch fetch = {"STS", .ca_bundle = aws_config_ca_bundle(config, profile)};
+    AUTO_TOKEN_REQUEST struct token_request fetch = {
+        "STS", .ca_bundle = aws_config_ca_bundle(config, profile)};
     AUTO_FREE char *token = NULL;
-    if (!role->source && !(token = fetch_token_file(role->web_identity_token_file, &call->error)))
+    if (!role->source &&
+        !(token = token_request_token_file(role->web_identity_token_file, &call->error)))
         return -1;
     AUTO_FREE char *session = text_format("sstage-%lld", (long long)time(NULL));
-    fetch_add_field(&fetch, "Action", token ? "AssumeRoleWithWebIdentity" : "AssumeRole");
-    fetch_add_field(&fetch, "Version", "2011-06-15");
-    fetch_add_field(&fetch, "RoleArn", role->arn);
-    fetch_add_field(&fetch, "RoleSessionName", FIRST_OF(role->session_name, session));
-    fetch_add_field(&fetch, "ExternalId", role->external_id);
-    fetch_add_field(&fetch, "DurationSeconds", role->duration);
-    fetch_add_field(&fetch, "WebIdentityToken", token);
+    token_request_add_field(&fetch, "Action", token ? "AssumeRoleWithWebIdentity" : "AssumeRole");
+    token_request_add_field(&fetch, "Version", "2011-06-15");
+    token_request_add_field(&fetch, "RoleArn", role->arn);
+    token_request_add_field(&fetch, "RoleSessionName", FIRST_OF(role->session_name, session));
+    token_request_add_field(&fetch, "ExternalId", role->external_id);
+    token_request_add_field(&fetch, "DurationSeconds", role->duration);
+    token_request_add_field(&fetch, "WebIdentityToken", token);
     const char *region = FIRST_OF(aws_config_region(config, profile), "us-east-1");
     AUTO_FREE char *base = aws_endpoint_url(config, profile, "sts", "sts", region);
     AUTO_FREE char *url = text_format("%s/", base);
@@ -63,7 +65,7 @@ int aws_assume_role(const struct aws_config *config, const char *profile,
     if (role->source)
         sign_form(&fetch, url, region, role->source);
     AUTO_JSON struct json_object *answer = json_object_new_object();
-    if (fetch_send(&fetch, url, call) < 0 ||
+    if (token_request_send(&fetch, url, call) < 0 ||
         xml_visit(&fetch.response.body, read_sts_element, answer, &call->error) < 0 ||
         credentials_from_aws_json(answer, credentials, &call->error) < 0)
         return error_prefix(&call->error, "cannot assume the role %s", role->arn);
@@ -126,23 +128,24 @@ int aws_ask_container(struct credentials *credentials, struct call *call)
                          "AWS_CONTAINER_CREDENTIALS_FULL_URI must use https, or name this machine");
     const char *token_file = text_from_environment("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
     AUTO_FREE char *token =
-        token_file ? fetch_token_file(token_file, &call->error)
+        token_file ? token_request_token_file(token_file, &call->error)
                    : text_copy(text_from_environment("AWS_CONTAINER_AUTHORIZATION_TOKEN"));
-    AUTO_FETCH struct fetch fetch = {"the container's credential service", .reach = REACH_LOCAL};
+    AUTO_TOKEN_REQUEST struct token_request fetch = {"the container's credential service",
+                                                     .reach = REACH_LOCAL};
     if (token)
         strings_take(&fetch.headers, text_format("authorization:%s", token));
     credentials_set(credentials, CREDENTIAL_ORIGIN, fetch.what);
-    if ((token_file && !token) || fetch_send(&fetch, url, call) < 0)
+    if ((token_file && !token) || token_request_send(&fetch, url, call) < 0)
         return -1;
     return credentials_from_aws_json(fetch.json, credentials, &call->error);
 }
 
-static int ask_instance(struct fetch *fetch, const char *base, const char *path, const char *name,
-                        struct call *call)
+static int ask_instance(struct token_request *fetch, const char *base, const char *path,
+                        const char *name, struct call *call)
 {
     AUTO_FREE char *url =
         text_format("%.*s%s%s", (int)(strlen(base) - text_ends(base, "/")), base, path, name);
-    return fetch_send(fetch, url, call);
+    return token_request_send(fetch, url, call);
 }
 
 int aws_ask_instance(const struct aws_config *config, const char *profile,
@@ -154,8 +157,9 @@ int aws_ask_instance(const struct aws_config *config, const char *profile,
         FIRST_OF(text_from_environment("AWS_EC2_METADATA_SERVICE_ENDPOINT"),
                  aws_config_get(config, "profile", profile, "ec2_metadata_service_endpoint"),
                  "http://169.254.169.254");
-    AUTO_FETCH struct fetch session = {"the instance metadata service", "PUT", REACH_METADATA};
-    AUTO_FETCH struct fetch fetch = {session.what, .reach = REACH_LOCAL};
+    AUTO_TOKEN_REQUEST struct token_request session = {"the instance metadata service", "PUT",
+                                                       REACH_METADATA};
+    AUTO_TOKEN_REQUEST struct token_request fetch = {session.what, .reach = REACH_LOCAL};
     strings_add(&session.headers, "x-aws-ec2-metadata-token-ttl-seconds:21600");
     bool has_session = ask_instance(&session, base, "/latest/api/token", "", call) == 0;
     long status = session.response.status;
@@ -168,9 +172,9 @@ int aws_ask_instance(const struct aws_config *config, const char *profile,
         strings_take(&fetch.headers, text_format("x-aws-ec2-metadata-token:%s",
                                                  buffer_text(&session.response.body)));
     else if (!is_version_1)
-        return fetch_unless_absent(&session, call);
+        return token_request_unless_absent(&session, call);
     if (ask_instance(&fetch, base, INSTANCE_ROLES, "", call) < 0)
-        return fetch_unless_absent(&fetch, call);
+        return token_request_unless_absent(&fetch, call);
     const char *roles = buffer_text(&fetch.response.body);
     AUTO_FREE char *role = text_slice(roles, strcspn(roles, "\r\n"));
     if (!text_made_of(role, ALPHANUMERICS "+=,.@_-"))

@@ -65,14 +65,14 @@ static int renew(const struct session *session, struct json_object *cached, stru
             return error_set(&call->error, "it has no %s", FIELDS[i]);
         json_set_text(question, FIELDS[i], json_text(cached, FIELDS[i]));
     }
-    AUTO_FETCH struct fetch fetch = {
+    AUTO_TOKEN_REQUEST struct token_request fetch = {
         "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile),
         .body = json_line(question)};
     strings_add(&fetch.headers, "content-type:application/json");
     AUTO_FREE char *base =
         aws_endpoint_url(session->config, session->profile, "sso_oidc", "oidc", session->region);
     AUTO_FREE char *url = text_format("%s/token", base);
-    if (fetch_send(&fetch, url, call) < 0)
+    if (token_request_send(&fetch, url, call) < 0)
         return -1;
     if (!json_text(fetch.json, "accessToken"))
         return error_set(&call->error, "AWS SSO gave no access token");
@@ -108,7 +108,7 @@ static int ask_portal(const struct session *session, const char *account, const 
     AUTO_FREE char *token = find_token(session, call);
     if (!token)
         return -1;
-    AUTO_FETCH struct fetch fetch = {
+    AUTO_TOKEN_REQUEST struct token_request fetch = {
         "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile)};
     strings_take(&fetch.headers, text_format("x-amz-sso_bearer_token:%s", token));
     AUTO_FREE char *base =
@@ -117,7 +117,7 @@ static int ask_portal(const struct session *session, const char *account, const 
     AUTO_FREE char *account_field = url_parameter("account_id", account);
     AUTO_FREE char *url =
         text_format("%s/federation/credentials?%s&%s", base, role_field, account_field);
-    if (fetch_send(&fetch, url, call) < 0)
+    if (token_request_send(&fetch, url, call) < 0)
         return fetch.response.status == 401
                    ? error_append(&call->error, "; " LOG_IN, session->profile)
                    : -1;

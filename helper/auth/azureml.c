@@ -1,7 +1,7 @@
 /* Looks an Azure ML datastore up: its container, and the credentials to reach it. */
 #include "auth/azure.h"
-#include "auth/token_request.h"
 #include "auth/sources.h"
+#include "auth/token_request.h"
 
 #define API_VERSION "?api-version=2024-04-01"
 #define MANAGEMENT "https://management.azure.com"
@@ -30,19 +30,19 @@ static char *locate(const char *datastore, struct error *error)
         group, workspace, words.items[words.count - 1]);
 }
 
-static int ask(struct fetch *fetch, const struct credentials *manager, const char *base,
+static int ask(struct token_request *fetch, const struct credentials *manager, const char *base,
                const char *action, struct call *call)
 {
     AUTO_FREE char *url = text_format("%s%s" API_VERSION, base, action);
     strings_take(&fetch->headers,
                  text_format("authorization:Bearer %s", manager->fields[CREDENTIAL_TOKEN]));
-    return fetch_send(fetch, url, call);
+    return token_request_send(fetch, url, call);
 }
 
 static int look_up(const char *base, const struct credentials *manager,
                    struct credentials *credentials, struct call *call)
 {
-    AUTO_FETCH struct fetch description = {"Azure ML"};
+    AUTO_TOKEN_REQUEST struct token_request description = {"Azure ML"};
     if (ask(&description, manager, base, "", call) < 0)
         return -1;
     struct json_object *properties = json_member(description.json, "properties", json_type_object);
@@ -60,7 +60,7 @@ static int look_up(const char *base, const struct credentials *manager,
         json_text(json_member(properties, "credentials", json_type_object), "credentialsType");
     if (!text_equal(kind, "AccountKey") && !text_equal(kind, "Sas"))
         return azure_get_token(AZURE_STORAGE_RESOURCE, credentials, call);
-    AUTO_FETCH struct fetch secrets = {"Azure ML", "POST"};
+    AUTO_TOKEN_REQUEST struct token_request secrets = {"Azure ML", "POST"};
     if (ask(&secrets, manager, base, "/listSecrets", call) < 0)
         return -1;
     credentials_set(credentials, CREDENTIAL_SECRET, json_text(secrets.json, "key"));

@@ -7,7 +7,7 @@
 
 static int token_file_resolve(const char *path, struct credentials *credentials, struct call *call)
 {
-    credentials->fields[CREDENTIAL_TOKEN] = fetch_token_file(path, &call->error);
+    credentials->fields[CREDENTIAL_TOKEN] = token_request_token_file(path, &call->error);
     credentials_set(credentials, CREDENTIAL_ORIGIN, path);
     return credentials->fields[CREDENTIAL_TOKEN] ? 0 : -1;
 }

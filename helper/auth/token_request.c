@@ -17,7 +17,7 @@
 /* What Azure's metadata service answers while it is being updated. */
 #define STATUS_UPDATING 410
 
-void fetch_add_field(struct fetch *fetch, const char *name, const char *value)
+void token_request_add_field(struct token_request *fetch, const char *name, const char *value)
 {
     if (value)
         strings_take(&fetch->form, url_parameter(name, value));
@@ -36,7 +36,7 @@ static enum error_kind classify(const char *name, long status)
     return status == STATUS_UPDATING ? ERROR_TRANSIENT : http_classify(status);
 }
 
-static int explain(const struct fetch *fetch, struct error *error)
+static int explain(const struct token_request *fetch, struct error *error)
 {
     const struct buffer *body = &fetch->response.body;
     AUTO_FREE char *code = xml_find(body, "ErrorResponse/Error/Code");
@@ -54,7 +54,7 @@ static int explain(const struct fetch *fetch, struct error *error)
                           (int)MIN(strcspn(reason, "\r\n"), LONGEST_REASON), reason);
 }
 
-static int exchange(struct fetch *fetch, const char *url, struct call *call)
+static int exchange(struct token_request *fetch, const char *url, struct call *call)
 {
     AUTO_FREE char *form = strings_join(&fetch->form, "&");
     const char *body = fetch->body ? fetch->body : form;
@@ -67,8 +67,8 @@ static int exchange(struct fetch *fetch, const char *url, struct call *call)
                                    .url = url,
                                    .headers = &fetch->headers,
                                    .payload = fetch->method || *body ? &payload : NULL,
-                                   .patience = fetch->reach == REACH_METADATA ? METADATA_PATIENCE
-                                                                              : PATIENCE,
+                                   .timeout = fetch->reach == REACH_METADATA ? METADATA_PATIENCE
+                                                                             : PATIENCE,
                                    .is_direct = fetch->reach != REACH_SERVICE};
     struct http_client *client = http_client_new(fetch->ca_bundle, NULL, false);
     int result = http_send(client, &request, &fetch->response, call);
@@ -85,7 +85,7 @@ static int exchange(struct fetch *fetch, const char *url, struct call *call)
 }
 
 /* The clouds share one address, so its silence is waited out once for all identities. */
-static int probe(struct fetch *fetch, const char *url, struct call *call)
+static int probe(struct token_request *fetch, const char *url, struct call *call)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct strings silent;
@@ -107,23 +107,23 @@ static int probe(struct fetch *fetch, const char *url, struct call *call)
     return result;
 }
 
-int fetch_send(struct fetch *fetch, const char *url, struct call *call)
+int token_request_send(struct token_request *fetch, const char *url, struct call *call)
 {
     return fetch->reach == REACH_METADATA ? probe(fetch, url, call) : exchange(fetch, url, call);
 }
 
-int fetch_from_metadata(struct fetch *fetch, const char *url, struct call *call)
+int token_request_from_metadata(struct token_request *fetch, const char *url, struct call *call)
 {
     /* Without its header the request is refused at once, whereas making a token can take long. */
-    AUTO_FETCH struct fetch knock = {fetch->what, .reach = REACH_METADATA};
-    if (fetch_send(&knock, url, call) < 0 && knock.response.status == 0)
-        return fetch_unless_absent(&knock, call);
+    AUTO_TOKEN_REQUEST struct token_request knock = {fetch->what, .reach = REACH_METADATA};
+    if (token_request_send(&knock, url, call) < 0 && knock.response.status == 0)
+        return token_request_unless_absent(&knock, call);
     fetch->reach = REACH_LOCAL;
-    return fetch_send(fetch, url, call) < 0 ? fetch_unless_absent(fetch, call) : 1;
+    return token_request_send(fetch, url, call) < 0 ? token_request_unless_absent(fetch, call) : 1;
 }
 
 /* It may be silent, have no identity for us, or be some other cloud's service. */
-int fetch_unless_absent(const struct fetch *fetch, const struct call *call)
+int token_request_unless_absent(const struct token_request *fetch, const struct call *call)
 {
     long status = fetch->response.status;
     bool broke_off = status == 0 && fetch->reach != REACH_METADATA;
@@ -139,8 +139,8 @@ static double read_number(struct json_object *json, const char *key)
     return (double)number;
 }
 
-int fetch_read_token(const struct fetch *fetch, struct credentials *credentials,
-                     struct error *error)
+int token_request_read_token(const struct token_request *fetch, struct credentials *credentials,
+                             struct error *error)
 {
     credentials_set(credentials, CREDENTIAL_TOKEN, json_text(fetch->json, "access_token"));
     double lifetime = read_number(fetch->json, "expires_in");
@@ -152,7 +152,7 @@ int fetch_read_token(const struct fetch *fetch, struct credentials *credentials,
                : error_set(error, "%s gave no access token", fetch->what);
 }
 
-void fetch_free(struct fetch *fetch)
+void token_request_free(struct token_request *fetch)
 {
     strings_free(&fetch->headers);
     strings_free(&fetch->form);
@@ -160,7 +160,7 @@ void fetch_free(struct fetch *fetch)
     json_release(&fetch->json);
 }
 
-char *fetch_token_file(const char *path, struct error *error)
+char *token_request_token_file(const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer text = {0};
     return io_read_file(path, LARGEST_ANSWER, &text, error) < 0 ? NULL

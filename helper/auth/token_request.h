@@ -4,7 +4,7 @@
 #include "auth/credentials.h"
 #include "net/http.h"
 
-#define AUTO_FETCH __attribute__((cleanup(fetch_free)))
+#define AUTO_TOKEN_REQUEST __attribute__((cleanup(token_request_free)))
 
 enum reach {
     REACH_SERVICE,  /* through any proxy */
@@ -12,7 +12,7 @@ enum reach {
     REACH_METADATA, /* directly, and it may well not exist: it gets under a second */
 };
 
-struct fetch {
+struct token_request {
     const char *what; /* names the service in errors */
     const char *method;
     enum reach reach;
@@ -26,16 +26,16 @@ struct fetch {
 };
 
 /* Fails on any answer but success, with what the service said. */
-int fetch_send(struct fetch *fetch, const char *url, struct call *call);
+int token_request_send(struct token_request *fetch, const char *url, struct call *call);
 /* After a failure at a metadata address: 0 if that only shows that the machine has no identity. */
-int fetch_unless_absent(const struct fetch *fetch, const struct call *call);
+int token_request_unless_absent(const struct token_request *fetch, const struct call *call);
 /* Asks a metadata service that may not exist. Returns 1 for an answer, 0 for no identity. */
-int fetch_from_metadata(struct fetch *fetch, const char *url, struct call *call);
-void fetch_add_field(struct fetch *fetch, const char *name, const char *value);
+int token_request_from_metadata(struct token_request *fetch, const char *url, struct call *call);
+void token_request_add_field(struct token_request *fetch, const char *name, const char *value);
 /* Reads OAuth's access_token and its lifetime from the answer. */
-int fetch_read_token(const struct fetch *fetch, struct credentials *credentials,
-                     struct error *error);
-void fetch_free(struct fetch *fetch);
+int token_request_read_token(const struct token_request *fetch, struct credentials *credentials,
+                             struct error *error);
+void token_request_free(struct token_request *fetch);
 
 /* The file's contents without the white space around them. */
-char *fetch_token_file(const char *path, struct error *error);
+char *token_request_token_file(const char *path, struct error *error);

@@ -1,8 +1,8 @@
 #include "cache/cache_dir.h"
 
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "net/checksum.h"
 
 #include <dirent.h>
@@ -31,17 +31,17 @@ static void read_boot(void)
 
 /* Entries are not synced, so a crash could leave them hollow: those of an earlier boot are never
  * found. */
-char *shelf_path(const char *shelf, const struct buffer *identity, const char *url)
+char *cache_dir_path(const char *cache_dir, const struct buffer *identity, const char *url)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_boot);
     struct hasher hasher;
     hasher_start(&hasher, CHECKSUM_SHA256);
-    hasher_add(&hasher, (char[]){SHELF_FORMAT}, 1);
+    hasher_add(&hasher, (char[]){CACHE_DIR_FORMAT}, 1);
     hasher_add(&hasher, boot.data, boot.length);
     hasher_add(&hasher, identity->data, identity->length);
     struct buffer path = {0};
-    buffer_add_text(&path, shelf);
+    buffer_add_text(&path, cache_dir);
     buffer_add_text(&path, "/" CACHE_ENTRIES "/");
     buffer_add_hex(&path, hasher_finish(&hasher).bytes, HASH_BYTES);
     size_t start = path.length;
@@ -51,7 +51,7 @@ char *shelf_path(const char *shelf, const struct buffer *identity, const char *u
     return buffer_take(&path);
 }
 
-char *shelf_url(const char *name)
+char *cache_dir_url(const char *name)
 {
     const char *tail = name + strnlen(name, 2 * (size_t)HASH_BYTES);
     char *url = text_format("%s%s", strlen(tail) == LONGEST_URL ? "..." : "", tail);
@@ -60,20 +60,20 @@ char *shelf_url(const char *name)
     return url;
 }
 
-void shelf_prepare(const char *shelf)
+void cache_dir_prepare(const char *cache_dir)
 {
-    AUTO_FREE char *entries = path_join(shelf, CACHE_ENTRIES);
+    AUTO_FREE char *entries = path_join(cache_dir, CACHE_ENTRIES);
     mkdir(entries, S_IRWXU);
 }
 
 static int by_last_use(const void *left, const void *right)
 {
-    uint64_t a = ((const struct shelf_entry *)left)->last_use;
-    uint64_t b = ((const struct shelf_entry *)right)->last_use;
+    uint64_t a = ((const struct cache_dir_entry *)left)->last_use;
+    uint64_t b = ((const struct cache_dir_entry *)right)->last_use;
     return (a > b) - (a < b);
 }
 
-static bool look_at(int directory, struct shelf_entry *entry)
+static bool look_at(int directory, struct cache_dir_entry *entry)
 {
     struct stat status;
     if (fstatat(directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -86,21 +86,22 @@ static bool look_at(int directory, struct shelf_entry *entry)
     return true;
 }
 
-static int open_entries(const char *shelf)
+static int open_entries(const char *cache_dir)
 {
-    AUTO_FREE char *path = path_join(shelf, CACHE_ENTRIES);
+    AUTO_FREE char *path = path_join(cache_dir, CACHE_ENTRIES);
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 /* Names take most of the memory, so entries used after `named_until` go without. */
-static size_t read_entries(const char *shelf, uint64_t named_until, struct shelf_entry **entries)
+static size_t read_entries(const char *cache_dir, uint64_t named_until,
+                           struct cache_dir_entry **entries)
 {
-    int fd = open_entries(shelf);
+    int fd = open_entries(cache_dir);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     size_t count = 0;
     *entries = NULL;
     for (struct dirent *child; listing && (child = readdir(listing));) {
-        struct shelf_entry entry = {child->d_name};
+        struct cache_dir_entry entry = {child->d_name};
         if (!look_at(fd, &entry))
             continue;
         entry.name = entry.last_use <= named_until ? text_copy(entry.name) : NULL;
@@ -113,22 +114,22 @@ static size_t read_entries(const char *shelf, uint64_t named_until, struct shelf
     return count;
 }
 
-size_t shelf_list(const char *shelf, struct shelf_entry **entries)
+size_t cache_dir_list(const char *cache_dir, struct cache_dir_entry **entries)
 {
-    return read_entries(shelf, UINT64_MAX, entries);
+    return read_entries(cache_dir, UINT64_MAX, entries);
 }
 
-void shelf_free_list(struct shelf_entry *entries, size_t count)
+void cache_dir_free_list(struct cache_dir_entry *entries, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         free(entries[i].name);
     free(entries);
 }
 
-void shelf_each_inode(const char *shelf, void (*visit)(void *context, uint64_t inode),
-                      void *context)
+void cache_dir_each_inode(const char *cache_dir, void (*visit)(void *context, uint64_t inode),
+                          void *context)
 {
-    int fd = open_entries(shelf);
+    int fd = open_entries(cache_dir);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     for (const struct dirent *child; listing && (child = readdir(listing));)
         visit(context, child->d_ino);
@@ -136,11 +137,11 @@ void shelf_each_inode(const char *shelf, void (*visit)(void *context, uint64_t i
         closedir(listing);
 }
 
-void shelf_survey(const char *shelf, struct buffer *lines)
+void cache_dir_survey(const char *cache_dir, struct buffer *lines)
 {
-    struct shelf_entry *entries;
-    size_t count = read_entries(shelf, 0, &entries);
-    size_t step = MAX(1, howmany(count, ROOM_SURVEY_LINES));
+    struct cache_dir_entry *entries;
+    size_t count = read_entries(cache_dir, 0, &entries);
+    size_t step = MAX(1, howmany(count, SPACE_SURVEY_LINES));
     for (size_t first = 0; first < count; first += step) {
         struct idle_group idle = {0};
         for (size_t i = first; i < MIN(first + step, count); i++)
@@ -152,59 +153,59 @@ void shelf_survey(const char *shelf, struct buffer *lines)
             buffer_add_format(lines, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", idle.last_use,
                               idle.amount.bytes, idle.amount.inodes);
     }
-    shelf_free_list(entries, count);
+    cache_dir_free_list(entries, count);
 }
 
 /*
  * A job that links an entry just as it goes keeps its own link, so this needs no lock. What another
  * eviction has taken meanwhile counts as freed.
  */
-static struct amount evict(const char *shelf, struct idle_group share, uint64_t since)
+static struct disk_usage evict(const char *cache_dir, struct idle_group share, uint64_t since)
 {
-    struct shelf_entry *entries;
-    size_t count = read_entries(shelf, share.last_use, &entries);
-    AUTO_CLOSE int fd = open_entries(shelf);
-    struct amount freed = {0};
-    for (size_t i = 0; i < count && entries[i].name && !amount_fits(share.amount, freed); i++) {
-        struct shelf_entry *entry = &entries[i];
+    struct cache_dir_entry *entries;
+    size_t count = read_entries(cache_dir, share.last_use, &entries);
+    AUTO_CLOSE int fd = open_entries(cache_dir);
+    struct disk_usage freed = {0};
+    for (size_t i = 0; i < count && entries[i].name && !disk_usage_fits(share.amount, freed); i++) {
+        struct cache_dir_entry *entry = &entries[i];
         if (entry->in_use || entry->last_use < since || (look_at(fd, entry) && entry->in_use))
             continue;
         if (unlinkat(fd, entry->name, 0) == 0 || errno == ENOENT)
-            freed = amount_sum(freed, (struct amount){entry->bytes, 1});
+            freed = disk_usage_sum(freed, (struct disk_usage){entry->bytes, 1});
     }
-    shelf_free_list(entries, count);
-    AUTO_FREE char *path = path_join(shelf, CACHE_ENTRIES);
+    cache_dir_free_list(entries, count);
+    AUTO_FREE char *path = path_join(cache_dir, CACHE_ENTRIES);
     rmdir(path);
     return freed;
 }
 
-struct amount shelf_evict(const char *shelf, struct idle_group share)
+struct disk_usage cache_dir_evict(const char *cache_dir, struct idle_group share)
 {
-    return evict(shelf, share, 0);
+    return evict(cache_dir, share, 0);
 }
 
-void shelf_evict_used_since(const char *shelf, uint64_t time)
+void cache_dir_evict_used_since(const char *cache_dir, uint64_t time)
 {
-    evict(shelf, SHELF_ALL_IDLE, time);
+    evict(cache_dir, CACHE_DIR_ALL_IDLE, time);
 }
 
-char *shelf_private_path(const char *root)
+char *cache_dir_private_path(const char *root)
 {
     return text_format("%s/" PRIVATE_NAME "%u", root, getuid());
 }
 
-char *shelf_of_job(const char *directory, bool has_plugin)
+char *cache_dir_of_job(const char *directory, bool has_plugin)
 {
     AUTO_FREE char *parent = path_parent(directory);
     AUTO_FREE char *scratch = path_parent(parent);
     return has_plugin ? text_format("%s/" SCRATCH_CACHE "/%u", scratch, getuid())
-                      : shelf_private_path(parent);
+                      : cache_dir_private_path(parent);
 }
 
-void shelf_list_jobs(const char *shelf, struct strings *directories)
+void cache_dir_list_jobs(const char *cache_dir, struct strings *directories)
 {
-    bool is_private = text_starts(path_name(shelf), PRIVATE_NAME);
-    AUTO_FREE char *parent = path_parent(shelf);
+    bool is_private = text_starts(path_name(cache_dir), PRIVATE_NAME);
+    AUTO_FREE char *parent = path_parent(cache_dir);
     AUTO_FREE char *scratch = path_parent(parent);
     AUTO_FREE char *root = is_private ? text_copy(parent) : path_join(scratch, SCRATCH_JOBS);
     AUTO_STRINGS struct strings names = {0};
@@ -214,14 +215,14 @@ void shelf_list_jobs(const char *shelf, struct strings *directories)
             strings_take(directories, path_join(root, names.items[i]));
 }
 
-int shelf_make_private(const char *shelf, struct error *error)
+int cache_dir_make_private(const char *cache_dir, struct error *error)
 {
     struct stat status;
-    if ((mkdir(shelf, S_IRWXU) < 0 && errno != EEXIST) || lstat(shelf, &status) < 0)
-        return error_system(error, "cannot create %s", shelf);
+    if ((mkdir(cache_dir, S_IRWXU) < 0 && errno != EEXIST) || lstat(cache_dir, &status) < 0)
+        return error_system(error, "cannot create %s", cache_dir);
     if (!S_ISDIR(status.st_mode) || status.st_uid != getuid() ||
         (status.st_mode & (S_IWGRP | S_IWOTH)))
-        return error_set(error,
-                         "%s is not a directory of yours alone; choose another --scratch=", shelf);
+        return error_set(
+            error, "%s is not a directory of yours alone; choose another --scratch=", cache_dir);
     return 0;
 }

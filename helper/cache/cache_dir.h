@@ -9,10 +9,10 @@
 
 #include <sys/stat.h>
 
-#define SHELF_FORMAT 1
-#define SHELF_ALL_IDLE ((struct idle_group){UINT64_MAX, {UINT64_MAX, UINT64_MAX}})
+#define CACHE_DIR_FORMAT 1
+#define CACHE_DIR_ALL_IDLE ((struct idle_group){UINT64_MAX, {UINT64_MAX, UINT64_MAX}})
 
-struct shelf_entry {
+struct cache_dir_entry {
     char *name;
     uint64_t bytes;
     uint64_t last_use; /* nanoseconds since the epoch */
@@ -20,27 +20,27 @@ struct shelf_entry {
 };
 
 /* The path of the entry that `identity` determines. `url` is for people, and holds no secret. */
-char *shelf_path(const char *shelf, const struct buffer *identity, const char *url);
+char *cache_dir_path(const char *cache_dir, const struct buffer *identity, const char *url);
 /* The URL in an entry's name, or as much of its end as fitted. */
-char *shelf_url(const char *name);
+char *cache_dir_url(const char *name);
 /* Makes the directory of entries, if eviction has taken it. */
-void shelf_prepare(const char *shelf);
+void cache_dir_prepare(const char *cache_dir);
 
 /* Least recently used first. */
-size_t shelf_list(const char *shelf, struct shelf_entry **entries);
-void shelf_free_list(struct shelf_entry *entries, size_t count);
+size_t cache_dir_list(const char *cache_dir, struct cache_dir_entry **entries);
+void cache_dir_free_list(struct cache_dir_entry *entries, size_t count);
 /* Shows the inode of each entry. */
-void shelf_each_inode(const char *shelf, void (*visit)(void *context, uint64_t inode),
-                      void *context);
-/* As room_caches wants them. Eviction returns what it freed. */
-void shelf_survey(const char *shelf, struct buffer *lines);
-struct amount shelf_evict(const char *shelf, struct idle_group share);
-void shelf_evict_used_since(const char *shelf, uint64_t time);
+void cache_dir_each_inode(const char *cache_dir, void (*visit)(void *context, uint64_t inode),
+                          void *context);
+/* As space_manager_caches wants them. Eviction returns what it freed. */
+void cache_dir_survey(const char *cache_dir, struct buffer *lines);
+struct disk_usage cache_dir_evict(const char *cache_dir, struct idle_group share);
+void cache_dir_evict_used_since(const char *cache_dir, uint64_t time);
 
 /* The cache of `sstage run`, in a scratch root that others may share. */
-char *shelf_private_path(const char *root);
-int shelf_make_private(const char *shelf, struct error *error);
+char *cache_dir_private_path(const char *root);
+int cache_dir_make_private(const char *cache_dir, struct error *error);
 /* Our cache that goes with a job's directory. */
-char *shelf_of_job(const char *directory, bool has_plugin);
+char *cache_dir_of_job(const char *directory, bool has_plugin);
 /* Adds the paths that may be directories of the jobs that go with a cache, whoever owns them. */
-void shelf_list_jobs(const char *shelf, struct strings *directories);
+void cache_dir_list_jobs(const char *cache_dir, struct strings *directories);

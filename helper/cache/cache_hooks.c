@@ -17,23 +17,24 @@
 #define TAKEOVER_DELAY 2.0
 #define WRITE_BITS (S_IWUSR | S_IWGRP | S_IWOTH)
 
-static int claim(struct keeper *keeper, struct amount *amount, struct error *error)
+static int claim(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error)
 {
-    return allowance_claim(((struct keeping *)keeper)->allowance, amount, error);
+    return reservation_client_reserve(((struct cache_hooks *)space_hooks)->reservation_client,
+                                      amount, error);
 }
 
-static void release(struct keeper *keeper, struct amount amount)
+static void release(struct space_hooks *space_hooks, struct disk_usage amount)
 {
-    const struct keeping *keeping = (struct keeping *)keeper;
+    const struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
     struct error error;
-    if (keeper->look_up)
-        turn_show_progress(keeping->cache.shelf);
-    if (allowance_release(keeping->allowance, amount, &error) == 0)
+    if (space_hooks->look_up)
+        fetch_lock_show_progress(cache_hooks->cache.cache_dir);
+    if (reservation_client_release(cache_hooks->reservation_client, amount, &error) == 0)
         return;
     error_prefix(&error, "the job stood still for so long that its space went to others");
-    for (size_t i = 0; i < keeping->engine->flow_count; i++)
-        if (keeping->engine->flows[i].transfer == keeping->transfer)
-            flow_fail(&keeping->engine->flows[i], &error);
+    for (size_t i = 0; i < cache_hooks->engine->active_count; i++)
+        if (cache_hooks->engine->actives[i].transfer == cache_hooks->transfer)
+            active_fail(&cache_hooks->engine->actives[i], &error);
 }
 
 static void add_field(struct buffer *identity, const char *text)
@@ -42,17 +43,17 @@ static void add_field(struct buffer *identity, const char *text)
 }
 
 /* The whole address counts, query and all. `detail` is a version, or what a listing selects. */
-static char *locate(const struct keeping *keeping, const char *path, const char *detail,
+static char *locate(const struct cache_hooks *cache_hooks, const char *path, const char *detail,
                     const char *suffix)
 {
-    const struct location *source = &keeping->transfer->route->source;
+    const struct location *source = &cache_hooks->transfer->route->source;
     AUTO_FREE char *url = location_url(source, path);
     AUTO_BUFFER struct buffer identity = {0};
-    const char *fields[] = {keeping->endpoint, url, source->bucket, path, detail, suffix};
+    const char *fields[] = {cache_hooks->endpoint, url, source->bucket, path, detail, suffix};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         add_field(&identity, fields[i]);
     AUTO_FREE char *shown = text_format("%s%s", url, suffix);
-    return shelf_path(keeping->cache.shelf, &identity, shown);
+    return cache_dir_path(cache_hooks->cache.cache_dir, &identity, shown);
 }
 
 /*
@@ -67,162 +68,170 @@ static long seal_of(const struct entry *entry, const struct stat *status)
                   1000000000);
 }
 
-static bool is_intact(const struct keeping *keeping, const struct entry *entry,
+static bool is_intact(const struct cache_hooks *cache_hooks, const struct entry *entry,
                       const struct stat *status)
 {
     if (!S_ISREG(status->st_mode) || (status->st_mode & WRITE_BITS) || !(status->st_mode & S_IRUSR))
         return false;
-    if (keeping->transfer->route->source.scheme != SCHEME_FILE)
+    if (cache_hooks->transfer->route->source.scheme != SCHEME_FILE)
         return status->st_mtim.tv_nsec == seal_of(entry, status);
     AUTO_FREE char *copy = entry_file_version(status);
     return strncmp(copy, entry->version, (size_t)(strrchr(copy, '-') - copy + 1)) == 0;
 }
 
-static bool is_cacheable(const struct keeping *keeping, const struct entry *entry)
+static bool is_cacheable(const struct cache_hooks *cache_hooks, const struct entry *entry)
 {
-    return *entry->version && entry->size <= keeping->cache.limit;
+    return *entry->version && entry->size <= cache_hooks->cache.limit;
 }
 
-static enum lookup link_entry(const struct keeping *keeping, const char *cached,
+static enum lookup link_entry(const struct cache_hooks *cache_hooks, const char *cached,
                               struct entry *entry, const char *path)
 {
     struct stat status;
     if (link(cached, path) < 0)
         return errno == EXDEV ? LOOKUP_ELSEWHERE : LOOKUP_MISS;
-    if (lstat(path, &status) == 0 && is_intact(keeping, entry, &status)) {
+    if (lstat(path, &status) == 0 && is_intact(cache_hooks, entry, &status)) {
         entry->status = status;
         entry->size = (uint64_t)status.st_size;
         return LOOKUP_HIT;
     }
-    AUTO_FREE char *url = location_url(&keeping->transfer->route->source, entry->source);
-    keeping->engine->note("the cached copy of %s was altered, and is fetched again", url);
+    AUTO_FREE char *url = location_url(&cache_hooks->transfer->route->source, entry->source);
+    cache_hooks->engine->note("the cached copy of %s was altered, and is fetched again", url);
     unlink(path);
     unlink(cached);
     return LOOKUP_MISS;
 }
 
-static enum lookup look_up(struct keeper *keeper, struct entry *entry, const char *path, int *lock)
+static enum lookup look_up(struct space_hooks *space_hooks, struct entry *entry, const char *path,
+                           int *lock)
 {
-    const struct keeping *keeping = (struct keeping *)keeper;
-    AUTO_FREE char *cached = locate(keeping, entry->source, entry->version, "");
-    enum lookup found = *entry->version ? link_entry(keeping, cached, entry, path) : LOOKUP_MISS;
-    if (found != LOOKUP_MISS || !is_cacheable(keeping, entry))
+    const struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
+    AUTO_FREE char *cached = locate(cache_hooks, entry->source, entry->version, "");
+    enum lookup found =
+        *entry->version ? link_entry(cache_hooks, cached, entry, path) : LOOKUP_MISS;
+    if (found != LOOKUP_MISS || !is_cacheable(cache_hooks, entry))
         return found;
-    double patience = room_patience(keeping->engine->settings) + TAKEOVER_DELAY;
-    if ((*lock = turn_take(keeping->cache.shelf, cached, patience)) < 0)
+    double timeout = space_manager_patience(cache_hooks->engine->settings) + TAKEOVER_DELAY;
+    if ((*lock = fetch_lock_take(cache_hooks->cache.cache_dir, cached, timeout)) < 0)
         return LOOKUP_BUSY;
     /* Whoever held the lock may have finished since we looked. */
-    return link_entry(keeping, cached, entry, path);
+    return link_entry(cache_hooks, cached, entry, path);
 }
 
-static void keep(struct keeper *keeper, const struct entry *entry, int fd, const char *path)
+static void keep(struct space_hooks *space_hooks, const struct entry *entry, int fd,
+                 const char *path)
 {
-    struct keeping *keeping = (struct keeping *)keeper;
-    const struct location *source = &keeping->transfer->route->source;
+    struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
+    const struct location *source = &cache_hooks->transfer->route->source;
     struct stat status;
     if (fstat(fd, &status) < 0 ||
         fchmod(fd, (status.st_mode & ACCESSPERMS & ~(mode_t)WRITE_BITS) | S_IRUSR) < 0)
         return;
-    if (!is_cacheable(keeping, entry)) {
+    if (!is_cacheable(cache_hooks, entry)) {
         AUTO_FREE char *url = location_url(source, entry->source);
         if (*entry->version)
-            keeping->engine->note(
+            cache_hooks->engine->note(
                 "%s is staged without caching: its %s exceed the %s of cache-size=", url,
-                units_size(entry->size).text, units_size(keeping->cache.limit).text);
+                units_size(entry->size).text, units_size(cache_hooks->cache.limit).text);
         else
-            keeping->engine->note("%s is staged without caching: the server gives it no version",
-                                  url);
+            cache_hooks->engine->note(
+                "%s is staged without caching: the server gives it no version", url);
         return;
     }
     if (source->scheme != SCHEME_FILE)
         futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT},
                                          {status.st_mtim.tv_sec, seal_of(entry, &status)}});
-    AUTO_FREE char *cached = locate(keeping, entry->source, entry->version, "");
+    AUTO_FREE char *cached = locate(cache_hooks, entry->source, entry->version, "");
     int result = link(path, cached);
     if (result < 0 && errno == ENOENT) {
-        shelf_prepare(keeping->cache.shelf);
+        cache_dir_prepare(cache_hooks->cache.cache_dir);
         result = link(path, cached);
     }
-    keeping->added += result == 0 ? entry->size : 0;
+    cache_hooks->added += result == 0 ? entry->size : 0;
 }
 
-static void note_landing(struct keeper *keeper, const struct entry *entry)
+static void note_landing(struct space_hooks *space_hooks, const struct entry *entry)
 {
-    struct keeping *keeping = (struct keeping *)keeper;
-    if (!keeping->is_listing)
+    struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
+    if (!cache_hooks->is_listing)
         return;
-    pthread_mutex_lock(&keeping->lock);
-    roster_add(&keeping->list, &(struct roster_entry){entry->kind, entry->in_parts, entry->size,
-                                                      entry->version, entry->name});
-    pthread_mutex_unlock(&keeping->lock);
+    pthread_mutex_lock(&cache_hooks->lock);
+    manifest_add(&cache_hooks->list,
+                 &(struct manifest_entry){entry->kind, entry->in_parts, entry->size, entry->version,
+                                          entry->name});
+    pthread_mutex_unlock(&cache_hooks->lock);
 }
 
 /* A stored list ends in the hash of its records. */
-static bool load_list(struct keeping *keeping)
+static bool load_list(struct cache_hooks *cache_hooks)
 {
-    struct buffer *list = &keeping->list;
+    struct buffer *list = &cache_hooks->list;
     struct error ignored;
     uint64_t hash;
-    if (io_read_file(keeping->list_path, LARGEST_LIST, list, &ignored) < 0 ||
+    if (io_read_file(cache_hooks->list_path, LARGEST_LIST, list, &ignored) < 0 ||
         list->length < sizeof(hash))
         return false;
-    keeping->roster = (struct roster){list->data, list->length - sizeof(hash)};
-    hash = text_hash(list->data, keeping->roster.length, 0);
-    utimensat(AT_FDCWD, keeping->list_path, NULL, 0);
-    return memcmp(&hash, list->data + keeping->roster.length, sizeof(hash)) == 0;
+    cache_hooks->manifest = (struct manifest){list->data, list->length - sizeof(hash)};
+    hash = text_hash(list->data, cache_hooks->manifest.length, 0);
+    utimensat(AT_FDCWD, cache_hooks->list_path, NULL, 0);
+    return memcmp(&hash, list->data + cache_hooks->manifest.length, sizeof(hash)) == 0;
 }
 
-static void use_list(struct keeping *keeping)
+static void use_list(struct cache_hooks *cache_hooks)
 {
-    struct transfer *transfer = keeping->transfer;
+    struct transfer *transfer = cache_hooks->transfer;
     const struct rule *rule = transfer->route->rule;
     AUTO_FREE char *includes = strings_join(&rule->values[OPTION_INCLUDE], "\n");
     AUTO_FREE char *excludes = strings_join(&rule->values[OPTION_EXCLUDE], "\n");
     AUTO_FREE char *selection = text_format("%s\n+%s\n-%s", rule->path, includes, excludes);
-    keeping->list_path = locate(keeping, transfer->route->source.path, selection, " (listing)");
-    keeping->is_listing = !load_list(keeping);
-    if (keeping->is_listing) {
-        buffer_free(&keeping->list);
+    cache_hooks->list_path =
+        locate(cache_hooks, transfer->route->source.path, selection, " (listing)");
+    cache_hooks->is_listing = !load_list(cache_hooks);
+    if (cache_hooks->is_listing) {
+        buffer_free(&cache_hooks->list);
     } else {
-        transfer->roster = &keeping->roster;
-        transfer->roster_is_old = true;
+        transfer->manifest = &cache_hooks->manifest;
+        transfer->manifest_is_old = true;
     }
 }
 
-int keeping_begin(struct keeping *keeping, struct transfer *transfer, struct engine *engine,
-                  struct allowance *allowance, struct cache cache, struct error *error)
+int cache_hooks_begin(struct cache_hooks *cache_hooks, struct transfer *transfer,
+                      struct engine *engine, struct reservation_client *reservation_client,
+                      struct cache cache, struct error *error)
 {
     const struct route *route = transfer->route;
     const char *manner = rule_option(route->rule, OPTION_CACHE);
-    *keeping = (struct keeping){{claim, release}, allowance, cache,
-                                engine,           transfer,  .lock = PTHREAD_MUTEX_INITIALIZER};
-    transfer->keeper = &keeping->keeper;
+    *cache_hooks = (struct cache_hooks){
+        {claim, release}, reservation_client, cache,
+        engine,           transfer,           .lock = PTHREAD_MUTEX_INITIALIZER};
+    transfer->space_hooks = &cache_hooks->space_hooks;
     if (!manner)
         return 0;
-    keeping->keeper = (struct keeper){claim, release, look_up, keep, note_landing};
+    cache_hooks->space_hooks = (struct space_hooks){claim, release, look_up, keep, note_landing};
     if (route->source.scheme != SCHEME_FILE) {
         const struct store *store =
             registry_open(&engine->stores, &route->source, route->rule, error);
         if (!store)
             return -1;
-        keeping->endpoint = FIRST_OF(store->endpoint, store->account);
+        cache_hooks->endpoint = FIRST_OF(store->endpoint, store->account);
     }
-    if (*manner && !transfer->roster)
-        use_list(keeping);
+    if (*manner && !transfer->manifest)
+        use_list(cache_hooks);
     return 0;
 }
 
-void keeping_end(struct keeping *keeping)
+void cache_hooks_end(struct cache_hooks *cache_hooks)
 {
-    const struct transfer *transfer = keeping->transfer;
-    if (keeping->is_listing && keeping->list.length > 0 && transfer->seconds > 0 &&
+    const struct transfer *transfer = cache_hooks->transfer;
+    if (cache_hooks->is_listing && cache_hooks->list.length > 0 && transfer->seconds > 0 &&
         !transfer->failed) {
-        uint64_t hash = text_hash(keeping->list.data, keeping->list.length, 0);
+        uint64_t hash = text_hash(cache_hooks->list.data, cache_hooks->list.length, 0);
         struct error ignored;
-        buffer_add(&keeping->list, &hash, sizeof(hash));
-        shelf_prepare(keeping->cache.shelf);
-        io_save_file(keeping->list_path, keeping->list.data, keeping->list.length, &ignored);
+        buffer_add(&cache_hooks->list, &hash, sizeof(hash));
+        cache_dir_prepare(cache_hooks->cache.cache_dir);
+        io_save_file(cache_hooks->list_path, cache_hooks->list.data, cache_hooks->list.length,
+                     &ignored);
     }
-    buffer_free(&keeping->list);
-    text_replace(&keeping->list_path, NULL);
+    buffer_free(&cache_hooks->list);
+    text_replace(&cache_hooks->list_path, NULL);
 }

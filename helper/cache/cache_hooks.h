@@ -6,13 +6,13 @@
 #include "engine/engine.h"
 
 struct cache {
-    const char *shelf;
+    const char *cache_dir;
     uint64_t limit; /* a larger file is not cached */
 };
 
-struct keeping {
-    struct keeper keeper;
-    struct allowance *allowance;
+struct cache_hooks {
+    struct space_hooks space_hooks;
+    struct reservation_client *reservation_client;
     struct cache cache;
     struct engine *engine;
     struct transfer *transfer;
@@ -22,13 +22,14 @@ struct keeping {
     /* With cache=immutable, the source's listing is cached too. */
     char *list_path;
     struct buffer list;
-    struct roster roster;
+    struct manifest manifest;
     pthread_mutex_t lock;
     bool is_listing;
 };
 
 /* Sets the transfer's keeper, and perhaps its roster. */
-int keeping_begin(struct keeping *keeping, struct transfer *transfer, struct engine *engine,
-                  struct allowance *allowance, struct cache cache, struct error *error);
+int cache_hooks_begin(struct cache_hooks *cache_hooks, struct transfer *transfer,
+                      struct engine *engine, struct reservation_client *reservation_client,
+                      struct cache cache, struct error *error);
 /* Harmless on one that is zeroed. */
-void keeping_end(struct keeping *keeping);
+void cache_hooks_end(struct cache_hooks *cache_hooks);

@@ -17,13 +17,14 @@
 #define FORESIGHT 5.0
 #define MARGIN 2
 
-static struct gauge read_gauge(const struct lookout *lookout)
+static struct gauge read_gauge(const struct disk_watcher *disk_watcher)
 {
     struct statvfs disk;
-    if (statvfs(lookout->directory, &disk) < 0 || disk.f_blocks == 0)
+    if (statvfs(disk_watcher->directory, &disk) < 0 || disk.f_blocks == 0)
         return (struct gauge){clock_monotonic(), .headroom = FASTEST_WRITER};
     double bytes = (double)(disk.f_bavail * disk.f_frsize);
-    double low_water = (double)room_low_water(lookout->settings, disk.f_blocks * disk.f_frsize);
+    double low_water =
+        (double)space_manager_low_water(disk_watcher->settings, disk.f_blocks * disk.f_frsize);
     bool lacks_inodes = disk.f_files > 0 && disk.f_favail < disk.f_files / 100;
     return (struct gauge){clock_monotonic(), bytes, lacks_inodes ? -1 : bytes - low_water};
 }
@@ -37,45 +38,45 @@ static struct gauge read_gauge(const struct lookout *lookout)
  */
 static void *keep_watch(void *context)
 {
-    const struct lookout *lookout = context;
-    struct pollfd stop = {lookout->stop, POLLIN, 0};
-    struct gauge last = lookout->first;
+    const struct disk_watcher *disk_watcher = context;
+    struct pollfd stop = {disk_watcher->stop, POLLIN, 0};
+    struct gauge last = disk_watcher->first;
     struct gauge at_last_ask = {0};
     double foresight = FORESIGHT;
     double expected = 0;
-    double patience = 0;
+    double timeout = 0;
     for (double pause = 0; poll(&stop, 1, (int)(pause * 1000)) <= 0;) {
-        struct gauge now = read_gauge(lookout);
+        struct gauge now = read_gauge(disk_watcher);
         expected *= foresight / (foresight + now.time - last.time);
         expected = MAX(expected + last.free - now.free, 0);
         last = now;
         pause = MIN(MAX((now.headroom - expected) / FASTEST_WRITER, SHORTEST_PAUSE), LONGEST_PAUSE);
         if (now.headroom >= expected) {
-            patience = 0;
-        } else if (now.time >= at_last_ask.time + patience || now.free < at_last_ask.free / 2) {
-            lookout->trim(lookout->context, (uint64_t)(MARGIN * expected));
-            last = at_last_ask = read_gauge(lookout);
+            timeout = 0;
+        } else if (now.time >= at_last_ask.time + timeout || now.free < at_last_ask.free / 2) {
+            disk_watcher->trim(disk_watcher->context, (uint64_t)(MARGIN * expected));
+            last = at_last_ask = read_gauge(disk_watcher);
             foresight = FORESIGHT + MARGIN * (last.time - now.time);
-            patience =
-                last.free > now.free ? 0 : MIN(FRUITLESS_PAUSE, 2 * patience + SHORTEST_PAUSE);
+            timeout = last.free > now.free ? 0 : MIN(FRUITLESS_PAUSE, 2 * timeout + SHORTEST_PAUSE);
         }
     }
     return NULL;
 }
 
-void lookout_start(struct lookout *lookout)
+void disk_watcher_start(struct disk_watcher *disk_watcher)
 {
-    lookout->first = read_gauge(lookout);
-    lookout->stop = eventfd(0, EFD_CLOEXEC);
-    if (lookout->stop >= 0 && pthread_create(&lookout->thread, NULL, keep_watch, lookout) != 0)
-        io_close(&lookout->stop);
+    disk_watcher->first = read_gauge(disk_watcher);
+    disk_watcher->stop = eventfd(0, EFD_CLOEXEC);
+    if (disk_watcher->stop >= 0 &&
+        pthread_create(&disk_watcher->thread, NULL, keep_watch, disk_watcher) != 0)
+        io_close(&disk_watcher->stop);
 }
 
-void lookout_stop(struct lookout *lookout)
+void disk_watcher_stop(struct disk_watcher *disk_watcher)
 {
-    if (lookout->stop < 0)
+    if (disk_watcher->stop < 0)
         return;
-    eventfd_write(lookout->stop, 1);
-    pthread_join(lookout->thread, NULL);
-    io_close(&lookout->stop);
+    eventfd_write(disk_watcher->stop, 1);
+    pthread_join(disk_watcher->thread, NULL);
+    io_close(&disk_watcher->stop);
 }

@@ -11,10 +11,10 @@ struct gauge {
     double headroom; /* bytes above the low-water mark; negative below it */
 };
 
-struct lookout {
+struct disk_watcher {
     const char *directory;
     const struct settings *settings;
-    /* As room_trim(), wherever that runs. */
+    /* As space_manager_trim(), wherever that runs. */
     void (*trim)(void *context, uint64_t ahead);
     void *context;
 
@@ -23,5 +23,5 @@ struct lookout {
     int stop; /* -1 while there is no thread */
 };
 
-void lookout_start(struct lookout *lookout);
-void lookout_stop(struct lookout *lookout);
+void disk_watcher_start(struct disk_watcher *disk_watcher);
+void disk_watcher_stop(struct disk_watcher *disk_watcher);

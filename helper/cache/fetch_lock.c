@@ -26,45 +26,45 @@ static uint64_t own_seat(void)
     return (uint64_t)getpid() % SEATS + 1;
 }
 
-static int open_turns(const char *shelf)
+static int open_turns(const char *cache_dir)
 {
-    AUTO_FREE char *path = path_join(shelf, "locks");
+    AUTO_FREE char *path = path_join(cache_dir, "locks");
     return open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 }
 
-void turn_show_progress(const char *shelf)
+void fetch_lock_show_progress(const char *cache_dir)
 {
     static _Atomic double shown_at;
     double now = clock_monotonic();
     if (now < shown_at + PROGRESS_INTERVAL)
         return;
-    AUTO_CLOSE int fd = open_turns(shelf);
+    AUTO_CLOSE int fd = open_turns(cache_dir);
     io_write_at(fd, &now, sizeof(now), own_seat() * sizeof(now));
     shown_at = now;
 }
 
-static bool has_stopped(int fd, uint64_t seat, double patience)
+static bool has_stopped(int fd, uint64_t seat, double timeout)
 {
     double progress;
     return seat > 0 &&
            io_read_at(fd, &progress, sizeof(progress), seat * sizeof(progress)) ==
                sizeof(progress) &&
-           clock_monotonic() > progress + PROGRESS_INTERVAL + patience;
+           clock_monotonic() > progress + PROGRESS_INTERVAL + timeout;
 }
 
 /* Behind a holder that has stopped, the others meet at a further place, so one takes over. */
-int turn_take(const char *shelf, const char *entry, double patience)
+int fetch_lock_take(const char *cache_dir, const char *entry, double timeout)
 {
-    int fd = open_turns(shelf);
+    int fd = open_turns(cache_dir);
     /* Where locks do not work, fetching twice is the worst that can happen. */
     if (fd < 0)
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
-    turn_show_progress(shelf);
+    fetch_lock_show_progress(cache_dir);
     for (uint64_t takeovers = 0; takeovers < MOST_TAKEOVERS; takeovers++) {
         uint64_t place = text_hash(entry, strlen(entry), takeovers) / 4 / PLACE_SIZE * PLACE_SIZE;
         if (lock_take(fd, place, own_seat()) || errno != EAGAIN)
             break;
-        if (!has_stopped(fd, lock_find(fd, place, 1), patience)) {
+        if (!has_stopped(fd, lock_find(fd, place, 1), timeout)) {
             close(fd);
             return -1;
         }

@@ -6,11 +6,11 @@
  *       runs on each other node; `--monitored` if the plugin has given it a channel to root.
  */
 #include "cli/commands.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
-#include "job/agent/leader_main.h"
-#include "plan/plan_codec.h"
+#include "common/plugin_protocol.h"
 #include "job/agent/follower_main.h"
+#include "job/agent/leader_main.h"
+#include "job/state/plan_codec.h"
 #include "job/state/work_dir.h"
 
 #include <errno.h>
@@ -42,15 +42,15 @@ static void ask_root(char request, const char *text)
 }
 
 /* Without an answer there is only the disk itself to say no. */
-static struct room_answer ask_root_for_room(struct amount wanted, bool trim)
+static struct space_manager_answer ask_root_for_room(struct disk_usage wanted, bool trim)
 {
     AUTO_FREE char *request =
         text_format("%" PRIu64 " %" PRIu64 " %d", wanted.bytes, wanted.inodes, trim);
     char reply[128] = "1";
-    ask_root(REQUEST_ROOM, request);
+    ask_root(REQUEST_SPACE, request);
     TEMP_FAILURE_RETRY(recv(AGENT_ROOT_FD, reply, sizeof(reply) - 1, 0));
     char *rest = reply + 1;
-    struct room_answer answer = {*reply == '1'};
+    struct space_manager_answer answer = {*reply == '1'};
     answer.available.bytes = strtoull(rest, &rest, 10);
     answer.available.inodes = strtoull(rest, &rest, 10);
     answer.reserve = strtoull(rest, NULL, 10);
@@ -63,7 +63,7 @@ static int prepare(struct job *job, int count, char **words, struct error *error
     AUTO_CLOSE int fd = AGENT_PLAN_FD;
     if (io_read_all(fd, PLAN_SIZE_LIMIT, &text) < 0)
         return error_system(error, "cannot read the plan");
-    bool good = carrier_unpack(text.data, &job->declared, error) == 0 &&
+    bool good = plan_codec_unpack(text.data, &job->declared, error) == 0 &&
                 settings_apply_site(&job->settings, (size_t)count - WORD_SETTINGS,
                                     words + WORD_SETTINGS, error) == 0 &&
                 job_find_nodes(job, error) == 0 && work_dir_find(job, error) == 0 &&
@@ -83,7 +83,7 @@ int command_agent(int count, char **words)
         return command_fail(EXIT_USAGE, &error);
     }
     struct script script;
-    script_adopt(&script, (pid_t)script_pid, AGENT_LAUNCH_FD);
+    script_adopt(&script, (pid_t)script_pid, AGENT_SCRIPT_ENV_FD);
     struct job job;
     job_init(&job);
     settings_init(&job.settings);
@@ -97,7 +97,7 @@ int command_agent(int count, char **words)
 
     int status;
     if (prepare(&job, count, words, &error) == 0) {
-        status = agent_run(&job, &script);
+        status = leader_run(&job, &script);
     } else {
         status = W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
         ask_root(REQUEST_TOKEN, "stage{in=failed,out=skipped}");
@@ -109,7 +109,7 @@ int command_agent(int count, char **words)
     return script_exit_like(status);
 }
 
-int command_member(int count, char **words)
+int command_follower(int count, char **words)
 {
     bool monitored = text_equal(words[0], "--monitored");
     words += monitored;
@@ -128,7 +128,7 @@ int command_member(int count, char **words)
     job.node = text_copy(node);
     job.ask_root = monitored && fcntl(AGENT_ROOT_FD, F_SETFD, FD_CLOEXEC) == 0 ? ask_root : NULL;
     job.space.ask_root = job.ask_root ? ask_root_for_room : NULL;
-    int result = member_run(&job, words[0], &error);
+    int result = follower_run(&job, words[0], &error);
     job_free(&job);
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }

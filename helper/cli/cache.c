@@ -5,10 +5,10 @@
  */
 #include "cache/cache_dir.h"
 #include "cli/commands.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "common/process.h"
 #include "config/site.h"
 #include "job/recovery/undeclared_eviction.h"
@@ -20,45 +20,45 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void list(const char *shelf)
+static void list(const char *cache_dir)
 {
-    struct shelf_entry *entries;
-    size_t count = shelf_list(shelf, &entries);
+    struct cache_dir_entry *entries;
+    size_t count = cache_dir_list(cache_dir, &entries);
     uint64_t bytes[2] = {0};
     for (size_t i = count; i-- > 0;) {
-        AUTO_FREE char *url = shelf_url(entries[i].name);
+        AUTO_FREE char *url = cache_dir_url(entries[i].name);
         AUTO_FREE char *shown = text_printable(url);
         printf("%10s  %-6s  %s  %s\n", units_size(entries[i].bytes).text,
                entries[i].in_use ? "in use" : "idle",
                units_date((double)entries[i].last_use / 1e9).text, shown);
         bytes[entries[i].in_use] += entries[i].bytes;
     }
-    printf("%s: %s, %s idle and %s in use\n", shelf, units_files(count).text,
+    printf("%s: %s, %s idle and %s in use\n", cache_dir, units_files(count).text,
            units_size(bytes[0]).text, units_size(bytes[1]).text);
-    shelf_free_list(entries, count);
+    cache_dir_free_list(entries, count);
 }
 
-static void prune(const char *shelf)
+static void prune(const char *cache_dir)
 {
-    struct amount freed = shelf_evict(shelf, SHELF_ALL_IDLE);
-    printf("%s: removed %s, %s\n", shelf, units_files(freed.inodes).text,
+    struct disk_usage freed = cache_dir_evict(cache_dir, CACHE_DIR_ALL_IDLE);
+    printf("%s: removed %s, %s\n", cache_dir, units_files(freed.inodes).text,
            units_size(freed.bytes).text);
 }
 
 /* Root sees every cache, each through a process of its owner's. Returns whether there was one. */
-static bool visit(const char *shelf, void (*action)(const char *shelf))
+static bool visit(const char *cache_dir, void (*action)(const char *cache_dir))
 {
     struct stat status;
-    if (lstat(shelf, &status) < 0 || !S_ISDIR(status.st_mode) ||
+    if (lstat(cache_dir, &status) < 0 || !S_ISDIR(status.st_mode) ||
         (getuid() != 0 && status.st_uid != getuid()))
         return false;
     fflush(stdout);
     pid_t child = status.st_uid == getuid() ? -1 : fork();
     if (status.st_uid == getuid()) {
-        action(shelf);
+        action(cache_dir);
     } else if (child == 0) {
         if (setgroups(0, NULL) == 0 && setgid(status.st_gid) == 0 && setuid(status.st_uid) == 0)
-            action(shelf);
+            action(cache_dir);
         fflush(stdout);
         _exit(EXIT_SUCCESS);
     } else if (child > 0) {
@@ -73,9 +73,9 @@ static void find_shelves(const struct settings *settings, struct strings *shelve
     AUTO_FREE char *job = stage_dir ? path_parent(stage_dir) : NULL;
     AUTO_FREE char *beside_job = job ? path_parent(job) : NULL;
     bool is_named = settings->origin[SETTING_SCRATCH] == ORIGIN_COMMAND_LINE;
-    strings_take(shelves,
-                 shelf_private_path(FIRST_OF(is_named ? settings->text[SETTING_SCRATCH] : NULL,
-                                             beside_job, text_from_environment("TMPDIR"), "/tmp")));
+    strings_take(shelves, cache_dir_private_path(
+                              FIRST_OF(is_named ? settings->text[SETTING_SCRATCH] : NULL,
+                                       beside_job, text_from_environment("TMPDIR"), "/tmp")));
     AUTO_FREE char *root = path_join(settings->text[SETTING_SCRATCH], SCRATCH_CACHE);
     AUTO_STRINGS struct strings owners = {0};
     io_list_directory(root, &owners);
@@ -114,11 +114,11 @@ int command_survey(int count, char **words)
     bool undeclared = count == 2 && text_equal(words[1], UNDECLARED_WORD);
     if (count != 1 && !undeclared)
         return EXIT_USAGE;
-    process_settle_errand();
+    process_settle_user_command();
     if (undeclared)
-        eviction_survey(words[0], &lines);
+        undeclared_eviction_survey(words[0], &lines);
     else
-        shelf_survey(words[0], &lines);
+        cache_dir_survey(words[0], &lines);
     fputs(buffer_text(&lines), stdout);
     return EXIT_SUCCESS;
 }
@@ -126,7 +126,7 @@ int command_survey(int count, char **words)
 int command_evict(int count, char **words)
 {
     AUTO_STRINGS struct strings numbers = {0};
-    struct idle_group share = SHELF_ALL_IDLE;
+    struct idle_group share = CACHE_DIR_ALL_IDLE;
     const char *argument = count == 2 ? words[1] : "";
     bool undeclared = text_starts(argument, UNDECLARED_WORD);
     strings_split(&numbers, argument + (undeclared ? strlen(UNDECLARED_WORD) : 0), ",");
@@ -134,10 +134,10 @@ int command_evict(int count, char **words)
         !text_to_number(numbers.items[1], &share.amount.inodes))
         return EXIT_USAGE;
     text_to_number(numbers.items[2], &share.last_use);
-    process_settle_errand();
+    process_settle_user_command();
     if (undeclared)
-        eviction_run(words[0], share);
+        undeclared_eviction_run(words[0], share);
     else
-        shelf_evict(words[0], share);
+        cache_dir_evict(words[0], share);
     return EXIT_SUCCESS;
 }

@@ -18,7 +18,7 @@ int command_config(int count, char **words);
 /* Only the plugin and other agents start these. */
 int command_plan(int count, char **words);
 int command_agent(int count, char **words);
-int command_member(int count, char **words);
+int command_follower(int count, char **words);
 int command_epilog(int count, char **words);
 int command_survey(int count, char **words);
 int command_evict(int count, char **words);

@@ -4,15 +4,15 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "config/site.h"
-#include "job/changes/own_copies.h"
-#include "job/agent/script.h"
-#include "job/services/credential_broker.h"
-#include "job/services/space_client.h"
-#include "fs/tree.h"
-#include "plan/rule_text.h"
-#include "fs/mkdirs.h"
 #include "engine/engine.h"
 #include "engine/transfer/progress.h"
+#include "fs/mkdirs.h"
+#include "fs/tree.h"
+#include "job/agent/script.h"
+#include "job/changes/own_copies.h"
+#include "job/services/credential_broker.h"
+#include "job/services/space_client.h"
+#include "plan/rule_text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -57,24 +57,24 @@ static int copy(const struct settings *settings, const struct route *route, cons
     /* Never freed: the exit ends its threads and connections sooner than we could. */
     static struct engine engine;
     struct progress progress;
-    char writer[WRITER_SIZE];
-    transfer_name_writer(writer);
+    char writer[ATTEMPT_ID_SIZE];
+    attempt_id_make(writer);
     struct transfer transfer = {
         .route = route, .scratch = scratch, .writer = writer, .tolerate_growth = true};
     engine_init(&engine, settings, message);
-    sharing_borrow(engine.stores.keyring);
+    credential_broker_borrow(engine.stores.keyring);
     engine.watch = watch;
     engine.watch_context = &progress;
     catch_signals();
     progress_start(&progress, "cp");
     struct copy_notes notes;
-    copied_begin(&notes, &transfer);
-    struct space_loan loan;
-    int result = space_borrow(&loan, &transfer, &engine, error) < 0
+    own_copies_begin(&notes, &transfer);
+    struct space_client loan;
+    int result = space_client_begin(&loan, &transfer, &engine, error) < 0
                      ? -1
                      : engine_run(&engine, &transfer, 1, error);
-    space_repay(&loan);
-    copied_end(&notes);
+    space_client_end(&loan);
+    own_copies_end(&notes);
     progress_end(&progress);
     if (result < 0)
         return -1;
@@ -116,11 +116,11 @@ static int move_contents(const char *from, const char *to)
 
 static int make_directory(const char *existing, const char *path, struct error *error)
 {
-    struct directories directories;
-    directories_init(&directories);
-    directories_trust(&directories, existing);
-    int result = directories_ensure(&directories, path, error);
-    directories_free(&directories);
+    struct mkdirs directories;
+    mkdirs_init(&directories);
+    mkdirs_trust(&directories, existing);
+    int result = mkdirs_ensure(&directories, path, error);
+    mkdirs_free(&directories);
     return result;
 }
 

@@ -5,16 +5,16 @@
  */
 #include "cli/commands.h"
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
+#include "common/plugin_protocol.h"
 #include "common/process.h"
-#include "job/state/job_file.h"
 #include "job/recovery/close_attempt.h"
-#include "job/state/log.h"
 #include "job/recovery/resume.h"
-#include "job/services/epilog_credentials.h"
 #include "job/recovery/retention.h"
 #include "job/recovery/undeclared.h"
+#include "job/services/epilog_credentials.h"
+#include "job/state/job_file.h"
+#include "job/state/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,7 +53,7 @@ static void append_to_job_log(const struct job *job)
 
 static int take_over(struct job *job, const char *directory, struct error *error)
 {
-    process_settle_errand();
+    process_settle_user_command();
     signal(SIGPIPE, SIG_IGN);
     job_init(job);
     job->ask_root = ask_root;
@@ -78,17 +78,17 @@ int command_epilog(int count, char **words)
     struct job job;
     struct error error;
     int status = take_over(&job, words[0], &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-    const uint64_t *facts = job.journal.facts;
+    const uint64_t *fields = job.journal.fields;
     bool moves = job.settings.text[SETTING_RESCUE_DIR] != NULL;
-    if (status == EXIT_SUCCESS && (!facts[FACT_CLOSED] || (moves && facts[FACT_KEEP]))) {
+    if (status == EXIT_SUCCESS && (!fields[FIELD_CLOSED] || (moves && fields[FIELD_KEEP]))) {
         AUTO_BUFFER struct buffer deposit = {0};
         io_read_all(STDIN_FILENO, REQUEST_SIZE_LIMIT, &deposit);
-        secrets_restore(&job, buffer_text(&deposit));
+        epilog_credentials_restore(&job, buffer_text(&deposit));
         append_to_job_log(&job);
         if (rescue_deliver(&job, started + seconds * (moves ? 1 - SHARE_FOR_MOVING : 1), timing))
             rescue_move(&job, started + seconds);
         else
-            status = EXIT_EPILOG_BLIND;
+            status = EXIT_EPILOG_WRITE_ONLY;
     }
     job_free(&job);
     return status;
@@ -96,23 +96,23 @@ int command_epilog(int count, char **words)
 
 static int tidy_job(struct job *job, bool expired, struct error *error)
 {
-    const uint64_t *facts = job->journal.facts;
-    AUTO_FREE char *place = facts[FACT_MOVED] ? rescue_place(job) : NULL;
+    const uint64_t *fields = job->journal.fields;
+    AUTO_FREE char *place = fields[FIELD_MOVED] ? rescue_place(job) : NULL;
     if (expired)
         return (place && rescue_remove(place, error) < 0) ||
                        rescue_remove(job->directory, error) < 0
                    ? EXIT_FAILURE
                    : EXIT_SUCCESS;
-    if (facts[FACT_CLOSED]) {
-        report_token(job);
+    if (fields[FIELD_CLOSED]) {
+        log_token(job);
     } else {
         append_to_job_log(job);
         rescue_close(job);
     }
-    if (!stock_has_declared(job) && !facts[FACT_UNDECLARED_KEPT] && !place)
+    if (!retention_has_declared(job) && !fields[FIELD_UNDECLARED_KEPT] && !place)
         return rescue_remove(job->directory, error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     undeclared_settle(job);
-    keep_sync(job);
+    sync_kept(job);
     return EXIT_TIDY_KEPT;
 }
 

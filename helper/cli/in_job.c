@@ -1,7 +1,7 @@
 /* sstage push, out and credentials: requests to the agent of the job that we are in. */
 #include "cli/commands.h"
-#include "rpc/control_socket.h"
 #include "job/services/credential_broker.h"
+#include "rpc/control_socket.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -39,7 +39,7 @@ int command_credentials(int count, char **words)
         return command_misused("credentials", "give at most the name of a profile");
     struct error error;
     signal(SIGPIPE, SIG_IGN);
-    AUTO_JSON struct json_object *json = sharing_ask_for_aws(words[0], &error);
+    AUTO_JSON struct json_object *json = credential_broker_ask_for_aws(words[0], &error);
     if (!json)
         return command_fail(EXIT_FAILURE, &error);
     puts(json_line(json));

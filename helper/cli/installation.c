@@ -4,9 +4,9 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "common/trusted_path.h"
 #include "common/slurm_command.h"
 #include "common/slurm_config.h"
+#include "common/trusted_path.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ static int check_program(const char *path, int mode, struct error *error)
     const char *const names[] = {path, real};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         AUTO_FREE char *directory = path_parent(names[i]);
-        AUTO_CLOSE int fd = scratch_open_trusted(directory, false, error);
+        AUTO_CLOSE int fd = trusted_path_open(directory, false, error);
         if (fd < 0)
             return -1;
     }
@@ -109,7 +109,7 @@ static int check_slurm_commands(const struct installation *installation, struct 
 static int check_scratch(const struct installation *installation, struct error *error)
 {
     const char *scratch = installation->settings->text[SETTING_SCRATCH];
-    AUTO_CLOSE int fd = scratch_open_trusted(scratch, false, error);
+    AUTO_CLOSE int fd = trusted_path_open(scratch, false, error);
     return fd < 0 && error->kind != ERROR_ABSENT ? error_prefix(error, "scratch=%s", scratch) : 0;
 }
 

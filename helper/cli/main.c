@@ -35,7 +35,7 @@ static const struct command {
     {"config", command_config, "", "show the settings, and check the installation", help_config},
     {"plan", command_plan, NULL, NULL, NULL},
     {"agent", command_agent, NULL, NULL, NULL},
-    {"member", command_member, NULL, NULL, NULL},
+    {"member", command_follower, NULL, NULL, NULL},
     {"epilog", command_epilog, NULL, NULL, NULL},
     {"survey", command_survey, NULL, NULL, NULL},
     {"evict", command_evict, NULL, NULL, NULL},

@@ -5,14 +5,14 @@
  */
 #include "cli/commands.h"
 #include "cli/plan_checks.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "common/units.h"
 #include "config/site.h"
 #include "config/store_config.h"
-#include "plan/plan_codec.h"
+#include "job/state/plan_codec.h"
 #include "plan/directives.h"
 #include "plan/route.h"
 #include "plan/rule_text.h"
@@ -104,11 +104,12 @@ int command_check_tasks(const struct plan *plan, const char *array, const char *
 static int review(struct plan *plan, const struct strings *words, const char *tasks,
                   const char *work_dir, struct error *error)
 {
-    struct outlook outlook = {work_dir, FIRST_OF(directives_value(words, "export", '\0'),
-                                                 text_from_environment("SBATCH_EXPORT"))};
+    struct known_context known_context = {
+        work_dir,
+        FIRST_OF(directives_value(words, "export", '\0'), text_from_environment("SBATCH_EXPORT"))};
     if (directives_value(words, "export-file", '\0'))
-        outlook.exported = "NONE";
-    return review_plan(plan, &outlook, tasks, error);
+        known_context.exported = "NONE";
+    return review_plan(plan, &known_context, tasks, error);
 }
 
 static int check_against_sbatch(struct plan *plan, struct error *error)
@@ -175,7 +176,7 @@ static int check_store_configs(struct error *error)
 
 static int print_plan(const struct plan *plan, struct error *error)
 {
-    AUTO_FREE char *line = carrier_pack(plan, error);
+    AUTO_FREE char *line = plan_codec_pack(plan, error);
     if (line)
         fputs(line, stdout);
     return line ? 0 : -1;

@@ -3,10 +3,10 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "job/state/parent_job.h"
-#include "plan/checks/rule_clashes.h"
-#include "plan/checks/task_clashes.h"
 #include "plan/checks/protected_paths.h"
 #include "plan/checks/round_trip.h"
+#include "plan/checks/rule_clashes.h"
+#include "plan/checks/task_clashes.h"
 
 #include <stdlib.h>
 
@@ -14,7 +14,7 @@ static int check_clashes(const struct clash_candidate *candidates, size_t count,
                          struct error *error)
 {
     AUTO_STRINGS struct strings warnings = {0};
-    if (clashes_check(candidates, count, &warnings, error) < 0)
+    if (rule_clashes_check(candidates, count, &warnings, error) < 0)
         return -1;
     for (size_t i = 0; i < warnings.count; i++)
         message("%s", warnings.items[i]);
@@ -29,14 +29,15 @@ int review_routes(const struct route *routes, size_t count, struct error *error)
     return check_clashes(candidates, count, error);
 }
 
-static int check_place(const struct forecast *forecast, size_t rule,
-                       const struct prospect *prospect, struct error *error)
+static int check_place(const struct prediction *prediction, size_t rule,
+                       const struct predicted_route *predicted_route, struct error *error)
 {
-    const struct location *remote = route_remote(&prospect->route);
-    struct places places = {NULL, forecast->outlook.work_dir};
+    const struct location *remote = route_remote(&predicted_route->route);
+    struct places places = {NULL, prediction->known_context.work_dir};
     if ((remote->scheme == SCHEME_FILE && parent_job_check_path(remote->path, error) < 0) ||
-        (!prospect->is_vague && protected_check(&prospect->route, &places, error) < 0))
-        return forecast_blame(forecast, rule, error);
+        (!predicted_route->is_vague &&
+         protected_check(&predicted_route->route, &places, error) < 0))
+        return prediction_blame(prediction, rule, error);
     return 0;
 }
 
@@ -52,7 +53,7 @@ static void mention_delete(const struct clash_candidate *routes, size_t count)
             const char *tree = round_trip_tree(routes[inputs[j]].route, routes[i].route, "/");
             if (!tree)
                 continue;
-            AUTO_FREE char *shown = forecast_show(&(struct location){SCHEME_FILE}, tree);
+            AUTO_FREE char *shown = prediction_show(&(struct location){SCHEME_FILE}, tree);
             message("note: %s goes back to where it came from; if the script removes files from "
                     "it, add 'delete' or 'delete=no' to its --stage-out",
                     shown);
@@ -61,48 +62,49 @@ static void mention_delete(const struct clash_candidate *routes, size_t count)
 }
 
 /* Rules that clash do so in nearly every row, and stage-out finds the rest. */
-static int review_task(const struct forecast *forecast, uint64_t task, struct error *error)
+static int review_task(const struct prediction *prediction, uint64_t task, struct error *error)
 {
-    AUTO_FREE struct prospect *prospects = memory_new(forecast->count * sizeof(*prospects));
-    AUTO_FREE struct clash_candidate *known = memory_new(forecast->count * sizeof(*known));
+    AUTO_FREE struct predicted_route *prospects =
+        memory_new(prediction->count * sizeof(*prospects));
+    AUTO_FREE struct clash_candidate *known = memory_new(prediction->count * sizeof(*known));
     size_t count = 0;
     int result = 0;
-    for (size_t i = 0; result == 0 && i < forecast->count; i++) {
-        struct prospect *prospect = &prospects[i];
-        if (!forecast_route(forecast, i, task, prospect))
+    for (size_t i = 0; result == 0 && i < prediction->count; i++) {
+        struct predicted_route *predicted_route = &prospects[i];
+        if (!prediction_route(prediction, i, task, predicted_route))
             continue;
-        result = check_place(forecast, i, prospect, error);
-        if (!prospect->is_vague)
+        result = check_place(prediction, i, predicted_route, error);
+        if (!predicted_route->is_vague)
             known[count++] = (struct clash_candidate){
-                &prospect->route,
-                !prospect->origin->declared && !prospect->route.selection.must_be_directory};
+                &predicted_route->route, !predicted_route->origin->declared &&
+                                             !predicted_route->route.selection.must_be_directory};
     }
     if (result == 0)
         result = check_clashes(known, count, error);
     if (result == 0)
         mention_delete(known, count);
-    for (size_t i = 0; i < forecast->count; i++)
-        prospect_free(&prospects[i]);
+    for (size_t i = 0; i < prediction->count; i++)
+        predicted_route_free(&prospects[i]);
     return result;
 }
 
 /* It looks at the file system for each row, which only delete=all is worth. */
-static int review_rows(const struct forecast *forecast, const struct array *array,
+static int review_rows(const struct prediction *prediction, const struct array *array,
                        struct error *error)
 {
-    for (size_t i = 0; i < forecast->count; i++) {
-        const struct forecast_rule *rule = &forecast->rules[i];
+    for (size_t i = 0; i < prediction->count; i++) {
+        const struct prediction_rule *rule = &prediction->rules[i];
         if (!rule->reads_row || !rule->declared || rule_deletion(rule->declared) != DELETE_ALL)
             continue;
         for (size_t n = 0; n < array->count; n++) {
-            struct prospect prospect;
-            bool is_refused = forecast_route(forecast, i, array->tasks[n], &prospect) &&
-                              check_place(forecast, i, &prospect, error) < 0;
-            prospect_free(&prospect);
+            struct predicted_route predicted_route;
+            bool is_refused = prediction_route(prediction, i, array->tasks[n], &predicted_route) &&
+                              check_place(prediction, i, &predicted_route, error) < 0;
+            predicted_route_free(&predicted_route);
             if (is_refused)
                 return error_prefix(error, "row %zu of %s",
-                                    (size_t)(array->tasks[n] + forecast->plan->tasks.offset),
-                                    forecast->plan->tasks.path);
+                                    (size_t)(array->tasks[n] + prediction->plan->tasks.offset),
+                                    prediction->plan->tasks.path);
         }
     }
     return 0;
@@ -120,21 +122,21 @@ static int review_own_paths(const struct plan *plan, const char *work_dir, struc
                : 0;
 }
 
-int review_plan(struct plan *plan, const struct outlook *outlook, const char *tasks,
+int review_plan(struct plan *plan, const struct known_context *known_context, const char *tasks,
                 struct error *error)
 {
     struct array array;
     array_parse(&array, tasks);
-    struct forecast forecast = {0};
-    struct overlap overlap = {0};
-    bool good = review_own_paths(plan, outlook->work_dir, error) == 0 &&
-                forecast_init(&forecast, plan, outlook, error) == 0 &&
-                review_rows(&forecast, &array, error) == 0 &&
-                overlap_check(&forecast, &array, &overlap, error) == 0 &&
-                review_task(&forecast, array.count ? array.tasks[0] : 1, error) == 0;
+    struct prediction prediction = {0};
+    struct task_clashes overlap = {0};
+    bool good = review_own_paths(plan, known_context->work_dir, error) == 0 &&
+                prediction_init(&prediction, plan, known_context, error) == 0 &&
+                review_rows(&prediction, &array, error) == 0 &&
+                task_clashes_check(&prediction, &array, &overlap, error) == 0 &&
+                review_task(&prediction, array.count ? array.tasks[0] : 1, error) == 0;
     plan->tasks.shares_directories = plan->tasks.path && overlap.shares_directories;
     plan->tasks.rows_compared = plan->tasks.path && overlap.is_complete;
-    forecast_free(&forecast);
+    prediction_free(&prediction);
     array_free(&array);
     return good ? 0 : -1;
 }

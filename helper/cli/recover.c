@@ -1,13 +1,13 @@
 /* sstage recover: finds where a job's outputs are kept, and goes there. */
+#include "job/recovery/recover.h"
 #include "cache/cache_dir.h"
 #include "cli/commands.h"
-#include "common/plugin_protocol.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "common/slurm_command.h"
 #include "config/site.h"
 #include "job/recovery/undeclared_eviction.h"
-#include "job/recovery/recover.h"
 #include "slurm/job_nodes.h"
 
 #include <signal.h>
@@ -56,7 +56,7 @@ static const char *read_words(char **words, struct wish *wish)
     return NULL;
 }
 
-static enum recovery recover_on(const struct site_of_run *site, const struct wish *wish,
+static enum recovery recover_on(const struct node_group *site, const struct wish *wish,
                                 const struct settings *settings)
 {
     AUTO_STRINGS struct strings argv = {0};
@@ -101,7 +101,7 @@ static enum recovery recover_everywhere(struct wish *wish, const struct settings
     AUTO_STRINGS struct strings moved = {0};
     if (settings->text[SETTING_RESCUE_DIR])
         recovery_find(settings->text[SETTING_RESCUE_DIR], wish->job, &moved);
-    struct whereabouts found = whereabouts_find(wish->job, wish->nodes, &moved);
+    struct job_nodes found = job_nodes_find(wish->job, wish->nodes, &moved);
     wish->several = (moved.count > 0) + found.count > 1;
     enum recovery outcome = recovery_run(&moved, &wish->options, wish->several);
     /* Inside a job, srun would start a step of that job, on its nodes. */
@@ -111,16 +111,17 @@ static enum recovery recover_everywhere(struct wish *wish, const struct settings
         enum recovery there = recover_on(&found.sites[i], wish, settings);
         outcome = MAX(outcome, there);
     }
-    whereabouts_free(&found);
+    job_nodes_free(&found);
     return outcome;
 }
 
 /* The directory may be gone, and with it the record of whether the plugin made it. */
 static bool tell_what_gave_way(const char *directory)
 {
-    AUTO_FREE char *plugins = shelf_of_job(directory, true);
-    AUTO_FREE char *own = shelf_of_job(directory, false);
-    return eviction_tell(plugins, path_name(directory)) || eviction_tell(own, path_name(directory));
+    AUTO_FREE char *plugins = cache_dir_of_job(directory, true);
+    AUTO_FREE char *own = cache_dir_of_job(directory, false);
+    return undeclared_eviction_tell(plugins, path_name(directory)) ||
+           undeclared_eviction_tell(own, path_name(directory));
 }
 
 static int final_status(enum recovery outcome)

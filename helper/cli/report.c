@@ -66,7 +66,7 @@ static bool needs_a_look(const struct past_job *job)
     return past_job_failed(job) || (job->token && strstr(job->token, ",kept="));
 }
 
-static void print_jobs(const struct history *history)
+static void print_jobs(const struct accounting *history)
 {
     size_t rows = 0;
     for (size_t i = 0; i < history->count; i++) {
@@ -161,7 +161,7 @@ static struct json_object *job_to_json(const struct past_job *job)
     return json;
 }
 
-static void report_job(const struct history *history, const struct wish *wish)
+static void report_job(const struct accounting *history, const struct wish *wish)
 {
     struct figures total = {0};
     bool any_kept = false;
@@ -169,7 +169,7 @@ static void report_job(const struct history *history, const struct wish *wish)
         figures_add(&total, &history->jobs[i]);
         any_kept |= history->jobs[i].token && strstr(history->jobs[i].token, ",kept=");
     }
-    AUTO_FREE char *failed = history_failed_tasks(history);
+    AUTO_FREE char *failed = accounting_failed_tasks(history);
     if (!wish->as_json) {
         print_jobs(history);
         print_totals(&total);
@@ -194,7 +194,7 @@ static int by_user(const void *left, const void *right)
     return strcmp(((const struct past_job *)left)->user, ((const struct past_job *)right)->user);
 }
 
-static void report_users(struct history *history, const struct wish *wish)
+static void report_users(struct accounting *history, const struct wish *wish)
 {
     AUTO_FREE struct user_figures *users = NULL;
     size_t count = 0;
@@ -238,14 +238,14 @@ int command_report(int count, char **words)
         strings_take(&wish.selection, text_format("--jobs=%s", wish.job));
     else if (!wish.has_user)
         strings_add(&wish.selection, "--allusers");
-    struct history history;
+    struct accounting history;
     struct error error;
-    int result = history_load(&history, &wish.selection, wish.job, &error);
+    int result = accounting_load(&history, &wish.selection, wish.job, &error);
     if (result == 0 && wish.job)
         report_job(&history, &wish);
     else if (result == 0)
         report_users(&history, &wish);
-    history_free(&history);
+    accounting_free(&history);
     strings_free(&wish.selection);
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }

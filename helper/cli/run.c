@@ -1,15 +1,15 @@
 /* sstage run: the life of a staged job around a command, with no plugin. */
 #include "cli/commands.h"
 #include "cli/plan_checks.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "config/site.h"
 #include "job/agent/leader_main.h"
-#include "job/state/job_file.h"
-#include "job/stage_in/dry_run.h"
 #include "job/recovery/resume.h"
+#include "job/stage_in/dry_run.h"
+#include "job/state/job_file.h"
 #include "plan/directives.h"
 
 #include <errno.h>
@@ -100,8 +100,8 @@ static int read_script(const char *path, struct job *job, char **tasks, struct e
 static int review_array(struct job *job, const char *tasks, struct error *error)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
-    struct outlook outlook = {FIRST_OF(job->work_dir, here, "/")};
-    return review_plan(&job->declared, &outlook, tasks, error);
+    struct known_context known_context = {FIRST_OF(job->work_dir, here, "/")};
+    return review_plan(&job->declared, &known_context, tasks, error);
 }
 
 static int dry_run(struct job *job, const struct invocation *invocation)
@@ -119,22 +119,23 @@ static int dry_run(struct job *job, const struct invocation *invocation)
     if (job_prepare(job, "/$STAGE_DIR", &error) < 0 ||
         (!array && review_routes(job->routes, job->route_count, &error) < 0))
         return command_fail(EXIT_USAGE, &error);
-    return preview_print(job, &error) < 0 ? command_fail(EXIT_STAGE_IN, &error) : EXIT_SUCCESS;
+    return dry_run_print(job, &error) < 0 ? command_fail(EXIT_STAGE_IN, &error) : EXIT_SUCCESS;
 }
 
 static _Noreturn void become_command(int release_fd, char **command)
 {
-    struct launch launch = {0};
-    if (!launch_await(release_fd, &launch))
+    struct script_env script_env = {0};
+    if (!script_env_await(release_fd, &script_env))
         _exit(EXIT_SUCCESS);
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     io_write(score, SCRIPT_OOM_SCORE, strlen(SCRIPT_OOM_SCORE));
-    for (size_t i = 0; i < launch.variables.count; i++)
-        putenv(launch.variables.items[i]);
+    for (size_t i = 0; i < script_env.variables.count; i++)
+        putenv(script_env.variables.items[i]);
     /* "./job.sh" means the one here, also with --stage-chdir. */
-    char *here = launch.directory && strchr(command[0], '/') ? realpath(command[0], NULL) : NULL;
-    if (launch.directory && chdir(launch.directory) == 0)
-        setenv("PWD", launch.directory, true);
+    char *here =
+        script_env.directory && strchr(command[0], '/') ? realpath(command[0], NULL) : NULL;
+    if (script_env.directory && chdir(script_env.directory) == 0)
+        setenv("PWD", script_env.directory, true);
     execvp(here ? here : command[0], command);
     int cause = errno;
     message("cannot run %s: %s", command[0], strerror(cause));
@@ -236,7 +237,7 @@ static int run(struct job *job, const struct invocation *invocation)
     if (hold_command(&script, invocation->command, &error) < 0 ||
         (mkdir(directory, S_IRWXU) < 0 && error_system(&error, "cannot create %s", directory)))
         return W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
-    int status = agent_run(job, &script);
+    int status = leader_run(job, &script);
     if (rescue_tidy_up(job, &error) < 0)
         message("%s", error.text);
     return status;

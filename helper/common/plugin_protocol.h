@@ -14,7 +14,7 @@
 #define ROLE_TOKEN_VARIABLE "AWS_CONTAINER_AUTHORIZATION_TOKEN"
 
 /* In the step of the other nodes' agents: the name of the job's directory. */
-#define MEMBER_VARIABLE "SSTAGE_MEMBER"
+#define FOLLOWER_VARIABLE "SSTAGE_MEMBER"
 
 /* Slurm carries the plan as SLURM_SPANK_<this>. Past 128 KiB, its epilog drains the node. */
 #define PLAN_CARRIER "SSTAGE_PLAN"
@@ -24,19 +24,19 @@
 #define SCRATCH_JOBS "jobs"
 /* Also there: a cache for each uid, and the file on which space is promised. */
 #define SCRATCH_CACHE "cache"
-#define ROOM_FILE "promises"
+#define RESERVATIONS_FILE "promises"
 #define CACHE_ENTRIES "entries"
 /* Starts the argument of `sstage survey` and `sstage evict` for the files of failed jobs. */
 #define UNDECLARED_WORD "undeclared,"
 
 /* In a job's directory, which its user owns. */
 #define JOB_DATA "data"
-#define JOB_LAUNCH "launch"
+#define JOB_SCRIPT_ENV "launch"
 #define JOB_STEP_TRACE "stepped" /* exists once a step has started */
 
 /* Descriptors that `sstage agent` starts with. */
 enum {
-    AGENT_LAUNCH_FD = 3,
+    AGENT_SCRIPT_ENV_FD = 3,
     AGENT_ROOT_FD = 4,
     AGENT_PLAN_FD = 5,
 };
@@ -49,8 +49,8 @@ enum {
     REQUEST_TOKEN = 'T',   /* show this audit token */
     REQUEST_LOG = 'L',     /* write this to syslog */
     REQUEST_FLUSH = 'F',   /* answer once the last token is shown */
-    REQUEST_ROOM = 'R',    /* "BYTES INODES 0" for room_ask(), "BYTES 0 1" for room_trim();
-                              answered by "GRANTED BYTES INODES RESERVE" */
+    REQUEST_SPACE = 'R',   /* "BYTES INODES 0" for space_manager_ask(), "BYTES 0 1" for
+                             space_manager_trim();   answered by "GRANTED BYTES INODES RESERVE" */
     REQUEST_SECRETS = 'S', /* hand these bytes to `sstage epilog`, and to nobody else */
 };
 #define REQUEST_SIZE_LIMIT 131072
@@ -60,7 +60,7 @@ enum {
 
 #define EXIT_TIDY_KEPT 3 /* `sstage tidy`: outputs remain */
 /* `sstage epilog` may not look at a destination. It is run again, with one of these words. */
-#define EXIT_EPILOG_BLIND 4
+#define EXIT_EPILOG_WRITE_ONLY 4
 #define EPILOG_IN_TIME "in-time" /* the job is still completing, so no later attempt has run */
 #define EPILOG_LATE "late"
 

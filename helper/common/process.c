@@ -123,7 +123,7 @@ int process_run(const struct command *command, struct buffer *output, struct err
     return WEXITSTATUS(status);
 }
 
-void process_settle_errand(void)
+void process_settle_user_command(void)
 {
     if (setresgid(getgid(), getgid(), getgid()) < 0)
         _exit(EXEC_FAILED);

@@ -29,6 +29,6 @@ void process_reset_signals(void);
  * First thing in a command that root runs as a user. Root starts it like a setgid program, which
  * the user cannot trace. This gives up that group, and keeps the user's debuggers out.
  */
-void process_settle_errand(void);
+void process_settle_user_command(void);
 /* Allows this process as many descriptors as it may have, and returns that number. */
 uint64_t process_raise_descriptor_limit(void);

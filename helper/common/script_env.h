@@ -6,17 +6,17 @@
 
 #include "common/text.h"
 
-struct launch {
+struct script_env {
     struct strings variables; /* NAME=VALUE */
     char *directory;          /* NULL: stay */
 };
 
 /* Sets NAME=VALUE, and lists NAME among those that a child job must not inherit. */
-void launch_set(struct launch *launch, const char *name, const char *value);
-const char *launch_get(const struct launch *launch, const char *name);
-void launch_encode(const struct launch *launch, struct buffer *bytes);
+void script_env_set(struct script_env *script_env, const char *name, const char *value);
+const char *script_env_get(const struct script_env *script_env, const char *name);
+void script_env_encode(const struct script_env *script_env, struct buffer *bytes);
 /* Reads `fd` to its end. False unless it held a whole go-ahead. */
-bool launch_read(int fd, struct launch *launch);
+bool script_env_read(int fd, struct script_env *script_env);
 /* As above for the held script, which ignores signals meanwhile: it has no traps yet. */
-bool launch_await(int fd, struct launch *launch);
-void launch_free(struct launch *launch);
+bool script_env_await(int fd, struct script_env *script_env);
+void script_env_free(struct script_env *script_env);

@@ -35,7 +35,7 @@ static int step(int *here, const char *name, const char *shown, bool create, cha
     return 0;
 }
 
-int scratch_open_trusted(const char *path, bool create, struct error *error)
+int trusted_path_open(const char *path, bool create, struct error *error)
 {
     AUTO_FREE char *whole = path_clean(path);
     for (int links = 0; links < MOST_LINKS; links++) {

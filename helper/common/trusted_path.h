@@ -10,4 +10,4 @@
  * the way, links included. With `create`, missing directories are made; without, they give
  * ERROR_ABSENT.
  */
-int scratch_open_trusted(const char *path, bool create, struct error *error);
+int trusted_path_open(const char *path, bool create, struct error *error);

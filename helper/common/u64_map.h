@@ -4,13 +4,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct ledger {
-    struct ledger_slot *slots;
+struct u64_map {
+    struct u64_map_slot *slots;
     size_t capacity;
     size_t count;
 };
 
-void ledger_put(struct ledger *ledger, uint64_t key, uint64_t value);
+void u64_map_put(struct u64_map *ledger, uint64_t key, uint64_t value);
 /* 0 if absent. */
-uint64_t ledger_get(const struct ledger *ledger, uint64_t key);
-void ledger_free(struct ledger *ledger);
+uint64_t u64_map_get(const struct u64_map *ledger, uint64_t key);
+void u64_map_free(struct u64_map *ledger);

@@ -25,11 +25,11 @@ struct engine_pool {
     struct pool *pool;
 };
 
-void transfer_name_writer(char writer[WRITER_SIZE])
+void attempt_id_make(char writer[ATTEMPT_ID_SIZE])
 {
     char chance[9];
     text_random(chance, sizeof(chance));
-    snprintf(writer, WRITER_SIZE, "%013" PRIu64 "-%s", (uint64_t)(clock_wall() * 1000), chance);
+    snprintf(writer, ATTEMPT_ID_SIZE, "%013" PRIu64 "-%s", (uint64_t)(clock_wall() * 1000), chance);
 }
 
 static uint64_t job_memory(void)
@@ -63,47 +63,47 @@ static unsigned affordable_workers(const struct engine *engine)
     return (unsigned)MIN(MAX(2, workers), most);
 }
 
-static struct pool *find_pool(struct engine *engine, const struct flow *flow)
+static struct pool *find_pool(struct engine *engine, const struct active_transfer *active)
 {
-    unsigned connections = flow_connections(flow);
+    unsigned connections = active_connections(active);
     for (size_t i = 0; i < engine->pool_count; i++)
-        if (engine->pools[i].store == flow->store && engine->pools[i].connections == connections)
+        if (engine->pools[i].store == active->store && engine->pools[i].connections == connections)
             return engine->pools[i].pool;
 
     unsigned affordable = affordable_workers(engine);
     unsigned first =
-        flow->store ? FIRST_CONNECTIONS : MAX(FIRST_FILE_WORKERS, pool_processor_count());
+        active->store ? FIRST_CONNECTIONS : MAX(FIRST_FILE_WORKERS, pool_processor_count());
     struct pool_shape shape = {.least = MIN(connections ? connections : first, affordable),
-                               .least_for_parts = flow->store ? FIRST_CONNECTIONS_FOR_PARTS : 0,
+                               .least_for_parts = active->store ? FIRST_CONNECTIONS_FOR_PARTS : 0,
                                .most = MIN(connections ? connections : MOST_WORKERS, affordable),
-                               .finished = flow_task_finished};
+                               .finished = active_task_finished};
     struct pool *pool = pool_new(&shape);
     *ARRAY_APPEND(engine->pools, engine->pool_count) =
-        (struct engine_pool){flow->store, connections, pool};
+        (struct engine_pool){active->store, connections, pool};
     return pool;
 }
 
-static int prepare(struct engine *engine, struct transfer *transfer, struct flow *flow)
+static int prepare(struct engine *engine, struct transfer *transfer, struct active_transfer *active)
 {
     const struct route *route = transfer->route;
     const struct location *remote = route_remote(route);
-    *flow = (struct flow){.engine = engine, .transfer = transfer, .route = route};
+    *active = (struct active_transfer){.engine = engine, .transfer = transfer, .route = route};
     if (remote->scheme != SCHEME_FILE) {
-        flow->store = registry_open(&engine->stores, remote, route->rule, &transfer->error);
-        transfer->failed = !flow->store;
+        active->store = registry_open(&engine->stores, remote, route->rule, &transfer->error);
+        transfer->failed = !active->store;
         if (transfer->failed)
             return -1;
     }
-    flow->pool = find_pool(engine, flow);
-    flow_aim(flow);
+    active->pool = find_pool(engine, active);
+    active_aim(active);
     return 0;
 }
 
 static void watch(struct engine *engine)
 {
     struct tally total = {0};
-    for (size_t i = 0; i < engine->flow_count; i++) {
-        const struct tally *tally = &engine->flows[i].transfer->tally;
+    for (size_t i = 0; i < engine->active_count; i++) {
+        const struct tally *tally = &engine->actives[i].transfer->tally;
         total.files_found += tally->files_found;
         total.bytes_found += tally->bytes_found;
         total.files += tally->files;
@@ -112,9 +112,9 @@ static void watch(struct engine *engine)
     }
     if (!engine->watch || !engine->watch(engine->watch_context, &total))
         return;
-    for (size_t i = 0; i < engine->flow_count; i++) {
-        engine->flows[i].interrupted = true;
-        engine->flows[i].cancelled = true;
+    for (size_t i = 0; i < engine->active_count; i++) {
+        engine->actives[i].interrupted = true;
+        engine->actives[i].cancelled = true;
     }
 }
 
@@ -151,21 +151,21 @@ static int first_failure(const struct transfer *transfers, size_t count, struct 
 
 int engine_run(struct engine *engine, struct transfer *transfers, size_t count, struct error *error)
 {
-    engine->flows = memory_new(count * sizeof(struct flow));
+    engine->actives = memory_new(count * sizeof(struct active_transfer));
     size_t ready = 0;
-    while (ready < count && prepare(engine, &transfers[ready], &engine->flows[ready]) == 0)
+    while (ready < count && prepare(engine, &transfers[ready], &engine->actives[ready]) == 0)
         ready++;
     if (ready == count) {
-        engine->flow_count = engine->unfinished = count;
+        engine->active_count = engine->unfinished = count;
         for (size_t i = 0; i < count; i++)
-            flow_start(&engine->flows[i]);
+            active_start(&engine->actives[i]);
         await_flows(engine);
     }
     for (size_t i = 0; i < ready; i++)
-        flow_free(&engine->flows[i]);
-    free(engine->flows);
-    engine->flows = NULL;
-    engine->flow_count = 0;
+        active_free(&engine->actives[i]);
+    free(engine->actives);
+    engine->actives = NULL;
+    engine->active_count = 0;
     return first_failure(transfers, count, error);
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/text_set.h"
-#include "stores/registry.h"
 #include "engine/transfer/transfer.h"
+#include "stores/registry.h"
 
 #include <pthread.h>
 
@@ -22,11 +22,11 @@ struct engine {
     size_t pool_count;
     pthread_mutex_t lock;
     pthread_cond_t finished;
-    struct flow *flows; /* of the run under way */
-    size_t flow_count;
+    struct active_transfer *actives; /* of the run under way */
+    size_t active_count;
     size_t unfinished;
     double retry_noted_at;
-    struct text_set noted; /* see flow_note_once() */
+    struct text_set noted; /* see active_note_once() */
     atomic_uint extractions;
 };
 

@@ -3,8 +3,8 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "engine/archive/libarchive.h"
-#include "fs/link_text.h"
 #include "engine/transfer/retry.h"
+#include "fs/link_text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,11 +13,11 @@
 
 #define SAMPLE_NAME "sstage-write-check"
 
-static int try_upload(struct flow *flow, const char *key, struct error *error)
+static int try_upload(struct active_transfer *active, const char *key, struct error *error)
 {
     struct retry retry;
-    retry_init_in_flow(&retry, flow, "write to", flow->directory_target);
-    if (RETRYING(retry, flow->store->operations->try_write(flow->store, key, &retry.call)) < 0)
+    retry_init_in_flow(&retry, active, "write to", active->directory_target);
+    if (RETRYING(retry, active->store->operations->try_write(active->store, key, &retry.call)) < 0)
         *error = retry.call.error;
     return retry.result;
 }
@@ -33,32 +33,32 @@ static int check_directory(const char *path, struct error *error)
 }
 
 /* An output need not exist yet, so it may turn out to be a file or a directory. */
-int probe_writable(struct flow *flow, struct error *error)
+int target_writable(struct active_transfer *active, struct error *error)
 {
-    const struct route *route = flow->route;
+    const struct route *route = active->route;
     bool is_file = route->rule->kind == RULE_DONE || rule_option(route->rule, OPTION_PACK);
     bool is_directory = !is_file && route->selection.must_be_directory;
     if (rule_option(route->rule, OPTION_PACK) && libarchive_load(error) < 0)
         return -1;
-    if (flow->store) {
-        if (!is_directory && try_upload(flow, flow->file_target, error) == 0)
+    if (active->store) {
+        if (!is_directory && try_upload(active, active->file_target, error) == 0)
             return 0;
         if (!is_directory && (is_file || error->kind != ERROR_DENIED))
             return -1;
-        AUTO_FREE char *inside = path_join(flow->directory_target, SAMPLE_NAME);
-        return try_upload(flow, inside, error);
+        AUTO_FREE char *inside = path_join(active->directory_target, SAMPLE_NAME);
+        return try_upload(active, inside, error);
     }
-    if (is_file && path_is_directory(flow->file_target))
-        return error_set(error, "%s is a directory, where a file should go", flow->file_target);
-    if (is_directory || path_is_directory(flow->directory_target))
-        return check_directory(flow->directory_target, error);
-    AUTO_FREE char *file = link_text_follow(flow->file_target);
+    if (is_file && path_is_directory(active->file_target))
+        return error_set(error, "%s is a directory, where a file should go", active->file_target);
+    if (is_directory || path_is_directory(active->directory_target))
+        return check_directory(active->directory_target, error);
+    AUTO_FREE char *file = link_text_follow(active->file_target);
     AUTO_FREE char *parent = path_parent(file);
-    return check_directory(parent, error) < 0 ? error_prefix(error, "%s", flow->file_target) : 0;
+    return check_directory(parent, error) < 0 ? error_prefix(error, "%s", active->file_target) : 0;
 }
 
-int probe_stat(struct engine *engine, const struct route *route, const char *path,
-               struct object *object, struct error *error)
+int target_stat(struct engine *engine, const struct route *route, const char *path,
+                struct object *object, struct error *error)
 {
     if (route->target.scheme == SCHEME_FILE) {
         struct stat status;
@@ -72,7 +72,7 @@ int probe_stat(struct engine *engine, const struct route *route, const char *pat
         return -1;
     struct retry retry;
     retry_init(&retry, engine, "look at", &route->target, path);
-    retry.watched = !engine->flows;
+    retry.watched = !engine->actives;
     if (RETRYING(retry, store->operations->stat(store, path, object, &retry.call)) < 0)
         *error = retry.call.error;
     return retry.result;
@@ -90,7 +90,7 @@ static int remove_file(const char *given, struct error *error)
     return 0;
 }
 
-int probe_remove(struct engine *engine, const struct route *route, struct error *error)
+int target_remove(struct engine *engine, const struct route *route, struct error *error)
 {
     const char *path = route->target.path;
     if (route->target.scheme == SCHEME_FILE)
@@ -106,7 +106,7 @@ int probe_remove(struct engine *engine, const struct route *route, struct error 
     /* Credentials that may not delete are good enough if there is nothing to delete. */
     struct object object;
     if (retry.call.error.kind == ERROR_DENIED &&
-        probe_stat(engine, route, path, &object, error) < 0 && error->kind == ERROR_ABSENT)
+        target_stat(engine, route, path, &object, error) < 0 && error->kind == ERROR_ABSENT)
         return 0;
     *error = retry.call.error;
     return -1;

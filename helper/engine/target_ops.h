@@ -4,14 +4,14 @@
 #include "engine/transfer/active.h"
 
 /* Makes sure that the flow could write its target, and leaves nothing visible there. */
-int probe_writable(struct flow *flow, struct error *error);
+int target_writable(struct active_transfer *active, struct error *error);
 
 /*
  * Describes `path` in the place of the route's target. On a file system, `modified` is the time of
  * the last change of any kind. "Could not tell" is never ERROR_ABSENT. A link is followed only if
  * it stands for the marker.
  */
-int probe_stat(struct engine *engine, const struct route *route, const char *path,
-               struct object *object, struct error *error);
+int target_stat(struct engine *engine, const struct route *route, const char *path,
+                struct object *object, struct error *error);
 /* Removes the route's target for good, if it exists. A link stays, and its file goes. */
-int probe_remove(struct engine *engine, const struct route *route, struct error *error);
+int target_remove(struct engine *engine, const struct route *route, struct error *error);

@@ -16,7 +16,7 @@ static int compare(const void *left, const void *right)
 }
 
 /* Takes the lock, and leaves it held. */
-static struct directory *lock_entry(struct directories *directories, const char *path)
+static struct directory *lock_entry(struct mkdirs *directories, const char *path)
 {
     pthread_mutex_lock(&directories->lock);
     struct directory **found =
@@ -30,19 +30,19 @@ static struct directory *lock_entry(struct directories *directories, const char 
     return directory;
 }
 
-void directories_init(struct directories *directories)
+void mkdirs_init(struct mkdirs *directories)
 {
-    *directories = (struct directories){0};
+    *directories = (struct mkdirs){0};
     pthread_mutex_init(&directories->lock, NULL);
 }
 
-void directories_trust(struct directories *directories, const char *path)
+void mkdirs_trust(struct mkdirs *directories, const char *path)
 {
     lock_entry(directories, path)->verified = true;
     pthread_mutex_unlock(&directories->lock);
 }
 
-void directories_model(struct directories *directories, const char *path, const struct stat *model)
+void mkdirs_model(struct mkdirs *directories, const char *path, const struct stat *model)
 {
     struct directory *directory = lock_entry(directories, path);
     directory->has_model = true;
@@ -52,27 +52,27 @@ void directories_model(struct directories *directories, const char *path, const 
     pthread_mutex_unlock(&directories->lock);
 }
 
-bool directories_were_created(struct directories *directories, const char *path)
+bool mkdirs_were_created(struct mkdirs *directories, const char *path)
 {
     bool created = lock_entry(directories, path)->created;
     pthread_mutex_unlock(&directories->lock);
     return created;
 }
 
-bool directories_have_model(struct directories *directories, const char *path)
+bool mkdirs_have_model(struct mkdirs *directories, const char *path)
 {
     bool has_model = lock_entry(directories, path)->has_model;
     pthread_mutex_unlock(&directories->lock);
     return has_model;
 }
 
-void directories_replace_link(struct directories *directories, const char *path)
+void mkdirs_replace_link(struct mkdirs *directories, const char *path)
 {
     lock_entry(directories, path)->replaces_link = true;
     pthread_mutex_unlock(&directories->lock);
 }
 
-bool directories_have_default_acl(struct directories *directories, const char *path)
+bool mkdirs_have_default_acl(struct mkdirs *directories, const char *path)
 {
     if (!directories->heeds_acls)
         return false;
@@ -113,7 +113,7 @@ static int check_existing(const char *path, struct error *error)
     return 0;
 }
 
-int directories_ensure(struct directories *directories, const char *path, struct error *error)
+int mkdirs_ensure(struct mkdirs *directories, const char *path, struct error *error)
 {
     struct directory *directory = lock_entry(directories, path);
     bool verified = directory->verified;
@@ -126,11 +126,11 @@ int directories_ensure(struct directories *directories, const char *path, struct
         return 0;
 
     AUTO_FREE char *parent = path_parent(path);
-    if (strlen(parent) < strlen(path) && directories_ensure(directories, parent, error) < 0)
+    if (strlen(parent) < strlen(path) && mkdirs_ensure(directories, parent, error) < 0)
         return -1;
     if (replaces_link)
         remove_link(path);
-    bool inherits_acl = directories_have_default_acl(directories, parent);
+    bool inherits_acl = mkdirs_have_default_acl(directories, parent);
     mode_t mode_for_acl = inherits_acl ? acl_directory_mode(mode) : 0;
     bool created = mkdir(path, (mode_for_acl ?: mode) | S_IRWXU) == 0;
     if (!created && check_existing(path, error) < 0)
@@ -146,17 +146,17 @@ int directories_ensure(struct directories *directories, const char *path, struct
     return 0;
 }
 
-void directories_doubt(struct directories *directories, const char *path)
+void mkdirs_doubt(struct mkdirs *directories, const char *path)
 {
     struct directory *directory = lock_entry(directories, path);
     bool ours = directory->doubted = directory->created;
     pthread_mutex_unlock(&directories->lock);
     AUTO_FREE char *parent = path_parent(path);
     if (ours)
-        directories_doubt(directories, parent);
+        mkdirs_doubt(directories, parent);
 }
 
-void directories_drop_doubted(struct directories *directories)
+void mkdirs_drop_doubted(struct mkdirs *directories)
 {
     for (bool dropped = true; dropped;) {
         dropped = false;
@@ -176,7 +176,7 @@ static void free_directory(void *directory)
     free(directory);
 }
 
-void directories_free(struct directories *directories)
+void mkdirs_free(struct mkdirs *directories)
 {
     tdestroy(directories->tree, free_directory);
     free(directories->all);

@@ -22,7 +22,7 @@ struct directory {
     struct timespec times[2];
 };
 
-struct directories {
+struct mkdirs {
     pthread_mutex_t lock;
     void *tree;
     struct directory **all;
@@ -30,20 +30,20 @@ struct directories {
     bool heeds_acls;
 };
 
-void directories_init(struct directories *directories);
+void mkdirs_init(struct mkdirs *directories);
 /* The user named `path`, so links on the way to it are theirs to follow. */
-void directories_trust(struct directories *directories, const char *path);
-void directories_model(struct directories *directories, const char *path, const struct stat *model);
-bool directories_were_created(struct directories *directories, const char *path);
-bool directories_have_model(struct directories *directories, const char *path);
+void mkdirs_trust(struct mkdirs *directories, const char *path);
+void mkdirs_model(struct mkdirs *directories, const char *path, const struct stat *model);
+bool mkdirs_were_created(struct mkdirs *directories, const char *path);
+bool mkdirs_have_model(struct mkdirs *directories, const char *path);
 /* `path` stands for a link in the source, and so may take the place of one. */
-void directories_replace_link(struct directories *directories, const char *path);
+void mkdirs_replace_link(struct mkdirs *directories, const char *path);
 /* `path` exists. Asks the file system once, and not at all for one that we made. */
-bool directories_have_default_acl(struct directories *directories, const char *path);
+bool mkdirs_have_default_acl(struct mkdirs *directories, const char *path);
 /* `path` lies below a trusted one. */
-int directories_ensure(struct directories *directories, const char *path, struct error *error);
+int mkdirs_ensure(struct mkdirs *directories, const char *path, struct error *error);
 /* It may have come from damaged bytes, so it is dropped unless it is asked for again. */
-void directories_doubt(struct directories *directories, const char *path);
+void mkdirs_doubt(struct mkdirs *directories, const char *path);
 /* Once all else has been written. */
-void directories_drop_doubted(struct directories *directories);
-void directories_free(struct directories *directories);
+void mkdirs_drop_doubted(struct mkdirs *directories);
+void mkdirs_free(struct mkdirs *directories);

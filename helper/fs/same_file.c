@@ -29,7 +29,7 @@ bool twin_has_same_time(const struct stat *left, const struct stat *right)
            left->st_mtim.tv_nsec == right->st_mtim.tv_nsec;
 }
 
-bool twin_is_at(const char *path, const char *original)
+bool same_file_is_at(const char *path, const char *original)
 {
     struct stat found;
     struct stat ours;

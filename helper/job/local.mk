@@ -49,6 +49,7 @@ helper_sources += \
 	helper/job/state/job_file.c helper/job/state/job_file.h \
 	helper/job/state/log.c helper/job/state/log.h \
 	helper/job/state/parent_job.c helper/job/state/parent_job.h \
+	helper/job/state/plan_codec.c helper/job/state/plan_codec.h \
 	helper/job/state/stage_report.c helper/job/state/stage_report.h \
 	helper/job/state/start_checks.c helper/job/state/start_checks.h \
 	helper/job/state/work_dir.c helper/job/state/work_dir.h

@@ -59,7 +59,7 @@ static X509_STORE *load(const char *bundle, struct error *error)
     return NULL;
 }
 
-X509_STORE *trust_load(const char *bundle, struct error *error)
+X509_STORE *ca_store_load(const char *bundle, struct error *error)
 {
     X509_STORE *store = NULL;
     pthread_mutex_lock(&lock);

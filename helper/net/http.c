@@ -3,9 +3,9 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/units.h"
+#include "net/ca_store.h"
 #include "net/connection_pool.h"
 #include "net/site_limits.h"
-#include "net/ca_store.h"
 #include "plan/url.h"
 
 #include <ctype.h>
@@ -23,7 +23,7 @@
 
 struct http_client {
     char *ca_bundle;
-    struct rails *rails;
+    struct site_limits *site_limits;
     bool checks_urls;
     struct connection_pool connections;
 };
@@ -56,8 +56,8 @@ static size_t outcome(struct exchange *exchange, int result, size_t length)
 
 static void pace(const struct exchange *exchange, uint64_t bytes)
 {
-    if (exchange->client->rails)
-        rails_pace(exchange->client->rails, bytes, exchange->cancelled);
+    if (exchange->client->site_limits)
+        site_limits_pace(exchange->client->site_limits, bytes, exchange->cancelled);
 }
 
 static size_t on_header(char *line, size_t size, size_t length, void *context)
@@ -158,7 +158,7 @@ static CURLcode on_tls_context(CURL *easy, void *tls, void *context)
 {
     (void)easy;
     struct exchange *exchange = context;
-    X509_STORE *authorities = trust_load(exchange->client->ca_bundle, exchange->error);
+    X509_STORE *authorities = ca_store_load(exchange->client->ca_bundle, exchange->error);
     exchange->failed |= !authorities;
     if (!authorities)
         return CURLE_SSL_CACERT_BADFILE;
@@ -185,10 +185,11 @@ static void set_up(CURL *easy)
     }
 }
 
-struct http_client *http_client_new(const char *ca_bundle, struct rails *rails, bool checks_urls)
+struct http_client *http_client_new(const char *ca_bundle, struct site_limits *site_limits,
+                                    bool checks_urls)
 {
     struct http_client *client = memory_new(sizeof(*client));
-    *client = (struct http_client){text_copy(ca_bundle), rails, checks_urls};
+    *client = (struct http_client){text_copy(ca_bundle), site_limits, checks_urls};
     connection_pool_init(&client->connections);
     return client;
 }
@@ -291,9 +292,9 @@ static int drive(struct connection *connection, struct exchange *exchange, struc
         if (exchange->activity + (uint64_t)uploaded != seen) {
             seen = exchange->activity + (uint64_t)uploaded;
             last_heard = clock_monotonic();
-        } else if (clock_monotonic() - last_heard > exchange->request->patience) {
+        } else if (clock_monotonic() - last_heard > exchange->request->timeout) {
             return error_set_kind(&call->error, ERROR_TRANSIENT,
-                                  "the connection stalled for %.0f s", exchange->request->patience);
+                                  "the connection stalled for %.0f s", exchange->request->timeout);
         }
         connection_pool_await(&exchange->client->connections, connection,
                               CANCEL_CHECK_MILLISECONDS);
@@ -310,16 +311,17 @@ int http_send(struct http_client *client, const struct http_request *request,
     if (strncasecmp(request->url, "https://", 8) != 0 &&
         strncasecmp(request->url, "http://", 7) != 0)
         return error_set(&call->error, "the address is neither http:// nor https://");
-    if (client->checks_urls && !rails_allow(client->rails, request->url)) {
+    if (client->checks_urls && !site_limits_allow(client->site_limits, request->url)) {
         AUTO_FREE char *host = url_host(request->url);
         return error_set(&call->error, "the site's allow=%s does not permit this address on %s",
-                         client->rails->settings->text[SETTING_ALLOW], FIRST_OF(host, "that host"));
+                         client->site_limits->settings->text[SETTING_ALLOW],
+                         FIRST_OF(host, "that host"));
     }
     struct exchange exchange = {client, request, response, &call->error, call->cancelled};
     if (request->payload && request->payload->bytes)
         pace(&exchange, request->payload->length);
-    if (client->rails)
-        rails_enter(client->rails);
+    if (client->site_limits)
+        site_limits_enter(client->site_limits);
     struct connection *connection = exchange.connection =
         connection_pool_take(&client->connections, set_up);
     response->status = 0;
@@ -330,7 +332,7 @@ int http_send(struct http_client *client, const struct http_request *request,
     int result = drive(connection, &exchange, call);
     connection_end(connection);
     connection_pool_return(&client->connections, connection);
-    if (client->rails)
-        rails_leave(client->rails);
+    if (client->site_limits)
+        site_limits_leave(client->site_limits);
     return result;
 }

@@ -39,16 +39,17 @@ struct http_request {
     const struct strings *headers; /* "name:value" */
     const struct payload *payload; /* NULL: none */
     const struct http_sink *sink;
-    double patience; /* seconds without a byte in either direction */
-    bool is_direct;  /* through no proxy */
+    double timeout; /* seconds without a byte in either direction */
+    bool is_direct; /* through no proxy */
     bool uses_netrc;
 };
 
 struct http_client;
-struct rails;
+struct site_limits;
 
 /* `ca_bundle` is NULL for the system's authorities. `rails` may be NULL. */
-struct http_client *http_client_new(const char *ca_bundle, struct rails *rails, bool checks_urls);
+struct http_client *http_client_new(const char *ca_bundle, struct site_limits *site_limits,
+                                    bool checks_urls);
 /* Closes the idle connections. */
 void http_client_rest(struct http_client *client);
 void http_client_free(struct http_client *client);

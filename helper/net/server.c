@@ -31,8 +31,8 @@ static void leave(struct visit *visit)
 static void *receive(void *context)
 {
     struct visit *visit = context;
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    setsockopt(visit->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    struct timeval timeout = {.tv_sec = PATIENCE_SECONDS};
+    setsockopt(visit->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
     visit->server->serve(visit->server->context, visit->fd);
     leave(visit);
     return NULL;

@@ -11,9 +11,10 @@
 #define BURST_SECONDS 0.05
 #define CANCEL_CHECK_SECONDS 0.1
 
-void rails_init(struct rails *rails, const struct settings *settings)
+void site_limits_init(struct site_limits *site_limits, const struct settings *settings)
 {
-    *rails = (struct rails){settings, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    *site_limits =
+        (struct site_limits){settings, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 }
 
 /* A server may resolve "..", however it and the slashes around it are spelt. */
@@ -25,9 +26,9 @@ static bool may_climb(const char *url)
     return !decoded || path_climbs(decoded);
 }
 
-bool rails_allow(const struct rails *rails, const char *url)
+bool site_limits_allow(const struct site_limits *site_limits, const char *url)
 {
-    const struct strings *prefixes = &rails->settings->allowed;
+    const struct strings *prefixes = &site_limits->settings->allowed;
     if (prefixes->count == 0)
         return true;
     /* In a store's own URL, "?" and "#" are part of the key. */
@@ -40,37 +41,37 @@ bool rails_allow(const struct rails *rails, const char *url)
     return false;
 }
 
-void rails_enter(struct rails *rails)
+void site_limits_enter(struct site_limits *site_limits)
 {
-    if (!rails->settings->max_connections)
+    if (!site_limits->settings->max_connections)
         return;
-    pthread_mutex_lock(&rails->lock);
-    while (rails->requests >= rails->settings->max_connections)
-        pthread_cond_wait(&rails->vacancy, &rails->lock);
-    rails->requests++;
-    pthread_mutex_unlock(&rails->lock);
+    pthread_mutex_lock(&site_limits->lock);
+    while (site_limits->requests >= site_limits->settings->max_connections)
+        pthread_cond_wait(&site_limits->vacancy, &site_limits->lock);
+    site_limits->requests++;
+    pthread_mutex_unlock(&site_limits->lock);
 }
 
-void rails_leave(struct rails *rails)
+void site_limits_leave(struct site_limits *site_limits)
 {
-    if (!rails->settings->max_connections)
+    if (!site_limits->settings->max_connections)
         return;
-    pthread_mutex_lock(&rails->lock);
-    rails->requests--;
-    pthread_cond_signal(&rails->vacancy);
-    pthread_mutex_unlock(&rails->lock);
+    pthread_mutex_lock(&site_limits->lock);
+    site_limits->requests--;
+    pthread_cond_signal(&site_limits->vacancy);
+    pthread_mutex_unlock(&site_limits->lock);
 }
 
-void rails_pace(struct rails *rails, uint64_t bytes, const atomic_bool *cancelled)
+void site_limits_pace(struct site_limits *site_limits, uint64_t bytes, const atomic_bool *cancelled)
 {
-    if (!rails->settings->max_bandwidth)
+    if (!site_limits->settings->max_bandwidth)
         return;
     double now = clock_monotonic();
-    pthread_mutex_lock(&rails->lock);
-    rails->paid_until = MAX(rails->paid_until, now - BURST_SECONDS) +
-                        (double)bytes / (double)rails->settings->max_bandwidth;
-    double until = rails->paid_until;
-    pthread_mutex_unlock(&rails->lock);
+    pthread_mutex_lock(&site_limits->lock);
+    site_limits->paid_until = MAX(site_limits->paid_until, now - BURST_SECONDS) +
+                              (double)bytes / (double)site_limits->settings->max_bandwidth;
+    double until = site_limits->paid_until;
+    pthread_mutex_unlock(&site_limits->lock);
     for (double left; (left = until - clock_monotonic()) > 0 && !(cancelled && *cancelled);)
         clock_sleep(MIN(left, CANCEL_CHECK_SECONDS));
 }

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct rails {
+struct site_limits {
     const struct settings *settings;
     pthread_mutex_t lock;
     pthread_cond_t vacancy;
@@ -14,11 +14,12 @@ struct rails {
     double paid_until;
 };
 
-void rails_init(struct rails *rails, const struct settings *settings);
+void site_limits_init(struct site_limits *site_limits, const struct settings *settings);
 /* Whether `url` lies under a prefix of allow=, or there is none. */
-bool rails_allow(const struct rails *rails, const char *url);
+bool site_limits_allow(const struct site_limits *site_limits, const char *url);
 /* Around each request, for max-connections=. */
-void rails_enter(struct rails *rails);
-void rails_leave(struct rails *rails);
+void site_limits_enter(struct site_limits *site_limits);
+void site_limits_leave(struct site_limits *site_limits);
 /* Waits until max-bandwidth= lets this many bytes pass, or `cancelled` (may be NULL) is set. */
-void rails_pace(struct rails *rails, uint64_t bytes, const atomic_bool *cancelled);
+void site_limits_pace(struct site_limits *site_limits, uint64_t bytes,
+                      const atomic_bool *cancelled);

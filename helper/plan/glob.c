@@ -92,7 +92,7 @@ char *glob_unescape(const char *pattern, size_t length)
 static int add_branch(struct glob *glob, const char *pattern, struct error *error)
 {
     struct glob_branch *branch = ARRAY_APPEND(glob->branches, glob->count);
-    branch->directories_only = text_ends(pattern, "/");
+    branch->mkdirs_only = text_ends(pattern, "/");
     strings_split(&branch->segments, pattern, "/");
     glob->weight += branch->segments.count * WEIGHT_OF_A_PIECE;
     if (branch->segments.count > MOST_SEGMENTS)
@@ -166,7 +166,7 @@ static enum glob_verdict match_branch(const struct glob_branch *branch, const ch
             else if (fnmatch(segments->items[i], name, 0) == 0)
                 states |= (uint64_t)2 << i;
         }
-        if ((states & complete) && (*path || is_directory || !branch->directories_only))
+        if ((states & complete) && (*path || is_directory || !branch->mkdirs_only))
             return GLOB_YES;
     }
     return states & ~complete ? GLOB_DEEPER : GLOB_NO;

@@ -6,7 +6,7 @@
 
 struct glob_branch {
     struct strings segments;
-    bool directories_only;
+    bool mkdirs_only;
 };
 
 /* Matches what any of the patterns added to it matches. */

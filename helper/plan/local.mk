@@ -11,7 +11,6 @@ helper_sources += \
 	helper/plan/location.c helper/plan/location.h \
 	helper/plan/pattern.c helper/plan/pattern.h \
 	helper/plan/plan.c helper/plan/plan.h \
-	helper/plan/plan_codec.c helper/plan/plan_codec.h \
 	helper/plan/plan_json.c helper/plan/plan_json.h \
 	helper/plan/route.c helper/plan/route.h \
 	helper/plan/rule.c helper/plan/rule.h \

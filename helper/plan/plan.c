@@ -1,7 +1,7 @@
 #include "plan/plan.h"
 
-#include "common/plugin_protocol.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "common/spelling.h"
 #include "common/text_set.h"
 #include "common/units.h"

@@ -1,8 +1,8 @@
 #include "rpc/control_socket.h"
 
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "job/state/job.h"
 
 #include <errno.h>

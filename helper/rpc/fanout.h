@@ -7,7 +7,7 @@
 
 #include "rpc/supervisor.h"
 
-struct team_member {
+struct fanout_node {
     const char *node;
     struct frame reply;
     bool lost; /* for good, as `failure` explains */
@@ -22,30 +22,30 @@ struct team_member {
     double silent_for;
 };
 
-struct team {
-    struct team_member *members;
+struct fanout {
+    struct fanout_node *members;
     size_t count;
     /* What a newly started agent must hear before any order. */
     struct json_object *(*introduce)(void *context, const char *node);
 
-    struct porter *porter;
+    struct supervisor *supervisor;
     void *context;
-    double patience;
+    double timeout;
     double polled_at;
     bool cancelling;
 };
 
 /* The caller then sets `introduce`. */
-struct team *team_start(const struct porter_plan *plan, struct error *error);
+struct fanout *fanout_start(const struct supervisor_plan *plan, struct error *error);
 /* `shared` must stay until the order is answered; `own` is taken over. Either may be NULL. */
-void team_order(struct team *team, size_t member, struct json_object *order,
-                const struct buffer *shared, struct buffer *own);
+void fanout_request(struct fanout *fanout, size_t member, struct json_object *order,
+                    const struct buffer *shared, struct buffer *own);
 /* Sends and receives for up to `seconds`. Returns how many orders are still unanswered. */
-size_t team_poll(struct team *team, double seconds);
+size_t fanout_poll(struct fanout *fanout, double seconds);
 /* Asks the agents to give up their orders. They still reply. */
-void team_cancel(struct team *team);
+void fanout_cancel(struct fanout *fanout);
 /* The introduction has changed, so all hear it again. */
-void team_reintroduce(struct team *team);
+void fanout_repeat_handshake(struct fanout *fanout);
 /* The member's error for its last order, or NULL. */
-const char *team_failure(const struct team_member *member);
-void team_free(struct team *team);
+const char *fanout_failure(const struct fanout_node *member);
+void fanout_free(struct fanout *fanout);

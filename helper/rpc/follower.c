@@ -27,42 +27,43 @@ static void keep_note(const char *text)
     pthread_mutex_unlock(&notes_lock);
 }
 
-static int send_with_notes(struct link *link, struct json_object *head, const struct buffer *body,
-                           struct error *error)
+static int send_with_notes(struct tls_channel *link, struct json_object *head,
+                           const struct buffer *body, struct error *error)
 {
     pthread_mutex_lock(&notes_lock);
     json_set_strings(head, "notes", &notes);
     strings_free(&notes);
     pthread_mutex_unlock(&notes_lock);
-    return link_send(link, head, body, NULL, error);
+    return tls_channel_send(link, head, body, NULL, error);
 }
 
 int follower_init(struct follower *follower, struct error *error)
 {
-    const char *invitation = getenv(TEAM_VARIABLE);
+    const char *invitation = getenv(RPC_VARIABLE);
     const char *key = invitation ? strchr(invitation, ':') : NULL;
-    if (!key || strlen(key + 1) != LINK_KEY_DIGITS)
+    if (!key || strlen(key + 1) != TLS_KEY_DIGITS)
         return error_set(error, "only another agent starts this one");
     const char *host = text_from_environment("SLURM_LAUNCH_NODE_IPADDR");
     follower->host = text_copy(host ? host : "127.0.0.1");
     follower->port = text_slice(invitation, (size_t)(key - invitation));
     text_fit(follower->key.digits, sizeof(follower->key.digits), key + 1);
-    unsetenv(TEAM_VARIABLE);
+    unsetenv(RPC_VARIABLE);
     return 0;
 }
 
-static struct link *say_hello(const struct follower *follower, struct json_object *request,
-                              struct error *error)
+static struct tls_channel *say_hello(const struct follower *follower, struct json_object *request,
+                                     struct error *error)
 {
     AUTO_JSON struct json_object *hello = json_object_new_object();
-    json_set_number(hello, "protocol", TEAM_PROTOCOL);
+    json_set_number(hello, "protocol", RPC_PROTOCOL);
     json_set_text(hello, "node", follower->node);
     if (request)
         json_object_object_add(hello, "request", json_object_get(request));
-    struct link *link = link_connect(follower->host, follower->port, &follower->key, error);
-    if (!link || link_send(link, hello, NULL, NULL, error) == 0)
+    struct tls_channel *link =
+        tls_channel_connect(follower->host, follower->port, &follower->key, error);
+    if (!link || tls_channel_send(link, hello, NULL, NULL, error) == 0)
         return link;
-    link_close(link);
+    tls_channel_close(link);
     return NULL;
 }
 
@@ -83,9 +84,9 @@ static void *work(void *context)
 }
 
 /* Anything that comes during an order is a cancellation, or the end of the first node. */
-static int accompany(struct link *link, struct duty *duty, struct error *error)
+static int accompany(struct tls_channel *link, struct duty *duty, struct error *error)
 {
-    struct pollfd events[] = {{duty->finished, POLLIN, 0}, {link_fd(link), POLLIN, 0}};
+    struct pollfd events[] = {{duty->finished, POLLIN, 0}, {tls_channel_fd(link), POLLIN, 0}};
     struct frame cancellation = {0};
     int result = 0;
     while (result == 0 && !events[0].revents) {
@@ -93,7 +94,7 @@ static int accompany(struct link *link, struct duty *duty, struct error *error)
         if (poll(events, COUNT_OF(events), HEARTBEAT_MILLISECONDS) == 0)
             result = send_with_notes(link, heartbeat, NULL, error);
         else if (events[1].revents)
-            result = link_receive(link, &cancellation, error);
+            result = tls_channel_receive(link, &cancellation, error);
         if (result < 0 || cancellation.head)
             duty->follower->cancelled = true;
     }
@@ -101,7 +102,7 @@ static int accompany(struct link *link, struct duty *duty, struct error *error)
     return result;
 }
 
-static int carry_out(struct link *link, struct duty *duty, const struct error *unmet,
+static int carry_out(struct tls_channel *link, struct duty *duty, const struct error *unmet,
                      struct error *error)
 {
     AUTO_CLOSE int finished = duty->finished = eventfd(0, EFD_CLOEXEC);
@@ -126,14 +127,14 @@ static int carry_out(struct link *link, struct duty *duty, const struct error *u
 
 int follower_serve(struct follower *follower, struct error *error)
 {
-    struct link *link = say_hello(follower, NULL, error);
+    struct tls_channel *link = say_hello(follower, NULL, error);
     if (!link)
         return -1;
     struct duty duty = {.follower = follower};
     struct error unmet;
     bool met = true;
     message_divert(keep_note);
-    for (int result = 0; result == 0 && link_receive(link, &duty.order, error) == 0;) {
+    for (int result = 0; result == 0 && tls_channel_receive(link, &duty.order, error) == 0;) {
         if (json_text(duty.order.head, "order"))
             result = carry_out(link, &duty, met ? NULL : &unmet, error);
         else if (!json_flag(duty.order.head, "cancel"))
@@ -142,7 +143,7 @@ int follower_serve(struct follower *follower, struct error *error)
     message_divert(NULL);
     strings_free(&notes);
     frame_free(&duty.order);
-    link_close(link);
+    tls_channel_close(link);
     return 0;
 }
 
@@ -150,10 +151,10 @@ struct json_object *follower_ask(const struct follower *follower, struct json_ob
                                  struct error *error)
 {
     struct frame reply = {0};
-    struct link *link = say_hello(follower, request, error);
-    if (link && link_receive(link, &reply, error) < 0)
+    struct tls_channel *link = say_hello(follower, request, error);
+    if (link && tls_channel_receive(link, &reply, error) < 0)
         error_prefix(error, "no answer from the job's first node");
-    link_close(link);
+    tls_channel_close(link);
     buffer_free(&reply.body);
     return reply.head;
 }

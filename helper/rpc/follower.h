@@ -15,7 +15,7 @@ struct follower {
 
     char *host;
     char *port;
-    struct link_key key;
+    struct tls_key key;
 };
 
 /* Reads from the environment how to reach the first node. */

@@ -86,7 +86,7 @@ static _Noreturn void detach(int channel, char *const *environment, const char *
     serve(environment);
 }
 
-int launcher_start(char *const *environment, const char *log, struct error *error)
+int spawner_start(char *const *environment, const char *log, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -109,7 +109,7 @@ int launcher_start(char *const *environment, const char *log, struct error *erro
     return ends[0];
 }
 
-void launcher_run(int channel, uint32_t number, const struct strings *argv)
+void spawner_run(int channel, uint32_t number, const struct strings *argv)
 {
     AUTO_BUFFER struct buffer order = {0};
     buffer_add(&order, &number, sizeof(number));
@@ -118,7 +118,7 @@ void launcher_run(int channel, uint32_t number, const struct strings *argv)
     send(channel, order.data, order.length, MSG_NOSIGNAL);
 }
 
-bool launcher_next_ended(int channel, uint32_t *number)
+bool spawner_next_ended(int channel, uint32_t *number)
 {
     return recv(channel, number, sizeof(*number), MSG_DONTWAIT) == sizeof(*number);
 }

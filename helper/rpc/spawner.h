@@ -12,8 +12,8 @@
  * Returns the channel to it. Call while this process has one thread. The programs get
  * `environment`, and write to the file `log`.
  */
-int launcher_start(char *const *environment, const char *log, struct error *error);
-/* `number` comes back from launcher_next_ended() once the program has. */
-void launcher_run(int channel, uint32_t number, const struct strings *argv);
+int spawner_start(char *const *environment, const char *log, struct error *error);
+/* `number` comes back from spawner_next_ended() once the program has. */
+void spawner_run(int channel, uint32_t number, const struct strings *argv);
 /* Does not wait. */
-bool launcher_next_ended(int channel, uint32_t *number);
+bool spawner_next_ended(int channel, uint32_t *number);

@@ -5,15 +5,15 @@
 
 #include <pthread.h>
 
-#define TEAM_PROTOCOL 1
+#define RPC_PROTOCOL 1
 /* "PORT:KEY", for an agent that is being started. */
-#define TEAM_VARIABLE "SSTAGE_TEAM"
+#define RPC_VARIABLE "SSTAGE_TEAM"
 
-struct porter_plan {
+struct supervisor_plan {
     const struct strings *nodes;
     const struct strings *environment;
     const char *log;
-    double patience;
+    double timeout;
     bool one_by_one; /* a command can start only one node's agent */
     /* The command that starts the agents of these nodes. */
     void (*describe_start)(void *context, const struct strings *nodes, struct strings *argv);
@@ -22,19 +22,19 @@ struct porter_plan {
     void *context;
 };
 
-struct porter;
+struct supervisor;
 
 /* Call while this process has one thread. The plan's lists must outlive the porter. */
-struct porter *porter_start(const struct porter_plan *plan, struct error *error);
+struct supervisor *supervisor_start(const struct supervisor_plan *plan, struct error *error);
 /* Becomes readable when a node has arrived or has been given up. */
-int porter_event_fd(const struct porter *porter);
+int supervisor_event_fd(const struct supervisor *supervisor);
 /*
  * The node's link, which stays the porter's; NULL while there is none. `is_new` says that its agent
  * has just started. Fails if the agent could not be started.
  */
-int porter_link(struct porter *porter, size_t node, struct link **link, bool *is_new,
-                struct error *error);
+int supervisor_link(struct supervisor *supervisor, size_t node, struct tls_channel **link,
+                    bool *is_new, struct error *error);
 /* Closes the node's link. With `for_good`, its agent is not started again. */
-void porter_drop(struct porter *porter, size_t node, bool for_good);
+void supervisor_drop(struct supervisor *supervisor, size_t node, bool for_good);
 /* Closes every link, which ends the agents, and waits a moment for them to go. */
-void porter_free(struct porter *porter);
+void supervisor_free(struct supervisor *supervisor);

@@ -19,10 +19,10 @@
 #define LARGEST_BODY (2 * GIB)
 #define PORT_TRIES 1000
 
-struct link {
+struct tls_channel {
     SSL *tls;
     int fd;
-    const struct link_key *key;
+    const struct tls_key *key;
 };
 
 static SSL_CTX *context;
@@ -30,7 +30,7 @@ static SSL_CTX *context;
 static unsigned give_key(SSL *tls, const char *identity, unsigned char *key, unsigned room)
 {
     (void)identity;
-    const struct link *link = SSL_get_app_data(tls);
+    const struct tls_channel *link = SSL_get_app_data(tls);
     size_t length = 0;
     OPENSSL_hexstr2buf_ex(key, room, &length, link->key->digits, '\0');
     return (unsigned)length;
@@ -72,7 +72,7 @@ static int bind_any_address(uint16_t port)
     return fd;
 }
 
-int link_listen(unsigned *port, struct error *error)
+int tls_channel_listen(unsigned *port, struct error *error)
 {
     AUTO_FREE char *range = slurm_config_value("SrunPortRange");
     char *dash = NULL;
@@ -93,7 +93,7 @@ int link_listen(unsigned *port, struct error *error)
 }
 
 /* Returns 0 if the call was merely interrupted, as when a suspended job resumes. */
-static int explain(const struct link *link, int outcome, struct error *error)
+static int explain(const struct tls_channel *link, int outcome, struct error *error)
 {
     int cause = errno;
     int reason = SSL_get_error(link->tls, outcome);
@@ -110,13 +110,13 @@ static void set_options(int fd)
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 }
 
-static struct link *shake_hands(int fd, const struct link_key *key, int (*shake)(SSL *tls),
-                                struct error *error)
+static struct tls_channel *shake_hands(int fd, const struct tls_key *key, int (*shake)(SSL *tls),
+                                       struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_context);
-    struct link *link = memory_new(sizeof(*link));
-    *link = (struct link){memory_checked(SSL_new(context)), fd, key};
+    struct tls_channel *link = memory_new(sizeof(*link));
+    *link = (struct tls_channel){memory_checked(SSL_new(context)), fd, key};
     SSL_set_app_data(link->tls, link);
     SSL_set_fd(link->tls, fd);
     /* Refuses a server that offers a certificate in place of the key. */
@@ -124,23 +124,24 @@ static struct link *shake_hands(int fd, const struct link_key *key, int (*shake)
         SSL_set_verify(link->tls, SSL_VERIFY_PEER, NULL);
     for (int outcome; (outcome = shake(link->tls)) <= 0;)
         if (explain(link, outcome, error) < 0) {
-            link_close(link);
+            tls_channel_close(link);
             return NULL;
         }
     return link;
 }
 
-struct link *link_accept(int fd, const struct link_key *key, double patience, struct error *error)
+struct tls_channel *tls_channel_accept(int fd, const struct tls_key *key, double timeout,
+                                       struct error *error)
 {
-    struct timeval limit = {.tv_sec = MAX((time_t)patience, 1)};
+    struct timeval limit = {.tv_sec = MAX((time_t)timeout, 1)};
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
     set_options(fd);
     return shake_hands(fd, key, SSL_accept, error);
 }
 
-struct link *link_connect(const char *host, const char *port, const struct link_key *key,
-                          struct error *error)
+struct tls_channel *tls_channel_connect(const char *host, const char *port,
+                                        const struct tls_key *key, struct error *error)
 {
     struct addrinfo wanted = {.ai_socktype = SOCK_STREAM,
                               .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
@@ -159,12 +160,12 @@ struct link *link_connect(const char *host, const char *port, const struct link_
     return fd < 0 ? NULL : shake_hands(fd, key, SSL_connect, error);
 }
 
-int link_fd(const struct link *link)
+int tls_channel_fd(const struct tls_channel *link)
 {
     return link->fd;
 }
 
-void link_close(struct link *link)
+void tls_channel_close(struct tls_channel *link)
 {
     if (!link)
         return;
@@ -173,7 +174,7 @@ void link_close(struct link *link)
     free(link);
 }
 
-static int write_all(struct link *link, const struct buffer *bytes, struct error *error)
+static int write_all(struct tls_channel *link, const struct buffer *bytes, struct error *error)
 {
     for (size_t written; bytes && bytes->length > 0 &&
                          !SSL_write_ex(link->tls, bytes->data, bytes->length, &written);)
@@ -183,8 +184,8 @@ static int write_all(struct link *link, const struct buffer *bytes, struct error
 }
 
 /* A frame is the lengths of its head and body, as four bytes each, and then those two. */
-int link_send(struct link *link, struct json_object *head, const struct buffer *shared,
-              const struct buffer *own, struct error *error)
+int tls_channel_send(struct tls_channel *link, struct json_object *head,
+                     const struct buffer *shared, const struct buffer *own, struct error *error)
 {
     const char *line = json_line(head);
     size_t body_length = (shared ? shared->length : 0) + (own ? own->length : 0);
@@ -199,7 +200,8 @@ int link_send(struct link *link, struct json_object *head, const struct buffer *
                : write_all(link, own, error);
 }
 
-static int read_exactly(struct link *link, size_t length, struct buffer *into, struct error *error)
+static int read_exactly(struct tls_channel *link, size_t length, struct buffer *into,
+                        struct error *error)
 {
     char block[16384];
     for (size_t count = 0; length > 0; length -= count) {
@@ -211,7 +213,7 @@ static int read_exactly(struct link *link, size_t length, struct buffer *into, s
     return 0;
 }
 
-int link_receive(struct link *link, struct frame *frame, struct error *error)
+int tls_channel_receive(struct tls_channel *link, struct frame *frame, struct error *error)
 {
     AUTO_BUFFER struct buffer head = {0};
     uint32_t lengths[2];

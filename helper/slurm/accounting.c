@@ -15,18 +15,18 @@
 #define HIGHEST_TASK 4000000UL
 
 enum {
-    FIELD_ID,
-    FIELD_USER,
-    FIELD_STATE,
-    FIELD_ELAPSED,
-    FIELD_ADMIN_COMMENT,
-    FIELD_COMMENT,
-    FIELD_COUNT
+    COLUMN_ID,
+    COLUMN_USER,
+    COLUMN_STATE,
+    COLUMN_ELAPSED,
+    COLUMN_ADMIN_COMMENT,
+    COLUMN_COMMENT,
+    COLUMN_COUNT
 };
 
 /* A comment can hold any character, so each field ends in a mark that nobody can foresee. */
-static int ask(struct history *history, const struct strings *argv, const char *mark, bool is_live,
-               struct error *error)
+static int ask(struct accounting *history, const struct strings *argv, const char *mark,
+               bool is_live, struct error *error)
 {
     AUTO_BUFFER struct buffer output = {0};
     if (slurm_command_run((const char *const *)argv->items, clock_monotonic() + PATIENCE, &output,
@@ -38,17 +38,17 @@ static int ask(struct history *history, const struct strings *argv, const char *
          (end = memmem(at, output.length - (size_t)(at - start), mark, strlen(mark)));
          at = end + strlen(mark)) {
         strings_take(&fields, text_slice(at, (size_t)(end - at)));
-        if (fields.count < FIELD_COUNT)
+        if (fields.count < COLUMN_COUNT)
             continue;
         char **field = fields.items;
         struct past_job *job = ARRAY_APPEND(history->jobs, history->count);
         /* Users cannot set AdminComment, so it is the better witness. */
-        char *token = audit_find(field[FIELD_ADMIN_COMMENT]);
-        *job =
-            (struct past_job){text_copy(text_trim(field[FIELD_ID])), text_copy(field[FIELD_USER]),
-                              text_slice(field[FIELD_STATE], strcspn(field[FIELD_STATE], " ")),
-                              token ? token : audit_find(field[FIELD_COMMENT]), .is_live = is_live};
-        units_parse_duration(field[FIELD_ELAPSED], 1, &job->elapsed);
+        char *token = audit_find(field[COLUMN_ADMIN_COMMENT]);
+        *job = (struct past_job){
+            text_copy(text_trim(field[COLUMN_ID])), text_copy(field[COLUMN_USER]),
+            text_slice(field[COLUMN_STATE], strcspn(field[COLUMN_STATE], " ")),
+            token ? token : audit_find(field[COLUMN_COMMENT]), .is_live = is_live};
+        units_parse_duration(field[COLUMN_ELAPSED], 1, &job->elapsed);
         strings_free(&fields);
     }
     return 0;
@@ -89,7 +89,7 @@ static void past_job_free(struct past_job *job)
 }
 
 /* Accounting has one row, such as "12_[3-9:2,20%4]", for all the tasks that have not started. */
-static void expand_range(struct history *history, size_t index)
+static void expand_range(struct accounting *history, size_t index)
 {
     const struct past_job range = history->jobs[index];
     const char *open = strchr(range.id, '[');
@@ -106,7 +106,7 @@ static void expand_range(struct history *history, size_t index)
 }
 
 /* Until accounting learns of an array's tasks, it has the array as one job. */
-static bool stands_for_tasks(const struct history *history, size_t index)
+static bool stands_for_tasks(const struct accounting *history, size_t index)
 {
     const char *id = history->jobs[index].id;
     AUTO_FREE char *prefix = text_format("%s_", id);
@@ -114,7 +114,7 @@ static bool stands_for_tasks(const struct history *history, size_t index)
            (index + 1 < history->count && text_starts(history->jobs[index + 1].id, prefix));
 }
 
-static void drop_repeats(struct history *history)
+static void drop_repeats(struct accounting *history)
 {
     size_t kept = 0;
     if (history->count > 0)
@@ -130,13 +130,13 @@ static void drop_repeats(struct history *history)
     history->count = kept;
 }
 
-int history_load(struct history *history, const struct strings *selection, const char *job,
-                 struct error *error)
+int accounting_load(struct accounting *history, const struct strings *selection, const char *job,
+                    struct error *error)
 {
     char mark[18];
     text_random(mark, sizeof(mark));
     mark[0] = '@';
-    *history = (struct history){0};
+    *history = (struct accounting){0};
     AUTO_STRINGS struct strings argv = {0};
     strings_split(&argv, "sacct -npX -oJobID,User,State,Elapsed,AdminComment,Comment", " ");
     strings_take(&argv, text_format("--delimiter=%s", mark));
@@ -167,7 +167,7 @@ int history_load(struct history *history, const struct strings *selection, const
                       : 0;
 }
 
-void history_free(struct history *history)
+void accounting_free(struct accounting *history)
 {
     for (size_t i = 0; i < history->count; i++)
         past_job_free(&history->jobs[i]);
@@ -198,7 +198,7 @@ void figures_add(struct figures *figures, const struct past_job *job)
     figures->cache_bytes += (uint64_t)field(job, "cache", "bytes");
 }
 
-char *history_failed_tasks(const struct history *history)
+char *accounting_failed_tasks(const struct accounting *history)
 {
     struct buffer list = {0};
     size_t range_start = 0;

@@ -23,17 +23,17 @@ struct past_job {
     bool is_live; /* from the controller */
 };
 
-struct history {
+struct accounting {
     struct past_job *jobs; /* in order of their ids */
     size_t count;
 };
 
 /* `selection` holds sacct's options. `job` is set if they select one job or array. */
-int history_load(struct history *history, const struct strings *selection, const char *job,
-                 struct error *error);
-void history_free(struct history *history);
+int accounting_load(struct accounting *history, const struct strings *selection, const char *job,
+                    struct error *error);
+void accounting_free(struct accounting *history);
 
 bool past_job_failed(const struct past_job *job);
 void figures_add(struct figures *figures, const struct past_job *job);
 /* The tasks that failed, as --array takes them. */
-char *history_failed_tasks(const struct history *history);
+char *accounting_failed_tasks(const struct accounting *history);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void add_nodes(struct whereabouts *found, const char *list, const char *partition,
+static void add_nodes(struct job_nodes *found, const char *list, const char *partition,
                       const char *account)
 {
     AUTO_STRINGS struct strings nodes = {0};
@@ -16,14 +16,14 @@ static void add_nodes(struct whereabouts *found, const char *list, const char *p
         query_node_names(list, &nodes, &ignored);
     if (nodes.count == 0)
         return;
-    struct site_of_run *site = NULL;
+    struct node_group *site = NULL;
     for (size_t i = 0; i < found->count; i++)
         if (nodes.count > 1 ? found->sites[i].nodes.count > 1
                             : strings_contain(&found->sites[i].nodes, nodes.items[0]))
             site = &found->sites[i];
     if (!site) {
         site = ARRAY_APPEND(found->sites, found->count);
-        *site = (struct site_of_run){{0}, text_copy(partition), text_copy(account)};
+        *site = (struct node_group){{0}, text_copy(partition), text_copy(account)};
     }
     for (size_t i = 0; i < nodes.count; i++)
         if (!strings_contain(&site->nodes, nodes.items[i]))
@@ -39,7 +39,7 @@ static bool may_keep_on_node(const char *comments)
 }
 
 /* False if accounting knows nothing, or lags: a row then has no partition or node. */
-static bool search_accounting(const char *job, struct whereabouts *found)
+static bool search_accounting(const char *job, struct job_nodes *found)
 {
     AUTO_STRINGS struct strings runs = {0};
     struct error ignored;
@@ -71,8 +71,7 @@ static bool has_moved(const struct strings *moved, const char *id, const char *a
 }
 
 /* The controller knows only the last attempt, and its token may be out of date. */
-static void search_controller(const char *job, const struct strings *moved,
-                              struct whereabouts *found)
+static void search_controller(const char *job, const struct strings *moved, struct job_nodes *found)
 {
     AUTO_STRINGS struct strings runs = {0};
     struct error ignored;
@@ -92,9 +91,9 @@ static void search_controller(const char *job, const struct strings *moved,
     }
 }
 
-struct whereabouts whereabouts_find(const char *job, const char *nodes, const struct strings *moved)
+struct job_nodes job_nodes_find(const char *job, const char *nodes, const struct strings *moved)
 {
-    struct whereabouts found = {0};
+    struct job_nodes found = {0};
     if (nodes)
         add_nodes(&found, nodes, NULL, NULL);
     else if (!search_accounting(job, &found))
@@ -102,7 +101,7 @@ struct whereabouts whereabouts_find(const char *job, const char *nodes, const st
     return found;
 }
 
-void whereabouts_free(struct whereabouts *found)
+void job_nodes_free(struct job_nodes *found)
 {
     for (size_t i = 0; i < found->count; i++) {
         strings_free(&found->sites[i].nodes);

@@ -4,18 +4,17 @@
 #include "common/text.h"
 
 /* A node on which the job may have left something, or all those of its runs on several. */
-struct site_of_run {
+struct node_group {
     struct strings nodes;
     char *partition;
     char *account;
 };
 
-struct whereabouts {
-    struct site_of_run *sites;
+struct job_nodes {
+    struct node_group *sites;
     size_t count;
 };
 
 /* `nodes`, if not NULL, is the user's own answer. Attempts in `moved` are in rescue-dir. */
-struct whereabouts whereabouts_find(const char *job, const char *nodes,
-                                    const struct strings *moved);
-void whereabouts_free(struct whereabouts *found);
+struct job_nodes job_nodes_find(const char *job, const char *nodes, const struct strings *moved);
+void job_nodes_free(struct job_nodes *found);

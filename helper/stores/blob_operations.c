@@ -80,8 +80,8 @@ static int blob_get(struct store *store, const struct read_request *read,
                     const struct receiver *receiver, struct call *call)
 {
     AUTO_REQUEST struct request request = {"GET", read->key};
-    struct reading reading = {store, read, receiver, describe};
-    struct http_sink sink = reading_prepare(&reading, &request.headers);
+    struct get_reply reading = {store, read, receiver, describe};
+    struct http_sink sink = get_prepare(&reading, &request.headers);
     request.sink = &sink;
     return request_send(store, &request, call);
 }

@@ -7,7 +7,7 @@
 
 static int begin(void *context, const struct http_response *response, struct error *error)
 {
-    const struct reading *reading = context;
+    const struct get_reply *reading = context;
     const struct read_request *read = reading->read;
     struct object object;
     if (reading->describe(reading->store, response, &object, error) < 0)
@@ -29,11 +29,11 @@ static int begin(void *context, const struct http_response *response, struct err
 
 static int pass_on(void *context, const char *bytes, size_t length, struct error *error)
 {
-    const struct receiver *receiver = ((const struct reading *)context)->receiver;
+    const struct receiver *receiver = ((const struct get_reply *)context)->receiver;
     return receiver->write(receiver->context, bytes, length, error);
 }
 
-struct http_sink reading_prepare(struct reading *reading, struct header_list *headers)
+struct http_sink get_prepare(struct get_reply *reading, struct header_list *headers)
 {
     const struct read_request *read = reading->read;
     /* A web server's version may be a date, which only the reply can be checked against. */

@@ -3,7 +3,7 @@
 
 #include "stores/store.h"
 
-struct reading {
+struct get_reply {
     struct store *store;
     const struct read_request *read;
     const struct receiver *receiver;
@@ -12,4 +12,4 @@ struct reading {
 };
 
 /* Adds the headers for the range and the version, and returns the sink for the reply. */
-struct http_sink reading_prepare(struct reading *reading, struct header_list *headers);
+struct http_sink get_prepare(struct get_reply *reading, struct header_list *headers);

@@ -1,8 +1,8 @@
 /* The stores. Opening one settles where it is and who asks, and makes no request. */
 #pragma once
 
-#include "stores/store_options.h"
 #include "stores/store.h"
+#include "stores/store_options.h"
 
 /* Each sets `store` even if it fails, for store_free(). */
 int s3_open(const struct access *access, struct store **store, struct error *error);

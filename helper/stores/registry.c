@@ -19,7 +19,7 @@ static int (*const OPENERS[])(const struct access *access, struct store **store,
 void registry_init(struct registry *registry, const struct settings *settings)
 {
     *registry = (struct registry){.settings = settings, .keyring = keyring_new()};
-    rails_init(&registry->rails, settings);
+    site_limits_init(&registry->site_limits, settings);
 }
 
 static int load_configs(struct registry *registry, struct error *error)
@@ -39,7 +39,7 @@ static char *identify(const struct access *access)
     struct buffer identity = {0};
     AUTO_FREE char *url = location_url(access->location, access->location->path);
     buffer_add_format(&identity, "%d %d %s", access->location->scheme,
-                      rails_allow(access->rails, url), access->location->bucket);
+                      site_limits_allow(access->site_limits, url), access->location->bucket);
     for (size_t key = 0; key < STORE_KEY_COUNT; key++)
         buffer_add_format(&identity, "\n%s\n%s", FIRST_OF(access->own[key], ""),
                           FIRST_OF(access->site[key], ""));
@@ -51,7 +51,8 @@ struct store *registry_open(struct registry *registry, const struct location *lo
 {
     if (load_configs(registry, error) < 0)
         return NULL;
-    struct access access = {location, registry->keyring, &registry->rails, registry->settings};
+    struct access access = {location, registry->keyring, &registry->site_limits,
+                            registry->settings};
     access_gather(&access, rule, &registry->user_config, &registry->site_config);
     AUTO_FREE char *identity = identify(&access);
     for (size_t i = 0; i < registry->count; i++)

@@ -12,7 +12,7 @@
 struct registry {
     const struct settings *settings;
     struct keyring *keyring;
-    struct rails rails;
+    struct site_limits site_limits;
     struct store_config site_config;
     struct store_config user_config;
     bool has_configs;

@@ -110,7 +110,7 @@ int request_try(struct store *store, struct request *request, struct call *call)
                                     .headers = &(struct strings){headers.lines, headers.count},
                                     .payload = request->payload,
                                     .sink = request->sink,
-                                    .patience = MAX(request->patience, store->patience)};
+                                    .timeout = MAX(request->timeout, store->timeout)};
     return http_send(store->http, &exchange, &request->response, call);
 }
 

@@ -17,7 +17,7 @@ struct request {
     struct header_list headers;
     const struct payload *payload;
     const struct http_sink *sink;
-    double patience; /* if longer than the store's */
+    double timeout; /* if longer than the store's */
 
     /* Of the latest try. */
     const struct credentials *credentials;

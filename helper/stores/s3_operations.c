@@ -97,8 +97,8 @@ static int s3_get(struct store *store, const struct read_request *read,
                   const struct receiver *receiver, struct call *call)
 {
     AUTO_REQUEST struct request request = {.method = "GET", .key = read->key};
-    struct reading reading = {store, read, receiver, describe};
-    struct http_sink sink = reading_prepare(&reading, &request.headers);
+    struct get_reply reading = {store, read, receiver, describe};
+    struct http_sink sink = get_prepare(&reading, &request.headers);
     request.sink = &sink;
     add_read_headers(store, &request, read->length == 0);
     return request_send(store, &request, call);
@@ -247,7 +247,7 @@ static int s3_finish(struct store *store, const struct upload *upload, char *con
     AUTO_REQUEST struct request request = {.method = "POST",
                                            .key = upload->key,
                                            .payload = &payload,
-                                           .patience = MIN(assembly, LONGEST_ASSEMBLY)};
+                                           .timeout = MIN(assembly, LONGEST_ASSEMBLY)};
     strings_take(&request.query, url_parameter("uploadId", upload->id));
     header_list_add(&request.headers, "content-type:application/xml");
     if (send_creation(store, &request, upload->only_new && !store->creates_only_whole, call) < 0)

@@ -9,7 +9,7 @@
 #include "net/http.h"
 
 #define OBJECT_VERSION_SIZE 128
-#define WRITER_SIZE 64
+#define ATTEMPT_ID_SIZE 64
 
 struct object {
     uint64_t size;
@@ -19,7 +19,7 @@ struct object {
     bool only_whole;          /* it cannot be read in ranges */
     uint64_t part_size;       /* if we uploaded it in parts */
     char version[OBJECT_VERSION_SIZE];
-    char writer[WRITER_SIZE]; /* the attempt that uploaded it, if it was one of ours */
+    char writer[ATTEMPT_ID_SIZE]; /* the attempt that uploaded it, if it was one of ours */
 };
 
 struct listed {
@@ -106,7 +106,7 @@ struct store {
     char *endpoint; /* NULL: the provider's own */
     char *account;  /* on Azure, where the same container name can mean different things */
     struct identity *identity; /* NULL: anonymous on request */
-    double patience;
+    double timeout;
     _Atomic int64_t clock_offset;
     enum checksum_algorithm algorithm; /* that uploads must carry; CHECKSUM_NONE if MD5 will do */
     bool honours_only_new;             /* for certain: many S3 servers ignore it */

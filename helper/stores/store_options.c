@@ -73,14 +73,14 @@ int access_init_store(const struct access *access, struct store *store,
     *store = (struct store){.operations = operations,
                             .protocol = protocol,
                             .endpoint = without_slash(endpoint),
-                            .patience = access->settings->stall_seconds};
+                            .timeout = access->settings->stall_seconds};
     /* A prefix such as s3://bucket/ in allow= means the site's own server, or the provider's. */
     AUTO_FREE char *url = location_url(access->location, access->location->path);
     AUTO_FREE char *sites = without_slash(access->site[STORE_ENDPOINT]);
     bool allowed = access->location->scheme != SCHEME_HTTP && text_equal(store->endpoint, sites) &&
-                   rails_allow(access->rails, url);
-    store->http =
-        http_client_new(access_choose(access, STORE_CA_BUNDLE, ca_bundle), access->rails, !allowed);
+                   site_limits_allow(access->site_limits, url);
+    store->http = http_client_new(access_choose(access, STORE_CA_BUNDLE, ca_bundle),
+                                  access->site_limits, !allowed);
     if (endpoint && settings_check_endpoint(endpoint, error) < 0)
         return error_prefix(error, "the endpoint in the environment or the profile");
     return 0;

@@ -10,7 +10,7 @@
 struct access {
     const struct location *location;
     struct keyring *keyring;
-    struct rails *rails;
+    struct site_limits *site_limits;
     const struct settings *settings;
     /* From the rule, the command line or the user's stage.yaml. */
     const char *own[STORE_KEY_COUNT];

@@ -1,8 +1,8 @@
 /* Any web server, for reading. A key is the path of a URL with its query. */
 #include "auth/header_list.h"
 #include "plan/url.h"
-#include "stores/open.h"
 #include "stores/get.h"
+#include "stores/open.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -42,10 +42,10 @@ static int describe(struct store *store, const struct http_response *response,
 }
 
 static int send_once(struct web_store *web, const char *url, const struct credentials *credentials,
-                     struct reading *reading, struct http_response *response, struct call *call)
+                     struct get_reply *reading, struct http_response *response, struct call *call)
 {
     AUTO_HEADER_LIST struct header_list headers = {0};
-    struct http_sink sink = reading_prepare(reading, &headers);
+    struct http_sink sink = get_prepare(reading, &headers);
     bool at_home = url_same_origin(url, web->origin);
     if (at_home && credentials_exist(credentials))
         HEADER_LIST_JOIN(&headers, "authorization:Bearer ", credentials->fields[CREDENTIAL_TOKEN]);
@@ -56,7 +56,7 @@ static int send_once(struct web_store *web, const char *url, const struct creden
                                    .url = url,
                                    .headers = &(struct strings){headers.lines, headers.count},
                                    .sink = &sink,
-                                   .patience = web->store.patience,
+                                   .timeout = web->store.timeout,
                                    .uses_netrc = at_home && !web->is_anonymous &&
                                                  !credentials_exist(credentials)};
     return http_send(web->store.http, &request, response, call);
@@ -64,7 +64,7 @@ static int send_once(struct web_store *web, const char *url, const struct creden
 
 /* Credentials go to the URL's own server alone, wherever that sends us. */
 static int follow(struct web_store *web, const struct credentials *credentials,
-                  struct reading *reading, struct http_response *response, struct call *call)
+                  struct get_reply *reading, struct http_response *response, struct call *call)
 {
     AUTO_FREE char *url = text_format("%s/%s", web->origin, reading->read->key);
     for (int hops = 0; hops <= MOST_REDIRECTS; hops++) {
@@ -86,7 +86,7 @@ static int follow(struct web_store *web, const struct credentials *credentials,
 static int web_get(struct store *store, const struct read_request *read,
                    const struct receiver *receiver, struct call *call)
 {
-    struct reading reading = {store, read, receiver, describe};
+    struct get_reply reading = {store, read, receiver, describe};
     struct http_response response = {0};
     const struct credentials *credentials = NULL;
     int result;

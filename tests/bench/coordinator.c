@@ -11,8 +11,8 @@
 #include "job/changes/duplicates.h"
 #include "job/nodes/leader.h"
 #include "job/stage_in/split.h"
-#include "job/state/job_file.h"
 #include "job/stage_out/all_nodes.h"
+#include "job/state/job_file.h"
 #include "rpc/follower.h"
 
 #include <signal.h>
@@ -50,18 +50,18 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     const struct simulated *agent = context;
     const char *name = json_text(order->head, "order");
     struct transfer transfer = {0};
-    struct roster roster = {0};
+    struct manifest manifest = {0};
     if (text_equal(name, "stage-in"))
-        deal_read(&order->body, &roster, 1);
-    for (struct roster_entry entry; roster_next(&roster, &entry);)
+        split_read(&order->body, &manifest, 1);
+    for (struct manifest_entry entry; manifest_next(&manifest, &entry);)
         transfer.tally.files += entry.kind == ENTRY_FILE;
     for (size_t file = agent->number; file < file_count; file += agent_count) {
-        struct claim claim = {text_hash(&file, sizeof(file), 0), file};
+        struct candidate claim = {text_hash(&file, sizeof(file), 0), file};
         if (text_equal(name, "list"))
             buffer_add(&reply->body, &claim, sizeof(claim));
         transfer.tally.files += text_equal(name, "send");
     }
-    json_object_object_add(reply->head, "outcome", crew_describe_transfer(&transfer));
+    json_object_object_add(reply->head, "outcome", leader_describe_transfer(&transfer));
     return 0;
 }
 
@@ -121,42 +121,45 @@ static void assemble(struct job *job, const char *directory)
              job_prepare(job, directory, &error) == 0 && job_file_create(job, &error) == 0,
          &error);
     job->other_nodes = (struct strings){job->nodes.items + 1, agent_count};
-    job->crew_log = job_path(job, "agents.log");
-    job->team = team_start(&(struct porter_plan){&job->other_nodes, &job->crew_environment,
-                                                 job->crew_log, job->settings.stall_seconds,
-                                                 .describe_start = describe_start, .context = job},
-                           &error);
-    must(job->team, &error);
-    job->team->introduce = introduce;
-    must(crew_tell(job, "learn", &error) == 0, &error);
+    job->leader_log = job_path(job, "agents.log");
+    job->fanout =
+        fanout_start(&(struct supervisor_plan){&job->other_nodes, &job->leader_environment,
+                                               job->leader_log, job->settings.stall_seconds,
+                                               .describe_start = describe_start, .context = job},
+                     &error);
+    must(job->fanout, &error);
+    job->fanout->introduce = introduce;
+    must(leader_request(job, "learn", &error) == 0, &error);
 }
 
-static void deal_inputs(struct job *job, bool split)
+static void split_inputs(struct job *job, bool split)
 {
     struct buffer records = {0};
     for (size_t i = 0; i < file_count; i++) {
         AUTO_FREE char *name = text_format("shard-%04zu/sample-%07zu.jpg", i % 1000, i);
-        roster_add(&records, &(struct roster_entry){.size = text_hash(&i, sizeof(i), 0) % MIB,
-                                                    .version = "0123456789abcdef0123456789abcdef",
-                                                    .name = name});
+        manifest_add(&records,
+                     &(struct manifest_entry){.size = text_hash(&i, sizeof(i), 0) % MIB,
+                                              .version = "0123456789abcdef0123456789abcdef",
+                                              .name = name});
     }
-    struct deal deal;
-    deal_init(&deal, job->nodes.count);
+    struct split deal;
+    split_init(&deal, job->nodes.count);
     if (split)
-        deal_split(&deal, 0, &records, 1);
+        split_split(&deal, 0, &records, 1);
     else
-        deal_to_all(&deal, 0, &records);
+        split_to_all(&deal, 0, &records);
     buffer_free(&records);
-    AUTO_JSON struct json_object *order = crew_new_order(job, "stage-in");
+    AUTO_JSON struct json_object *order = leader_new_request(job, "stage-in");
     for (size_t i = 0; i < agent_count; i++)
-        team_order(job->team, i, order, &deal.shared, &deal.own[i + 1]);
+        fanout_request(job->fanout, i, order, &deal.shared, &deal.own[i + 1]);
     struct error error;
-    must(crew_wait(job, &error) == 0, &error);
-    deal_free(&deal);
+    must(leader_wait(job, &error) == 0, &error);
+    split_free(&deal);
     struct transfer total = {0};
     for (size_t i = 0; i < agent_count; i++)
-        crew_merge_transfer(
-            &total, "", json_member(job->team->members[i].reply.head, "outcome", json_type_object));
+        leader_merge_transfer(
+            &total, "",
+            json_member(job->fanout->members[i].reply.head, "outcome", json_type_object));
     error_set(&error, "the agents were told of the wrong number of inputs");
     must(total.tally.files == file_count * (split ? 1 : agent_count), &error);
 }
@@ -165,10 +168,10 @@ static void gather_outputs(struct job *job)
 {
     struct output_union outputs;
     struct step_result result;
-    union_find(&outputs, &(struct round){job, .due = (bool[]){true}});
-    union_step(&outputs, (struct step){STEP_DECIDE}, &result);
-    union_step(&outputs, (struct step){STEP_SEND}, &result);
-    union_free(&outputs);
+    all_nodes_find(&outputs, &(struct round){job, .due = (bool[]){true}});
+    all_nodes_step(&outputs, (struct step){STEP_DECIDE}, &result);
+    all_nodes_step(&outputs, (struct step){STEP_SEND}, &result);
+    all_nodes_free(&outputs);
     struct transfer total = result.transfer;
     must(!total.failed, &total.error);
     error_set(&total.error, "the agents sent the wrong number of outputs");
@@ -188,7 +191,7 @@ int main(int count, char **words)
     double started = clock_monotonic();
     assemble(&job, words[4]);
     double connected = clock_monotonic();
-    deal_inputs(&job, text_equal(words[3], "split"));
+    split_inputs(&job, text_equal(words[3], "split"));
     double dealt = clock_monotonic();
     gather_outputs(&job);
     printf("%f %f %f ", connected - started, dealt - connected, clock_monotonic() - dealt);

@@ -40,47 +40,47 @@ int __wrap_SSL_write_ex(SSL *tls, const void *bytes, size_t length, size_t *coun
 }
 
 /* A split deals out each file exactly once. */
-static void check_roster(struct roster roster)
+static void check_roster(struct manifest manifest)
 {
     AUTO_BUFFER struct buffer records = {0};
-    struct roster_entry entry;
+    struct manifest_entry entry;
     size_t files = 0;
-    for (; roster_next(&roster, &entry); files += entry.kind != ENTRY_DIRECTORY)
-        roster_add(&records, &entry);
-    struct deal deal;
-    deal_init(&deal, 2);
-    deal_split(&deal, 0, &records, 0);
+    for (; manifest_next(&manifest, &entry); files += entry.kind != ENTRY_DIRECTORY)
+        manifest_add(&records, &entry);
+    struct split deal;
+    split_init(&deal, 2);
+    split_split(&deal, 0, &records, 0);
     for (size_t node = 0; node < deal.node_count; node++) {
-        deal_read(&deal.own[node], &roster, 1);
-        while (roster_next(&roster, &entry))
+        split_read(&deal.own[node], &manifest, 1);
+        while (manifest_next(&manifest, &entry))
             files -= entry.kind != ENTRY_DIRECTORY;
-        REQUIRE(roster.length == 0);
+        REQUIRE(manifest.length == 0);
     }
     REQUIRE(files == 0);
-    deal_free(&deal);
+    split_free(&deal);
 }
 
 /* Of two nodes with the same files, one sends each. */
 static void check_claims(const struct buffer *manifest)
 {
-    struct claims claims;
-    claims_init(&claims, 2);
-    claims_add(&claims, 0, manifest);
-    claims_add(&claims, 1, manifest);
-    claims_settle(&claims);
-    REQUIRE(claims.yielded[1].length == claims.count / 2 * sizeof(struct claim));
+    struct duplicates claims;
+    duplicates_init(&claims, 2);
+    duplicates_add(&claims, 0, manifest);
+    duplicates_add(&claims, 1, manifest);
+    duplicates_settle(&claims);
+    REQUIRE(claims.yielded[1].length == claims.count / 2 * sizeof(struct candidate));
     REQUIRE(claims.count == 0 || claims.yielded[0].length < claims.yielded[1].length);
-    claims_free(&claims);
+    duplicates_free(&claims);
 }
 
-static void check_round_trip(struct link *link, const struct frame *frame)
+static void check_round_trip(struct tls_channel *link, const struct frame *frame)
 {
     struct error error;
     struct frame again = {0};
     struct buffer rest = incoming;
-    REQUIRE(link_send(link, frame->head, &frame->body, NULL, &error) == 0);
+    REQUIRE(tls_channel_send(link, frame->head, &frame->body, NULL, &error) == 0);
     incoming = outgoing;
-    REQUIRE(link_receive(link, &again, &error) == 0 && incoming.length == 0);
+    REQUIRE(tls_channel_receive(link, &again, &error) == 0 && incoming.length == 0);
     REQUIRE(text_equal(json_text(again.head, "order"), json_text(frame->head, "order")));
     REQUIRE(again.body.length == frame->body.length &&
             memcmp(buffer_text(&again.body), buffer_text(&frame->body), again.body.length) == 0);
@@ -93,17 +93,17 @@ void fuzz_frame(const struct buffer *input)
 {
     struct error error;
     struct frame frame = {0};
-    struct link_key key = {""};
-    struct link *link = link_accept(-1, &key, 1, &error);
+    struct tls_key key = {""};
+    struct tls_channel *link = tls_channel_accept(-1, &key, 1, &error);
     REQUIRE(link);
-    for (incoming = *input; link_receive(link, &frame, &error) == 0;) {
-        struct roster rosters[RULES] = {0};
-        deal_read(&frame.body, rosters, RULES);
+    for (incoming = *input; tls_channel_receive(link, &frame, &error) == 0;) {
+        struct manifest manifests[RULES] = {0};
+        split_read(&frame.body, manifests, RULES);
         for (size_t rule = 0; rule < RULES; rule++)
-            check_roster(rosters[rule]);
+            check_roster(manifests[rule]);
         check_claims(&frame.body);
         check_round_trip(link, &frame);
     }
     frame_free(&frame);
-    link_close(link);
+    tls_channel_close(link);
 }

@@ -18,23 +18,23 @@ static bool open_journal(struct journal *journal)
 void fuzz_journal(const struct buffer *input)
 {
     struct journal journal;
-    uint64_t facts[FACT_COUNT];
+    uint64_t fields[FIELD_COUNT];
     fuzz_write_file("journal", input);
     if (!open_journal(&journal)) {
         journal_close(&journal);
         return;
     }
-    journal_add(&journal, FACT_OUT_FILES, 1);
+    journal_add(&journal, FIELD_OUT_FILES, 1);
     journal_put(&journal, TABLE_DELIVERED, KEY, 7);
     journal_remember(&journal, KEY, "a note");
-    memcpy(facts, journal.facts, sizeof(facts));
+    memcpy(fields, journal.fields, sizeof(fields));
     uint64_t first_rule = journal_get(&journal, TABLE_RULES, 0);
     size_t inputs = journal_count(&journal, TABLE_INPUTS);
     journal_close(&journal);
 
     REQUIRE(open_journal(&journal));
     AUTO_FREE char *note = journal_recall(&journal, KEY);
-    REQUIRE(memcmp(facts, journal.facts, sizeof(facts)) == 0 &&
+    REQUIRE(memcmp(fields, journal.fields, sizeof(fields)) == 0 &&
             journal_count(&journal, TABLE_INPUTS) == inputs);
     REQUIRE(journal_get(&journal, TABLE_RULES, 0) == first_rule);
     REQUIRE(journal_get(&journal, TABLE_DELIVERED, KEY) == 7 && text_equal(note, "a note"));

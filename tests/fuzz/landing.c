@@ -1,10 +1,10 @@
 /* Targets that run the engine on names from outside, and then look for anything that escaped. */
 #include "common/path.h"
-#include "fuzz.h"
+#include "engine/engine.h"
 #include "fs/tree.h"
+#include "fuzz.h"
 #include "plan/rule_text.h"
 #include "stores/s3_reply.h"
-#include "engine/engine.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
@@ -17,23 +17,23 @@
 #define ROOM MIB
 
 struct ration {
-    struct keeper keeper;
+    struct space_hooks space_hooks;
     _Atomic uint64_t claimed;
     _Atomic uint64_t held;
 };
 
-static int claim(struct keeper *keeper, struct amount *amount, struct error *error)
+static int claim(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error)
 {
-    struct ration *ration = (struct ration *)keeper;
+    struct ration *ration = (struct ration *)space_hooks;
     if (amount->bytes > ROOM || atomic_fetch_add(&ration->claimed, amount->bytes) > ROOM)
         return error_set(error, "no space");
     ration->held += amount->bytes + amount->inodes;
     return 0;
 }
 
-static void release(struct keeper *keeper, struct amount amount)
+static void release(struct space_hooks *space_hooks, struct disk_usage amount)
 {
-    ((struct ration *)keeper)->held -= amount.bytes + amount.inodes;
+    ((struct ration *)space_hooks)->held -= amount.bytes + amount.inodes;
 }
 
 static void ignore_note(const char *format, ...)
@@ -70,7 +70,8 @@ static void stage_in(const char *text)
     settings_init(&settings);
     settings.retries = 0;
     struct ration ration = {{claim, release}};
-    struct transfer transfer = {.route = &route, .scratch = stage_dir, .keeper = &ration.keeper};
+    struct transfer transfer = {
+        .route = &route, .scratch = stage_dir, .space_hooks = &ration.space_hooks};
     struct engine engine;
     engine_init(&engine, &settings, ignore_note);
     bool landed = engine_run(&engine, &transfer, 1, &error) == 0;

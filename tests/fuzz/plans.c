@@ -6,8 +6,8 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "fuzz.h"
-#include "plan/plan_codec.h"
 #include "job/state/job_file.h"
+#include "job/state/plan_codec.h"
 #include "plan/stage_file.h"
 
 #include <unistd.h>
@@ -17,8 +17,8 @@ static void require_round_trip(const struct plan *plan)
 {
     struct error error;
     struct plan again;
-    AUTO_FREE char *carried = carrier_pack(plan, &error);
-    REQUIRE(carried && !strchr(carried, '\n') && carrier_unpack(carried, &again, &error) == 0);
+    AUTO_FREE char *carried = plan_codec_pack(plan, &error);
+    REQUIRE(carried && !strchr(carried, '\n') && plan_codec_unpack(carried, &again, &error) == 0);
     REQUIRE(same_plan(plan, &again) && text_equal(again.tasks.path, plan->tasks.path));
     REQUIRE(!plan->tasks.path || (again.tasks.offset == plan->tasks.offset &&
                                   again.tasks.fingerprint == plan->tasks.fingerprint &&
@@ -102,7 +102,7 @@ void fuzz_plan(const struct buffer *input)
 {
     struct plan plan = {0};
     struct error error;
-    check_and_free(&plan, carrier_unpack(input->data, &plan, &error) == 0, "../..");
+    check_and_free(&plan, plan_codec_unpack(input->data, &plan, &error) == 0, "../..");
 }
 
 /* Opens the job in the working directory, and saves it again. */

@@ -5,7 +5,7 @@
 #include "fuzz.h"
 
 #define comment_update check_token
-#define record_save_slip check_slip
+#define record_save_runtime_file check_slip
 #define system_log check_line
 #include "../../plugin/monitor.c" // NOLINT(bugprone-suspicious-include)
 
@@ -20,13 +20,14 @@ int background_fork(const char *name, int *keep, size_t count)
     abort();
 }
 
-void caches_admit(const struct record *record, const struct settings *settings)
+void space_make_cache_dir(const struct record *record, const struct settings *settings)
 {
     (void)record, (void)settings;
     abort();
 }
 
-int caches_open_room(struct room *room, const struct settings *settings, struct error *error)
+int space_open_manager(struct space_manager *room, const struct settings *settings,
+                       struct error *error)
 {
     (void)room, (void)settings, (void)error;
     abort();
@@ -45,7 +46,8 @@ int check_token(const struct record *record, unsigned audit, const char *token)
 void check_slip(const struct record *record, const char *kind, const char *bytes, size_t length)
 {
     (void)record;
-    REQUIRE(text_equal(kind, SLIP_SECRETS) || (audit_is_token(bytes) && length == strlen(bytes)));
+    REQUIRE(text_equal(kind, RUNTIME_FILE_SECRETS) ||
+            (audit_is_token(bytes) && length == strlen(bytes)));
 }
 
 void check_line(const struct record *record, const char *text)
@@ -70,8 +72,8 @@ void fuzz_request(const struct buffer *input)
     struct monitor monitor = {
         .record = &RECORD_EMPTY, .audit = AUDIT_IN_COMMENT, .has_room = true, .channel = ends[0]};
     close(open("room", O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-    REQUIRE(room_open(&monitor.room, "room", &settings, &(struct room_caches){find_no_caches},
-                      &error) == 0);
+    REQUIRE(space_manager_open(&monitor.room, "room", &settings,
+                               &(struct space_manager_caches){find_no_caches}, &error) == 0);
     AUTO_STRINGS struct strings packets = {0};
     strings_split(&packets, input->data, "\n");
     controller_calls = 0;
@@ -81,8 +83,8 @@ void fuzz_request(const struct buffer *input)
         serve(&monitor, *packet, packet + 1);
         /* An agent waits for these answers, and would take any other for one of them. */
         bool answered = recv(ends[1], reply, sizeof(reply) - 1, MSG_DONTWAIT) > 0;
-        REQUIRE(answered == (*packet == REQUEST_ROOM || *packet == REQUEST_FLUSH));
-        REQUIRE(monitor.room.promise.amount.bytes <= PROMISE_LARGEST);
+        REQUIRE(answered == (*packet == REQUEST_SPACE || *packet == REQUEST_FLUSH));
+        REQUIRE(monitor.room.promise.amount.bytes <= RESERVATION_LARGEST);
     }
     show_token(&monitor);
     close(monitor.room.promise.fd);

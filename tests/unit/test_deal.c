@@ -4,30 +4,30 @@
 
 static void add(struct buffer *records, enum entry_kind kind, const char *name, uint64_t size)
 {
-    roster_add(records, &(struct roster_entry){.kind = kind, .size = size, .name = name});
+    manifest_add(records, &(struct manifest_entry){.kind = kind, .size = size, .name = name});
 }
 
 /* The names in a rule's roster, each followed by a semicolon; NULL if it has none. */
 static char *names_in(const struct buffer *sections, size_t rule)
 {
-    struct roster rosters[3] = {0};
-    deal_read(sections, rosters, COUNT_OF(rosters));
-    if (!rosters[rule].records)
+    struct manifest manifests[3] = {0};
+    split_read(sections, manifests, COUNT_OF(manifests));
+    if (!manifests[rule].records)
         return NULL;
     AUTO_BUFFER struct buffer names = {0};
-    for (struct roster_entry entry; roster_next(&rosters[rule], &entry);)
+    for (struct manifest_entry entry; manifest_next(&manifests[rule], &entry);)
         buffer_add_format(&names, "%s;", entry.name);
     return text_copy(buffer_text(&names));
 }
 
 static void assert_split(const struct buffer *records, size_t first_node, const char *const *hands)
 {
-    struct deal deal;
-    deal_init(&deal, 3);
-    deal_split(&deal, 1, records, first_node);
+    struct split deal;
+    split_init(&deal, 3);
+    split_split(&deal, 1, records, first_node);
     for (size_t node = 0; node < 3; node++)
         assert_text(names_in(&deal.own[node], 1), hands[node]);
-    deal_free(&deal);
+    split_free(&deal);
 }
 
 TEST(the_largest_file_goes_to_the_lightest_node)
@@ -70,16 +70,16 @@ TEST(sections_are_read_by_rule_and_a_cut_one_is_ignored)
 {
     AUTO_BUFFER struct buffer records = {0};
     add(&records, ENTRY_FILE, "a", 1);
-    struct deal deal;
-    deal_init(&deal, 2);
-    deal_to_all(&deal, 0, &records);
-    deal_to_all(&deal, 2, &records);
+    struct split deal;
+    split_init(&deal, 2);
+    split_to_all(&deal, 0, &records);
+    split_to_all(&deal, 2, &records);
     assert_text(names_in(&deal.shared, 1), NULL);
     assert_text(names_in(&deal.shared, 2), "a;");
     buffer_truncate(&deal.shared, deal.shared.length - 1);
     assert_text(names_in(&deal.shared, 0), "a;");
     assert_text(names_in(&deal.shared, 2), NULL);
-    deal_free(&deal);
+    split_free(&deal);
 }
 
 RUN_TESTS(cmocka_unit_test(the_largest_file_goes_to_the_lightest_node),

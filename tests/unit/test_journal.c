@@ -28,14 +28,14 @@ TEST(what_one_process_recorded_the_next_one_knows)
     struct journal journal;
     struct error error;
     assert_int_equal(open_holding(&journal, "", &error), 0);
-    journal_set(&journal, FACT_VERDICT, VERDICT_SUCCESS);
+    journal_set(&journal, FIELD_VERDICT, VERDICT_SUCCESS);
     journal_remember(&journal, 5, "upload id");
     for (uint64_t i = 0; i < 10000; i++)
         journal_put(&journal, TABLE_DELIVERED, text_hash(&i, sizeof(i), 0), i + 2);
     journal_close(&journal);
 
     assert_int_equal(open_holding(&journal, NULL, &error), 0);
-    assert_int_equal(journal.facts[FACT_VERDICT], VERDICT_SUCCESS);
+    assert_int_equal(journal.fields[FIELD_VERDICT], VERDICT_SUCCESS);
     assert_text(journal_recall(&journal, 5), "upload id");
     for (uint64_t i = 0; i < 10000; i++)
         assert_int_equal(journal_get(&journal, TABLE_DELIVERED, text_hash(&i, sizeof(i), 0)),
@@ -50,7 +50,7 @@ TEST(after_a_reboot_only_whole_rules_are_believed)
     struct error error;
     assert_int_equal(
         open_holding(&journal, "J 1 0\nF 1 2\nI 10 14\nD 20 24\nN 5 id\nR 0 1\nR 1 1", &error), 0);
-    assert_int_equal(journal.facts[FACT_VERDICT], VERDICT_SUCCESS);
+    assert_int_equal(journal.fields[FIELD_VERDICT], VERDICT_SUCCESS);
     assert_int_equal(journal_get(&journal, TABLE_INPUTS, 0x10), 0x14);
     assert_int_not_equal(journal_get(&journal, TABLE_DELIVERED, 0x20), 0x24);
     assert_null(journal_recall(&journal, 5));

@@ -1,7 +1,7 @@
 /* A plan waits in Slurm's queue, perhaps through an upgrade, and must come back as it went in. */
 #include "common/io.h"
 #include "common/units.h"
-#include "plan/plan_codec.h"
+#include "job/state/plan_codec.h"
 #include "same_plan.h"
 #include "unit.h"
 
@@ -12,7 +12,8 @@ static void open_stored(const char *name, struct plan *plan)
     AUTO_FREE char *path = text_format("%s/tests/stored/%s", FIRST_OF(getenv("srcdir"), "."), name);
     AUTO_BUFFER struct buffer text = {0};
     struct error error;
-    if (io_read_file(path, MIB, &text, &error) < 0 || carrier_unpack(text.data, plan, &error) < 0)
+    if (io_read_file(path, MIB, &text, &error) < 0 ||
+        plan_codec_unpack(text.data, plan, &error) < 0)
         fail_msg("%s", error.text);
 }
 
@@ -88,7 +89,7 @@ TEST(a_plan_from_a_newer_version_is_refused)
 {
     struct error error;
     struct plan plan;
-    assert_refused(carrier_unpack("{\"format\":99}", &plan, &error), &error, "newer");
+    assert_refused(plan_codec_unpack("{\"format\":99}", &plan, &error), &error, "newer");
 }
 
 static size_t draw(uint64_t *seed, size_t bound)
@@ -145,9 +146,9 @@ TEST(random_plans_come_back_unchanged)
         bool is_compressed = number % 200 == 0;
         for (size_t count = is_compressed ? 3000 : draw(&seed, 8); count > 0; count--)
             add_random_rule(&plan, &seed);
-        AUTO_FREE char *carried = carrier_pack(&plan, &error);
+        AUTO_FREE char *carried = plan_codec_pack(&plan, &error);
         assert_int_equal(text_starts(carried, "{\"size\""), is_compressed);
-        assert_int_equal(carrier_unpack(carried, &again, &error), 0);
+        assert_int_equal(plan_codec_unpack(carried, &again, &error), 0);
         assert_true(same_plan(&plan, &again));
         plan_free(&plan);
         plan_free(&again);

@@ -4,7 +4,7 @@
 #include "common/lock.h"
 
 /* A slot has a cell for each number, which holds a lock one byte longer than that. */
-#define CELL_SIZE (PROMISE_LARGEST + 2)
+#define CELL_SIZE (RESERVATION_LARGEST + 2)
 #define SLOTS 10000
 
 enum cell {
@@ -19,7 +19,7 @@ static uint64_t cell_start(uint64_t slot, enum cell cell)
     return (slot * CELL_COUNT + cell) * CELL_SIZE;
 }
 
-static void write_cell(const struct promise *promise, enum cell cell, uint64_t number)
+static void write_cell(const struct reservation *promise, enum cell cell, uint64_t number)
 {
     uint64_t start = cell_start(promise->slot, cell);
     lock_take(promise->fd, start, number + 1);
@@ -32,7 +32,7 @@ static uint64_t read_cell(int fd, uint64_t slot, enum cell cell)
     return length > 0 ? length - 1 : 0;
 }
 
-void promise_make(struct promise *promise, struct amount amount, double seconds)
+void reservation_make(struct reservation *promise, struct disk_usage amount, double seconds)
 {
     for (uint64_t slot = 1; !promise->slot && slot < SLOTS; slot++)
         if (lock_take(promise->fd, cell_start(slot, CELL_BYTES), 1))
@@ -45,14 +45,14 @@ void promise_make(struct promise *promise, struct amount amount, double seconds)
     write_cell(promise, CELL_LAPSES, (uint64_t)promise->lapses + 1);
 }
 
-struct amount promise_own(const struct promise *promise)
+struct disk_usage reservation_own(const struct reservation *promise)
 {
-    return clock_monotonic() < promise->lapses ? promise->amount : (struct amount){0};
+    return clock_monotonic() < promise->lapses ? promise->amount : (struct disk_usage){0};
 }
 
-struct amount promise_others(const struct promise *promise)
+struct disk_usage reservation_others(const struct reservation *promise)
 {
-    struct amount sum = {0};
+    struct disk_usage sum = {0};
     double now = clock_monotonic();
     int fd = promise->fd;
     for (uint64_t slot = 1; slot < SLOTS && lock_find(fd, cell_start(slot, CELL_BYTES), 0); slot++)

@@ -6,17 +6,17 @@
 
 #include "common/space/disk_usage.h"
 
-#define PROMISE_LARGEST (((uint64_t)1 << 48) - 2)
+#define RESERVATION_LARGEST (((uint64_t)1 << 48) - 2)
 
-struct promise {
+struct reservation {
     int fd;
     uint64_t slot; /* from 1; 0 until the first promise */
-    struct amount amount;
+    struct disk_usage amount;
     double lapses; /* monotonic */
 };
 
-void promise_make(struct promise *promise, struct amount amount, double seconds);
+void reservation_make(struct reservation *promise, struct disk_usage amount, double seconds);
 /* What still stands of ours. */
-struct amount promise_own(const struct promise *promise);
+struct disk_usage reservation_own(const struct reservation *promise);
 /* The sum of everybody else's. */
-struct amount promise_others(const struct promise *promise);
+struct disk_usage reservation_others(const struct reservation *promise);

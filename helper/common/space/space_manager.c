@@ -9,7 +9,7 @@
 
 #define MOST_EVICTIONS 4
 #define STEPS_TO_EMPTY 32
-#define LARGEST_GROUP (PROMISE_LARGEST / 64) /* so that no sum overflows */
+#define LARGEST_GROUP (RESERVATION_LARGEST / 64) /* so that no sum overflows */
 #define MOST_INODES_RESERVED 0.05
 /* A request that stalls is retried after stall-timeout=, and gets as long again. */
 #define STALLS_TOLERATED 2
@@ -24,48 +24,49 @@ struct survey {
     size_t cache_owners;
     struct group *groups; /* least recently used first */
     size_t count;
-    struct amount total;
-    struct amount cached; /* the part of the total that is cache */
+    struct disk_usage total;
+    struct disk_usage cached; /* the part of the total that is cache */
 };
 
 struct disk {
     uint64_t total;
     uint64_t reserve;
-    struct amount free;
-    struct amount spoken_for; /* by min-free= and by others */
+    struct disk_usage free;
+    struct disk_usage spoken_for; /* by min-free= and by others */
 };
 
-int room_open(struct room *room, const char *path, const struct settings *settings,
-              const struct room_caches *caches, struct error *error)
+int space_manager_open(struct space_manager *room, const char *path,
+                       const struct settings *settings, const struct space_manager_caches *caches,
+                       struct error *error)
 {
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    *room = (struct room){{fd}, settings, *caches};
+    *room = (struct space_manager){{fd}, settings, *caches};
     return fd < 0 ? error_system(error, "cannot open %s", path) : 0;
 }
 
-double room_patience(const struct settings *settings)
+double space_manager_patience(const struct settings *settings)
 {
     return STALLS_TOLERATED * settings->stall_seconds;
 }
 
-uint64_t room_low_water(const struct settings *settings, uint64_t total)
+uint64_t space_manager_low_water(const struct settings *settings, uint64_t total)
 {
     uint64_t reserve = units_share_of(settings->min_free, total);
     return settings->cache_leaves_free ? MAX(reserve, units_share_of(settings->cache_size, total))
                                        : reserve;
 }
 
-uint64_t room_cache_limit(const struct settings *settings, uint64_t total)
+uint64_t space_manager_cache_limit(const struct settings *settings, uint64_t total)
 {
     uint64_t share = units_share_of(settings->cache_size, total);
     return settings->cache_leaves_free ? total - MIN(share, total) : share;
 }
 
 /* Promises are read first: a job fills its space before it gives the promise up. */
-static struct disk measure(const struct room *room)
+static struct disk measure(const struct space_manager *room)
 {
     struct disk disk = {.free = {UINT64_MAX / 2, UINT64_MAX / 2},
-                        .spoken_for = promise_others(&room->promise)};
+                        .spoken_for = reservation_others(&room->promise)};
     struct statvfs status;
     if (fstatvfs(room->promise.fd, &status) < 0 || status.f_blocks == 0)
         return disk;
@@ -81,15 +82,16 @@ static struct disk measure(const struct room *room)
     return disk;
 }
 
-static struct amount lacking_for_min_free(const struct disk *disk, struct amount wanted)
+static struct disk_usage lacking_for_min_free(const struct disk *disk, struct disk_usage wanted)
 {
-    return amount_excess(amount_sum(wanted, disk->spoken_for), disk->free);
+    return disk_usage_excess(disk_usage_sum(wanted, disk->spoken_for), disk->free);
 }
 
 /* What idle cache should give up for `wanted`. */
-static struct amount lacking(const struct room *room, const struct disk *disk, struct amount wanted)
+static struct disk_usage lacking(const struct space_manager *room, const struct disk *disk,
+                                 struct disk_usage wanted)
 {
-    wanted.bytes += room_low_water(room->settings, disk->total) - disk->reserve;
+    wanted.bytes += space_manager_low_water(room->settings, disk->total) - disk->reserve;
     return lacking_for_min_free(disk, wanted);
 }
 
@@ -100,7 +102,7 @@ static int by_last_use(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void add_to_survey(struct survey *survey, const struct room_caches *caches)
+static void add_to_survey(struct survey *survey, const struct space_manager_caches *caches)
 {
     AUTO_STRINGS struct strings owners = {0};
     caches->find(caches->context, &owners);
@@ -111,20 +113,21 @@ static void add_to_survey(struct survey *survey, const struct room_caches *cache
         AUTO_STRINGS struct strings words = {0};
         caches->survey(caches->context, survey->owners.items[owner], &lines);
         strings_split(&words, buffer_text(&lines), " \n");
-        for (size_t i = 0; i + 3 <= words.count && i / 3 < ROOM_SURVEY_LINES; i += 3) {
+        for (size_t i = 0; i + 3 <= words.count && i / 3 < SPACE_SURVEY_LINES; i += 3) {
             struct idle_group idle;
             if (!text_to_number(words.items[i], &idle.last_use) ||
                 !text_to_number(words.items[i + 1], &idle.amount.bytes) ||
                 !text_to_number(words.items[i + 2], &idle.amount.inodes))
                 break;
-            idle.amount = amount_least(idle.amount, (struct amount){LARGEST_GROUP, LARGEST_GROUP});
+            idle.amount =
+                disk_usage_least(idle.amount, (struct disk_usage){LARGEST_GROUP, LARGEST_GROUP});
             *ARRAY_APPEND(survey->groups, survey->count) = (struct group){idle, owner};
-            survey->total = amount_sum(survey->total, idle.amount);
+            survey->total = disk_usage_sum(survey->total, idle.amount);
         }
     }
 }
 
-static struct survey take_survey(const struct room *room, bool space_is_short)
+static struct survey take_survey(const struct space_manager *room, bool space_is_short)
 {
     struct survey survey = {0};
     add_to_survey(&survey, &room->caches);
@@ -144,82 +147,87 @@ static void survey_free(struct survey *survey)
 }
 
 /* What the caches give up, however recently they were used. */
-static struct amount due_from_caches(const struct room *room, const struct disk *disk,
-                                     struct amount cached, struct amount wanted)
+static struct disk_usage due_from_caches(const struct space_manager *room, const struct disk *disk,
+                                         struct disk_usage cached, struct disk_usage wanted)
 {
-    struct amount lack = lacking(room, disk, wanted);
-    bool has_own_floor = room_low_water(room->settings, disk->total) > disk->reserve;
-    struct amount due = {has_own_floor ? lack.bytes : 0};
+    struct disk_usage lack = lacking(room, disk, wanted);
+    bool has_own_floor = space_manager_low_water(room->settings, disk->total) > disk->reserve;
+    struct disk_usage due = {has_own_floor ? lack.bytes : 0};
     /* Each eviction reads every entry, so a cache of many gives way in large steps. */
-    if (cached.inodes > ROOM_SURVEY_LINES) {
+    if (cached.inodes > SPACE_SURVEY_LINES) {
         due.bytes = lack.bytes ? MAX(due.bytes, cached.bytes / STEPS_TO_EMPTY) : 0;
         due.inodes = lack.inodes ? cached.inodes / STEPS_TO_EMPTY : 0;
     }
-    uint64_t limit = room_cache_limit(room->settings, disk->total);
+    uint64_t limit = space_manager_cache_limit(room->settings, disk->total);
     due.bytes = MAX(due.bytes, cached.bytes - MIN(cached.bytes, limit));
-    return amount_least(due, cached);
+    return disk_usage_least(due, cached);
 }
 
 /*
  * A share ends at a time of last use. Jobs that evict at once therefore remove the same entries,
  * and not each its own amount.
  */
-static void evict(const struct room *room, const struct survey *survey, struct amount wanted)
+static void evict(const struct space_manager *room, const struct survey *survey,
+                  struct disk_usage wanted)
 {
     struct disk disk = measure(room);
-    struct amount from_caches = due_from_caches(room, &disk, survey->cached, wanted);
-    struct amount from_any = amount_excess(lacking_for_min_free(&disk, wanted), from_caches);
+    struct disk_usage from_caches = due_from_caches(room, &disk, survey->cached, wanted);
+    struct disk_usage from_any =
+        disk_usage_excess(lacking_for_min_free(&disk, wanted), from_caches);
 
     AUTO_FREE struct idle_group *shares = memory_new(survey->owners.count * sizeof(*shares));
     for (size_t i = 0; i < survey->count; i++) {
         const struct group *group = &survey->groups[i];
-        struct amount rest = group->idle.amount;
-        struct amount due = from_any;
+        struct disk_usage rest = group->idle.amount;
+        struct disk_usage due = from_any;
         if (group->owner < survey->cache_owners) {
-            due = amount_sum(due, from_caches);
-            rest = amount_excess(rest, from_caches);
-            from_caches = amount_excess(from_caches, group->idle.amount);
+            due = disk_usage_sum(due, from_caches);
+            rest = disk_usage_excess(rest, from_caches);
+            from_caches = disk_usage_excess(from_caches, group->idle.amount);
         }
-        from_any = amount_excess(from_any, rest);
-        if (amount_is_zero(due))
+        from_any = disk_usage_excess(from_any, rest);
+        if (disk_usage_is_zero(due))
             continue;
         struct idle_group *share = &shares[group->owner];
-        share->amount = amount_sum(share->amount, amount_least(due, group->idle.amount));
+        share->amount = disk_usage_sum(share->amount, disk_usage_least(due, group->idle.amount));
         share->last_use = group->idle.last_use;
     }
     for (size_t owner = 0; owner < survey->owners.count; owner++) {
-        const struct room_caches *caches =
+        const struct space_manager_caches *caches =
             owner < survey->cache_owners ? &room->caches : &room->undeclared;
-        if (!amount_is_zero(shares[owner].amount))
+        if (!disk_usage_is_zero(shares[owner].amount))
             caches->evict(caches->context, survey->owners.items[owner], shares[owner]);
     }
 }
 
 /* Promises `wanted` if it would fit without `idle`. This alone is done under the node's lock. */
-static struct room_answer decide(struct room *room, struct amount wanted, struct amount idle)
+static struct space_manager_answer decide(struct space_manager *room, struct disk_usage wanted,
+                                          struct disk_usage idle)
 {
     TEMP_FAILURE_RETRY(flock(room->promise.fd, LOCK_EX));
     struct disk disk = measure(room);
-    struct amount available = amount_excess(amount_sum(disk.free, idle), disk.spoken_for);
-    bool fits = amount_fits(wanted, available);
+    struct disk_usage available =
+        disk_usage_excess(disk_usage_sum(disk.free, idle), disk.spoken_for);
+    bool fits = disk_usage_fits(wanted, available);
     if (fits)
-        promise_make(&room->promise, wanted, room_patience(room->settings));
+        reservation_make(&room->promise, wanted, space_manager_patience(room->settings));
     flock(room->promise.fd, LOCK_UN);
-    return (struct room_answer){fits, available, disk.reserve};
+    return (struct space_manager_answer){fits, available, disk.reserve};
 }
 
-struct room_answer room_ask(struct room *room, struct amount wanted)
+struct space_manager_answer space_manager_ask(struct space_manager *room, struct disk_usage wanted)
 {
-    struct amount before = promise_own(&room->promise);
-    wanted = amount_least(wanted, (struct amount){PROMISE_LARGEST, PROMISE_LARGEST});
-    if (amount_fits(wanted, before)) {
-        promise_make(&room->promise, wanted, room_patience(room->settings));
-        return (struct room_answer){true};
+    struct disk_usage before = reservation_own(&room->promise);
+    wanted =
+        disk_usage_least(wanted, (struct disk_usage){RESERVATION_LARGEST, RESERVATION_LARGEST});
+    if (disk_usage_fits(wanted, before)) {
+        reservation_make(&room->promise, wanted, space_manager_patience(room->settings));
+        return (struct space_manager_answer){true};
     }
-    struct room_answer answer = decide(room, wanted, (struct amount){0});
+    struct space_manager_answer answer = decide(room, wanted, (struct disk_usage){0});
     struct disk disk = measure(room);
-    if (answer.granted && !amount_is_zero(lacking(room, &disk, wanted)))
-        room_trim(room, 0);
+    if (answer.granted && !disk_usage_is_zero(lacking(room, &disk, wanted)))
+        space_manager_trim(room, 0);
     /* Others write and ask meanwhile, so one eviction may fall short. */
     bool may_fit = true;
     for (int round = 0; !answer.granted && may_fit && round < MOST_EVICTIONS; round++) {
@@ -229,23 +237,24 @@ struct room_answer room_ask(struct room *room, struct amount wanted)
         may_fit = answer.granted;
         if (may_fit && survey.count > 0) {
             evict(room, &survey, wanted);
-            answer = decide(room, wanted, (struct amount){0});
+            answer = decide(room, wanted, (struct disk_usage){0});
         }
         survey_free(&survey);
     }
     /* Ours may have lapsed while we were at it, and then it is not revived unchecked. */
     if (!answer.granted)
-        promise_make(&room->promise, amount_least(before, promise_own(&room->promise)),
-                     room_patience(room->settings));
+        reservation_make(&room->promise, disk_usage_least(before, reservation_own(&room->promise)),
+                         space_manager_patience(room->settings));
     return answer;
 }
 
-void room_trim(struct room *room, uint64_t ahead)
+void space_manager_trim(struct space_manager *room, uint64_t ahead)
 {
-    struct amount wanted = promise_own(&room->promise);
-    wanted.bytes += MIN(ahead, PROMISE_LARGEST);
+    struct disk_usage wanted = reservation_own(&room->promise);
+    wanted.bytes += MIN(ahead, RESERVATION_LARGEST);
     struct disk disk = measure(room);
-    struct survey survey = take_survey(room, !amount_is_zero(lacking_for_min_free(&disk, wanted)));
+    struct survey survey =
+        take_survey(room, !disk_usage_is_zero(lacking_for_min_free(&disk, wanted)));
     evict(room, &survey, wanted);
     survey_free(&survey);
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 struct decoder {
-    decoder_source *source;
+    decompress_source *source;
     void *context;
     const char *complaint;
     bool ended;
@@ -16,7 +16,7 @@ struct decoder {
     uint8_t block[BLOCK_SIZE];
 };
 
-struct decoder *decoder_new(bool is_gzip, decoder_source *source, void *context)
+struct decoder *decompress_new(bool is_gzip, decompress_source *source, void *context)
 {
     struct decoder *decoder = memory_new(sizeof(*decoder));
     decoder->source = source;
@@ -91,7 +91,7 @@ static ssize_t read_filtered(struct decoder *decoder, const void **bytes)
                                : (ssize_t)length;
 }
 
-ssize_t decoder_read(struct decoder *decoder, const void **bytes)
+ssize_t decompress_read(struct decoder *decoder, const void **bytes)
 {
     if (decoder->complaint || decoder->ended)
         return decoder->ended ? 0 : -1;
@@ -100,12 +100,12 @@ ssize_t decoder_read(struct decoder *decoder, const void **bytes)
     return count;
 }
 
-const char *decoder_complaint(const struct decoder *decoder)
+const char *decompress_complaint(const struct decoder *decoder)
 {
     return decoder ? decoder->complaint : NULL;
 }
 
-void decoder_free(struct decoder *decoder)
+void decompress_free(struct decoder *decoder)
 {
     if (decoder)
         libarchive.read_free(decoder->filters);

@@ -4,11 +4,11 @@
 #include "engine/move/stream_reader.h"
 
 /* Supplies the next bytes: their count, 0 at the end, or -1. */
-typedef ssize_t decoder_source(void *context, const void **bytes);
+typedef ssize_t decompress_source(void *context, const void **bytes);
 
-struct decoder *decoder_new(bool is_gzip, decoder_source *source, void *context);
+struct decoder *decompress_new(bool is_gzip, decompress_source *source, void *context);
 /* As a source does. The checksum is known to hold only once this has returned 0. */
-ssize_t decoder_read(struct decoder *decoder, const void **bytes);
+ssize_t decompress_read(struct decoder *decoder, const void **bytes);
 /* What is wrong with the bytes, or NULL. */
-const char *decoder_complaint(const struct decoder *decoder);
-void decoder_free(struct decoder *decoder);
+const char *decompress_complaint(const struct decoder *decoder);
+void decompress_free(struct decoder *decoder);

@@ -4,12 +4,12 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "engine/archive/decompress.h"
-#include "engine/transfer/item_space.h"
-#include "engine/archive/libarchive.h"
-#include "engine/source/listing.h"
 #include "engine/archive/extract_entry.h"
-#include "engine/transfer/retry.h"
+#include "engine/archive/libarchive.h"
 #include "engine/move/stream_reader.h"
+#include "engine/source/listing.h"
+#include "engine/transfer/item_space.h"
+#include "engine/transfer/retry.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -33,7 +33,7 @@ struct extraction {
     struct archive *archive;
     bool stream_failed;
     struct error stream_error;
-    struct members *members;
+    struct entry_writer *members;
 };
 
 static ssize_t read_spool(struct extraction *extraction, const void **bytes)
@@ -51,8 +51,8 @@ static ssize_t read_source(void *context, const void **bytes)
     struct extraction *extraction = context;
     ssize_t count = extraction->spool >= 0
                         ? read_spool(extraction, bytes)
-                        : stream_read(extraction->stream, extraction->offset, (const char **)bytes,
-                                      &extraction->stream_error);
+                        : stream_reader_read(extraction->stream, extraction->offset,
+                                             (const char **)bytes, &extraction->stream_error);
     extraction->stream_failed |= count < 0;
     extraction->offset += (uint64_t)MAX(count, 0);
     return count;
@@ -63,11 +63,11 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
     (void)archive;
     struct extraction *extraction = context;
     /* A few bytes of the source may expand to gigabytes that are only passed over. */
-    if (extraction->item->flow->cancelled) {
+    if (extraction->item->active->cancelled) {
         extraction->stream_failed = true;
         return error_set_kind(&extraction->stream_error, ERROR_CANCELLED, "interrupted");
     }
-    return extraction->decoder ? decoder_read(extraction->decoder, bytes)
+    return extraction->decoder ? decompress_read(extraction->decoder, bytes)
                                : read_source(extraction, bytes);
 }
 
@@ -87,10 +87,10 @@ static int refuse(const struct extraction *extraction, const char *reason, struc
     if (extraction->stream_failed)
         return -1;
     /* Bytes that were damaged on their way are fetched again. */
-    if (stream_conclude(extraction->stream, error) < 0)
+    if (stream_reader_conclude(extraction->stream, error) < 0)
         return -1;
     return error_set(error, "cannot extract %s: %s", extraction->url,
-                     FIRST_OF(decoder_complaint(extraction->decoder), reason));
+                     FIRST_OF(decompress_complaint(extraction->decoder), reason));
 }
 
 static int explain(const struct extraction *extraction, struct error *error)
@@ -103,15 +103,15 @@ static int explain(const struct extraction *extraction, struct error *error)
 static int spool(struct extraction *extraction, struct error *error)
 {
     struct item *item = extraction->item;
-    AUTO_FREE char *path = path_join(item->flow->transfer->scratch, ".sstage-zip-XXXXXX");
+    AUTO_FREE char *path = path_join(item->active->transfer->scratch, ".sstage-zip-XXXXXX");
     if ((extraction->spool = mkostemp(path, O_CLOEXEC)) < 0 || unlink(path) < 0)
         return error_system(error, "cannot write a copy of %s", extraction->url);
     extraction->spool_block = memory_new(BLOCK_SIZE);
     extraction->size = 0;
     const char *bytes;
     ssize_t count;
-    while ((count = stream_read(extraction->stream, extraction->size, &bytes, error)) > 0) {
-        if (item_claim(item, extraction->size += (uint64_t)count, error) < 0)
+    while ((count = stream_reader_read(extraction->stream, extraction->size, &bytes, error)) > 0) {
+        if (item_reserve(item, extraction->size += (uint64_t)count, error) < 0)
             return -1;
         if (io_write(extraction->spool, bytes, (size_t)count) < 0)
             return error_system(error, "cannot write a copy of %s", extraction->url);
@@ -131,7 +131,8 @@ static int conclude(struct extraction *extraction, struct error *error)
     ssize_t count = 0;
     while (extraction->decoder && (count = read_block(archive, extraction, &bytes)) > 0)
         continue;
-    return count < 0 ? explain(extraction, error) : stream_conclude(extraction->stream, error);
+    return count < 0 ? explain(extraction, error)
+                     : stream_reader_conclude(extraction->stream, error);
 }
 
 static int read_members(struct extraction *extraction, struct error *error)
@@ -149,9 +150,10 @@ static int read_members(struct extraction *extraction, struct error *error)
            (status = libarchive.read_next_header(archive, &header)) != ARCHIVE_EOF) {
         if (status == ARCHIVE_RETRY)
             break;
-        if (extraction->item->flow->cancelled)
+        if (extraction->item->active->cancelled)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
-        int taken = status >= ARCHIVE_WARN ? members_take(extraction->members, header, error) : 0;
+        int taken =
+            status >= ARCHIVE_WARN ? extract_entry_take(extraction->members, header, error) : 0;
         if (taken < 0)
             return taken == MEMBER_UNREADABLE ? explain(extraction, error) : -1;
     }
@@ -161,20 +163,20 @@ static int read_members(struct extraction *extraction, struct error *error)
 static int unpack(struct extraction *extraction, struct error *error)
 {
     const char *start;
-    ssize_t count = stream_read(extraction->stream, 0, &start, error);
+    ssize_t count = stream_reader_read(extraction->stream, 0, &start, error);
     if (count < 0)
         return -1;
     bool is_empty_zip = count >= 4 && memcmp(start, "PK\5\6", 4) == 0;
     if (is_empty_zip)
-        return stream_conclude(extraction->stream, error);
+        return stream_reader_conclude(extraction->stream, error);
     if (count < 4 || memcmp(start, "PK\3\4", 4) != 0) {
         /* In the C locale a tar's names stay as they are; in UTF-8 they would be normalised. */
-        extraction->decoder =
-            decoder_new(count >= 2 && memcmp(start, "\x1f\x8b", 2) == 0, read_source, extraction);
+        extraction->decoder = decompress_new(count >= 2 && memcmp(start, "\x1f\x8b", 2) == 0,
+                                             read_source, extraction);
         libarchive.read_support_format_tar(extraction->archive);
         return read_members(extraction, error);
     }
-    if (!stream_can_jump(extraction->stream) && spool(extraction, error) < 0)
+    if (!stream_reader_can_jump(extraction->stream) && spool(extraction, error) < 0)
         return -1;
     libarchive.read_support_format_zip_seekable(extraction->archive);
     libarchive.read_set_seek_callback(extraction->archive, jump);
@@ -187,28 +189,28 @@ static int unpack(struct extraction *extraction, struct error *error)
 static int extract(struct item *item, const struct object *object, struct error *error)
 {
     struct extraction extraction = {item,
-                                    location_url(&item->flow->route->source, item->entry.source),
-                                    stream_open(item, object, error),
+                                    location_url(&item->active->route->source, item->entry.source),
+                                    stream_reader_open(item, object, error),
                                     .size = item->entry.size,
                                     .spool = -1,
                                     .archive = memory_checked(libarchive.read_new())};
-    extraction.members = members_new(item, extraction.url, extraction.archive);
+    extraction.members = extract_entry_new(item, extraction.url, extraction.archive);
     int result = extraction.stream ? unpack(&extraction, error) : -1;
-    result |= members_settle(extraction.members, error);
+    result |= extract_entry_settle(extraction.members, error);
     libarchive.read_free(extraction.archive);
-    decoder_free(extraction.decoder);
-    stream_free(extraction.stream);
+    decompress_free(extraction.decoder);
+    stream_reader_free(extraction.stream);
     io_close(&extraction.spool);
     free(extraction.spool_block);
     /* After a failure that brings no other try, the whole target is given up. */
-    members_free(extraction.members, result < 0 && error->kind == ERROR_CHANGED);
+    extract_entry_free(extraction.members, result < 0 && error->kind == ERROR_CHANGED);
     free(extraction.url);
     return result;
 }
 
 static int look_and_extract(struct item *item, struct retry *retry)
 {
-    struct store *store = item->flow->store;
+    struct store *store = item->active->store;
     struct error *error = &retry->call.error;
     struct object object;
     if (store && RETRYING(*retry, store->operations->stat(store, item->entry.source, &object,
@@ -224,23 +226,23 @@ static int look_and_extract(struct item *item, struct retry *retry)
 
 void extract_item(struct item *item)
 {
-    struct flow *flow = item->flow;
-    if (++flow->engine->extractions > MIN(MOST_AT_ONCE, pool_processor_count())) {
-        flow->engine->extractions--;
+    struct active_transfer *active = item->active;
+    if (++active->engine->extractions > MIN(MOST_AT_ONCE, pool_processor_count())) {
+        active->engine->extractions--;
         clock_sleep(TURN_PAUSE);
         item_submit(item);
         return;
     }
     struct retry retry;
-    retry_init_in_flow(&retry, flow, "download", item->entry.source);
+    retry_init_in_flow(&retry, active, "download", item->entry.source);
     int result = look_and_extract(item, &retry);
-    flow->engine->extractions--;
+    active->engine->extractions--;
     enum error_kind kind = retry.call.error.kind;
-    if (result < 0 && (flow->source_exists || (kind != ERROR_ABSENT && kind != ERROR_DENIED))) {
+    if (result < 0 && (active->source_exists || (kind != ERROR_ABSENT && kind != ERROR_DENIED))) {
         item_failed(item, &retry.call.error);
         return;
     }
     item_free(item);
     if (result < 0)
-        listing_prefix(flow, &retry.call.error);
+        listing_prefix(active, &retry.call.error);
 }

@@ -3,9 +3,9 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "common/text_set.h"
-#include "engine/transfer/item_space.h"
-#include "engine/target/atomic_write.h"
 #include "engine/archive/write_batch.h"
+#include "engine/target/atomic_write.h"
+#include "engine/transfer/item_space.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -13,21 +13,21 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-struct members {
-    struct flow *flow;
+struct entry_writer {
+    struct active_transfer *active;
     const char *source;
     const char *url;
     struct archive *archive;
-    struct parcels *parcels; /* NULL on one processor */
-    struct text_set written; /* the paths of files and links */
+    struct write_batch *write_batch; /* NULL on one processor */
+    struct text_set written;         /* the paths of files and links */
     struct strings directories;
     struct tally counted;
 };
 
 /* Just before it lands, so that another try can take back exactly as much. */
-static void count_member(struct members *members, const struct entry *entry)
+static void count_member(struct entry_writer *members, const struct entry *entry)
 {
-    struct tally *tally = &members->flow->transfer->tally;
+    struct tally *tally = &members->active->transfer->tally;
     tally->files_found++;
     tally->bytes_found += entry->size;
     members->counted.files++;
@@ -44,40 +44,40 @@ static int write_piece(struct item *member, int fd, const void *bytes, size_t le
 }
 
 /* `result` says how writing went. Ends the member, unless that failed. */
-static int close_file(struct members *members, struct item *member, int fd, int result)
+static int close_file(struct entry_writer *members, struct item *member, int fd, int result)
 {
     if (result < 0) {
         io_close(&fd);
         return result;
     }
     count_member(members, &member->entry);
-    landing_commit(member, fd,
-                   (struct timespec[]){{.tv_nsec = UTIME_OMIT}, member->entry.status.st_mtim});
+    atomic_write_commit(member, fd,
+                        (struct timespec[]){{.tv_nsec = UTIME_OMIT}, member->entry.status.st_mtim});
     return 0;
 }
 
 static int write_held(void *context, struct item *member, const char *bytes, struct error *error)
 {
     uint64_t size = member->entry.size;
-    int fd = item_claim(member, size, error) < 0 ? -1 : landing_open(member, false, error);
+    int fd = item_reserve(member, size, error) < 0 ? -1 : atomic_write_open(member, false, error);
     return close_file(context, member, fd,
                       fd < 0 ? -1 : write_piece(member, fd, bytes, size, 0, error));
 }
 
-static int hold_file(struct members *members, struct item *member, struct error *error)
+static int hold_file(struct entry_writer *members, struct item *member, struct error *error)
 {
     /* Asking for a byte more reaches the member's end, where its checksum is compared. */
     size_t size = member->entry.size;
     char *bytes = memory_checked(malloc(size + 1));
     int result = libarchive.read_data(members->archive, bytes, size + 1) == (la_ssize_t)size
-                     ? parcels_add(members->parcels, member, bytes, error)
+                     ? write_batch_add(members->write_batch, member, bytes, error)
                      : MEMBER_UNREADABLE;
     if (result < 0)
         free(bytes);
     return result;
 }
 
-static int copy_contents(const struct members *members, struct item *member, int fd,
+static int copy_contents(const struct entry_writer *members, struct item *member, int fd,
                          struct error *error)
 {
     const void *bytes;
@@ -89,7 +89,7 @@ static int copy_contents(const struct members *members, struct item *member, int
     while ((status = libarchive.read_data_block(members->archive, &bytes, &length, &offset)) ==
            ARCHIVE_OK) {
         /* The size in a header may be a lie, or mostly holes. */
-        if (item_claim(member, stored += length, error) < 0 ||
+        if (item_reserve(member, stored += length, error) < 0 ||
             write_piece(member, fd, bytes, length, (uint64_t)offset, error) < 0)
             return -1;
         end = (uint64_t)offset + length;
@@ -102,39 +102,39 @@ static int copy_contents(const struct members *members, struct item *member, int
     return 0;
 }
 
-static int place_file(struct members *members, struct item *member, struct archive_entry *header,
-                      struct error *error)
+static int place_file(struct entry_writer *members, struct item *member,
+                      struct archive_entry *header, struct error *error)
 {
     uint64_t size = member->entry.size;
     bool has_holes = libarchive.entry_sparse_count(header) > 0;
-    if (members->parcels && size <= LARGEST_IN_PARCEL && !has_holes &&
+    if (members->write_batch && size <= LARGEST_IN_BATCH && !has_holes &&
         libarchive.entry_size_is_set(header))
         return hold_file(members, member, error);
-    int fd = item_claim(member, has_holes ? 0 : size, error) < 0
+    int fd = item_reserve(member, has_holes ? 0 : size, error) < 0
                  ? -1
-                 : landing_open(member, false, error);
+                 : atomic_write_open(member, false, error);
     return close_file(members, member, fd, fd < 0 ? -1 : copy_contents(members, member, fd, error));
 }
 
-static char *hard_link_target(const struct flow *flow, const char *other)
+static char *hard_link_target(const struct active_transfer *active, const char *other)
 {
     AUTO_FREE char *cleaned = path_clean(other + strspn(other, "/"));
-    return path_join(flow->directory_target, cleaned);
+    return path_join(active->directory_target, cleaned);
 }
 
 /* A hard link can name only a file of this archive's, so it cannot reach outside. */
-static int place_hard_link(struct members *members, struct item *member, const char *other,
+static int place_hard_link(struct entry_writer *members, struct item *member, const char *other,
                            struct error *error)
 {
-    AUTO_FREE char *path = hard_link_target(members->flow, other);
+    AUTO_FREE char *path = hard_link_target(members->active, other);
     if (!text_set_contains(&members->written, path))
         return error_set(error,
                          "cannot extract %s: %s is a link to %s, which was not extracted from it",
                          members->url, member->entry.name, other);
-    return members_settle(members, error) < 0 ? -1 : landing_link(member, path, error);
+    return extract_entry_settle(members, error) < 0 ? -1 : atomic_write_link(member, path, error);
 }
 
-static void note_if_leading_out(const struct members *members, const struct item *member)
+static void note_if_leading_out(const struct entry_writer *members, const struct item *member)
 {
     AUTO_FREE char *parent = path_parent(member->entry.name);
     AUTO_FREE char *leads_to = path_join(parent, member->entry.link_text);
@@ -144,20 +144,21 @@ static void note_if_leading_out(const struct members *members, const struct item
     for (size_t i = 0; depth >= 0 && i < steps.count; i++)
         depth += text_equal(steps.items[i], "..") ? -1 : !text_equal(steps.items[i], ".");
     if (depth < 0)
-        members->flow->engine->note("%s: the link %s points outside it, to %s", members->url,
-                                    member->entry.name, member->entry.link_text);
+        members->active->engine->note("%s: the link %s points outside it, to %s", members->url,
+                                      member->entry.name, member->entry.link_text);
 }
 
 /* Given one file twice, tar stores the second as a hard link to itself. */
-static bool is_repeated(const struct members *members, const char *name, const char *other)
+static bool is_repeated(const struct entry_writer *members, const char *name, const char *other)
 {
-    AUTO_FREE char *path = other ? hard_link_target(members->flow, other) : NULL;
-    return path && text_equal(path_below(members->flow->directory_target, path), name) &&
+    AUTO_FREE char *path = other ? hard_link_target(members->active, other) : NULL;
+    return path && text_equal(path_below(members->active->directory_target, path), name) &&
            text_set_contains(&members->written, path);
 }
 
 /* Directories are made in the archive's order, however late the files in them land. */
-static int enter_directory(struct members *members, const struct item *member, struct error *error)
+static int enter_directory(struct entry_writer *members, const struct item *member,
+                           struct error *error)
 {
     const struct entry *entry = &member->entry;
     struct strings *directories = &members->directories;
@@ -166,11 +167,11 @@ static int enter_directory(struct members *members, const struct item *member, s
     if (directories->count > 0 && text_equal(directories->items[directories->count - 1], path))
         return 0;
     strings_add(directories, path);
-    return is_directory ? 0 : landing_enter(member, error);
+    return is_directory ? 0 : atomic_write_enter(member, error);
 }
 
 /* Ends the member, now or later, unless it fails. */
-static int place(struct members *members, struct item *member, struct archive_entry *header,
+static int place(struct entry_writer *members, struct item *member, struct archive_entry *header,
                  struct error *error)
 {
     struct entry *entry = &member->entry;
@@ -179,27 +180,27 @@ static int place(struct members *members, struct item *member, struct archive_en
         return -1;
     /* Of two members of one name, the later counts, as with tar. */
     if (entry->kind != ENTRY_DIRECTORY && !text_set_add(&members->written, entry->target)) {
-        if (members_settle(members, error) < 0)
+        if (extract_entry_settle(members, error) < 0)
             return -1;
         unlink(entry->target);
     }
     if (entry->kind == ENTRY_FILE && !other)
         return place_file(members, member, header, error);
-    if (item_claim(member, 0, error) < 0)
+    if (item_reserve(member, 0, error) < 0)
         return -1;
     if (entry->kind == ENTRY_DIRECTORY)
-        landing_expect_directory(members->flow->landing, entry->name, &entry->status);
+        atomic_write_expect_directory(members->active->landing, entry->name, &entry->status);
     else
         count_member(members, entry);
     if (other && entry->kind != ENTRY_DIRECTORY)
         return place_hard_link(members, member, other, error);
     if (entry->kind == ENTRY_LINK)
         note_if_leading_out(members, member);
-    landing_make_special(member);
+    atomic_write_make_special(member);
     return 0;
 }
 
-static int check_name(const struct members *members, struct archive_entry *header,
+static int check_name(const struct entry_writer *members, struct archive_entry *header,
                       struct error *error)
 {
     const char *name = libarchive.entry_pathname(header);
@@ -212,11 +213,11 @@ static int check_name(const struct members *members, struct archive_entry *heade
     return 0;
 }
 
-static struct item *describe(const struct members *members, const char *name,
+static struct item *describe(const struct entry_writer *members, const char *name,
                              struct archive_entry *header)
 {
     const struct stat *status = libarchive.entry_stat(header);
-    struct item *member = item_new(members->flow, name);
+    struct item *member = item_new(members->active, name);
     text_replace(&member->entry.source, text_copy(members->source));
     member->is_member = true;
     member->entry.link_text =
@@ -230,19 +231,20 @@ static struct item *describe(const struct members *members, const char *name,
     return member;
 }
 
-int members_take(struct members *members, struct archive_entry *header, struct error *error)
+int extract_entry_take(struct entry_writer *members, struct archive_entry *header,
+                       struct error *error)
 {
     if (check_name(members, header, error) < 0)
         return -1;
     AUTO_FREE char *name = path_clean(libarchive.entry_pathname(header));
     const char *other = libarchive.entry_hardlink(header);
     mode_t mode = libarchive.entry_stat(header)->st_mode;
-    if (!*name || !selection_wants(&members->flow->route->members, name, S_ISDIR(mode)) ||
+    if (!*name || !selection_wants(&members->active->route->members, name, S_ISDIR(mode)) ||
         is_repeated(members, name, other))
         return 0;
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode) && !other) {
-        members->flow->engine->note("skipped %s in %s: it is a socket, a pipe or a device", name,
-                                    members->url);
+        members->active->engine->note("skipped %s in %s: it is a socket, a pipe or a device", name,
+                                      members->url);
         return 0;
     }
     struct item *member = describe(members, name, header);
@@ -252,18 +254,18 @@ int members_take(struct members *members, struct archive_entry *header, struct e
     return result;
 }
 
-struct members *members_new(struct item *item, const char *url, struct archive *archive)
+struct entry_writer *extract_entry_new(struct item *item, const char *url, struct archive *archive)
 {
-    struct members *members = memory_new(sizeof(*members));
-    *members = (struct members){item->flow, item->entry.source, url, archive};
+    struct entry_writer *members = memory_new(sizeof(*members));
+    *members = (struct entry_writer){item->active, item->entry.source, url, archive};
     if (pool_processor_count() > 1)
-        members->parcels = parcels_new(item->flow->engine->memory, write_held, members);
+        members->write_batch = write_batch_new(item->active->engine->memory, write_held, members);
     return members;
 }
 
-int members_settle(struct members *members, struct error *error)
+int extract_entry_settle(struct entry_writer *members, struct error *error)
 {
-    return members->parcels ? parcels_settle(members->parcels, error) : 0;
+    return members->write_batch ? write_batch_settle(members->write_batch, error) : 0;
 }
 
 static void remove_and_free(void *path)
@@ -272,14 +274,14 @@ static void remove_and_free(void *path)
     free(path);
 }
 
-void members_free(struct members *members, bool take_back)
+void extract_entry_free(struct entry_writer *members, bool take_back)
 {
-    free(members->parcels);
+    free(members->write_batch);
     text_set_free(&members->written, take_back ? remove_and_free : free);
     if (take_back) {
-        struct tally *tally = &members->flow->transfer->tally;
+        struct tally *tally = &members->active->transfer->tally;
         for (size_t i = 0; i < members->directories.count; i++)
-            landing_doubt_directory(members->flow->landing, members->directories.items[i]);
+            atomic_write_doubt_directory(members->active->landing, members->directories.items[i]);
         tally->files_found -= members->counted.files;
         tally->bytes_found -= members->counted.bytes;
         tally->files -= members->counted.files;

@@ -3,8 +3,8 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "engine/archive/libarchive.h"
-#include "engine/source/links.h"
 #include "engine/move/stream_writer.h"
+#include "engine/source/links.h"
 #include "engine/source/walk.h"
 
 #include <errno.h>
@@ -30,7 +30,7 @@ struct packing {
 
 struct writing {
     struct item *item;
-    struct outlet *outlet;
+    struct stream_writer *stream_writer;
     struct archive *archive;
     struct archive_entry *header;
     struct archive_entry_linkresolver *hard_links;
@@ -49,42 +49,42 @@ struct packing *packing_new(void)
 }
 
 /* Describes the member as it goes into the archive. Its mode is 0 if it has vanished. */
-static int look_at(const struct flow *flow, const char *name, char **path, struct stat *status,
-                   char **link_text, struct error *error)
+static int look_at(const struct active_transfer *active, const char *name, char **path,
+                   struct stat *status, char **link_text, struct error *error)
 {
-    *path = path_join(flow->route->source.path, name);
+    *path = path_join(active->route->source.path, name);
     *status = (struct stat){0};
     if (fstatat(AT_FDCWD, *path, status, *name ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return errno == ENOENT ? 0 : error_system(error, "cannot read %s", *path);
     if (!S_ISLNK(status->st_mode))
         return 0;
     struct link_plan plan;
-    if (links_plan(flow->links, name, status, &plan, error) < 0)
+    if (links_plan(active->links, name, status, &plan, error) < 0)
         return -1;
     *status = plan.form == LINK_VANISHED ? (struct stat){0} : plan.status;
     *link_text = plan.text;
     return 0;
 }
 
-void packing_add(struct flow *flow, const char *name)
+void packing_add(struct active_transfer *active, const char *name)
 {
-    struct packing *packing = flow->packing;
+    struct packing *packing = active->packing;
     AUTO_FREE char *path = NULL;
     AUTO_FREE char *link = NULL;
     struct stat status;
     struct error ignored;
-    look_at(flow, name, &path, &status, &link, &ignored);
-    if (*name && flow->landing &&
-        (text_equal(path, flow->route->target.path) || text_equal(path, flow->file_target)))
+    look_at(active, name, &path, &status, &link, &ignored);
+    if (*name && active->landing &&
+        (text_equal(path, active->route->target.path) || text_equal(path, active->file_target)))
         return;
     AUTO_FREE char *version = entry_file_version(&status);
     bool is_file = !S_ISDIR(status.st_mode);
     uint64_t hash = text_hash(name, strlen(name),
                               is_file ? text_hash(version, strlen(version), 0) : status.st_mode);
-    const struct transfer_hooks *hooks = flow->transfer->hooks;
+    const struct transfer_hooks *hooks = active->transfer->hooks;
     if (S_ISREG(status.st_mode) && hooks && hooks->hash_content)
-        hash += hooks->hash_content(flow->transfer, path, &status);
-    flow->source_exists = true;
+        hash += hooks->hash_content(active->transfer, path, &status);
+    active->source_exists = true;
     pthread_mutex_lock(&packing->lock);
     strings_add(&packing->names, name);
     packing->status.st_ino += hash;
@@ -105,12 +105,12 @@ static int by_name(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-void packing_submit(struct flow *flow)
+void packing_submit(struct active_transfer *active)
 {
-    struct packing *packing = flow->packing;
+    struct packing *packing = active->packing;
     if (packing->names.count > 0)
         qsort(packing->names.items, packing->names.count, sizeof(char *), by_name);
-    struct item *item = item_new(flow, "");
+    struct item *item = item_new(active, "");
     item->entry.is_archive = true;
     item->entry.status = packing->status;
     item->entry.size = (uint64_t)packing->status.st_size;
@@ -122,8 +122,8 @@ static la_ssize_t write_block(struct archive *archive, void *context, const void
 {
     (void)archive;
     struct writing *writing = context;
-    writing->failed =
-        writing->failed || outlet_write(writing->outlet, bytes, length, &writing->error) < 0;
+    writing->failed = writing->failed || stream_writer_write(writing->stream_writer, bytes, length,
+                                                             &writing->error) < 0;
     /* libarchive's zip writer leaks if it is refused, so its callers look at `failed`. */
     return writing->failed && !writing->is_zip ? -1 : (la_ssize_t)length;
 }
@@ -144,7 +144,7 @@ static int add_contents(struct writing *writing, int fd, const struct item *file
         ssize_t count = io_read_at(fd, block, MIN(size - offset, sizeof(block)), offset);
         if (count < 0)
             return error_system(&writing->error, "cannot read %s", file->entry.source);
-        if (writing->item->flow->cancelled)
+        if (writing->item->active->cancelled)
             return error_set_kind(&writing->error, ERROR_CANCELLED, "interrupted");
         if (libarchive.write_data(writing->archive, block, (size_t)count) < 0 || writing->failed)
             return explain(writing);
@@ -191,19 +191,19 @@ static int write_header(struct writing *writing, const char *name)
 
 static int add_member(struct writing *writing, const char *name)
 {
-    struct flow *flow = writing->item->flow;
+    struct active_transfer *active = writing->item->active;
     AUTO_FREE char *path = NULL;
     struct item file = {0};
     const struct stat *status = &file.entry.status;
     AUTO_FREE char *link = NULL;
-    if (look_at(flow, name, &path, &file.entry.status, &link, &writing->error) < 0)
+    if (look_at(active, name, &path, &file.entry.status, &link, &writing->error) < 0)
         return -1;
     if (!status->st_mode) {
-        walk_miss(flow, name);
+        walk_miss(active, name);
         return 0;
     }
     if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode) && !S_ISLNK(status->st_mode)) {
-        flow_note_once(flow, "skipped %s: it is a socket, a pipe or a device", path);
+        active_note_once(active, "skipped %s: it is a socket, a pipe or a device", path);
         return 0;
     }
     file.entry.source = path;
@@ -245,12 +245,12 @@ static int choose_format(struct archive *archive, enum archive_format format)
 
 static int write_archive(struct writing *writing)
 {
-    struct flow *flow = writing->item->flow;
-    const struct strings *names = &flow->packing->names;
+    struct active_transfer *active = writing->item->active;
+    const struct strings *names = &active->packing->names;
     struct archive *archive = writing->archive;
     libarchive.write_set_bytes_per_block(archive, BLOCK_SIZE);
     libarchive.write_set_bytes_in_last_block(archive, 1);
-    if (choose_format(archive, route_archive_format(flow->route)) != ARCHIVE_OK ||
+    if (choose_format(archive, route_archive_format(active->route)) != ARCHIVE_OK ||
         libarchive.write_open(archive, writing, NULL, write_block, NULL) != ARCHIVE_OK)
         return explain(writing);
     if (!writing->is_zip) {
@@ -260,7 +260,7 @@ static int write_archive(struct writing *writing)
     for (size_t i = 0; i < names->count; i++)
         if (add_member(writing, names->items[i]) < 0)
             return -1;
-    if (walk_check_whole(flow, &writing->error) < 0)
+    if (walk_check_whole(active, &writing->error) < 0)
         return -1;
     return libarchive.write_close(archive) == ARCHIVE_OK && !writing->failed ? 0 : explain(writing);
 }
@@ -268,9 +268,10 @@ static int write_archive(struct writing *writing)
 void pack_item(struct item *item)
 {
     struct writing writing = {item,
-                              .is_zip = route_archive_format(item->flow->route) == FORMAT_ZIP};
+                              .is_zip = route_archive_format(item->active->route) == FORMAT_ZIP};
     if (libarchive_load(&writing.error) < 0 ||
-        !(writing.outlet = outlet_open(item, item->flow->packing->bound, &writing.error))) {
+        !(writing.stream_writer =
+              stream_writer_open(item, item->active->packing->bound, &writing.error))) {
         item_failed(item, &writing.error);
         return;
     }
@@ -282,7 +283,7 @@ void pack_item(struct item *item)
     libarchive.entry_free(writing.header);
     libarchive.write_free(writing.archive);
     libarchive_names_end(before);
-    outlet_close(writing.outlet, writing.failed ? &writing.error : NULL);
+    stream_writer_close(writing.stream_writer, writing.failed ? &writing.error : NULL);
 }
 
 void packing_free(struct packing *packing)

@@ -15,7 +15,7 @@ struct held_file {
 };
 
 struct parcel {
-    struct parcels *parcels;
+    struct write_batch *write_batch;
     struct held_file files[PARCEL_FILES];
     size_t count;
     uint64_t size;
@@ -26,35 +26,36 @@ struct parcel {
 };
 
 /* A ring: one parcel is being filled while the others are written. */
-struct parcels {
-    parcels_writer *write;
+struct write_batch {
+    write_batch_writer *write;
     void *context;
     size_t count;
     size_t filling;
     struct parcel ring[];
 };
 
-struct parcels *parcels_new(uint64_t memory, parcels_writer *write, void *context)
+struct write_batch *write_batch_new(uint64_t memory, write_batch_writer *write, void *context)
 {
     size_t writers = MIN(pool_processor_count(), MOST_WRITERS);
     size_t count = MAX(2, MIN(writers + 1, memory / MEMORY_SHARE / PARCEL_BYTES));
-    struct parcels *parcels = memory_new(sizeof(*parcels) + count * sizeof(struct parcel));
-    *parcels = (struct parcels){write, context, count};
+    struct write_batch *write_batch =
+        memory_new(sizeof(*write_batch) + count * sizeof(struct parcel));
+    *write_batch = (struct write_batch){write, context, count};
     for (size_t i = 0; i < count; i++)
-        parcels->ring[i].parcels = parcels;
-    return parcels;
+        write_batch->ring[i].write_batch = write_batch;
+    return write_batch;
 }
 
 static void *write_parcel(void *context)
 {
     struct parcel *parcel = context;
-    struct parcels *parcels = parcel->parcels;
+    struct write_batch *write_batch = parcel->write_batch;
     for (size_t i = 0; i < parcel->count; i++) {
         struct held_file *file = &parcel->files[i];
-        bool is_dropped = parcel->failed || file->item->flow->cancelled;
+        bool is_dropped = parcel->failed || file->item->active->cancelled;
         if (!is_dropped)
-            is_dropped = parcel->failed =
-                parcels->write(parcels->context, file->item, file->bytes, &parcel->error) < 0;
+            is_dropped = parcel->failed = write_batch->write(write_batch->context, file->item,
+                                                             file->bytes, &parcel->error) < 0;
         if (is_dropped)
             item_free(file->item);
         free(file->bytes);
@@ -76,13 +77,14 @@ static int complete(struct parcel *parcel, struct error *error)
     return parcel->failed ? -1 : 0;
 }
 
-int parcels_add(struct parcels *parcels, struct item *item, char *bytes, struct error *error)
+int write_batch_add(struct write_batch *write_batch, struct item *item, char *bytes,
+                    struct error *error)
 {
-    struct parcel *parcel = &parcels->ring[parcels->filling];
+    struct parcel *parcel = &write_batch->ring[write_batch->filling];
     if (parcel->count == PARCEL_FILES || parcel->size + item->entry.size > PARCEL_BYTES) {
         parcel->has_thread = pthread_create(&parcel->thread, NULL, write_parcel, parcel) == 0;
-        parcels->filling = (parcels->filling + 1) % parcels->count;
-        parcel = &parcels->ring[parcels->filling];
+        write_batch->filling = (write_batch->filling + 1) % write_batch->count;
+        parcel = &write_batch->ring[write_batch->filling];
         if (complete(parcel, error) < 0)
             return -1;
     }
@@ -91,10 +93,11 @@ int parcels_add(struct parcels *parcels, struct item *item, char *bytes, struct 
     return 0;
 }
 
-int parcels_settle(struct parcels *parcels, struct error *error)
+int write_batch_settle(struct write_batch *write_batch, struct error *error)
 {
     int result = 0;
-    for (size_t i = 0; i < parcels->count; i++)
-        result |= complete(&parcels->ring[(parcels->filling + i) % parcels->count], error);
+    for (size_t i = 0; i < write_batch->count; i++)
+        result |=
+            complete(&write_batch->ring[(write_batch->filling + i) % write_batch->count], error);
     return result;
 }

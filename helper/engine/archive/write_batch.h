@@ -6,17 +6,18 @@
 
 #include "engine/transfer/item.h"
 
-#define LARGEST_IN_PARCEL (128 * KIB)
+#define LARGEST_IN_BATCH (128 * KIB)
 
 /* Called from many threads at once. Ends the item, unless it fails. */
-typedef int parcels_writer(void *context, struct item *item, const char *bytes,
-                           struct error *error);
+typedef int write_batch_writer(void *context, struct item *item, const char *bytes,
+                               struct error *error);
 
-struct parcels;
+struct write_batch;
 
 /* `memory` is what the job may use. Once settled, the result goes to free(). */
-struct parcels *parcels_new(uint64_t memory, parcels_writer *write, void *context);
+struct write_batch *write_batch_new(uint64_t memory, write_batch_writer *write, void *context);
 /* Takes the item and its bytes over, unless it fails, which it does for an earlier item. */
-int parcels_add(struct parcels *parcels, struct item *item, char *bytes, struct error *error);
+int write_batch_add(struct write_batch *write_batch, struct item *item, char *bytes,
+                    struct error *error);
 /* Waits until all have been written. */
-int parcels_settle(struct parcels *parcels, struct error *error);
+int write_batch_settle(struct write_batch *write_batch, struct error *error);

@@ -1,8 +1,8 @@
 #include "engine/move/copy.h"
 
 #include "common/io.h"
-#include "engine/transfer/item_space.h"
 #include "engine/target/atomic_write.h"
+#include "engine/transfer/item_space.h"
 #include "engine/transfer/parts.h"
 
 #include <errno.h>
@@ -31,7 +31,7 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
 {
     const struct entry *entry = &copy->item->entry;
     /* The kernel can share extents or copy on the server. Where it cannot, it says so at once. */
-    struct engine *engine = copy->item->flow->engine;
+    struct engine *engine = copy->item->active->engine;
     while (end - offset > BLOCK_SIZE && !engine->settings->max_bandwidth) {
         ssize_t count =
             copy_file_range(copy->from, &(off_t){(off_t)offset}, copy->to, &(off_t){(off_t)offset},
@@ -43,7 +43,7 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
     }
     AUTO_FREE char *block = block_new(end - offset);
     for (size_t length; (length = MIN(end - offset, BLOCK_SIZE)) > 0; offset += length) {
-        rails_pace(&engine->stores.rails, length, &copy->item->flow->cancelled);
+        site_limits_pace(&engine->stores.site_limits, length, &copy->item->active->cancelled);
         ssize_t count = io_read_at(copy->from, block, length, offset);
         if (count < 0)
             return error_system(error, "cannot read %s", entry->source);
@@ -98,10 +98,10 @@ static int check_source(const struct copy *copy, struct error *error)
     const struct item *item = copy->item;
     if (item_check_source(item, copy->from, error) == 0)
         return 0;
-    if (!item->flow->transfer->tolerate_growth || !has_only_grown(copy))
+    if (!item->active->transfer->tolerate_growth || !has_only_grown(copy))
         return -1;
-    item->flow->engine->note("%s is still growing; copied its first %s", item->entry.source,
-                             units_size(item->entry.size).text);
+    item->active->engine->note("%s is still growing; copied its first %s", item->entry.source,
+                               units_size(item->entry.size).text);
     return 0;
 }
 
@@ -116,7 +116,8 @@ static void conclude(struct copy *copy, const struct error *failure)
         io_close(&copy->to);
         item_failed(copy->item, failure);
     } else {
-        landing_commit(copy->item, copy->to, (struct timespec[]){status->st_atim, status->st_mtim});
+        atomic_write_commit(copy->item, copy->to,
+                            (struct timespec[]){status->st_atim, status->st_mtim});
     }
 }
 
@@ -124,7 +125,7 @@ static int open_files(struct copy *copy, struct error *error)
 {
     struct item *item = copy->item;
     if ((copy->from = item_open_source(item, error)) < 0 ||
-        (copy->to = landing_open(item, copy->session != NULL, error)) < 0)
+        (copy->to = atomic_write_open(item, copy->session != NULL, error)) < 0)
         return -1;
     if ((item->is_large || has_holes(&item->entry.status)) &&
         ftruncate(copy->to, (off_t)item->entry.size) < 0)
@@ -137,7 +138,7 @@ static int move_part(struct parts *parts, const struct part *part, struct error 
     struct copy *copy = (struct copy *)parts;
     if (copy_range(copy, part->offset, part->offset + part->length, error) < 0)
         return -1;
-    if (copy->item->flow->transfer->scratch)
+    if (copy->item->active->transfer->scratch)
         return 0;
     /* Only a part that is known to have arrived may be skipped on resuming. */
     if (fdatasync(copy->to) < 0 && errno != EINVAL)

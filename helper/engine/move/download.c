@@ -1,11 +1,11 @@
 #include "engine/move/download.h"
 
 #include "common/io.h"
-#include "engine/transfer/item_space.h"
-#include "engine/target/atomic_write.h"
-#include "engine/source/listing.h"
-#include "engine/transfer/retry.h"
 #include "engine/move/verifier.h"
+#include "engine/source/listing.h"
+#include "engine/target/atomic_write.h"
+#include "engine/transfer/item_space.h"
+#include "engine/transfer/retry.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,7 +40,7 @@ struct reception {
 /* A local disk takes one write to a file at a time, and the other writers would spin meanwhile. */
 static int write_block(struct download *download, const char *block, size_t length, uint64_t offset)
 {
-    bool takes_turns = landing_is_local(download->item->flow->landing);
+    bool takes_turns = atomic_write_is_local(download->item->active->landing);
     if (takes_turns)
         pthread_mutex_lock(&download->writing);
     int result = io_write_at(download->fd, block, length, offset);
@@ -54,7 +54,8 @@ static int flush(struct reception *reception, struct error *error)
     struct download *download = reception->download;
     struct item *item = download->item;
     uint64_t offset = reception->start + reception->written;
-    if (download->object.size_is_unknown && item_claim(item, offset + reception->filled, error) < 0)
+    if (download->object.size_is_unknown &&
+        item_reserve(item, offset + reception->filled, error) < 0)
         return -1;
     if (write_block(download, reception->block, reception->filled, offset) < 0)
         return error_system(error, "cannot write %s", item->entry.target);
@@ -99,11 +100,11 @@ static int accept_object(struct download *download, struct error *error)
     download->asks_cache &= admission == ADMIT_MOVE;
     if (download->skipped || download->needs_ranges || download->asks_cache)
         return error_set(error, "not read whole");
-    if (admission == ADMIT_FAIL || item_claim(item, item->entry.size, error) < 0)
+    if (admission == ADMIT_FAIL || item_reserve(item, item->entry.size, error) < 0)
         return -1;
     io_close(&download->fd);
-    landing_discard(item);
-    download->fd = landing_open(item, false, error);
+    atomic_write_discard(item);
+    download->fd = atomic_write_open(item, false, error);
     return download->fd < 0 ? -1 : 0;
 }
 
@@ -127,7 +128,7 @@ static int begin_whole(void *context, const struct object *object, struct error 
 /* One try at the whole object or at `range`, which shrinks to what a broken try has left to do. */
 static int fetch(struct download *download, struct part *range, struct call *call)
 {
-    struct store *store = download->item->flow->store;
+    struct store *store = download->item->active->store;
     const struct object *object = &download->object;
     struct read_request read = {.key = download->item->entry.source};
     if (range)
@@ -162,11 +163,12 @@ static int fetch(struct download *download, struct part *range, struct call *cal
 static void conclude(struct download *download, const struct error *failure)
 {
     struct item *item = download->item;
-    struct flow *flow = item->flow;
+    struct active_transfer *active = item->active;
     if (!failure) {
         struct timespec modified = {download->object.modified,
                                     download->object.modified ? 0 : UTIME_OMIT};
-        landing_commit(item, download->fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, modified});
+        atomic_write_commit(item, download->fd,
+                            (struct timespec[]){{.tv_nsec = UTIME_OMIT}, modified});
         return;
     }
     io_close(&download->fd);
@@ -176,10 +178,10 @@ static void conclude(struct download *download, const struct error *failure)
         item_submit_as_large(item);
     } else if (download->asks_cache) {
         item_submit(item);
-    } else if (!flow->source_exists &&
+    } else if (!active->source_exists &&
                (failure->kind == ERROR_ABSENT || failure->kind == ERROR_DENIED)) {
         item_free(item);
-        listing_prefix(flow, failure);
+        listing_prefix(active, failure);
     } else {
         item_failed(item, failure);
     }
@@ -189,14 +191,14 @@ static int fetch_range(struct parts *parts, const struct part *range, struct err
 {
     struct download *download = (struct download *)parts;
     struct retry retry;
-    retry_init_in_flow(&retry, download->item->flow, "download", download->item->entry.source);
+    retry_init_in_flow(&retry, download->item->active, "download", download->item->entry.source);
     struct part rest = *range;
     if (rest.length > 0 && RETRYING(retry, fetch(download, &rest, &retry.call)) < 0) {
         *error = retry.call.error;
         return -1;
     }
     /* Writing out as we go leaves little for the final sync. */
-    if (!download->item->flow->transfer->scratch)
+    if (!download->item->active->transfer->scratch)
         sync_file_range(download->fd, (off_t)range->offset, (off_t)range->length,
                         SYNC_FILE_RANGE_WRITE);
     return verifier_range_arrived(download->verifier, range, error);
@@ -230,7 +232,7 @@ static int prepare_ranges(struct download *download, struct error *error)
 
 static int look_first(struct download *download, struct call *call)
 {
-    struct store *store = download->item->flow->store;
+    struct store *store = download->item->active->store;
     if (store->operations->stat(store, download->item->entry.source, &download->object, call) < 0)
         return -1;
     return accept_object(download, &call->error);
@@ -239,11 +241,11 @@ static int look_first(struct download *download, struct call *call)
 void download_item(struct item *item)
 {
     struct retry retry;
-    retry_init_in_flow(&retry, item->flow, "download", item->entry.source);
+    retry_init_in_flow(&retry, item->active, "download", item->entry.source);
     struct download *download = memory_new(sizeof(*download));
     *download = (struct download){.item = item, .fd = -1, .writing = PTHREAD_MUTEX_INITIALIZER};
     bool looks_first = item->is_large || (item_is_cached(item) && !item->entry.version) ||
-                       item->flow->transfer->mode != TRANSFER_MOVE;
+                       item->active->transfer->mode != TRANSFER_MOVE;
     int result = looks_first ? RETRYING(retry, look_first(download, &retry.call)) : 0;
     if (result == 0 && (!looks_first || download->object.only_whole)) {
         result = RETRYING(retry, fetch(download, NULL, &retry.call));

@@ -1,8 +1,8 @@
 #include "engine/move/stream_reader.h"
 
 #include "common/io.h"
-#include "engine/transfer/retry.h"
 #include "engine/move/verifier.h"
+#include "engine/transfer/retry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,7 +62,7 @@ static int fill_slot(void *context, const char *bytes, size_t length, struct err
 
 static int try_range(struct slot *slot, const struct read_request *read, struct call *call)
 {
-    struct store *store = slot->stream->item->flow->store;
+    struct store *store = slot->stream->item->active->store;
     slot->length = 0;
     if (store->operations->get(store, read, &(struct receiver){ignore_description, fill_slot, slot},
                                call) < 0)
@@ -79,8 +79,8 @@ static int fetch_block(struct slot *slot, uint64_t block, struct error *error)
     struct read_request read = {entry->source, stream->object.version, block * STREAM_BLOCK,
                                 MIN(STREAM_BLOCK, entry->size - block * STREAM_BLOCK)};
     if (stream->fd >= 0) {
-        rails_pace(&stream->item->flow->engine->stores.rails, slot->length = read.length,
-                   &stream->stopping);
+        site_limits_pace(&stream->item->active->engine->stores.site_limits,
+                         slot->length = read.length, &stream->stopping);
         ssize_t count = io_read_at(stream->fd, slot->bytes, read.length, read.offset);
         if (count < 0)
             return error_system(error, "cannot read %s", entry->source);
@@ -90,7 +90,7 @@ static int fetch_block(struct slot *slot, uint64_t block, struct error *error)
                                     entry->source);
     }
     struct retry retry;
-    retry_init_in_flow(&retry, stream->item->flow, "download", entry->source);
+    retry_init_in_flow(&retry, stream->item->active, "download", entry->source);
     retry.call.cancelled = &stream->stopping;
     if (RETRYING(retry, try_range(slot, &read, &retry.call)) < 0)
         *error = retry.call.error;
@@ -133,7 +133,7 @@ static void *serve_slot(void *context)
 }
 
 /* Hands over the block that has arrived, and waits until the next one's slot is free. */
-static struct slot *turn_over(struct stream *stream, bool is_last)
+static struct slot *fetch_lock_over(struct stream *stream, bool is_last)
 {
     pthread_mutex_lock(&stream->lock);
     if (stream->arriving != NO_BLOCK)
@@ -156,7 +156,7 @@ static int spread(void *context, const char *bytes, size_t length, struct error 
     for (size_t taken; length > 0; bytes += taken, length -= taken) {
         struct slot *slot = &stream->slots[stream->arriving % stream->window];
         if (stream->arriving == NO_BLOCK || slot->length == STREAM_BLOCK)
-            slot = turn_over(stream, false);
+            slot = fetch_lock_over(stream, false);
         if (stream->stopping)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
         fill_slot(slot, bytes, taken = MIN(length, STREAM_BLOCK - slot->length), error);
@@ -168,13 +168,13 @@ static int spread(void *context, const char *bytes, size_t length, struct error 
 static void *serve_whole(void *context)
 {
     struct stream *stream = context;
-    struct store *store = stream->item->flow->store;
+    struct store *store = stream->item->active->store;
     struct call call = {&stream->stopping};
     struct read_request read = {stream->item->entry.source,
                                 *stream->object.version ? stream->object.version : NULL};
     if (store->operations->get(store, &read, &(struct receiver){ignore_description, spread, stream},
                                &call) == 0) {
-        turn_over(stream, true);
+        fetch_lock_over(stream, true);
         return NULL;
     }
     if (call.error.kind == ERROR_TRANSIENT || call.error.kind == ERROR_THROTTLED)
@@ -200,7 +200,8 @@ static int start_threads(struct stream *stream, struct error *error)
     return 0;
 }
 
-struct stream *stream_open(struct item *item, const struct object *object, struct error *error)
+struct stream *stream_reader_open(struct item *item, const struct object *object,
+                                  struct error *error)
 {
     struct stream *stream = memory_new(sizeof(*stream));
     *stream = (struct stream){item, .fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -209,41 +210,41 @@ struct stream *stream_open(struct item *item, const struct object *object, struc
         stream->object = *object;
     stream->block_count =
         stream->object.only_whole ? NO_BLOCK : howmany(item->entry.size, STREAM_BLOCK);
-    uint64_t affordable = MAX(2, item->flow->engine->memory / MEMORY_SHARE / STREAM_BLOCK);
+    uint64_t affordable = MAX(2, item->active->engine->memory / MEMORY_SHARE / STREAM_BLOCK);
     /* The archives of a glob come side by side, a connection to each. */
-    unsigned connections = flow_connections(item->flow);
+    unsigned connections = active_connections(item->active);
     if (connections)
         affordable = MIN(affordable, *item->entry.name ? 1 : connections);
     stream->window = MAX(1, MIN(MIN(affordable, stream->block_count), object ? WIDEST_WINDOW : 2));
-    hasher_start(&stream->sha256, rule_option(item->flow->route->rule, OPTION_SHA256)
+    hasher_start(&stream->sha256, rule_option(item->active->route->rule, OPTION_SHA256)
                                       ? CHECKSUM_SHA256
                                       : CHECKSUM_NONE);
     bool opened = object ? (stream->verifier = verifier_new_for_stream(item, object, error)) != NULL
                          : (stream->fd = item_open_source(item, error)) >= 0;
     if (opened && start_threads(stream, error) == 0)
         return stream;
-    stream_free(stream);
+    stream_reader_free(stream);
     return NULL;
 }
 
-bool stream_can_jump(const struct stream *stream)
+bool stream_reader_can_jump(const struct stream *stream)
 {
     return !stream->object.only_whole;
 }
 
 static int await_block(struct stream *stream, uint64_t block, struct error *error)
 {
-    const struct flow *flow = stream->item->flow;
+    const struct active_transfer *active = stream->item->active;
     pthread_mutex_lock(&stream->lock);
     for (uint64_t ahead = block; ahead < block + stream->window; ahead++)
         stream->slots[ahead % stream->window].wanted = ahead;
     pthread_cond_broadcast(&stream->change);
-    while (!stream->failed && !flow->cancelled && block < stream->block_count &&
+    while (!stream->failed && !active->cancelled && block < stream->block_count &&
            stream->slots[block % stream->window].held != block)
         pthread_cond_timedwait(&stream->change, &stream->lock,
                                &(struct timespec){time(NULL) + 1, 0});
     int result = block < stream->block_count;
-    if (flow->cancelled) {
+    if (active->cancelled) {
         result = error_set_kind(error, ERROR_CANCELLED, "interrupted");
     } else if (stream->failed) {
         *error = stream->error;
@@ -253,7 +254,8 @@ static int await_block(struct stream *stream, uint64_t block, struct error *erro
     return result;
 }
 
-ssize_t stream_read(struct stream *stream, uint64_t offset, const char **bytes, struct error *error)
+ssize_t stream_reader_read(struct stream *stream, uint64_t offset, const char **bytes,
+                           struct error *error)
 {
     uint64_t block = offset / STREAM_BLOCK;
     int exists = await_block(stream, block, error);
@@ -271,11 +273,12 @@ ssize_t stream_read(struct stream *stream, uint64_t offset, const char **bytes, 
     return (ssize_t)(slot->length - start);
 }
 
-int stream_conclude(struct stream *stream, struct error *error)
+int stream_reader_conclude(struct stream *stream, struct error *error)
 {
     const char *bytes;
     ssize_t count;
-    while ((count = stream_read(stream, stream->next_to_hash * STREAM_BLOCK, &bytes, error)) > 0)
+    while ((count =
+                stream_reader_read(stream, stream->next_to_hash * STREAM_BLOCK, &bytes, error)) > 0)
         continue;
     if (count < 0 || (stream->verifier ? verifier_conclude(stream->verifier, error)
                                        : item_check_source(stream->item, stream->fd, error)) < 0)
@@ -284,7 +287,7 @@ int stream_conclude(struct stream *stream, struct error *error)
     return item_check_sha256(stream->item, &digest, error);
 }
 
-void stream_free(struct stream *stream)
+void stream_reader_free(struct stream *stream)
 {
     if (!stream)
         return;

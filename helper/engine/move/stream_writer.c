@@ -2,9 +2,9 @@
 #include "engine/transfer/item_space.h"
 
 #include "common/io.h"
+#include "engine/move/upload.h"
 #include "engine/target/atomic_write.h"
 #include "engine/transfer/parts.h"
-#include "engine/move/upload.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +18,7 @@
 #define MOST_MEMORY (256 * MIB)
 
 struct sender {
-    struct outlet *outlet;
+    struct stream_writer *stream_writer;
     pthread_t thread;
     bool is_busy;
     unsigned number;
@@ -29,7 +29,7 @@ struct sender {
     struct error error;
 };
 
-struct outlet {
+struct stream_writer {
     struct item *item;
     int fd; /* -1 for a store */
     uint64_t written;
@@ -40,146 +40,151 @@ struct outlet {
     struct strings receipts;
 };
 
-struct outlet *outlet_open(struct item *item, uint64_t bound, struct error *error)
+struct stream_writer *stream_writer_open(struct item *item, uint64_t bound, struct error *error)
 {
-    struct outlet *outlet = memory_new(sizeof(*outlet));
+    struct stream_writer *stream_writer = memory_new(sizeof(*stream_writer));
     uint64_t part_size = MAX(MIN(MAX(bound / 1000, SMALLEST_PART), MODEST_PART), bound / 10000);
     part_size = roundup(part_size + (part_size > SMALLEST_PART), MIB);
-    uint64_t memory = MIN(item->flow->engine->memory / MEMORY_SHARE, MOST_MEMORY);
-    unsigned most = MIN(flow_connections(item->flow) ?: MOST_SENDERS, MOST_SENDERS);
-    *outlet = (struct outlet){
+    uint64_t memory = MIN(item->active->engine->memory / MEMORY_SHARE, MOST_MEMORY);
+    unsigned most = MIN(active_connections(item->active) ?: MOST_SENDERS, MOST_SENDERS);
+    *stream_writer = (struct stream_writer){
         item, -1,
-        .upload = {item->entry.target, item->flow->transfer->writer, .part_size = part_size},
+        .upload = {item->entry.target, item->active->transfer->writer, .part_size = part_size},
         .sender_count = MIN(MAX(memory / part_size, 1), most)};
-    if ((item->flow->landing ? outlet->fd = landing_open(item, false, error)
-                             : upload_prepare(item, &outlet->upload, error)) >= 0)
-        return outlet;
-    free(outlet);
+    if ((item->active->landing ? stream_writer->fd = atomic_write_open(item, false, error)
+                               : upload_prepare(item, &stream_writer->upload, error)) >= 0)
+        return stream_writer;
+    free(stream_writer);
     return NULL;
 }
 
 static void *send_part(void *context)
 {
     struct sender *sender = context;
-    struct outlet *outlet = sender->outlet;
-    sender->result = upload_send(outlet->item, &outlet->upload, sender->number,
+    struct stream_writer *stream_writer = sender->stream_writer;
+    sender->result = upload_send(stream_writer->item, &stream_writer->upload, sender->number,
                                  (struct payload){sender->bytes, -1, 0, sender->length},
                                  &sender->receipt, &sender->error);
     return NULL;
 }
 
 /* Senders take the parts in turn, so receipts are collected in order. */
-static int collect(struct outlet *outlet, struct sender *sender, struct error *error)
+static int collect(struct stream_writer *stream_writer, struct sender *sender, struct error *error)
 {
     if (!sender->is_busy)
         return 0;
     pthread_join(sender->thread, NULL);
     sender->is_busy = false;
     sender->length = 0;
-    strings_add(&outlet->receipts, sender->receipt ? sender->receipt : "");
+    strings_add(&stream_writer->receipts, sender->receipt ? sender->receipt : "");
     if (sender->result < 0)
         *error = sender->error;
     return sender->result;
 }
 
-static struct sender *current(struct outlet *outlet)
+static struct sender *current(struct stream_writer *stream_writer)
 {
-    return &outlet->senders[outlet->parts_begun % outlet->sender_count];
+    return &stream_writer->senders[stream_writer->parts_begun % stream_writer->sender_count];
 }
 
 /* A stream cannot be resumed, so what a killed process had sent of it is removed. */
-static int begin(struct outlet *outlet, struct error *error)
+static int begin(struct stream_writer *stream_writer, struct error *error)
 {
-    struct item *item = outlet->item;
+    struct item *item = stream_writer->item;
     AUTO_FREE char *abandoned = parts_recall_session(item);
     if (abandoned)
-        upload_abort(item->flow, &(struct upload){outlet->upload.key, .id = abandoned});
-    if (upload_begin(item, &outlet->upload, error) < 0)
+        upload_abort(item->active, &(struct upload){stream_writer->upload.key, .id = abandoned});
+    if (upload_begin(item, &stream_writer->upload, error) < 0)
         return -1;
-    parts_remember_session(item, outlet->upload.id);
+    parts_remember_session(item, stream_writer->upload.id);
     return 0;
 }
 
-static int dispatch(struct outlet *outlet, struct error *error)
+static int dispatch(struct stream_writer *stream_writer, struct error *error)
 {
-    if (!outlet->upload.id && begin(outlet, error) < 0)
+    if (!stream_writer->upload.id && begin(stream_writer, error) < 0)
         return -1;
-    struct sender *sender = current(outlet);
-    sender->outlet = outlet;
-    sender->number = ++outlet->parts_begun;
+    struct sender *sender = current(stream_writer);
+    sender->stream_writer = stream_writer;
+    sender->number = ++stream_writer->parts_begun;
     sender->is_busy = pthread_create(&sender->thread, NULL, send_part, sender) == 0;
-    return sender->is_busy ? collect(outlet, current(outlet), error)
+    return sender->is_busy ? collect(stream_writer, current(stream_writer), error)
                            : error_set(error, "cannot start a thread");
 }
 
-int outlet_write(struct outlet *outlet, const char *bytes, size_t length, struct error *error)
+int stream_writer_write(struct stream_writer *stream_writer, const char *bytes, size_t length,
+                        struct error *error)
 {
-    struct item *item = outlet->item;
-    outlet->written += length;
-    item->flow->transfer->tally.bytes_in_flight += length;
-    if (outlet->fd >= 0) {
-        rails_pace(&item->flow->engine->stores.rails, length, &item->flow->cancelled);
-        if (item_claim(item, outlet->written, error) < 0)
+    struct item *item = stream_writer->item;
+    stream_writer->written += length;
+    item->active->transfer->tally.bytes_in_flight += length;
+    if (stream_writer->fd >= 0) {
+        site_limits_pace(&item->active->engine->stores.site_limits, length,
+                         &item->active->cancelled);
+        if (item_reserve(item, stream_writer->written, error) < 0)
             return -1;
-        if (io_write(outlet->fd, bytes, length) < 0)
+        if (io_write(stream_writer->fd, bytes, length) < 0)
             return error_system(error, "cannot write %s", item->entry.target);
         item_filled(item, length);
         return 0;
     }
     for (size_t taken; length > 0; bytes += taken, length -= taken) {
-        if (current(outlet)->length == outlet->upload.part_size && dispatch(outlet, error) < 0)
+        if (current(stream_writer)->length == stream_writer->upload.part_size &&
+            dispatch(stream_writer, error) < 0)
             return -1;
-        struct sender *sender = current(outlet);
+        struct sender *sender = current(stream_writer);
         if (!sender->bytes)
-            sender->bytes = memory_checked(malloc(outlet->upload.part_size));
-        taken = MIN(length, outlet->upload.part_size - sender->length);
+            sender->bytes = memory_checked(malloc(stream_writer->upload.part_size));
+        taken = MIN(length, stream_writer->upload.part_size - sender->length);
         memcpy(sender->bytes + sender->length, bytes, taken);
         sender->length += taken;
     }
     return 0;
 }
 
-static void close_object(struct outlet *outlet, const struct error *failure)
+static void close_object(struct stream_writer *stream_writer, const struct error *failure)
 {
-    struct item *item = outlet->item;
-    struct sender *last = current(outlet);
+    struct item *item = stream_writer->item;
+    struct sender *last = current(stream_writer);
     struct error error;
     struct error later;
-    if (!failure && !outlet->upload.id) {
-        outlet->upload.part_size = 0;
-        if (upload_send(item, &outlet->upload, 0,
+    if (!failure && !stream_writer->upload.id) {
+        stream_writer->upload.part_size = 0;
+        if (upload_send(item, &stream_writer->upload, 0,
                         (struct payload){last->bytes ? last->bytes : "", -1, 0, last->length}, NULL,
                         &error) < 0)
             failure = &error;
-    } else if (!failure && dispatch(outlet, &error) < 0) {
+    } else if (!failure && dispatch(stream_writer, &error) < 0) {
         failure = &error;
     }
-    for (size_t i = 0; i < outlet->sender_count; i++) {
-        struct sender *sender = &outlet->senders[(outlet->parts_begun + i) % outlet->sender_count];
-        if (collect(outlet, sender, failure ? &later : &error) < 0 && !failure)
+    for (size_t i = 0; i < stream_writer->sender_count; i++) {
+        struct sender *sender =
+            &stream_writer->senders[(stream_writer->parts_begun + i) % stream_writer->sender_count];
+        if (collect(stream_writer, sender, failure ? &later : &error) < 0 && !failure)
             failure = &error;
         free(sender->bytes);
         free(sender->receipt);
     }
-    upload_conclude(item, &outlet->upload, outlet->receipts.items, outlet->receipts.count, failure,
-                    false);
-    strings_free(&outlet->receipts);
+    upload_conclude(item, &stream_writer->upload, stream_writer->receipts.items,
+                    stream_writer->receipts.count, failure, false);
+    strings_free(&stream_writer->receipts);
 }
 
-void outlet_close(struct outlet *outlet, const struct error *failure)
+void stream_writer_close(struct stream_writer *stream_writer, const struct error *failure)
 {
-    struct item *item = outlet->item;
-    item->flow->transfer->tally.bytes_in_flight -= outlet->written;
-    item->entry.size = outlet->written;
-    if (outlet->fd < 0) {
-        close_object(outlet, failure);
+    struct item *item = stream_writer->item;
+    item->active->transfer->tally.bytes_in_flight -= stream_writer->written;
+    item->entry.size = stream_writer->written;
+    if (stream_writer->fd < 0) {
+        close_object(stream_writer, failure);
     } else if (failure) {
-        io_close(&outlet->fd);
+        io_close(&stream_writer->fd);
         item_failed(item, failure);
     } else {
         /* Dated at the tree's last change, by which a recovery knows its own archive. */
-        landing_commit(item, outlet->fd,
-                       (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->entry.status.st_ctim});
+        atomic_write_commit(
+            item, stream_writer->fd,
+            (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->entry.status.st_ctim});
     }
-    free(outlet);
+    free(stream_writer);
 }

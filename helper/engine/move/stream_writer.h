@@ -4,10 +4,11 @@
 
 #include "engine/transfer/item.h"
 
-struct outlet;
+struct stream_writer;
 
 /* `bound` is the most that will be written. */
-struct outlet *outlet_open(struct item *item, uint64_t bound, struct error *error);
-int outlet_write(struct outlet *outlet, const char *bytes, size_t length, struct error *error);
+struct stream_writer *stream_writer_open(struct item *item, uint64_t bound, struct error *error);
+int stream_writer_write(struct stream_writer *stream_writer, const char *bytes, size_t length,
+                        struct error *error);
 /* Ends the item: it lands unless `failure` is set. Frees the outlet. */
-void outlet_close(struct outlet *outlet, const struct error *failure);
+void stream_writer_close(struct stream_writer *stream_writer, const struct error *failure);

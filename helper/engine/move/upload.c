@@ -54,7 +54,7 @@ static int digest(const struct item *item, enum checksum_algorithm algorithm,
 int upload_send(const struct item *item, const struct upload *upload, unsigned number,
                 struct payload payload, char **receipt, struct error *error)
 {
-    struct store *store = item->flow->store;
+    struct store *store = item->active->store;
     AUTO_FREE char *block =
         payload.bytes ? NULL : memory_checked(malloc(MIN(payload.length, BLOCK_SIZE) + 1));
     enum checksum_algorithm algorithm = upload->algorithm ?: store->algorithm ?: CHECKSUM_MD5;
@@ -62,7 +62,7 @@ int upload_send(const struct item *item, const struct upload *upload, unsigned n
     if (digest(item, algorithm, &payload, block, &checksum, error) < 0)
         return -1;
     struct retry retry;
-    retry_init_in_flow(&retry, item->flow, "upload", upload->key);
+    retry_init_in_flow(&retry, item->active, "upload", upload->key);
     if (RETRYING(retry,
                  payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
                      ? -1
@@ -80,31 +80,31 @@ static int send_part(struct parts *parts, const struct part *part, struct error 
                        &parts->receipts[part->index], error);
 }
 
-void upload_abort(struct flow *flow, const struct upload *upload)
+void upload_abort(struct active_transfer *active, const struct upload *upload)
 {
     struct retry retry;
-    retry_init(&retry, flow->engine, "abort the upload to", &flow->route->target, upload->key);
+    retry_init(&retry, active->engine, "abort the upload to", &active->route->target, upload->key);
     retry.allowed = MIN(retry.allowed, 2);
-    if (RETRYING(retry, flow->store->operations->abort(flow->store, upload, &retry.call)) < 0)
-        flow->engine->note("%s; its parts stay until the bucket's lifecycle rule removes them",
-                           retry.call.error.text);
+    if (RETRYING(retry, active->store->operations->abort(active->store, upload, &retry.call)) < 0)
+        active->engine->note("%s; its parts stay until the bucket's lifecycle rule removes them",
+                             retry.call.error.text);
 }
 
 static void choose_checksum(const struct item *item, struct upload *upload, bool in_parts)
 {
-    struct flow *flow = item->flow;
-    struct store *store = flow->store;
-    if (flow->transfer->tally.bytes_found >= LEAST_FOR_CRC && store->operations->checks_crc &&
+    struct active_transfer *active = item->active;
+    struct store *store = active->store;
+    if (active->transfer->tally.bytes_found >= LEAST_FOR_CRC && store->operations->checks_crc &&
         store->operations->checks_crc(store, upload->key, in_parts,
-                                      &(struct call){&flow->cancelled}))
+                                      &(struct call){&active->cancelled}))
         upload->algorithm = CHECKSUM_CRC32C;
 }
 
 int upload_begin(const struct item *item, struct upload *upload, struct error *error)
 {
-    struct store *store = item->flow->store;
+    struct store *store = item->active->store;
     struct retry retry;
-    retry_init_in_flow(&retry, item->flow, "upload", upload->key);
+    retry_init_in_flow(&retry, item->active, "upload", upload->key);
     choose_checksum(item, upload, true);
     if (RETRYING(retry, store->operations->begin(store, upload, &retry.call)) < 0)
         *error = retry.call.error;
@@ -114,15 +114,15 @@ int upload_begin(const struct item *item, struct upload *upload, struct error *e
 void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,
                      const struct error *failure, bool resumable)
 {
-    struct flow *flow = item->flow;
-    struct store *store = flow->store;
+    struct active_transfer *active = item->active;
+    struct store *store = active->store;
     struct retry retry;
-    retry_init_in_flow(&retry, flow, "finish the upload to", upload->key);
+    retry_init_in_flow(&retry, active, "finish the upload to", upload->key);
     if (!failure && upload->id &&
         RETRYING(retry, store->operations->finish(store, upload, receipts, count, &retry.call)) < 0)
         failure = &retry.call.error;
     if (failure && !resumable && upload->id)
-        upload_abort(flow, upload);
+        upload_abort(active, upload);
     text_replace(&upload->id, NULL);
     if (failure)
         item_failed(item, failure);
@@ -170,7 +170,7 @@ static void upload_in_parts(const struct sending *prepared)
 /* Where the condition is sure to hold, a small file is looked for only once it has been refused. */
 static int prepare_shared(const struct item *item, struct upload *upload, struct error *error)
 {
-    bool looks = item->restarts > 0 || item->is_large || !item->flow->store->honours_only_new;
+    bool looks = item->restarts > 0 || item->is_large || !item->active->store->honours_only_new;
     int found = looks ? item_check_target(item, error) : 0;
     upload->only_new = found <= 0;
     return found < 0 && (error->kind != ERROR_DENIED || item->restarts > 0) ? -1 : 0;
@@ -184,20 +184,20 @@ int upload_prepare(struct item *item, struct upload *upload, struct error *error
         return prepare_shared(item, upload, error);
     if (item_may_replace(item))
         return 0;
-    struct flow *flow = item->flow;
+    struct active_transfer *active = item->active;
     struct object object;
     struct retry retry;
-    retry_init_in_flow(&retry, flow, "look at", upload->key);
-    upload->only_new = RETRYING(retry, flow->store->operations->stat(flow->store, upload->key,
-                                                                     &object, &retry.call)) < 0;
+    retry_init_in_flow(&retry, active, "look at", upload->key);
+    upload->only_new = RETRYING(retry, active->store->operations->stat(active->store, upload->key,
+                                                                       &object, &retry.call)) < 0;
     *error = retry.call.error;
     if (upload->only_new && error->kind == ERROR_DENIED && item->restarts == 0)
-        return flow->store->honours_only_new
+        return active->store->honours_only_new
                    ? 0
                    : error_append(error, "; on this server no-clobber needs the right to look");
     if (upload->only_new)
         return error->kind == ERROR_ABSENT ? 0 : -1;
-    AUTO_FREE char *url = location_url(&flow->route->target, upload->key);
+    AUTO_FREE char *url = location_url(&active->route->target, upload->key);
     return text_equal(object.writer, upload->writer)
                ? 0
                : error_set(error, "%s exists, and no-clobber forbids replacing it", url);
@@ -210,7 +210,7 @@ void upload_item(struct item *item)
         entry->kind == ENTRY_DIRECTORY ? text_format("%s/", entry->target) : NULL;
     struct sending sending = {.item = item,
                               .upload = {.key = marker ? marker : entry->target,
-                                         .writer = item->flow->transfer->writer,
+                                         .writer = item->active->transfer->writer,
                                          .size = entry->size},
                               .fd = -1};
     struct error error;
@@ -219,8 +219,8 @@ void upload_item(struct item *item)
         item_failed(item, &error);
         return;
     }
-    bool only_whole =
-        !item_may_replace(item) && sending.upload.only_new && item->flow->store->creates_only_whole;
+    bool only_whole = !item_may_replace(item) && sending.upload.only_new &&
+                      item->active->store->creates_only_whole;
     if (entry->size > LARGE_FILE && !only_whole) {
         upload_in_parts(&sending);
         return;

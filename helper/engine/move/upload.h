@@ -12,7 +12,7 @@ int upload_begin(const struct item *item, struct upload *upload, struct error *e
 /* Sends a part or, if `number` is 0, the whole object. */
 int upload_send(const struct item *item, const struct upload *upload, unsigned number,
                 struct payload payload, char **receipt, struct error *error);
-void upload_abort(struct flow *flow, const struct upload *upload);
+void upload_abort(struct active_transfer *active, const struct upload *upload);
 /* Finishes or aborts an upload that was begun, frees its id, and ends the item. */
 void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,
                      const struct error *failure, bool resumable);

@@ -43,12 +43,12 @@ static void drop_spans(struct verifier *verifier)
 static int divide(struct verifier *verifier, const struct object *object, struct error *error)
 {
     const struct item *item = verifier->item;
-    struct store *store = item->flow->store;
+    struct store *store = item->active->store;
     unsigned count = object->checksum.parts;
     uint64_t length = object->part_size;
     bool uniform = length > 0 && howmany(object->size, length) == count;
     struct retry retry;
-    retry_init_in_flow(&retry, item->flow, "download", item->entry.source);
+    retry_init_in_flow(&retry, item->active, "download", item->entry.source);
     uint64_t start = 0;
     for (unsigned number = 1; number < count; number++, start += length) {
         if (!uniform && !store->operations->part_size)
@@ -60,9 +60,10 @@ static int divide(struct verifier *verifier, const struct object *object, struct
             return -1;
         }
         if (length == 0 || length > object->size - start) {
-            item->flow->engine->note("%s: the store does not tell the sizes of its parts, so only "
-                                     "its length and version can be checked",
-                                     item->entry.source);
+            item->active->engine->note(
+                "%s: the store does not tell the sizes of its parts, so only "
+                "its length and version can be checked",
+                item->entry.source);
             drop_spans(verifier);
             return 0;
         }
@@ -180,7 +181,7 @@ int verifier_conclude(struct verifier *verifier, struct error *error)
     if (verifier->count == 0 || checksum_matches(&verifier->expected, pieces, verifier->count))
         return 0;
     const struct item *item = verifier->item;
-    AUTO_FREE char *url = location_url(&item->flow->route->source, item->entry.source);
+    AUTO_FREE char *url = location_url(&item->active->route->source, item->entry.source);
     return error_set_kind(error, ERROR_CHANGED, "cannot download %s: %s checksum mismatch", url,
                           checksum_name(verifier->expected.algorithm));
 }

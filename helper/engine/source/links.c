@@ -1,7 +1,7 @@
 #include "engine/source/links.h"
 
-#include "common/plugin_protocol.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "fs/link_text.h"
 #include "fs/same_file.h"
 
@@ -12,7 +12,7 @@
 #define LOOP "it leads to a directory that holds it"
 
 struct links {
-    struct flow *flow;
+    struct active_transfer *active;
     pthread_mutex_t lock;
     char *root; /* resolved */
     /* Set if the files leave $STAGE_DIR, so that no link may lead back into it. */
@@ -20,7 +20,7 @@ struct links {
     char *real_stage_dir;
 };
 
-struct link {
+struct tls_channel {
     const struct links *links;
     const char *name;
     char *directory; /* the name of the one that holds it */
@@ -31,16 +31,16 @@ struct link {
     struct stat status; /* of `end` */
 };
 
-struct links *links_new(struct flow *flow)
+struct links *links_new(struct active_transfer *active)
 {
     struct links *links = memory_new(sizeof(*links));
-    *links = (struct links){flow, PTHREAD_MUTEX_INITIALIZER};
+    *links = (struct links){active, PTHREAD_MUTEX_INITIALIZER};
     return links;
 }
 
 static void find_bounds(struct links *links)
 {
-    const struct route *route = links->flow->route;
+    const struct route *route = links->active->route;
     links->root = path_resolve(route->source.path, NULL);
     bool is_copy = route->rule->kind == RULE_COPY;
     const char *stage_dir = is_copy ? text_from_environment(STAGE_DIR_VARIABLE) : route->stage_dir;
@@ -48,7 +48,7 @@ static void find_bounds(struct links *links)
         return;
     links->real_stage_dir = path_resolve(stage_dir, NULL);
     if (!is_copy || (path_below(links->real_stage_dir, links->root) &&
-                     !path_below(links->real_stage_dir, links->flow->directory_target)))
+                     !path_below(links->real_stage_dir, links->active->directory_target)))
         links->stage_dir = stage_dir;
 }
 
@@ -60,25 +60,25 @@ static void prepare(struct links *links)
     pthread_mutex_unlock(&links->lock);
 }
 
-static bool target_holds_links(const struct flow *flow)
+static bool target_holds_links(const struct active_transfer *active)
 {
-    return flow->landing || flow->packing;
+    return active->landing || active->packing;
 }
 
-static char *path_of(const struct link *link, const char *name)
+static char *path_of(const struct tls_channel *link, const char *name)
 {
     return path_join(link->links->root, name);
 }
 
 /* Whether the rule moves `name`, which is at `path`. */
-static bool is_moved(const struct link *link, const char *name, const char *path)
+static bool is_moved(const struct tls_channel *link, const char *name, const char *path)
 {
     struct stat status;
     bool is_directory = lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    return !*name || selection_wants(&link->links->flow->route->selection, name, is_directory);
+    return !*name || selection_wants(&link->links->active->route->selection, name, is_directory);
 }
 
-static bool is_behind_link(const struct link *link, const char *name)
+static bool is_behind_link(const struct tls_channel *link, const char *name)
 {
     AUTO_FREE char *path = path_of(link, name);
     AUTO_FREE char *real = path_resolve_parent(path);
@@ -86,16 +86,16 @@ static bool is_behind_link(const struct link *link, const char *name)
 }
 
 /* Whether the same text finds a copy of the same file at the target. */
-static bool works_as_typed(const struct link *link)
+static bool works_as_typed(const struct tls_channel *link)
 {
-    const struct flow *flow = link->links->flow;
+    const struct active_transfer *active = link->links->active;
     AUTO_FREE char *name = link_text_apply(link->directory, link->text);
     AUTO_FREE char *path = name ? path_of(link, name) : NULL;
     struct stat found;
     if (!name || stat(path, &found) < 0 || found.st_ino != link->status.st_ino ||
         found.st_dev != link->status.st_dev)
         return false;
-    if (!flow_needs_match(flow) && flow->route->selection.exclude.count == 0)
+    if (!active_needs_match(active) && active->route->selection.exclude.count == 0)
         return true;
     /* A filter may leave out a link or a directory that the text passes through. */
     AUTO_FREE char *typed = path_clean(link->text);
@@ -104,7 +104,7 @@ static bool works_as_typed(const struct link *link)
 }
 
 /* The name that `path` gets below the directory `top`, or NULL if it does not arrive there. */
-static char *name_below(const struct link *link, const char *top, const char *path)
+static char *name_below(const struct tls_channel *link, const char *top, const char *path)
 {
     AUTO_FREE char *top_path = path_of(link, top);
     AUTO_FREE char *real_top = *top ? path_resolve(top_path, NULL) : NULL;
@@ -115,7 +115,7 @@ static char *name_below(const struct link *link, const char *top, const char *pa
 }
 
 /* The relative text that leads to the copy of `path`, or NULL if the rule makes none. */
-static char *text_to_copy(const struct link *link, const char *path)
+static char *text_to_copy(const struct tls_channel *link, const char *path)
 {
     AUTO_FREE char *name = name_below(link, "", path);
     /* The link may itself lie in a tree that goes in place of another link. */
@@ -125,14 +125,14 @@ static char *text_to_copy(const struct link *link, const char *path)
     return name ? link_text_between(link->directory, name) : NULL;
 }
 
-static char *text_within_rule(const struct link *link)
+static char *text_within_rule(const struct tls_channel *link)
 {
     if (works_as_typed(link))
         return text_copy(link->text);
     return text_to_copy(link, link->named) ?: text_to_copy(link, link->end);
 }
 
-static bool is_loop(const struct link *link)
+static bool is_loop(const struct tls_channel *link)
 {
     AUTO_FREE char *name = text_copy(link->name);
     while (*name) {
@@ -151,13 +151,13 @@ static void keep_link(struct link_plan *plan, const char *text)
     plan->text = text_copy(text);
 }
 
-static void send_content(const struct link *link, struct link_plan *plan)
+static void send_content(const struct tls_channel *link, struct link_plan *plan)
 {
     plan->form = S_ISDIR(link->status.st_mode) ? LINK_AS_TREE : LINK_AS_FILE;
     plan->status = link->status;
 }
 
-static void plan_for_store(const struct link *link, struct link_plan *plan)
+static void plan_for_store(const struct tls_channel *link, struct link_plan *plan)
 {
     if (!link->end)
         *plan = (struct link_plan){LINK_LEFT_OUT, .reason = "it is a link to nothing"};
@@ -168,11 +168,11 @@ static void plan_for_store(const struct link *link, struct link_plan *plan)
 }
 
 /* The source stays where it is, so a link may lead back to it. */
-static void plan_for_copy(const struct link *link, struct link_plan *plan)
+static void plan_for_copy(const struct tls_channel *link, struct link_plan *plan)
 {
     AUTO_FREE char *within = link->end ? text_within_rule(link) : NULL;
     /* With split, the copy that the link should lead to may be on another node. */
-    if (within && !rule_option(link->links->flow->route->rule, OPTION_SPLIT))
+    if (within && !rule_option(link->links->active->route->rule, OPTION_SPLIT))
         keep_link(plan, within);
     else if (!link->end || (*link->text == '/' && !within))
         keep_link(plan, link->text);
@@ -183,7 +183,7 @@ static void plan_for_copy(const struct link *link, struct link_plan *plan)
 }
 
 /* For a link that ends outside $STAGE_DIR. */
-static const char *text_leading_out(const struct link *link)
+static const char *text_leading_out(const struct tls_channel *link)
 {
     const struct links *links = link->links;
     AUTO_FREE char *job_directory = path_parent(links->real_stage_dir);
@@ -200,27 +200,28 @@ static const char *text_leading_out(const struct link *link)
  * A link that was staged in from the target has the time of its original. If that still leads to
  * the same data, a copy in its place would only cost the user the link.
  */
-static char *text_of_original(const struct link *link, const struct stat *own)
+static char *text_of_original(const struct tls_channel *link, const struct stat *own)
 {
-    const struct flow *flow = link->links->flow;
-    AUTO_FREE char *target = path_join(flow->directory_target, link->name);
+    const struct active_transfer *active = link->links->active;
+    AUTO_FREE char *target = path_join(active->directory_target, link->name);
     struct stat found;
-    if (flow->packing || lstat(target, &found) < 0 || !S_ISLNK(found.st_mode) ||
+    if (active->packing || lstat(target, &found) < 0 || !S_ISLNK(found.st_mode) ||
         !twin_has_same_time(&found, own) || !twin_seems_within(target, link->end))
         return NULL;
     return link_text_read(target);
 }
 
-static void keep_loop(const struct link *link, struct link_plan *plan)
+static void keep_loop(const struct tls_channel *link, struct link_plan *plan)
 {
     AUTO_FREE char *real = path_resolve_parent(link->path);
     AUTO_FREE char *directory = path_parent(real);
     AUTO_FREE char *relative = link_text_between(directory, link->end);
     keep_link(plan, *link->text == '/' ? relative : link->text);
-    flow_note_once(link->links->flow, "%s stays a link, without its content: " LOOP, link->path);
+    active_note_once(link->links->active, "%s stays a link, without its content: " LOOP,
+                     link->path);
 }
 
-static void plan_for_output(const struct link *link, struct link_plan *plan)
+static void plan_for_output(const struct tls_channel *link, struct link_plan *plan)
 {
     mode_t mode = link->status.st_mode;
     if (!link->end) {
@@ -247,18 +248,18 @@ static bool leads_nowhere(int cause)
     return cause == ENOENT || cause == ENOTDIR || cause == ELOOP || cause == ENAMETOOLONG;
 }
 
-static int follow(struct link *link, struct error *error)
+static int follow(struct tls_channel *link, struct error *error)
 {
     link->named = link_text_locate(link->path, link->text);
     if (stat(link->path, &link->status) == 0 && (link->end = realpath(link->path, NULL)))
         return 0;
     /* A link that we may not follow is as useful at the target as it is here. */
-    if (leads_nowhere(errno) || (errno == EACCES && target_holds_links(link->links->flow)))
+    if (leads_nowhere(errno) || (errno == EACCES && target_holds_links(link->links->active)))
         return 0;
     return error_system(error, "cannot read %s", link->path);
 }
 
-static void link_free(struct link *link)
+static void link_free(struct tls_channel *link)
 {
     free(link->directory);
     free(link->path);
@@ -272,8 +273,8 @@ int links_plan(struct links *links, const char *name, const struct stat *status,
 {
     prepare(links);
     *plan = (struct link_plan){LINK_VANISHED, .status = *status};
-    __attribute__((cleanup(link_free))) struct link link = {
-        links, name, path_parent(name), path_join(links->flow->route->source.path, name)};
+    __attribute__((cleanup(link_free))) struct tls_channel link = {
+        links, name, path_parent(name), path_join(links->active->route->source.path, name)};
     if (!(link.text = link_text_read(link.path))) {
         if (errno == EINVAL)
             return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read", link.path);
@@ -281,7 +282,7 @@ int links_plan(struct links *links, const char *name, const struct stat *status,
     }
     if (follow(&link, error) < 0)
         return -1;
-    if (!target_holds_links(links->flow))
+    if (!target_holds_links(links->active))
         plan_for_store(&link, plan);
     else if (links->stage_dir)
         plan_for_output(&link, plan);
@@ -293,7 +294,7 @@ int links_plan(struct links *links, const char *name, const struct stat *status,
 bool links_is_tree(struct links *links, const char *name)
 {
     prepare(links);
-    if (target_holds_links(links->flow) && !links->stage_dir)
+    if (target_holds_links(links->active) && !links->stage_dir)
         return false;
     AUTO_FREE char *path = path_join(links->root, name);
     struct stat status;

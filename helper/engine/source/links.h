@@ -19,7 +19,7 @@ struct link_plan {
 };
 
 /* Touches no file until a link is met. */
-struct links *links_new(struct flow *flow);
+struct links *links_new(struct active_transfer *active);
 /* `name` is below the route's source, and `status` is the link's own. */
 int links_plan(struct links *links, const char *name, const struct stat *status,
                struct link_plan *plan, struct error *error);

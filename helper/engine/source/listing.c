@@ -1,8 +1,8 @@
 #include "engine/source/listing.h"
 
 #include "common/path.h"
-#include "engine/transfer/item.h"
 #include "engine/source/listing_ranges.h"
+#include "engine/transfer/item.h"
 #include "engine/transfer/retry.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@
 /* Lists the keys after `start` and up to `end`. Either may be NULL. */
 struct lister {
     struct task task;
-    struct flow *flow;
+    struct active_transfer *active;
     char *prefix;
     char *start;
     char *end;
@@ -33,8 +33,8 @@ static int refuse_clash(struct lister *lister, const char *key, bool is_file, st
     for (size_t i = 0; i < files->count; i++) {
         if (key[strlen(files->items[i])] != '/')
             continue;
-        AUTO_FREE char *file = location_url(&lister->flow->route->source, files->items[i]);
-        AUTO_FREE char *inner = location_url(&lister->flow->route->source, key);
+        AUTO_FREE char *file = location_url(&lister->active->route->source, files->items[i]);
+        AUTO_FREE char *inner = location_url(&lister->active->route->source, key);
         return error_set(error,
                          "%s is an object and also the directory of %s, which no file "
                          "system can hold; leave one out with exclude=",
@@ -47,18 +47,18 @@ static int refuse_clash(struct lister *lister, const char *key, bool is_file, st
 
 static int offer(struct lister *lister, const struct listed *listed, struct error *error)
 {
-    struct flow *flow = lister->flow;
+    struct active_transfer *active = lister->active;
     bool is_directory = text_ends(listed->key, "/") && listed->size == 0;
     const char *below = listed->key + lister->root_length;
     AUTO_FREE char *name = text_slice(below, strlen(below) - (is_directory && *below));
-    if (!flow_needs_match(flow))
-        flow->source_exists = true;
-    if ((is_directory && !*name) || !selection_wants(&flow->route->selection, name, is_directory))
+    if (!active_needs_match(active))
+        active->source_exists = true;
+    if ((is_directory && !*name) || !selection_wants(&active->route->selection, name, is_directory))
         return 0;
 
     AUTO_FREE char *cleaned = path_clean(name);
     if (!*name || *name == '/' || path_climbs(name) || !text_equal(name, cleaned)) {
-        AUTO_FREE char *url = location_url(&flow->route->source, listed->key);
+        AUTO_FREE char *url = location_url(&active->route->source, listed->key);
         return error_set(error,
                          "the key %s is no safe file name: it has '..', '.' or an empty "
                          "part; leave it out with exclude=",
@@ -66,7 +66,7 @@ static int offer(struct lister *lister, const struct listed *listed, struct erro
     }
     if (refuse_clash(lister, listed->key, !is_directory, error) < 0)
         return -1;
-    struct item *item = is_directory ? item_new_directory(flow, name) : item_new(flow, name);
+    struct item *item = is_directory ? item_new_directory(active, name) : item_new(active, name);
     item->entry.size = listed->size;
     item->entry.version = text_copy(listed->version);
     item->entry.in_parts = listed->in_parts;
@@ -76,22 +76,22 @@ static int offer(struct lister *lister, const struct listed *listed, struct erro
 
 static uint64_t list_range(struct task *task);
 
-static struct lister *lister_new(struct flow *flow, const char *prefix, const char *start,
-                                 const char *end)
+static struct lister *lister_new(struct active_transfer *active, const char *prefix,
+                                 const char *start, const char *end)
 {
-    const char *root = flow->route->source.path;
+    const char *root = active->route->source.path;
     struct lister *lister = memory_new(sizeof(*lister));
-    *lister = (struct lister){{.run = list_range}, flow,
+    *lister = (struct lister){{.run = list_range}, active,
                               text_copy(prefix),   text_copy(start),
                               text_copy(end),      text_copy(start),
                               .may_divide = true,  .root_length = *root ? strlen(root) + 1 : 0};
-    flow->listers++;
+    active->listers++;
     return lister;
 }
 
 static void lister_free(struct lister *lister)
 {
-    lister->flow->listers--;
+    lister->active->listers--;
     strings_free(&lister->beginnings);
     free(lister->prefix);
     free(lister->start);
@@ -103,21 +103,21 @@ static void lister_free(struct lister *lister)
 /* One that divides stands for as many as it may add, so that others do not all do so at once. */
 static void divide(struct lister *lister)
 {
-    struct flow *flow = lister->flow;
-    size_t running = flow->listers;
+    struct active_transfer *active = lister->active;
+    size_t running = active->listers;
     if (running > MOST_LISTERS / 2 ||
-        !atomic_compare_exchange_strong(&flow->listers, &running, MOST_LISTERS))
+        !atomic_compare_exchange_strong(&active->listers, &running, MOST_LISTERS))
         return;
     AUTO_STRINGS struct strings bounds = {0};
-    listing_find_bounds(flow, lister->prefix, lister->last_key, lister->end, MOST_LISTERS - running,
-                        &bounds);
+    listing_find_bounds(active, lister->prefix, lister->last_key, lister->end,
+                        MOST_LISTERS - running, &bounds);
     for (size_t i = 0; i < bounds.count; i++)
-        flow_submit(flow,
-                    &lister_new(flow, lister->prefix, bounds.items[i],
-                                FIRST_OF(bounds.items[i + 1], lister->end))
-                         ->task,
-                    LANE_LISTING);
-    flow->listers -= MOST_LISTERS - running;
+        active_submit(active,
+                      &lister_new(active, lister->prefix, bounds.items[i],
+                                  FIRST_OF(bounds.items[i + 1], lister->end))
+                           ->task,
+                      PRIORITY_LISTING);
+    active->listers -= MOST_LISTERS - running;
     lister->may_divide = bounds.count > 0;
     if (bounds.count > 0)
         text_replace(&lister->end, text_copy(bounds.items[0]));
@@ -150,22 +150,22 @@ static int take_page(struct lister *lister, const struct page *page, struct erro
 
 static int list_pages(struct lister *lister, struct error *error)
 {
-    struct flow *flow = lister->flow;
-    struct store *store = flow->store;
+    struct active_transfer *active = lister->active;
+    struct store *store = active->store;
     struct page page = {.start_after = lister->start};
     struct retry retry;
-    retry_init_in_flow(&retry, flow, "list", lister->prefix);
+    retry_init_in_flow(&retry, active, "list", lister->prefix);
     int result = 0;
     for (size_t pages = 1; result == 0; pages++) {
         result =
             RETRYING(retry, store->operations->list(store, lister->prefix, &page, &retry.call));
         /* If the last page was used up before this one came, the listing is what holds us up. */
-        bool is_slow = pages % PAGES_BEFORE_DIVIDING == 0 && pool_is_hungry(flow->pool);
+        bool is_slow = pages % PAGES_BEFORE_DIVIDING == 0 && pool_is_hungry(active->pool);
         if (result == 0)
             result = take_page(lister, &page, &retry.call.error);
         if (result == 0 && is_slow && page.can_be_divided && lister->may_divide && lister->last_key)
             divide(lister);
-        pool_keep_up(flow->pool);
+        pool_keep_up(active->pool);
     }
     page_free(&page);
     lister_free(lister);
@@ -175,36 +175,36 @@ static int list_pages(struct lister *lister, struct error *error)
 
 static uint64_t list_range(struct task *task)
 {
-    struct flow *flow = task->owner;
+    struct active_transfer *active = task->owner;
     struct error error;
     if (list_pages((struct lister *)task, &error) < 0)
-        flow_fail(flow, &error);
+        active_fail(active, &error);
     return TASK_UNMEASURED;
 }
 
-void listing_prefix(struct flow *flow, const struct error *as_object)
+void listing_prefix(struct active_transfer *active, const struct error *as_object)
 {
-    if (as_object && !flow->store->operations->list) {
-        (as_object->kind == ERROR_ABSENT ? flow_absent : flow_fail)(flow, as_object);
+    if (as_object && !active->store->operations->list) {
+        (as_object->kind == ERROR_ABSENT ? active_absent : active_fail)(active, as_object);
         return;
     }
-    const char *root = flow->route->source.path;
+    const char *root = active->route->source.path;
     AUTO_FREE char *prefix =
-        text_format("%s%s%s", root, *root ? "/" : "", flow->route->selection.name_prefix);
+        text_format("%s%s%s", root, *root ? "/" : "", active->route->selection.name_prefix);
     struct error error;
-    int result = list_pages(lister_new(flow, prefix, NULL, NULL), &error);
+    int result = list_pages(lister_new(active, prefix, NULL, NULL), &error);
     /* Denied is not absent, and it is what the user should hear about. */
-    if (as_object && as_object->kind == ERROR_DENIED && !flow->source_exists)
-        flow_fail(flow, as_object);
+    if (as_object && as_object->kind == ERROR_DENIED && !active->source_exists)
+        active_fail(active, as_object);
     else if (result < 0)
-        flow_fail(flow, &error);
+        active_fail(active, &error);
 }
 
-void listing_source(struct flow *flow)
+void listing_source(struct active_transfer *active)
 {
-    if (flow->route->selection.must_be_directory ||
-        (!*flow->route->source.path && flow->store->operations->list))
-        listing_prefix(flow, NULL);
+    if (active->route->selection.must_be_directory ||
+        (!*active->route->source.path && active->store->operations->list))
+        listing_prefix(active, NULL);
     else
-        item_submit(item_new(flow, ""));
+        item_submit(item_new(active, ""));
 }

@@ -3,6 +3,6 @@
 
 #include "engine/transfer/active.h"
 
-void listing_source(struct flow *flow);
+void listing_source(struct active_transfer *active);
 /* Lists the source as a prefix. `as_object` is why it could not be read as an object, or NULL. */
-void listing_prefix(struct flow *flow, const struct error *as_object);
+void listing_prefix(struct active_transfer *active, const struct error *as_object);

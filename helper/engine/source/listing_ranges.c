@@ -11,7 +11,7 @@ static int by_text(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-void listing_find_bounds(struct flow *flow, const char *prefix, const char *last_key,
+void listing_find_bounds(struct active_transfer *active, const char *prefix, const char *last_key,
                          const char *end, size_t most, struct strings *bounds)
 {
     AUTO_STRINGS struct strings found = {0};
@@ -20,8 +20,8 @@ void listing_find_bounds(struct flow *flow, const char *prefix, const char *last
     for (int depth = 0; level && depth < DEEPEST_LOOK && found.count < most; depth++) {
         AUTO_FREE char *directory = text_slice(last_key, (size_t)(level - last_key));
         struct page page = {.start_after = last_key, .stops_at_directories = true};
-        struct call call = {&flow->cancelled};
-        if (flow->store->operations->list(flow->store, directory, &page, &call) == 0)
+        struct call call = {&active->cancelled};
+        if (active->store->operations->list(active->store, directory, &page, &call) == 0)
             for (size_t i = 0; i < page.directories.count; i++)
                 if (strcmp(page.directories.items[i], last_key) > 0 &&
                     (!end || strcmp(page.directories.items[i], end) < 0))

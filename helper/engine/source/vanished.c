@@ -25,7 +25,7 @@ struct place {
     size_t lost;
 };
 
-struct losses {
+struct vanished {
     const char *path;
     struct stat root;
     pthread_mutex_t lock;
@@ -34,11 +34,11 @@ struct losses {
     struct text_set known; /* packing may start again, and miss a name twice */
 };
 
-struct losses *losses_new(const char *path, const struct stat *status)
+struct vanished *vanished_new(const char *path, const struct stat *status)
 {
-    struct losses *losses = memory_new(sizeof(*losses));
-    *losses = (struct losses){path, *status, PTHREAD_MUTEX_INITIALIZER};
-    return losses;
+    struct vanished *vanished = memory_new(sizeof(*vanished));
+    *vanished = (struct vanished){path, *status, PTHREAD_MUTEX_INITIALIZER};
+    return vanished;
 }
 
 static int compare(const void *left, const void *right)
@@ -46,36 +46,36 @@ static int compare(const void *left, const void *right)
     return strcmp(((const struct place *)left)->name, ((const struct place *)right)->name);
 }
 
-static struct place *find_place(struct losses *losses, const char *name)
+static struct place *find_place(struct vanished *vanished, const char *name)
 {
-    struct place **found = tfind(&(struct place){.name = (char *)name}, &losses->places, compare);
+    struct place **found = tfind(&(struct place){.name = (char *)name}, &vanished->places, compare);
     if (found)
         return *found;
     struct place *place = memory_new(sizeof(*place));
     place->name = text_copy(name);
-    memory_checked(tsearch(place, &losses->places, compare));
+    memory_checked(tsearch(place, &vanished->places, compare));
     return place;
 }
 
-void losses_watch(struct losses *losses, const char *name, const struct dirent *child,
-                  const struct stat *parent)
+void vanished_watch(struct vanished *vanished, const char *name, const struct dirent *child,
+                    const struct stat *parent)
 {
-    pthread_mutex_lock(&losses->lock);
-    struct place *place = find_place(losses, name);
+    pthread_mutex_lock(&vanished->lock);
+    struct place *place = find_place(vanished, name);
     place->was_listed = true;
     place->inode = child->d_ino;
     place->listed_at = clock_wall();
     /* Making it changed its parent, and asking for its own age would slow the listing down. */
     place->is_old = (double)parent->st_ctime < place->listed_at - TEMPORARY_SECONDS;
-    pthread_mutex_unlock(&losses->lock);
+    pthread_mutex_unlock(&vanished->lock);
 }
 
-void losses_add(struct losses *losses, const char *name)
+void vanished_add(struct vanished *vanished, const char *name)
 {
-    pthread_mutex_lock(&losses->lock);
-    if (text_set_add(&losses->known, name))
-        strings_add(&losses->names, name);
-    pthread_mutex_unlock(&losses->lock);
+    pthread_mutex_lock(&vanished->lock);
+    if (text_set_add(&vanished->known, name))
+        strings_add(&vanished->names, name);
+    pthread_mutex_unlock(&vanished->lock);
 }
 
 /* A new directory may have been given the inode of one that was removed. */
@@ -117,11 +117,11 @@ static int refuse(const char *path, const char *what, struct error *error)
 }
 
 /* Counts the loss against the highest directory that is gone, or else the one that held it. */
-static int judge_loss(struct losses *losses, const char *name, struct error *error)
+static int judge_loss(struct vanished *vanished, const char *name, struct error *error)
 {
-    const char *root = losses->path;
+    const char *root = vanished->path;
     AUTO_FREE char *blamed =
-        find_place(losses, name)->was_listed ? text_copy(name) : path_parent(name);
+        find_place(vanished, name)->was_listed ? text_copy(name) : path_parent(name);
     bool is_gone = false;
     for (AUTO_FREE char *above = text_copy(blamed); *above;
          text_replace(&above, path_parent(above))) {
@@ -131,7 +131,7 @@ static int judge_loss(struct losses *losses, const char *name, struct error *err
         text_replace(&blamed, text_copy(above));
         is_gone = true;
     }
-    struct place *place = find_place(losses, blamed);
+    struct place *place = find_place(vanished, blamed);
     AUTO_FREE char *path = path_join(root, blamed);
     if (place->lost++ == 0 && place->was_listed && was_renamed(place, path))
         return refuse(path, "was renamed", error);
@@ -140,19 +140,19 @@ static int judge_loss(struct losses *losses, const char *name, struct error *err
     return place->lost > MOST_LOST ? refuse(path, "lost many of its files", error) : 0;
 }
 
-const struct strings *losses_judge(struct losses *losses, struct error *error)
+const struct strings *vanished_judge(struct vanished *vanished, struct error *error)
 {
     struct stat now;
     /* An automounter may have given the same directory another device number. */
-    if (stat(losses->path, &now) < 0 || text_set_contains(&losses->known, "") ||
-        (now.st_dev == losses->root.st_dev && now.st_ino != losses->root.st_ino)) {
-        refuse(losses->path, "was renamed or removed", error);
+    if (stat(vanished->path, &now) < 0 || text_set_contains(&vanished->known, "") ||
+        (now.st_dev == vanished->root.st_dev && now.st_ino != vanished->root.st_ino)) {
+        refuse(vanished->path, "was renamed or removed", error);
         return NULL;
     }
-    for (size_t i = 0; i < losses->names.count; i++)
-        if (judge_loss(losses, losses->names.items[i], error) < 0)
+    for (size_t i = 0; i < vanished->names.count; i++)
+        if (judge_loss(vanished, vanished->names.items[i], error) < 0)
             return NULL;
-    return &losses->names;
+    return &vanished->names;
 }
 
 static void free_place(void *place)
@@ -161,13 +161,13 @@ static void free_place(void *place)
     free(place);
 }
 
-void losses_free(struct losses *losses)
+void vanished_free(struct vanished *vanished)
 {
-    if (!losses)
+    if (!vanished)
         return;
-    tdestroy(losses->places, free_place);
-    strings_free(&losses->names);
-    text_set_free(&losses->known, free);
-    pthread_mutex_destroy(&losses->lock);
-    free(losses);
+    tdestroy(vanished->places, free_place);
+    strings_free(&vanished->names);
+    text_set_free(&vanished->known, free);
+    pthread_mutex_destroy(&vanished->lock);
+    free(vanished);
 }

@@ -2,11 +2,11 @@
 
 #include "common/clock.h"
 #include "common/path.h"
-#include "engine/transfer/item_space.h"
-#include "engine/target/atomic_write.h"
+#include "engine/archive/pack.h"
 #include "engine/source/links.h"
 #include "engine/source/vanished.h"
-#include "engine/archive/pack.h"
+#include "engine/target/atomic_write.h"
+#include "engine/transfer/item_space.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -24,34 +24,34 @@ struct visit {
 
 static uint64_t visit_directory(struct task *task);
 
-static void submit_visit(struct flow *flow, const char *name)
+static void submit_visit(struct active_transfer *active, const char *name)
 {
     struct visit *visit = memory_new(sizeof(*visit));
     *visit = (struct visit){{.run = visit_directory}, text_copy(name)};
-    flow_submit(flow, &visit->task, LANE_LISTING);
+    active_submit(active, &visit->task, PRIORITY_LISTING);
 }
 
-static void note_vanished(struct flow *flow, const char *name)
+static void note_vanished(struct active_transfer *active, const char *name)
 {
-    AUTO_FREE char *path = path_join(flow->route->source.path, name);
-    flow_note_once(flow, "skipped %s: it vanished", path);
+    AUTO_FREE char *path = path_join(active->route->source.path, name);
+    active_note_once(active, "skipped %s: it vanished", path);
 }
 
-void walk_miss(struct flow *flow, const char *name)
+void walk_miss(struct active_transfer *active, const char *name)
 {
-    if (flow->losses)
-        losses_add(flow->losses, name);
+    if (active->vanished)
+        vanished_add(active->vanished, name);
     else
-        note_vanished(flow, name);
+        note_vanished(active, name);
 }
 
-int walk_check_whole(struct flow *flow, struct error *error)
+int walk_check_whole(struct active_transfer *active, struct error *error)
 {
-    if (!flow->losses)
+    if (!active->vanished)
         return 0;
-    const struct strings *names = losses_judge(flow->losses, error);
+    const struct strings *names = vanished_judge(active->vanished, error);
     for (size_t i = 0; names && i < names->count; i++)
-        note_vanished(flow, names->items[i]);
+        note_vanished(active, names->items[i]);
     return names ? 0 : -1;
 }
 
@@ -64,94 +64,94 @@ static unsigned char type_of(DIR *listing, const struct dirent *child)
     return (unsigned char)IFTODT(status.st_mode);
 }
 
-static void enter_link(struct flow *flow, const char *name)
+static void enter_link(struct active_transfer *active, const char *name)
 {
-    if (!selection_enters(&flow->route->selection, name))
+    if (!selection_enters(&active->route->selection, name))
         return;
-    if (flow->landing && !flow->packing)
-        landing_expect_link_replaced(flow->landing, name);
-    submit_visit(flow, name);
+    if (active->landing && !active->packing)
+        atomic_write_expect_link_replaced(active->landing, name);
+    submit_visit(active, name);
 }
 
-static void offer_file(struct flow *flow, const char *name)
+static void offer_file(struct active_transfer *active, const char *name)
 {
-    if (flow->packing) {
-        packing_add(flow, name);
+    if (active->packing) {
+        packing_add(active, name);
         return;
     }
-    item_submit(item_new(flow, name));
-    pool_keep_up(flow->pool);
+    item_submit(item_new(active, name));
+    pool_keep_up(active->pool);
 }
 
 /* Returns whether the child will bring its directory into being at the target. */
-static bool offer(struct flow *flow, const struct visit *visit, DIR *listing,
+static bool offer(struct active_transfer *active, const struct visit *visit, DIR *listing,
                   const struct dirent *child)
 {
-    const struct selection *selection = &flow->route->selection;
+    const struct selection *selection = &active->route->selection;
     if (text_equal(child->d_name, ".") || text_equal(child->d_name, "..") ||
-        landing_is_temporary(child->d_name))
+        atomic_write_is_temporary(child->d_name))
         return false;
     AUTO_FREE char *name = path_join(visit->name, child->d_name);
     unsigned char type = type_of(listing, child);
     if (type == DT_DIR) {
-        if (text_equal(name, flow->own_target) || !selection_enters(selection, name))
+        if (text_equal(name, active->own_target) || !selection_enters(selection, name))
             return false;
-        if (flow->losses)
-            losses_watch(flow->losses, name, child, &visit->status);
-        submit_visit(flow, name);
+        if (active->vanished)
+            vanished_watch(active->vanished, name, child, &visit->status);
+        submit_visit(active, name);
         return selection_wants(selection, name, true);
     }
     bool wanted = selection_wants(selection, name, false);
     /* Other links become items, which many workers look at side by side. */
-    if (type == DT_LNK && (flow->packing || !wanted) && selection_enters(selection, name) &&
-        links_is_tree(flow->links, name)) {
-        enter_link(flow, name);
+    if (type == DT_LNK && (active->packing || !wanted) && selection_enters(selection, name) &&
+        links_is_tree(active->links, name)) {
+        enter_link(active, name);
         return selection_wants(selection, name, true);
     }
     if (!wanted)
         return false;
-    offer_file(flow, name);
+    offer_file(active, name);
     return true;
 }
 
-static void offer_empty_directory(struct flow *flow, const char *name)
+static void offer_empty_directory(struct active_transfer *active, const char *name)
 {
-    const struct selection *selection = &flow->route->selection;
-    bool wanted =
-        *name ? selection_wants(selection, name, true) : flow->landing && !flow_needs_match(flow);
+    const struct selection *selection = &active->route->selection;
+    bool wanted = *name ? selection_wants(selection, name, true)
+                        : active->landing && !active_needs_match(active);
     if (wanted)
-        item_submit(item_new_directory(flow, name));
+        item_submit(item_new_directory(active, name));
 }
 
-static int read_directory(struct flow *flow, struct visit *visit, struct error *error)
+static int read_directory(struct active_transfer *active, struct visit *visit, struct error *error)
 {
-    AUTO_FREE char *path = path_join(flow->route->source.path, visit->name);
+    AUTO_FREE char *path = path_join(active->route->source.path, visit->name);
     DIR *listing = opendir(path);
     if (!listing && errno == ENOENT) {
-        walk_miss(flow, visit->name);
+        walk_miss(active, visit->name);
         return 0;
     }
     if (!listing)
         return error_system(error, "cannot read %s", path);
-    if (flow->packing && *visit->name &&
-        selection_wants(&flow->route->selection, visit->name, true))
-        packing_add(flow, visit->name);
-    if (fstat(dirfd(listing), &visit->status) == 0 && flow->landing && !flow->packing)
-        landing_expect_directory(flow->landing, visit->name, &visit->status);
+    if (active->packing && *visit->name &&
+        selection_wants(&active->route->selection, visit->name, true))
+        packing_add(active, visit->name);
+    if (fstat(dirfd(listing), &visit->status) == 0 && active->landing && !active->packing)
+        atomic_write_expect_directory(active->landing, visit->name, &visit->status);
     bool populated = false;
     const struct dirent *child;
-    while (errno = 0, !flow->cancelled && (child = readdir(listing)))
-        populated |= offer(flow, visit, listing, child);
+    while (errno = 0, !active->cancelled && (child = readdir(listing)))
+        populated |= offer(active, visit, listing, child);
     int result = errno ? error_system(error, "cannot read %s", path) : 0;
     /* readdir() takes the removal of its directory for the end of it. */
     struct stat now;
-    bool is_removed = flow->losses && fstat(dirfd(listing), &now) == 0 && now.st_nlink == 0 &&
+    bool is_removed = active->vanished && fstat(dirfd(listing), &now) == 0 && now.st_nlink == 0 &&
                       visit->status.st_nlink > 0;
     closedir(listing);
     if (is_removed)
-        walk_miss(flow, visit->name);
-    if (!populated && !is_removed && result == 0 && !flow->packing)
-        offer_empty_directory(flow, visit->name);
+        walk_miss(active, visit->name);
+    if (!populated && !is_removed && result == 0 && !active->packing)
+        offer_empty_directory(active, visit->name);
     return result;
 }
 
@@ -160,15 +160,15 @@ static uint64_t visit_directory(struct task *task)
     struct visit *visit = (struct visit *)task;
     struct error error;
     if (read_directory(task->owner, visit, &error) < 0)
-        flow_fail(task->owner, &error);
+        active_fail(task->owner, &error);
     free(visit->name);
     free(visit);
     return TASK_UNMEASURED;
 }
 
-void walk_source(struct flow *flow)
+void walk_source(struct active_transfer *active)
 {
-    const struct route *route = flow->route;
+    const struct route *route = active->route;
     struct stat status;
     struct error error;
     bool exists = stat(route->source.path, &status) == 0;
@@ -178,19 +178,19 @@ void walk_source(struct flow *flow)
     }
     if (!exists) {
         error_system(&error, "cannot read %s", route->source.path);
-        (error.kind == ERROR_ABSENT ? flow_absent : flow_fail)(flow, &error);
+        (error.kind == ERROR_ABSENT ? active_absent : active_fail)(active, &error);
     } else if (!S_ISDIR(status.st_mode)) {
-        offer_file(flow, "");
+        offer_file(active, "");
     } else {
         AUTO_FREE char *root = path_resolve(route->source.path, NULL);
-        AUTO_FREE char *own = flow->transfer->scratch ? path_parent(flow->transfer->scratch)
-                                                      : text_copy(flow->directory_target);
-        flow->source_exists = !flow_needs_match(flow);
-        flow->own_target = text_copy(flow->landing ? path_below(root, own) : NULL);
+        AUTO_FREE char *own = active->transfer->scratch ? path_parent(active->transfer->scratch)
+                                                        : text_copy(active->directory_target);
+        active->source_exists = !active_needs_match(active);
+        active->own_target = text_copy(active->landing ? path_below(root, own) : NULL);
         /* A script may tidy up its own outputs while they are pushed. */
         if (route->rule->kind != RULE_OUT)
-            flow->losses = losses_new(route->source.path, &status);
-        submit_visit(flow, "");
+            active->vanished = vanished_new(route->source.path, &status);
+        submit_visit(active, "");
     }
 }
 
@@ -198,24 +198,24 @@ static enum admission pass_over(struct item *item, const char *reason, struct er
 {
     if (!*item->entry.name || item->is_pinned)
         return error_set(error, "cannot copy %s: %s", item->entry.source, reason);
-    item->flow->source_exists = true;
-    flow_note_once(item->flow, "skipped %s: %s", item->entry.source, reason);
+    item->active->source_exists = true;
+    active_note_once(item->active, "skipped %s: %s", item->entry.source, reason);
     return ADMIT_SKIP;
 }
 
 static enum admission pass_over_vanished(struct item *item, struct error *error)
 {
-    struct flow *flow = item->flow;
+    struct active_transfer *active = item->active;
     /* A roster's directories were not listed by us, so none of them counts as temporary. */
-    if (!*item->entry.name || flow->transfer->roster) {
+    if (!*item->entry.name || active->transfer->manifest) {
         AUTO_FREE char *directory = path_parent(item->entry.source);
         if (*item->entry.name && !path_is_directory(directory))
             return error_set(error, "cannot copy %s: %s was renamed or removed", item->entry.source,
                              directory);
         return pass_over(item, "it vanished", error);
     }
-    flow->source_exists = true;
-    walk_miss(flow, item->entry.name);
+    active->source_exists = true;
+    walk_miss(active, item->entry.name);
     return ADMIT_SKIP;
 }
 
@@ -241,9 +241,9 @@ static enum admission check_version(struct item *item, struct error *error)
     if (!item->is_pinned) {
         entry->size = size;
         text_replace(&entry->version, text_copy(version));
-    } else if (size > entry->size && item->flow->transfer->tolerate_growth) {
-        item->flow->engine->note("%s is still growing; copying its first %s", entry->source,
-                                 units_size(entry->size).text);
+    } else if (size > entry->size && item->active->transfer->tolerate_growth) {
+        item->active->engine->note("%s is still growing; copying its first %s", entry->source,
+                                   units_size(entry->size).text);
     } else if (!text_equal(version, entry->version)) {
         return error_set(error, "%s changed after it was listed, so the nodes would differ",
                          entry->source);
@@ -255,7 +255,7 @@ static enum admission inspect_link(struct item *item, struct error *error)
 {
     struct entry *entry = &item->entry;
     struct link_plan plan;
-    if (links_plan(item->flow->links, entry->name, &entry->status, &plan, error) < 0)
+    if (links_plan(item->active->links, entry->name, &entry->status, &plan, error) < 0)
         return ADMIT_FAIL;
     entry->link_text = plan.text;
     if (plan.form == LINK_VANISHED)
@@ -263,7 +263,7 @@ static enum admission inspect_link(struct item *item, struct error *error)
     if (plan.form == LINK_LEFT_OUT)
         return pass_over(item, plan.reason, error);
     if (plan.form == LINK_AS_TREE) {
-        enter_link(item->flow, entry->name);
+        enter_link(item->active, entry->name);
         return ADMIT_SKIP;
     }
     entry->status = plan.status;

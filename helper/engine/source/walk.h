@@ -3,10 +3,10 @@
 
 #include "engine/transfer/item.h"
 
-void walk_source(struct flow *flow);
+void walk_source(struct active_transfer *active);
 /* The file or directory `name` was listed, and is gone. */
-void walk_miss(struct flow *flow, const char *name);
+void walk_miss(struct active_transfer *active, const char *name);
 /* Once all has been read. Fails if what is gone was more than temporary files. */
-int walk_check_whole(struct flow *flow, struct error *error);
+int walk_check_whole(struct active_transfer *active, struct error *error);
 /* Fills in what the entry is now. Says so and skips it if it cannot be moved. */
 enum admission walk_inspect(struct item *item, struct error *error);

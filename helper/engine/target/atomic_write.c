@@ -2,11 +2,11 @@
 
 #include "common/io.h"
 #include "common/path.h"
-#include "fs/mkdirs.h"
-#include "engine/transfer/item_space.h"
-#include "fs/link_text.h"
 #include "engine/target/modes.h"
 #include "engine/target/sync_batch.h"
+#include "engine/transfer/item_space.h"
+#include "fs/link_text.h"
+#include "fs/mkdirs.h"
 #include "fs/same_file.h"
 
 #include <errno.h>
@@ -22,9 +22,9 @@
 #define TEMPORARY_SUFFIX ".tmp"
 #define TEMPORARY_DIGITS 16
 
-struct landing {
-    struct flow *flow;
-    struct directories directories;
+struct atomic_writer {
+    struct active_transfer *active;
+    struct mkdirs directories;
     uint64_t salt;
     struct sync_batch batch;
 };
@@ -36,14 +36,14 @@ struct directory_task {
 
 static sync_batch_publisher publish;
 
-struct landing *landing_new(struct flow *flow)
+struct atomic_writer *atomic_write_new(struct active_transfer *active)
 {
-    const struct transfer *transfer = flow->transfer;
-    struct landing *landing = memory_new(sizeof(*landing));
-    landing->flow = flow;
-    directories_init(&landing->directories);
+    const struct transfer *transfer = active->transfer;
+    struct atomic_writer *landing = memory_new(sizeof(*landing));
+    landing->active = active;
+    mkdirs_init(&landing->directories);
     if (transfer->scratch) {
-        directories_trust(&landing->directories, transfer->scratch);
+        mkdirs_trust(&landing->directories, transfer->scratch);
         sync_batch_init(&landing->batch, NULL, publish);
         return landing;
     }
@@ -54,66 +54,67 @@ struct landing *landing_new(struct flow *flow)
     landing->salt = text_hash(writer, strlen(writer), 0);
 
     AUTO_FREE char *existing = NULL;
-    text_replace(&flow->directory_target, path_resolve(flow->directory_target, &existing));
-    directories_trust(&landing->directories, existing);
+    text_replace(&active->directory_target, path_resolve(active->directory_target, &existing));
+    mkdirs_trust(&landing->directories, existing);
     sync_batch_init(&landing->batch, existing, publish);
-    text_replace(&flow->file_target, link_text_follow(flow->file_target));
-    AUTO_FREE char *parent = path_parent(flow->file_target);
+    text_replace(&active->file_target, link_text_follow(active->file_target));
+    AUTO_FREE char *parent = path_parent(active->file_target);
     AUTO_FREE char *existing_parent = NULL;
     free(path_resolve(parent, &existing_parent));
-    directories_trust(&landing->directories, existing_parent);
+    mkdirs_trust(&landing->directories, existing_parent);
     return landing;
 }
 
-void landing_expect_directory(struct landing *landing, const char *name, const struct stat *model)
+void atomic_write_expect_directory(struct atomic_writer *landing, const char *name,
+                                   const struct stat *model)
 {
-    AUTO_FREE char *path = path_join(landing->flow->directory_target, name);
-    directories_model(&landing->directories, path, model);
+    AUTO_FREE char *path = path_join(landing->active->directory_target, name);
+    mkdirs_model(&landing->directories, path, model);
 }
 
-void landing_expect_link_replaced(struct landing *landing, const char *name)
+void atomic_write_expect_link_replaced(struct atomic_writer *landing, const char *name)
 {
-    AUTO_FREE char *path = path_join(landing->flow->directory_target, name);
-    if (!rule_option(landing->flow->route->rule, OPTION_NO_CLOBBER))
-        directories_replace_link(&landing->directories, path);
+    AUTO_FREE char *path = path_join(landing->active->directory_target, name);
+    if (!rule_option(landing->active->route->rule, OPTION_NO_CLOBBER))
+        mkdirs_replace_link(&landing->directories, path);
 }
 
-bool landing_expects_directory(struct landing *landing, const char *name)
+bool atomic_write_expects_directory(struct atomic_writer *landing, const char *name)
 {
-    AUTO_FREE char *path = path_join(landing->flow->directory_target, name);
-    return directories_have_model(&landing->directories, path);
+    AUTO_FREE char *path = path_join(landing->active->directory_target, name);
+    return mkdirs_have_model(&landing->directories, path);
 }
 
-void landing_doubt_directory(struct landing *landing, const char *path)
+void atomic_write_doubt_directory(struct atomic_writer *landing, const char *path)
 {
-    directories_doubt(&landing->directories, path);
+    mkdirs_doubt(&landing->directories, path);
 }
 
-bool landing_is_local(const struct landing *landing)
+bool atomic_write_is_local(const struct atomic_writer *landing)
 {
-    return landing->batch.disk >= 0 || landing->flow->transfer->scratch;
+    return landing->batch.disk >= 0 || landing->active->transfer->scratch;
 }
 
-bool landing_is_temporary(const char *name)
+bool atomic_write_is_temporary(const char *name)
 {
     return text_starts(name, TEMPORARY_PREFIX) && text_ends(name, TEMPORARY_SUFFIX) &&
            strlen(name) == strlen(TEMPORARY_PREFIX TEMPORARY_SUFFIX) + TEMPORARY_DIGITS;
 }
 
-int landing_enter(const struct item *item, struct error *error)
+int atomic_write_enter(const struct item *item, struct error *error)
 {
     AUTO_FREE char *parent = path_parent(item->entry.target);
-    return directories_ensure(&item->flow->landing->directories, parent, error);
+    return mkdirs_ensure(&item->active->landing->directories, parent, error);
 }
 
 /* The same for each try of one writer, so that a later try replaces what a killed one left. */
 static char *prepare_name(struct item *item, struct error *error)
 {
-    struct landing *landing = item->flow->landing;
+    struct atomic_writer *landing = item->active->landing;
     const char *target = item->entry.target;
-    if (landing_enter(item, error) < 0)
+    if (atomic_write_enter(item, error) < 0)
         return NULL;
-    if (item->flow->transfer->scratch)
+    if (item->active->transfer->scratch)
         return text_copy(target);
     struct stat existing;
     if (!*item->entry.name && lstat(target, &existing) == 0 && !S_ISREG(existing.st_mode)) {
@@ -123,8 +124,8 @@ static char *prepare_name(struct item *item, struct error *error)
         return NULL;
     }
     AUTO_FREE char *parent = path_parent(target);
-    item->may_find_file = !directories_were_created(&landing->directories, parent);
-    item->has_default_acl = directories_have_default_acl(&landing->directories, parent);
+    item->may_find_file = !mkdirs_were_created(&landing->directories, parent);
+    item->has_default_acl = mkdirs_have_default_acl(&landing->directories, parent);
     return text_format("%s/" TEMPORARY_PREFIX "%0*" PRIx64 TEMPORARY_SUFFIX, parent,
                        TEMPORARY_DIGITS, text_hash(target, strlen(target), landing->salt));
 }
@@ -144,8 +145,8 @@ static int create_temporary(struct item *item, const char *link_text, struct err
         return -1;
     mode_t mode = modes_at_first(item);
     int result = create(path, link_text, mode);
-    if (result < 0 && errno == EEXIST && item->flow->transfer->scratch) {
-        AUTO_FREE char *source = location_url(&item->flow->route->source, entry->source);
+    if (result < 0 && errno == EEXIST && item->active->transfer->scratch) {
+        AUTO_FREE char *source = location_url(&item->active->route->source, entry->source);
         return error_set(error, "%s and %s would both land on %s; give one its own to=", source,
                          path_is_directory(path) ? "a directory" : "another input", path);
     }
@@ -157,7 +158,7 @@ static int create_temporary(struct item *item, const char *link_text, struct err
     return result;
 }
 
-int landing_open(struct item *item, bool resume, struct error *error)
+int atomic_write_open(struct item *item, bool resume, struct error *error)
 {
     if (!resume)
         return create_temporary(item, NULL, error);
@@ -173,7 +174,7 @@ int landing_open(struct item *item, bool resume, struct error *error)
                           item->entry.target);
 }
 
-void landing_discard(struct item *item)
+void atomic_write_discard(struct item *item)
 {
     if (item->temporary)
         unlink(item->temporary);
@@ -183,7 +184,7 @@ void landing_discard(struct item *item)
 /* A process that was killed just after the rename leaves a copy that its journal does not know. */
 static bool is_own_copy(const struct item *item)
 {
-    return item->flow->transfer->hooks && twin_is_at(item->entry.target, item->temporary);
+    return item->active->transfer->hooks && same_file_is_at(item->entry.target, item->temporary);
 }
 
 static int give_new_name(const struct item *item)
@@ -218,7 +219,7 @@ static void publish(struct item *item, int result)
     struct error error;
     if (result < 0)
         error_system(&error, "cannot write %s", item->entry.target);
-    else if (!item->flow->transfer->scratch)
+    else if (!item->active->transfer->scratch)
         result = give_name(item, &error);
     if (result < 0)
         item_failed(item, &error);
@@ -237,7 +238,7 @@ static int unless_unsupported(int result)
 static int check_digest(const struct item *item, int fd, struct error *error)
 {
     struct checksum actual;
-    if (item->is_member || !rule_option(item->flow->route->rule, OPTION_SHA256))
+    if (item->is_member || !rule_option(item->active->route->rule, OPTION_SHA256))
         return 0;
     if (checksum_of_file(CHECKSUM_SHA256, fd, &actual) < 0)
         return error_system(error, "cannot read back %s", item->entry.target);
@@ -247,7 +248,7 @@ static int check_digest(const struct item *item, int fd, struct error *error)
 static int set_attributes(struct item *item, int fd, const struct timespec *times,
                           struct stat *status)
 {
-    const char *writer = item->flow->transfer->writer;
+    const char *writer = item->active->transfer->writer;
     if (item->is_shared)
         fsetxattr(fd, WRITER_ATTRIBUTE, writer, strlen(writer), 0);
     if (unless_unsupported(futimens(fd, times)) < 0 || fstat(fd, status) < 0)
@@ -255,13 +256,13 @@ static int set_attributes(struct item *item, int fd, const struct timespec *time
     int changed = unless_unsupported(modes_settle(item, fd, status));
     if (changed < 0)
         return -1;
-    struct keeper *keeper = item->flow->transfer->keeper;
+    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
     if (item_is_cached(item))
-        keeper->keep(keeper, &item->entry, fd, item->temporary);
+        space_hooks->keep(space_hooks, &item->entry, fd, item->temporary);
     return changed || item_is_cached(item) ? fstat(fd, status) : 0;
 }
 
-void landing_commit(struct item *item, int fd, const struct timespec *times)
+void atomic_write_commit(struct item *item, int fd, const struct timespec *times)
 {
     struct error error;
     if (check_digest(item, fd, &error) < 0) {
@@ -269,13 +270,13 @@ void landing_commit(struct item *item, int fd, const struct timespec *times)
         item_failed(item, &error);
         return;
     }
-    struct flow *flow = item->flow;
-    bool in_scratch = flow->transfer->scratch != NULL;
+    struct active_transfer *active = item->active;
+    bool in_scratch = active->transfer->scratch != NULL;
     struct stat status;
     int result = set_attributes(item, fd, times, &status);
     if (result == 0 && in_scratch)
         item->entry.status = status;
-    bool batched = result == 0 && sync_batch_takes(&flow->landing->batch, item, status.st_dev);
+    bool batched = result == 0 && sync_batch_takes(&active->landing->batch, item, status.st_dev);
     if (result == 0 && !in_scratch && !batched)
         result = unless_unsupported(fsync(fd));
     if (result < 0)
@@ -283,20 +284,20 @@ void landing_commit(struct item *item, int fd, const struct timespec *times)
     else
         result = close(fd);
     if (result == 0 && batched)
-        sync_batch_add(&flow->landing->batch, item);
+        sync_batch_add(&active->landing->batch, item);
     else
         publish(item, result);
 }
 
-int landing_take_cached(struct item *item, struct error *error)
+int atomic_write_take_cached(struct item *item, struct error *error)
 {
-    struct transfer *transfer = item->flow->transfer;
+    struct transfer *transfer = item->active->transfer;
     AUTO_FREE char *path = prepare_name(item, error);
     if (!path)
         return -1;
     io_close(&item->cache_lock);
-    enum lookup found =
-        transfer->keeper->look_up(transfer->keeper, &item->entry, path, &item->cache_lock);
+    enum lookup found = transfer->space_hooks->look_up(transfer->space_hooks, &item->entry, path,
+                                                       &item->cache_lock);
     if (found == LOOKUP_ELSEWHERE)
         return error_set(error,
                          "%s is not on the cache's mount; with 'cache', copy into $STAGE_DIR",
@@ -326,12 +327,12 @@ static int make_link(struct item *item, struct error *error)
     utimensat(AT_FDCWD, item->temporary,
               (struct timespec[]){entry->status.st_atim, entry->status.st_mtim},
               AT_SYMLINK_NOFOLLOW);
-    if (item->flow->transfer->scratch)
+    if (item->active->transfer->scratch)
         lstat(item->temporary, &entry->status);
     return 0;
 }
 
-int landing_link(struct item *item, const char *existing, struct error *error)
+int atomic_write_link(struct item *item, const char *existing, struct error *error)
 {
     AUTO_FREE char *path = prepare_name(item, error);
     if (!path)
@@ -342,13 +343,13 @@ int landing_link(struct item *item, const char *existing, struct error *error)
     return 0;
 }
 
-void landing_make_special(struct item *item)
+void atomic_write_make_special(struct item *item)
 {
     struct error error;
     bool is_link = item->entry.kind == ENTRY_LINK;
-    struct directories *directories = &item->flow->landing->directories;
+    struct mkdirs *directories = &item->active->landing->directories;
     if ((is_link ? make_link(item, &error)
-                 : directories_ensure(directories, item->entry.target, &error)) < 0)
+                 : mkdirs_ensure(directories, item->entry.target, &error)) < 0)
         item_failed(item, &error);
     else if (is_link)
         publish(item, 0);
@@ -356,9 +357,9 @@ void landing_make_special(struct item *item)
         item_landed(item);
 }
 
-static int settle_directory(const struct flow *flow, const struct directory *directory)
+static int settle_directory(const struct active_transfer *active, const struct directory *directory)
 {
-    bool in_scratch = flow->transfer->scratch != NULL;
+    bool in_scratch = active->transfer->scratch != NULL;
     AUTO_CLOSE int fd = open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
     /* A drop box that we may write to but not read cannot be synced. */
@@ -372,7 +373,7 @@ static int settle_directory(const struct flow *flow, const struct directory *dir
             unless_unsupported(futimens(fd, directory->times)) < 0)
             return -1;
     }
-    bool synced_already = sync_batch_covers(&flow->landing->batch, status.st_dev);
+    bool synced_already = sync_batch_covers(&active->landing->batch, status.st_dev);
     return in_scratch || synced_already ? 0 : unless_unsupported(fsync(fd));
 }
 
@@ -382,37 +383,37 @@ static uint64_t run_directory_task(struct task *task)
     struct error error;
     if (settle_directory(task->owner, directory) < 0) {
         error_system(&error, "cannot sync %s", directory->path);
-        flow_fail(task->owner, &error);
+        active_fail(task->owner, &error);
     }
     free(task);
     return 0;
 }
 
-void landing_finish(struct landing *landing)
+void atomic_write_finish(struct atomic_writer *landing)
 {
-    struct flow *flow = landing->flow;
+    struct active_transfer *active = landing->active;
     struct error error;
-    directories_drop_doubted(&landing->directories);
+    mkdirs_drop_doubted(&landing->directories);
     if (sync_batch_finish(&landing->batch) < 0) {
-        error_system(&error, "cannot sync %s", flow->directory_target);
-        flow_fail(flow, &error);
+        error_system(&error, "cannot sync %s", active->directory_target);
+        active_fail(active, &error);
     }
     for (size_t i = 0; i < landing->directories.count; i++) {
         const struct directory *directory = landing->directories.all[i];
         bool modelled = directory->created && directory->has_model;
-        if (!modelled && (flow->transfer->scratch || !directory->verified || !directory->touched))
+        if (!modelled && (active->transfer->scratch || !directory->verified || !directory->touched))
             continue;
         struct directory_task *task = memory_new(sizeof(*task));
         *task = (struct directory_task){{.run = run_directory_task}, directory};
-        flow_submit(flow, &task->task, LANE_FILE);
+        active_submit(active, &task->task, PRIORITY_FILE);
     }
 }
 
-void landing_free(struct landing *landing)
+void atomic_write_free(struct atomic_writer *landing)
 {
     if (!landing)
         return;
     sync_batch_free(&landing->batch);
-    directories_free(&landing->directories);
+    mkdirs_free(&landing->directories);
     free(landing);
 }

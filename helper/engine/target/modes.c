@@ -8,13 +8,13 @@
 /* Objects and new archives have none, and get the default. */
 static bool has_mode(const struct item *item)
 {
-    return item->is_member || (!item->flow->store && !item->entry.is_archive);
+    return item->is_member || (!item->active->store && !item->entry.is_archive);
 }
 
 static mode_t mode_of(const struct item *item)
 {
     return (item->entry.status.st_mode & ACCESSPERMS) |
-           (item->flow->transfer->scratch ? S_IRUSR | S_IWUSR : 0);
+           (item->active->transfer->scratch ? S_IRUSR | S_IWUSR : 0);
 }
 
 /* 0 unless the target's directory decides. */
@@ -40,7 +40,7 @@ static mode_t with_execute_bits(mode_t mode, mode_t original)
 
 static bool takes_mode(const struct item *item, mode_t *mode)
 {
-    struct transfer *transfer = item->flow->transfer;
+    struct transfer *transfer = item->active->transfer;
     struct stat old;
     if (!item->may_find_file || !transfer->hooks || !transfer->hooks->keeps_mode ||
         !transfer->hooks->keeps_mode(transfer, &item->entry) ||

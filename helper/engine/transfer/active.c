@@ -2,44 +2,45 @@
 
 #include "common/clock.h"
 #include "common/path.h"
-#include "engine/target/atomic_write.h"
+#include "engine/archive/pack.h"
 #include "engine/source/links.h"
 #include "engine/source/listing.h"
 #include "engine/source/vanished.h"
-#include "engine/archive/pack.h"
+#include "engine/source/walk.h"
+#include "engine/target/atomic_write.h"
 #include "engine/target_ops.h"
 #include "engine/transfer/manifest.h"
-#include "engine/source/walk.h"
 
 #include <stdlib.h>
 
-static bool reads_source(const struct flow *flow)
+static bool reads_source(const struct active_transfer *active)
 {
-    return flow->transfer->mode == TRANSFER_MOVE || flow->transfer->mode == TRANSFER_LIST;
+    return active->transfer->mode == TRANSFER_MOVE || active->transfer->mode == TRANSFER_LIST;
 }
 
-void flow_aim(struct flow *flow)
+void active_aim(struct active_transfer *active)
 {
-    const struct location *target = &flow->route->target;
-    flow->directory_target = text_copy(target->path);
-    flow->file_target = route_file_target(flow->route);
-    if (target->scheme == SCHEME_FILE && reads_source(flow))
-        flow->landing = landing_new(flow);
-    if (rule_option(flow->route->rule, OPTION_PACK) && reads_source(flow))
-        flow->packing = packing_new();
-    if (flow->route->source.scheme == SCHEME_FILE && reads_source(flow))
-        flow->links = links_new(flow);
+    const struct location *target = &active->route->target;
+    active->directory_target = text_copy(target->path);
+    active->file_target = route_file_target(active->route);
+    if (target->scheme == SCHEME_FILE && reads_source(active))
+        active->landing = atomic_write_new(active);
+    if (rule_option(active->route->rule, OPTION_PACK) && reads_source(active))
+        active->packing = packing_new();
+    if (active->route->source.scheme == SCHEME_FILE && reads_source(active))
+        active->links = links_new(active);
 }
 
-unsigned flow_connections(const struct flow *flow)
+unsigned active_connections(const struct active_transfer *active)
 {
-    const char *option = rule_option(flow->route->rule, OPTION_CONNECTIONS);
-    return option ? (unsigned)strtoul(option, NULL, 10) : flow->engine->settings->connections;
+    const char *option = rule_option(active->route->rule, OPTION_CONNECTIONS);
+    return option ? (unsigned)strtoul(option, NULL, 10) : active->engine->settings->connections;
 }
 
-bool flow_needs_match(const struct flow *flow)
+bool active_needs_match(const struct active_transfer *active)
 {
-    return selection_is_glob(&flow->route->selection) || flow->route->selection.include.count > 0;
+    return selection_is_glob(&active->route->selection) ||
+           active->route->selection.include.count > 0;
 }
 
 struct indexed_task {
@@ -49,68 +50,68 @@ struct indexed_task {
 
 static uint64_t run_indexed(struct task *task)
 {
-    struct flow *flow = task->owner;
-    const struct transfer *transfer = flow->transfer;
+    struct active_transfer *active = task->owner;
+    const struct transfer *transfer = active->transfer;
     size_t index = ((struct indexed_task *)task)->index;
     struct error error;
     free(task);
-    if (!flow->cancelled && transfer->work(transfer->context, index, &error) < 0)
-        flow_fail(flow, &error);
+    if (!active->cancelled && transfer->work(transfer->context, index, &error) < 0)
+        active_fail(active, &error);
     return 0;
 }
 
-static void submit_each(struct flow *flow)
+static void submit_each(struct active_transfer *active)
 {
-    for (size_t i = 0; i < flow->transfer->work_count && !flow->cancelled; i++) {
+    for (size_t i = 0; i < active->transfer->work_count && !active->cancelled; i++) {
         struct indexed_task *task = memory_new(sizeof(*task));
         *task = (struct indexed_task){{.run = run_indexed}, i};
-        flow_submit(flow, &task->task, LANE_FILE);
-        pool_keep_up(flow->pool);
+        active_submit(active, &task->task, PRIORITY_FILE);
+        pool_keep_up(active->pool);
     }
 }
 
 static uint64_t begin(struct task *task)
 {
-    struct flow *flow = task->owner;
+    struct active_transfer *active = task->owner;
     struct error error;
-    if (route_check_archive_name(flow->route, &error) < 0) {
-        flow_fail(flow, &error);
-    } else if (flow->transfer->mode == TRANSFER_EACH) {
-        submit_each(flow);
-    } else if (!reads_source(flow)) {
-        if (flow->transfer->mode == TRANSFER_CHECK && probe_writable(flow, &error) < 0)
-            flow_fail(flow, &error);
-    } else if (flow->transfer->roster) {
-        roster_feed(flow);
-    } else if (flow->route->source.scheme == SCHEME_FILE) {
-        walk_source(flow);
+    if (route_check_archive_name(active->route, &error) < 0) {
+        active_fail(active, &error);
+    } else if (active->transfer->mode == TRANSFER_EACH) {
+        submit_each(active);
+    } else if (!reads_source(active)) {
+        if (active->transfer->mode == TRANSFER_CHECK && target_writable(active, &error) < 0)
+            active_fail(active, &error);
+    } else if (active->transfer->manifest) {
+        manifest_feed(active);
+    } else if (active->route->source.scheme == SCHEME_FILE) {
+        walk_source(active);
     } else {
-        listing_source(flow);
+        listing_source(active);
     }
     return TASK_UNMEASURED;
 }
 
-void flow_start(struct flow *flow)
+void active_start(struct active_transfer *active)
 {
-    flow->started = clock_monotonic();
-    flow->first_task.run = begin;
-    flow_submit(flow, &flow->first_task, LANE_LISTING);
+    active->started = clock_monotonic();
+    active->first_task.run = begin;
+    active_submit(active, &active->first_task, PRIORITY_LISTING);
 }
 
-void flow_submit(struct flow *flow, struct task *task, enum lane lane)
+void active_submit(struct active_transfer *active, struct task *task, enum priority priority)
 {
-    task->owner = flow;
-    flow->tasks++;
-    pool_submit(flow->pool, task, lane);
+    task->owner = active;
+    active->tasks++;
+    pool_submit(active->pool, task, priority);
 }
 
-void flow_note_once(struct flow *flow, const char *format, ...)
+void active_note_once(struct active_transfer *active, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     AUTO_FREE char *text = text_vformat(format, arguments);
     va_end(arguments);
-    struct engine *engine = flow->engine;
+    struct engine *engine = active->engine;
     pthread_mutex_lock(&engine->lock);
     bool is_new = text_set_add(&engine->noted, text);
     pthread_mutex_unlock(&engine->lock);
@@ -118,85 +119,85 @@ void flow_note_once(struct flow *flow, const char *format, ...)
         engine->note("%s", text);
 }
 
-void flow_fail(struct flow *flow, const struct error *error)
+void active_fail(struct active_transfer *active, const struct error *error)
 {
-    struct engine *engine = flow->engine;
+    struct engine *engine = active->engine;
     pthread_mutex_lock(&engine->lock);
-    if (!flow->transfer->failed)
-        flow->transfer->error = *error;
-    flow->transfer->failed = true;
-    for (size_t i = 0; i < engine->flow_count && error->kind != ERROR_CANCELLED; i++)
-        engine->flows[i].cancelled = true;
+    if (!active->transfer->failed)
+        active->transfer->error = *error;
+    active->transfer->failed = true;
+    for (size_t i = 0; i < engine->active_count && error->kind != ERROR_CANCELLED; i++)
+        engine->actives[i].cancelled = true;
     pthread_mutex_unlock(&engine->lock);
 }
 
-void flow_absent(struct flow *flow, const struct error *error)
+void active_absent(struct active_transfer *active, const struct error *error)
 {
-    flow->transfer->absent = true;
-    if (rule_option(flow->route->rule, OPTION_OPTIONAL))
-        flow->transfer->error = *error;
+    active->transfer->absent = true;
+    if (rule_option(active->route->rule, OPTION_OPTIONAL))
+        active->transfer->error = *error;
     else
-        flow_fail(flow, error);
+        active_fail(active, error);
 }
 
-static void close_flow(struct flow *flow)
+static void close_flow(struct active_transfer *active)
 {
-    struct transfer *transfer = flow->transfer;
+    struct transfer *transfer = active->transfer;
     struct error error;
-    if (flow->cancelled) {
+    if (active->cancelled) {
         error_set_kind(&error, ERROR_CANCELLED, "interrupted");
-        flow_fail(flow, &error);
-    } else if (!flow->packed && walk_check_whole(flow, &error) < 0) {
-        flow_fail(flow, &error);
-    } else if (reads_source(flow) && !flow->source_exists && !transfer->absent) {
-        AUTO_FREE char *root = location_url(&flow->route->source, flow->route->source.path);
-        if (flow->route->selection.include.count > 0)
+        active_fail(active, &error);
+    } else if (!active->packed && walk_check_whole(active, &error) < 0) {
+        active_fail(active, &error);
+    } else if (reads_source(active) && !active->source_exists && !transfer->absent) {
+        AUTO_FREE char *root = location_url(&active->route->source, active->route->source.path);
+        if (active->route->selection.include.count > 0)
             error_set_kind(&error, ERROR_ABSENT,
-                           "nothing in %s matches include=", flow->route->rule->path);
-        else if (flow_needs_match(flow))
+                           "nothing in %s matches include=", active->route->rule->path);
+        else if (active_needs_match(active))
             error_set_kind(&error, ERROR_ABSENT, "nothing in %s matches %s", root,
-                           flow->route->rule->path);
+                           active->route->rule->path);
         else
             error_set_kind(&error, ERROR_ABSENT, "%s: no such key or prefix (NoSuchKey)", root);
-        flow_absent(flow, &error);
+        active_absent(active, &error);
     }
-    if (flow->landing && transfer->mode == TRANSFER_MOVE)
-        landing_finish(flow->landing);
+    if (active->landing && transfer->mode == TRANSFER_MOVE)
+        atomic_write_finish(active->landing);
 }
 
 /* When the tasks run out, closing may add a last round of them. */
-void flow_task_finished(void *owner)
+void active_task_finished(void *owner)
 {
-    struct flow *flow = owner;
-    if (--flow->tasks > 0)
+    struct active_transfer *active = owner;
+    if (--active->tasks > 0)
         return;
-    if (flow->packing && !flow->packed && flow->source_exists) {
-        flow->packed = true;
-        packing_submit(flow);
+    if (active->packing && !active->packed && active->source_exists) {
+        active->packed = true;
+        packing_submit(active);
         return;
     }
-    if (!flow->closing) {
-        flow->closing = true;
-        flow->tasks++;
-        close_flow(flow);
-        if (--flow->tasks > 0)
+    if (!active->closing) {
+        active->closing = true;
+        active->tasks++;
+        close_flow(active);
+        if (--active->tasks > 0)
             return;
     }
-    struct engine *engine = flow->engine;
-    flow->transfer->seconds = clock_monotonic() - flow->started;
+    struct engine *engine = active->engine;
+    active->transfer->seconds = clock_monotonic() - active->started;
     pthread_mutex_lock(&engine->lock);
     if (--engine->unfinished == 0)
         pthread_cond_signal(&engine->finished);
     pthread_mutex_unlock(&engine->lock);
 }
 
-void flow_free(struct flow *flow)
+void active_free(struct active_transfer *active)
 {
-    landing_free(flow->landing);
-    packing_free(flow->packing);
-    links_free(flow->links);
-    losses_free(flow->losses);
-    free(flow->own_target);
-    free(flow->directory_target);
-    free(flow->file_target);
+    atomic_write_free(active->landing);
+    packing_free(active->packing);
+    links_free(active->links);
+    vanished_free(active->vanished);
+    free(active->own_target);
+    free(active->directory_target);
+    free(active->file_target);
 }

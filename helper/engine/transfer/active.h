@@ -17,7 +17,7 @@ static inline char *block_new(uint64_t length)
     return memory_checked(malloc(length < BLOCK_SIZE ? length + 1 : BLOCK_SIZE));
 }
 
-struct flow {
+struct active_transfer {
     struct task first_task;
     struct engine *engine;
     struct transfer *transfer;
@@ -27,11 +27,11 @@ struct flow {
 
     char *directory_target;
     char *file_target;
-    struct landing *landing; /* NULL if the target is a store */
+    struct atomic_writer *landing; /* NULL if the target is a store */
 
-    struct links *links;   /* set if the source is on a file system */
-    struct losses *losses; /* set if that must stay whole while it is read */
-    char *own_target;      /* the name of the target itself, if it lies within the source */
+    struct links *links;       /* set if the source is on a file system */
+    struct vanished *vanished; /* set if that must stay whole while it is read */
+    char *own_target;          /* the name of the target itself, if it lies within the source */
 
     struct packing *packing; /* set if the source goes out as one archive */
     bool packed;
@@ -46,18 +46,18 @@ struct flow {
 };
 
 /* Works out the targets. All flows of a run do so before any starts to write. */
-void flow_aim(struct flow *flow);
+void active_aim(struct active_transfer *active);
 /* What connections= asks for; 0 if the number is ours to choose. */
-unsigned flow_connections(const struct flow *flow);
+unsigned active_connections(const struct active_transfer *active);
 /* Whether the source counts as absent unless something in it is chosen. */
-bool flow_needs_match(const struct flow *flow);
-void flow_start(struct flow *flow);
-void flow_submit(struct flow *flow, struct task *task, enum lane lane);
-void flow_task_finished(void *owner);
+bool active_needs_match(const struct active_transfer *active);
+void active_start(struct active_transfer *active);
+void active_submit(struct active_transfer *active, struct task *task, enum priority priority);
+void active_task_finished(void *owner);
 /* For what each listing, push and try of one source would find again. */
-void flow_note_once(struct flow *flow, const char *format, ...) PRINTF_LIKE(2);
+void active_note_once(struct active_transfer *active, const char *format, ...) PRINTF_LIKE(2);
 /* Keeps the first error, and stops every flow of the run. */
-void flow_fail(struct flow *flow, const struct error *error);
+void active_fail(struct active_transfer *active, const struct error *error);
 /* The source does not exist, as `error` explains. */
-void flow_absent(struct flow *flow, const struct error *error);
-void flow_free(struct flow *flow);
+void active_absent(struct active_transfer *active, const struct error *error);
+void active_free(struct active_transfer *active);

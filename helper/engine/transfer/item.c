@@ -3,14 +3,14 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "engine/archive/extract.h"
+#include "engine/archive/pack.h"
 #include "engine/move/copy.h"
 #include "engine/move/download.h"
-#include "engine/archive/extract.h"
-#include "engine/transfer/item_space.h"
-#include "engine/target/atomic_write.h"
-#include "engine/archive/pack.h"
 #include "engine/move/upload.h"
 #include "engine/source/walk.h"
+#include "engine/target/atomic_write.h"
+#include "engine/transfer/item_space.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,32 +37,33 @@ struct timespec entry_change_time(const struct stat *status)
 
 enum admission item_admit(struct item *item, struct error *error)
 {
-    struct flow *flow = item->flow;
-    struct transfer *transfer = flow->transfer;
+    struct active_transfer *active = item->active;
+    struct transfer *transfer = active->transfer;
     const struct entry *entry = &item->entry;
     if (item->admitted)
         return ADMIT_MOVE;
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
-    AUTO_FREE char *name = is_single ? location_name(&flow->route->source) : NULL;
-    if (is_single && !entry->is_archive && !selection_wants(&flow->route->selection, name, false)) {
-        if (!flow_needs_match(flow))
-            flow->source_exists = true;
+    AUTO_FREE char *name = is_single ? location_name(&active->route->source) : NULL;
+    if (is_single && !entry->is_archive &&
+        !selection_wants(&active->route->selection, name, false)) {
+        if (!active_needs_match(active))
+            active->source_exists = true;
         return ADMIT_SKIP;
     }
-    flow->source_exists = true;
-    if (!is_single && rule_option(flow->route->rule, OPTION_SHA256))
+    active->source_exists = true;
+    if (!is_single && rule_option(active->route->rule, OPTION_SHA256))
         return error_set(error, "sha256= checks a single file, but the source is a directory");
     if (transfer->hooks && transfer->hooks->admit) {
         enum admission admission = transfer->hooks->admit(transfer, entry, error);
         if (admission == ADMIT_SYNC)
-            return flow->landing && landing_enter(item, error) < 0 ? ADMIT_FAIL : ADMIT_SKIP;
+            return active->landing && atomic_write_enter(item, error) < 0 ? ADMIT_FAIL : ADMIT_SKIP;
         if (admission <= ADMIT_SKIP)
             return admission;
         item->replaces_own = admission == ADMIT_REPLACE;
         item->is_shared = admission == ADMIT_SHARED;
     }
     item->admitted = true;
-    if (!entry->is_archive || flow->packing || transfer->mode != TRANSFER_MOVE) {
+    if (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE) {
         transfer->tally.files_found += entry->kind != ENTRY_DIRECTORY;
         transfer->tally.bytes_found += entry->size;
     }
@@ -73,9 +74,9 @@ enum admission item_admit(struct item *item, struct error *error)
 static bool clear_to_move(struct item *item)
 {
     struct error error;
-    bool on_file_system = item->flow->route->source.scheme == SCHEME_FILE;
+    bool on_file_system = item->active->route->source.scheme == SCHEME_FILE;
     enum admission admission =
-        on_file_system && !item->flow->packing && !(item->is_remembered && item_is_cached(item))
+        on_file_system && !item->active->packing && !(item->is_remembered && item_is_cached(item))
             ? walk_inspect(item, &error)
             : ADMIT_MOVE;
     /* An object named by itself is admitted once its size has arrived. */
@@ -91,63 +92,63 @@ static bool clear_to_move(struct item *item)
 static uint64_t run(struct task *task)
 {
     struct item *item = (struct item *)task;
-    struct flow *flow = item->flow;
-    if (flow->cancelled) {
+    struct active_transfer *active = item->active;
+    if (active->cancelled) {
         item_free(item);
         return TASK_UNMEASURED;
     }
     item->entry.is_archive |=
-        item->entry.kind != ENTRY_DIRECTORY && rule_option(flow->route->rule, OPTION_EXTRACT);
+        item->entry.kind != ENTRY_DIRECTORY && rule_option(active->route->rule, OPTION_EXTRACT);
     if (!clear_to_move(item))
         return 0;
     if (item->entry.is_archive) {
-        if (!flow->packing)
+        if (!active->packing)
             extract_item(item);
-        else if (item_find_room(item))
+        else if (item_reserve_whole(item))
             pack_item(item);
         return TASK_UNMEASURED;
     }
     uint64_t size = item->entry.size;
     /* What is cached takes no room, so only the one process that fetches it makes a claim. */
     bool asks_cache = item_is_cached(item) && item->entry.version;
-    if (!item_is_cached(item) && !item_find_room(item))
+    if (!item_is_cached(item) && !item_reserve_whole(item))
         return TASK_UNMEASURED;
     if (size > LARGE_FILE && !item->is_large) {
         item_submit_as_large(item);
         return TASK_UNMEASURED;
     }
-    if (asks_cache && (!item_miss_cache(item) || !item_find_room(item)))
+    if (asks_cache && (!item_miss_cache(item) || !item_reserve_whole(item)))
         return TASK_UNMEASURED;
     if (item->is_large || !*item->entry.name)
         size = TASK_UNMEASURED;
-    if (!flow->landing)
+    if (!active->landing)
         upload_item(item);
     else if (item->entry.kind != ENTRY_FILE)
-        landing_make_special(item);
-    else if (flow->store)
+        atomic_write_make_special(item);
+    else if (active->store)
         download_item(item);
     else
         copy_item(item);
     return size;
 }
 
-struct item *item_new(struct flow *flow, const char *name)
+struct item *item_new(struct active_transfer *active, const char *name)
 {
     struct item *item = memory_new(sizeof(*item));
     item->task.run = run;
-    item->flow = flow;
+    item->active = active;
     item->cache_lock = -1;
     item->entry.name = text_copy(name);
-    item->entry.source = path_join(flow->route->source.path, name);
-    item->entry.target = path_join(*name ? flow->directory_target : flow->file_target, name);
+    item->entry.source = path_join(active->route->source.path, name);
+    item->entry.target = path_join(*name ? active->directory_target : active->file_target, name);
     return item;
 }
 
-struct item *item_new_directory(struct flow *flow, const char *name)
+struct item *item_new_directory(struct active_transfer *active, const char *name)
 {
-    struct item *item = item_new(flow, name);
+    struct item *item = item_new(active, name);
     item->entry.kind = ENTRY_DIRECTORY;
-    text_replace(&item->entry.target, path_join(flow->directory_target, name));
+    text_replace(&item->entry.target, path_join(active->directory_target, name));
     return item;
 }
 
@@ -156,9 +157,9 @@ void item_submit(struct item *item)
     item->is_large |= item->entry.in_parts;
     /* The kernel makes the entries of one directory one at a time. */
     const char *name = item->entry.name;
-    if (item->flow->landing && !item->is_large)
-        item->task.strand = (uint8_t)text_hash(name, (size_t)(path_name(name) - name), 0);
-    flow_submit(item->flow, &item->task, item->is_large ? LANE_LARGE : LANE_FILE);
+    if (item->active->landing && !item->is_large)
+        item->task.shard = (uint8_t)text_hash(name, (size_t)(path_name(name) - name), 0);
+    active_submit(item->active, &item->task, item->is_large ? PRIORITY_LARGE : PRIORITY_FILE);
 }
 
 void item_submit_as_large(struct item *item)
@@ -169,12 +170,12 @@ void item_submit_as_large(struct item *item)
 
 bool item_may_replace(const struct item *item)
 {
-    return item->replaces_own || !rule_option(item->flow->route->rule, OPTION_NO_CLOBBER);
+    return item->replaces_own || !rule_option(item->active->route->rule, OPTION_NO_CLOBBER);
 }
 
 int item_check_target(const struct item *item, struct error *error)
 {
-    struct transfer *transfer = item->flow->transfer;
+    struct transfer *transfer = item->active->transfer;
     return transfer->hooks->check_target(transfer, &item->entry, error);
 }
 
@@ -191,12 +192,12 @@ int item_learn_version(struct item *item, const struct object *object, struct er
 
 int item_check_sha256(const struct item *item, const struct checksum *digest, struct error *error)
 {
-    const char *wanted = rule_option(item->flow->route->rule, OPTION_SHA256);
+    const char *wanted = rule_option(item->active->route->rule, OPTION_SHA256);
     AUTO_BUFFER struct buffer found = {0};
     buffer_add_hex(&found, digest->bytes, checksum_size(CHECKSUM_SHA256));
     if (!wanted || strcasecmp(found.data, wanted) == 0)
         return 0;
-    AUTO_FREE char *source = location_url(&item->flow->route->source, item->entry.source);
+    AUTO_FREE char *source = location_url(&item->active->route->source, item->entry.source);
     return error_set(error, "%s has the SHA-256 %s, not sha256=%s", source, found.data, wanted);
 }
 
@@ -216,9 +217,9 @@ static bool same_time(struct timespec left, struct timespec right)
     return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;
 }
 
-static struct timespec time_of(struct statx_timestamp stamp)
+static struct timespec time_of(struct statx_timestamp fingerprint)
 {
-    return (struct timespec){stamp.tv_sec, stamp.tv_nsec};
+    return (struct timespec){fingerprint.tv_sec, fingerprint.tv_nsec};
 }
 
 int item_check_source(const struct item *item, int fd, struct error *error)
@@ -241,11 +242,11 @@ int item_check_source(const struct item *item, int fd, struct error *error)
 
 void item_landed(struct item *item)
 {
-    struct transfer *transfer = item->flow->transfer;
+    struct transfer *transfer = item->active->transfer;
     transfer->tally.files += item->entry.kind != ENTRY_DIRECTORY;
     transfer->tally.bytes += item->entry.size;
-    if (transfer->keeper && transfer->keeper->landed)
-        transfer->keeper->landed(transfer->keeper, &item->entry);
+    if (transfer->space_hooks && transfer->space_hooks->landed)
+        transfer->space_hooks->landed(transfer->space_hooks, &item->entry);
     if (transfer->hooks && transfer->hooks->landed)
         transfer->hooks->landed(transfer, &item->entry);
     item_free(item);
@@ -253,14 +254,14 @@ void item_landed(struct item *item)
 
 void item_failed(struct item *item, const struct error *error)
 {
-    landing_discard(item);
+    atomic_write_discard(item);
     io_close(&item->cache_lock);
     if (error->kind == ERROR_CHANGED && item->restarts < MOST_RESTARTS) {
         clock_sleep(RESTART_PAUSE * ++item->restarts);
         item_submit(item);
         return;
     }
-    flow_fail(item->flow, error);
+    active_fail(item->active, error);
     item_free(item);
 }
 

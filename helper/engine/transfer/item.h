@@ -6,7 +6,7 @@
 struct item {
     struct task task;
     struct entry entry;
-    struct flow *flow;
+    struct active_transfer *active;
     char *temporary;   /* where it is written before it gets its name */
     unsigned restarts; /* after the source changed or arrived damaged */
     bool admitted;
@@ -25,8 +25,8 @@ struct item {
     struct item *next_in_batch;
 };
 
-struct item *item_new(struct flow *flow, const char *name);
-struct item *item_new_directory(struct flow *flow, const char *name);
+struct item *item_new(struct active_transfer *active, const char *name);
+struct item *item_new_directory(struct active_transfer *active, const char *name);
 void item_submit(struct item *item);
 /* Has the item run again, in the lane for large files. */
 void item_submit_as_large(struct item *item);

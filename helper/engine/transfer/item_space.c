@@ -9,13 +9,13 @@
 #define BUSY_PAUSE 0.01
 #define SECTOR_SIZE 512
 
-int item_claim(struct item *item, uint64_t bytes, struct error *error)
+int item_reserve(struct item *item, uint64_t bytes, struct error *error)
 {
-    struct keeper *keeper = item->flow->transfer->keeper;
-    struct amount more = {bytes - MIN(bytes, item->claimed), !item->has_inode};
-    if (!keeper || (more.bytes == 0 && more.inodes == 0))
+    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
+    struct disk_usage more = {bytes - MIN(bytes, item->claimed), !item->has_inode};
+    if (!space_hooks || (more.bytes == 0 && more.inodes == 0))
         return 0;
-    if (keeper->claim(keeper, &more, error) < 0)
+    if (space_hooks->claim(space_hooks, &more, error) < 0)
         return -1;
     item->claimed += more.bytes;
     item->unfilled += more.bytes;
@@ -28,25 +28,25 @@ void item_filled(struct item *item, uint64_t bytes)
     uint64_t before = item->unfilled;
     while (!atomic_compare_exchange_weak(&item->unfilled, &before, before - MIN(before, bytes)))
         continue;
-    struct keeper *keeper = item->flow->transfer->keeper;
-    if (keeper)
-        keeper->release(keeper, (struct amount){MIN(before, bytes), 0});
+    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
+    if (space_hooks)
+        space_hooks->release(space_hooks, (struct disk_usage){MIN(before, bytes), 0});
 }
 
 bool item_is_cached(const struct item *item)
 {
-    const struct keeper *keeper = item->flow->transfer->keeper;
-    return keeper && keeper->look_up && item->entry.kind == ENTRY_FILE;
+    const struct space_hooks *space_hooks = item->active->transfer->space_hooks;
+    return space_hooks && space_hooks->look_up && item->entry.kind == ENTRY_FILE;
 }
 
-bool item_find_room(struct item *item)
+bool item_reserve_whole(struct item *item)
 {
     const struct entry *entry = &item->entry;
     uint64_t size = entry->size;
     struct error error;
     if (entry->status.st_ino)
         size = MIN(size, MAX((uint64_t)entry->status.st_blocks * SECTOR_SIZE, 1));
-    if (item_claim(item, size, &error) == 0)
+    if (item_reserve(item, size, &error) == 0)
         return true;
     item_failed(item, &error);
     return false;
@@ -55,11 +55,11 @@ bool item_find_room(struct item *item)
 bool item_miss_cache(struct item *item)
 {
     struct error error;
-    int found = landing_take_cached(item, &error);
+    int found = atomic_write_take_cached(item, &error);
     if (found < 0) {
         item_failed(item, &error);
     } else if (found == LOOKUP_BUSY ||
-               (found == LOOKUP_MISS && item->is_remembered && !item->flow->store)) {
+               (found == LOOKUP_MISS && item->is_remembered && !item->active->store)) {
         /* Waiting in the queue leaves the worker free for the parts that others wait for. */
         clock_sleep(found == LOOKUP_BUSY ? BUSY_PAUSE : 0);
         io_close(&item->cache_lock);
@@ -73,9 +73,10 @@ bool item_miss_cache(struct item *item)
 
 void item_let_go(struct item *item)
 {
-    struct keeper *keeper = item->flow->transfer->keeper;
+    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
     if (item->has_inode)
-        keeper->release(keeper, (struct amount){atomic_exchange(&item->unfilled, 0), 1});
+        space_hooks->release(space_hooks,
+                             (struct disk_usage){atomic_exchange(&item->unfilled, 0), 1});
     item->has_inode = false;
     io_close(&item->cache_lock);
 }

@@ -3,7 +3,7 @@
 
 #include "engine/transfer/transfer.h"
 
-struct roster_entry {
+struct manifest_entry {
     enum entry_kind kind;
     bool in_parts;
     uint64_t size;
@@ -11,10 +11,10 @@ struct roster_entry {
     const char *name;
 };
 
-void roster_add(struct buffer *records, const struct roster_entry *entry);
+void manifest_add(struct buffer *records, const struct manifest_entry *entry);
 /* Takes the next entry off the front of `roster`. False at its end. */
-bool roster_next(struct roster *roster, struct roster_entry *entry);
+bool manifest_next(struct manifest *manifest, struct manifest_entry *entry);
 
-struct flow;
+struct active_transfer;
 /* Submits the transfer's roster in place of a listing. */
-void roster_feed(struct flow *flow);
+void manifest_feed(struct active_transfer *active);

@@ -33,19 +33,19 @@ void parts_init(struct parts *parts, struct item *item, const struct parts_metho
 
 static const struct transfer_hooks *memory_of(const struct item *item)
 {
-    const struct transfer_hooks *hooks = item->flow->transfer->hooks;
+    const struct transfer_hooks *hooks = item->active->transfer->hooks;
     return hooks && hooks->remember ? hooks : NULL;
 }
 
 static void remember(const struct item *item, const char *name, const char *value)
 {
     if (memory_of(item))
-        memory_of(item)->remember(item->flow->transfer, &item->entry, name, value);
+        memory_of(item)->remember(item->active->transfer, &item->entry, name, value);
 }
 
 static char *recall(const struct item *item, const char *name)
 {
-    return memory_of(item) ? memory_of(item)->recall(item->flow->transfer, &item->entry, name)
+    return memory_of(item) ? memory_of(item)->recall(item->active->transfer, &item->entry, name)
                            : NULL;
 }
 
@@ -67,7 +67,7 @@ static int move_part(struct parts *parts, const struct part *part, uint64_t *mov
 {
     char **receipt = &parts->receipts[part->index];
     AUTO_FREE char *name = text_format("%s/%zu", parts->session ? parts->session : "", part->index);
-    if (parts->item->flow->cancelled)
+    if (parts->item->active->cancelled)
         return error_set_kind(error, ERROR_CANCELLED, "interrupted");
     if (parts->session && (*receipt = recall(parts->item, name)))
         return 0;
@@ -83,9 +83,9 @@ static void end(struct parts *parts)
 {
     struct item *item = parts->item;
     struct error failure = parts->error;
-    bool resumable = parts->session && memory_of(item) && item->flow->interrupted &&
+    bool resumable = parts->session && memory_of(item) && item->active->interrupted &&
                      failure.kind == ERROR_CANCELLED;
-    item->flow->transfer->tally.bytes_in_flight -= parts->moved;
+    item->active->transfer->tally.bytes_in_flight -= parts->moved;
     if (parts->failed && parts->session && !resumable)
         remember(item, SESSION, "");
     parts->method->end(parts, parts->failed ? &failure : NULL, resumable);
@@ -99,7 +99,7 @@ static uint64_t run_part(struct task *task)
     uint64_t moved = TASK_UNMEASURED;
     if (!parts->failed && move_part(parts, part, &moved, &error) == 0) {
         parts->moved += part->length;
-        parts->item->flow->transfer->tally.bytes_in_flight += part->length;
+        parts->item->active->transfer->tally.bytes_in_flight += part->length;
     } else if (!atomic_exchange(&parts->failed, true)) {
         parts->error = error;
     }
@@ -110,7 +110,7 @@ static uint64_t run_part(struct task *task)
 
 void parts_start(struct parts *parts, const char *session)
 {
-    struct flow *flow = parts->item->flow;
+    struct active_transfer *active = parts->item->active;
     uint64_t size = parts->item->entry.size;
     size_t count = parts->count;
     parts->remaining = count;
@@ -122,7 +122,7 @@ void parts_start(struct parts *parts, const char *session)
         uint64_t offset = i * parts->part_size;
         tasks[i] = (struct part){
             {.run = run_part}, parts, i, offset, MIN(parts->part_size, size - offset)};
-        flow_submit(flow, &tasks[i].task, LANE_PART);
+        active_submit(active, &tasks[i].task, PRIORITY_PART);
     }
 }
 

@@ -24,11 +24,12 @@ void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                             .allowed = engine->settings->retries};
 }
 
-void retry_init_in_flow(struct retry *retry, struct flow *flow, const char *verb, const char *key)
+void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
+                        const char *key)
 {
-    retry_init(retry, flow->engine, verb, route_remote(flow->route), key);
-    retry->call.cancelled = &flow->cancelled;
-    retry->pool = flow->pool;
+    retry_init(retry, active->engine, verb, route_remote(active->route), key);
+    retry->call.cancelled = &active->cancelled;
+    retry->pool = active->pool;
 }
 
 static void note_now_and_then(const struct retry *retry, const char *url)
@@ -57,12 +58,12 @@ static int wait_until(struct retry *retry, double until)
     return 0;
 }
 
-static int back_off(struct retry *retry, unsigned patience)
+static int back_off(struct retry *retry, unsigned timeout)
 {
     uint16_t chance = 0;
     if (getrandom(&chance, sizeof(chance), 0) < 0)
         chance = UINT16_MAX;
-    double most = FIRST_PAUSE * (1 << MIN((retry->failures - 1) / patience, 10));
+    double most = FIRST_PAUSE * (1 << MIN((retry->failures - 1) / timeout, 10));
     return wait_until(retry, clock_monotonic() +
                                  MIN(most, LONGEST_PAUSE) * (0.25 + 0.75 * chance / UINT16_MAX));
 }
@@ -89,13 +90,13 @@ bool retry_needed(struct retry *retry, int result)
     if (throttled && retry->pool)
         throttle_refused(pool_throttle(retry->pool), retry->started,
                          pool_worker_limit(retry->pool));
-    unsigned patience = throttled ? THROTTLED_PATIENCE : 1;
+    unsigned timeout = throttled ? THROTTLED_PATIENCE : 1;
     AUTO_FREE char *url = location_url(retry->location, retry->key);
     if ((throttled || error->kind == ERROR_TRANSIENT) &&
-        retry->failures < retry->allowed * patience) {
-        if (++retry->failures >= FAILURES_BEFORE_NOTE * patience)
+        retry->failures < retry->allowed * timeout) {
+        if (++retry->failures >= FAILURES_BEFORE_NOTE * timeout)
             note_now_and_then(retry, url);
-        if (back_off(retry, patience) == 0)
+        if (back_off(retry, timeout) == 0)
             return true;
     }
     if (retry->failures > 0 && error->kind != ERROR_CANCELLED)

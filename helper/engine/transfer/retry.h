@@ -27,6 +27,7 @@ struct retry {
 
 void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key);
-void retry_init_in_flow(struct retry *retry, struct flow *flow, const char *verb, const char *key);
+void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
+                        const char *key);
 int retry_take_turn(struct retry *retry);
 bool retry_needed(struct retry *retry, int result);

@@ -74,15 +74,17 @@ enum lookup {
 };
 
 /* Looks after a target in scratch. Called from many threads at once. */
-struct keeper {
+struct space_hooks {
     /* May round `amount` up. All of it is released once it is on the disk, or not needed. */
-    int (*claim)(struct keeper *keeper, struct amount *amount, struct error *error);
-    void (*release)(struct keeper *keeper, struct amount amount);
+    int (*claim)(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error);
+    void (*release)(struct space_hooks *space_hooks, struct disk_usage amount);
     /* The rest is NULL without a cache. A hit has been linked to `path`. `lock` is ours to close.
      */
-    enum lookup (*look_up)(struct keeper *keeper, struct entry *entry, const char *path, int *lock);
-    void (*keep)(struct keeper *keeper, const struct entry *entry, int fd, const char *path);
-    void (*landed)(struct keeper *keeper, const struct entry *entry);
+    enum lookup (*look_up)(struct space_hooks *space_hooks, struct entry *entry, const char *path,
+                           int *lock);
+    void (*keep)(struct space_hooks *space_hooks, const struct entry *entry, int fd,
+                 const char *path);
+    void (*landed)(struct space_hooks *space_hooks, const struct entry *entry);
 };
 
 enum transfer_mode {
@@ -108,13 +110,13 @@ struct tally {
 };
 
 /* See roster.h. */
-struct roster {
+struct manifest {
     const char *records;
     size_t length;
 };
 
 /* A name for one attempt at writing. It starts with the time, so that later ones sort after it. */
-void transfer_name_writer(char writer[WRITER_SIZE]);
+void attempt_id_make(char writer[ATTEMPT_ID_SIZE]);
 
 struct transfer {
     const struct route *route;
@@ -129,10 +131,10 @@ struct transfer {
     const char *writer;   /* marks what this attempt uploads and names its temporary files */
     bool tolerate_growth; /* a file that grows is copied up to the size first seen */
 
-    const struct roster *roster; /* if set, exactly these entries move, or the transfer fails */
-    bool roster_is_old;          /* then an entry that is not cached is fetched as it is now */
-    struct keeper *keeper;       /* may be NULL */
-    indexed_work *work;          /* these two are for TRANSFER_EACH */
+    const struct manifest *manifest; /* if set, exactly these entries move, or the transfer fails */
+    bool manifest_is_old;            /* then an entry that is not cached is fetched as it is now */
+    struct space_hooks *space_hooks; /* may be NULL */
+    indexed_work *work;              /* these two are for TRANSFER_EACH */
     size_t work_count;
 
     struct tally tally;

@@ -20,13 +20,13 @@
 #define CONGESTED 1.4
 #define FADING_SECONDS 10.0
 
-struct strand {
+struct shard {
     struct task *first;
     struct task *last;
 };
 
 struct queue {
-    struct strand strands[UINT8_MAX + 1];
+    struct shard shards[UINT8_MAX + 1];
     uint8_t turn;
     size_t length;
 };
@@ -35,7 +35,7 @@ struct pool {
     struct pool_shape shape;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    struct queue queues[LANE_COUNT];
+    struct queue queues[PRIORITY_COUNT];
     pthread_t *threads;
     size_t thread_count;
     unsigned running;
@@ -61,31 +61,31 @@ unsigned pool_processor_count(void)
 
 static unsigned worker_limit(const struct pool *pool)
 {
-    unsigned least = pool->queues[LANE_PART].length > 0 ? pool->shape.least_for_parts : 0;
+    unsigned least = pool->queues[PRIORITY_PART].length > 0 ? pool->shape.least_for_parts : 0;
     return MIN(MAX(pool->wanted, least), MIN((unsigned)pool->throttle.at_once, pool->shape.most));
 }
 
-static bool is_bulk(enum lane lane)
+static bool is_bulk(enum priority priority)
 {
-    return lane == LANE_PART || lane == LANE_LARGE;
+    return priority == PRIORITY_PART || priority == PRIORITY_LARGE;
 }
 
 /* How many queued tasks could start now. */
 static size_t startable(const struct pool *pool)
 {
     const struct queue *queues = pool->queues;
-    size_t bulk = MIN(queues[LANE_PART].length + queues[LANE_LARGE].length,
+    size_t bulk = MIN(queues[PRIORITY_PART].length + queues[PRIORITY_LARGE].length,
                       MOST_BULK_WORKERS - pool->running_bulk);
     size_t room = pool->running < worker_limit(pool) ? worker_limit(pool) - pool->running : 0;
-    return MIN(room, bulk + queues[LANE_LISTING].length + queues[LANE_FILE].length);
+    return MIN(room, bulk + queues[PRIORITY_LISTING].length + queues[PRIORITY_FILE].length);
 }
 
 static struct task *dequeue(struct queue *queue)
 {
-    while (!queue->strands[++queue->turn].first)
+    while (!queue->shards[++queue->turn].first)
         continue;
-    struct task *task = queue->strands[queue->turn].first;
-    queue->strands[queue->turn].first = task->next;
+    struct task *task = queue->shards[queue->turn].first;
+    queue->shards[queue->turn].first = task->next;
     queue->length--;
     return task;
 }
@@ -160,17 +160,17 @@ static void *work(void *context)
             pthread_cond_wait(&pool->wake, &pool->lock);
             continue;
         }
-        enum lane lane = 0;
-        while (!pool->queues[lane].length ||
-               (is_bulk(lane) && pool->running_bulk == MOST_BULK_WORKERS))
-            lane++;
-        struct task *task = dequeue(&pool->queues[lane]);
+        enum priority priority = 0;
+        while (!pool->queues[priority].length ||
+               (is_bulk(priority) && pool->running_bulk == MOST_BULK_WORKERS))
+            priority++;
+        struct task *task = dequeue(&pool->queues[priority]);
         pool->running++;
-        pool->running_bulk += is_bulk(lane);
+        pool->running_bulk += is_bulk(priority);
         recruit(pool);
         execute(pool, task);
         pool->running--;
-        pool->running_bulk -= is_bulk(lane);
+        pool->running_bulk -= is_bulk(priority);
     }
     pthread_mutex_unlock(&pool->lock);
     return NULL;
@@ -187,14 +187,14 @@ struct pool *pool_new(const struct pool_shape *shape)
     return pool;
 }
 
-void pool_submit(struct pool *pool, struct task *task, enum lane lane)
+void pool_submit(struct pool *pool, struct task *task, enum priority priority)
 {
-    struct queue *queue = &pool->queues[lane];
+    struct queue *queue = &pool->queues[priority];
     task->next = NULL;
     pthread_mutex_lock(&pool->lock);
-    struct strand *strand = &queue->strands[task->strand];
-    *(strand->first ? &strand->last->next : &strand->first) = task;
-    strand->last = task;
+    struct shard *shard = &queue->shards[task->shard];
+    *(shard->first ? &shard->last->next : &shard->first) = task;
+    shard->last = task;
     queue->length++;
     recruit(pool);
     pthread_mutex_unlock(&pool->lock);
@@ -203,15 +203,15 @@ void pool_submit(struct pool *pool, struct task *task, enum lane lane)
 void pool_keep_up(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    while (pool->queues[LANE_FILE].length > LONGEST_QUEUE)
-        execute(pool, dequeue(&pool->queues[LANE_FILE]));
+    while (pool->queues[PRIORITY_FILE].length > LONGEST_QUEUE)
+        execute(pool, dequeue(&pool->queues[PRIORITY_FILE]));
     pthread_mutex_unlock(&pool->lock);
 }
 
 bool pool_is_hungry(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    bool hungry = pool->queues[LANE_FILE].length + pool->queues[LANE_LARGE].length == 0 &&
+    bool hungry = pool->queues[PRIORITY_FILE].length + pool->queues[PRIORITY_LARGE].length == 0 &&
                   worker_limit(pool) > 1;
     pthread_mutex_unlock(&pool->lock);
     return hungry;

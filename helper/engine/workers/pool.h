@@ -7,12 +7,12 @@
 #include <stdint.h>
 
 /* In order of priority. */
-enum lane {
-    LANE_PART,    /* of a large file that is under way */
-    LANE_LISTING, /* finds more work */
-    LANE_LARGE,   /* starts a large file */
-    LANE_FILE,
-    LANE_COUNT,
+enum priority {
+    PRIORITY_PART,    /* of a large file that is under way */
+    PRIORITY_LISTING, /* finds more work */
+    PRIORITY_LARGE,   /* starts a large file */
+    PRIORITY_FILE,
+    PRIORITY_COUNT,
 };
 
 #define TASK_UNMEASURED UINT64_MAX
@@ -23,7 +23,7 @@ struct task {
     void *owner;
     struct task *next;
     /* Tasks of one strand would get in each other's way, so the strands take turns. */
-    uint8_t strand;
+    uint8_t shard;
 };
 
 struct pool_shape {
@@ -36,7 +36,7 @@ struct pool_shape {
 struct pool;
 
 struct pool *pool_new(const struct pool_shape *shape);
-void pool_submit(struct pool *pool, struct task *task, enum lane lane);
+void pool_submit(struct pool *pool, struct task *task, enum priority priority);
 /* For a listing: runs queued files itself while too many wait, which bounds memory. */
 void pool_keep_up(struct pool *pool);
 /* Whether the files that were found are being dealt with as fast as they come. */

@@ -1,12 +1,12 @@
 #include "job/agent/control_handlers.h"
 
 #include "common/path.h"
-#include "rpc/control_socket.h"
 #include "job/nodes/leader.h"
+#include "job/services/credential_broker.h"
 #include "job/stage_out/sequence.h"
 #include "job/state/job_file.h"
-#include "job/services/credential_broker.h"
 #include "plan/rule_text.h"
+#include "rpc/control_socket.h"
 
 #include <string.h>
 
@@ -46,9 +46,9 @@ static int push(struct job *job, const struct strings *names, struct json_object
         json_set_flag(reply, CONTROL_MISUSE, true);
         return -1;
     }
-    int result = delivery_push(job, chosen, names->count == 0, error);
+    int result = sequence_push(job, chosen, names->count == 0, error);
     struct error ignored;
-    crew_tell(job, "rest", &ignored);
+    leader_request(job, "rest", &ignored);
     engine_rest(&job->engine);
     return result;
 }
@@ -64,15 +64,15 @@ static int add_output(struct job *job, const char *text, struct error *error)
     }
     if (job_add_rule(job, &rule, error) < 0 || job_file_save(job, error) < 0)
         return -1;
-    sharing_cover_outputs(job);
+    credential_broker_cover_outputs(job);
     write_watch_start(job, false);
-    if (job->team)
-        team_reintroduce(job->team);
-    return crew_tell(job, "learn", error);
+    if (job->fanout)
+        fanout_repeat_handshake(job->fanout);
+    return leader_request(job, "learn", error);
 }
 
-int requests_handle(void *job, struct json_object *request, struct json_object *reply,
-                    struct error *error)
+int control_handlers_handle(void *job, struct json_object *request, struct json_object *reply,
+                            struct error *error)
 {
     if (json_text(request, "out"))
         return add_output(job, json_text(request, "out"), error);

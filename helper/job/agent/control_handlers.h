@@ -4,5 +4,5 @@
 #include "rpc/control_socket.h"
 
 /* A control_handler; its context is the job. */
-int requests_handle(void *job, struct json_object *request, struct json_object *reply,
-                    struct error *error);
+int control_handlers_handle(void *job, struct json_object *request, struct json_object *reply,
+                            struct error *error);

@@ -2,17 +2,17 @@
 
 #include "common/clock.h"
 #include "common/plugin_protocol.h"
+#include "fs/tree.h"
 #include "job/nodes/leader.h"
+#include "job/recovery/close_attempt.h"
+#include "job/recovery/resume.h"
+#include "job/services/credential_broker.h"
+#include "job/services/epilog_credentials.h"
 #include "job/stage_in/split.h"
 #include "job/stage_in/this_node.h"
-#include "job/state/job_file.h"
-#include "job/recovery/close_attempt.h"
 #include "job/stage_out/delivered_check.h"
-#include "job/recovery/resume.h"
-#include "job/services/epilog_credentials.h"
-#include "job/services/credential_broker.h"
 #include "job/stage_out/steps.h"
-#include "fs/tree.h"
+#include "job/state/job_file.h"
 #include "rpc/follower.h"
 
 #include <unistd.h>
@@ -57,12 +57,12 @@ static int listen_to_job(struct member *member, struct error *error)
         return 0;
     space_watch(job);
     write_watch_start(job, true);
-    struct launch launch = {0};
-    job_file_read_launch(job, &launch);
-    role_server_wish(&job->roles, launch_get(&launch, ROLE_URL_VARIABLE),
-                     launch_get(&launch, ROLE_TOKEN_VARIABLE));
-    int result = sharing_begin(job, &launch, error);
-    launch_free(&launch);
+    struct script_env script_env = {0};
+    job_file_read_script_env(job, &script_env);
+    aws_credential_server_wish(&job->roles, script_env_get(&script_env, ROLE_URL_VARIABLE),
+                               script_env_get(&script_env, ROLE_TOKEN_VARIABLE));
+    int result = credential_broker_begin(job, &script_env, error);
+    script_env_free(&script_env);
     return result < 0
                ? -1
                : control_start(&job->control, job->directory, forward, &member->follower, error);
@@ -73,15 +73,15 @@ static int meet(void *context, struct json_object *introduction, struct error *e
     struct member *member = context;
     struct job *job = member->job;
     struct json_object *description = json_member(introduction, "job", json_type_object);
-    secrets_adopt(job, json_member(introduction, "secrets", json_type_object));
+    epilog_credentials_adopt(job, json_member(introduction, "secrets", json_type_object));
     if (description && job_file_adopt(job, member->directory, description, error) < 0)
         return -1;
     if (!job->directory)
         return error_set(error, "nothing of the job is left in %s", member->directory);
-    if (job->control.server.listener >= 0 && !job->journal.facts[FACT_VERDICT])
+    if (job->control.server.listener >= 0 && !job->journal.fields[FIELD_VERDICT])
         write_watch_start(job, true);
     job->engine.memory = json_number(introduction, "memory");
-    secrets_deposit(job);
+    epilog_credentials_deposit(job);
     return 0;
 }
 
@@ -91,18 +91,18 @@ static int stage_in_here(struct job *job, const struct frame *order, struct fram
     /* An agent before us may have got halfway. */
     if (tree_empty(job->stage_dir, error) < 0)
         return -1;
-    AUTO_FREE struct roster *rosters = memory_new(job->route_count * sizeof(*rosters));
-    deal_read(&order->body, rosters, job->route_count);
-    struct intake intake;
-    struct launch launch = {0};
-    intake_init(&intake, job);
-    int result = intake_run(&intake, rosters, &launch, error);
+    AUTO_FREE struct manifest *manifests = memory_new(job->route_count * sizeof(*manifests));
+    split_read(&order->body, manifests, job->route_count);
+    struct node_stage_in intake;
+    struct script_env script_env = {0};
+    node_stage_in_init(&intake, job);
+    int result = node_stage_in_run(&intake, manifests, &script_env, error);
     struct json_object *outcomes = json_object_new_array();
     for (size_t i = 0; i < job->route_count; i++)
-        json_object_array_add(outcomes, crew_describe_transfer(&intake.transfers[i]));
+        json_object_array_add(outcomes, leader_describe_transfer(&intake.transfers[i]));
     json_object_object_add(reply->head, "rules", outcomes);
-    intake_free(&intake);
-    launch_free(&launch);
+    node_stage_in_free(&intake);
+    script_env_free(&script_env);
     return result;
 }
 
@@ -111,31 +111,31 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     struct member *member = context;
     struct job *job = member->job;
     const char *name = json_text(order->head, "order");
-    crew_learn(job, order->head);
-    if (job->journal.facts[FACT_VERDICT])
+    leader_apply_state(job, order->head);
+    if (job->journal.fields[FIELD_VERDICT])
         write_watch_stop(job);
     if (text_equal(name, "stage-in"))
         return stage_in_here(job, order, reply, error);
     if (text_equal(name, "recheck"))
-        return recheck_here(job, error);
+        return delivered_check_here(job, error);
     if (text_equal(name, "start")) {
         write_watch_start(job, true);
         job_file_note_start(job);
         engine_rest(&job->engine);
-        role_server_wish(&job->roles, json_text(order->head, "role-url"),
-                         json_text(order->head, "role-token"));
+        aws_credential_server_wish(&job->roles, json_text(order->head, "role-url"),
+                                   json_text(order->head, "role-token"));
         return listen_to_job(member, error);
     }
     if (text_equal(name, "rest"))
         engine_rest(&job->engine);
     else if (text_equal(name, "stock"))
-        json_set_flag(reply->head, "keeps", stock_take(job) != KEEP_NOTHING);
+        json_set_flag(reply->head, "keeps", retention_decide(job) != KEEP_NOTHING);
     else if (text_equal(name, "close"))
-        keep_close_member(job, json_flag(order->head, "keeps"));
+        close_attempt_on_follower(job, json_flag(order->head, "keeps"));
     else if (text_equal(name, "bring-home"))
         rescue_bring_home(job);
     else if (!text_equal(name, "learn"))
-        return steps_obey(job, order, reply, error);
+        return steps_handle(job, order, reply, error);
     return 0;
 }
 
@@ -156,16 +156,17 @@ static int resume(struct member *member, struct error *error)
          clock_sleep(LOCK_POLL_INTERVAL))
         if (error->kind != ERROR_TRANSIENT || clock_monotonic() > until)
             return -1;
-    const uint64_t *facts = job->journal.facts;
-    return facts[FACT_SCRIPT_STARTED] && !facts[FACT_VERDICT] ? listen_to_job(member, error) : 0;
+    const uint64_t *fields = job->journal.fields;
+    return fields[FIELD_SCRIPT_STARTED] && !fields[FIELD_VERDICT] ? listen_to_job(member, error)
+                                                                  : 0;
 }
 
-int member_run(struct job *job, const char *directory, struct error *error)
+int follower_run(struct job *job, const char *directory, struct error *error)
 {
     AUTO_FREE char *node = text_copy(job->node);
     struct member member = {job, {node, meet, obey, &member}, directory};
     job->is_quiet = true;
-    sharing_init(job, ask_leader, &member.follower);
+    credential_broker_init(job, ask_leader, &member.follower);
     job_stop_when(job, is_cancelled, &member.follower);
     int result = follower_init(&member.follower, error);
     if (result == 0)
@@ -177,7 +178,7 @@ int member_run(struct job *job, const char *directory, struct error *error)
     keyring_stop_refreshing(job->engine.stores.keyring);
     follower_free(&member.follower);
     /* Without root's own record of this run, no epilog will tidy up. */
-    if (result == 0 && !job->ask_root && job->journal.facts[FACT_CLOSED])
+    if (result == 0 && !job->ask_root && job->journal.fields[FIELD_CLOSED])
         result = rescue_tidy_up(job, error);
     return result;
 }

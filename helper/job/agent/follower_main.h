@@ -4,4 +4,4 @@
 #include "job/state/job.h"
 
 /* Serves until the first node hangs up. The job is initialised, and knows its node. */
-int member_run(struct job *job, const char *directory, struct error *error);
+int follower_run(struct job *job, const char *directory, struct error *error);

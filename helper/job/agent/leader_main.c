@@ -1,21 +1,21 @@
 #include "job/agent/leader_main.h"
 
 #include "common/message.h"
-#include "job/nodes/leader.h"
-#include "job/stage_out/sequence.h"
-#include "job/stage_out/overwrite_check.h"
-#include "job/state/job_file.h"
-#include "job/recovery/close_attempt.h"
-#include "job/agent/orphans.h"
-#include "job/stage_out/marker.h"
-#include "job/state/log.h"
 #include "job/agent/control_handlers.h"
-#include "job/recovery/resume.h"
-#include "job/services/epilog_credentials.h"
-#include "job/services/credential_broker.h"
-#include "job/stage_in/all_nodes.h"
-#include "job/journal/fingerprint.h"
+#include "job/agent/orphans.h"
 #include "job/agent/script_result.h"
+#include "job/journal/fingerprint.h"
+#include "job/nodes/leader.h"
+#include "job/recovery/close_attempt.h"
+#include "job/recovery/resume.h"
+#include "job/services/credential_broker.h"
+#include "job/services/epilog_credentials.h"
+#include "job/stage_in/all_nodes.h"
+#include "job/stage_out/marker.h"
+#include "job/stage_out/overwrite_check.h"
+#include "job/stage_out/sequence.h"
+#include "job/state/job_file.h"
+#include "job/state/log.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -25,21 +25,23 @@ static bool control_is_closing(void *control)
     return ((struct control *)control)->closing;
 }
 
-static enum audit_state get_ready(struct job *job, struct script *script, struct launch *launch)
+static enum audit_state get_ready(struct job *job, struct script *script,
+                                  struct script_env *script_env)
 {
     struct error error;
     bool done = false;
     job_stop_when(job, script_stop_requested, script);
     int result = job_file_create(job, &error);
-    report_state(job, FACT_IN_STATE, AUDIT_RUNNING);
+    log_state(job, FIELD_IN_STATE, AUDIT_RUNNING);
     if (result == 0 && job->plan.skip_done)
         result = marker_exists(job, &done, &error);
     if (done) {
-        report_rule(job, job_marker(job), "exists, so the job is skipped");
+        log_rule(job, job_marker(job), "exists, so the job is skipped");
         return AUDIT_SKIPPED;
     }
-    if (result == 0 && crew_start(job, CREW_FRESH, &error) == 0)
-        return stage_in(job, launch) < 0 || script_stop_requested(script) ? AUDIT_FAILED : AUDIT_OK;
+    if (result == 0 && leader_start(job, FOLLOWERS_FRESH, &error) == 0)
+        return stage_in(job, script_env) < 0 || script_stop_requested(script) ? AUDIT_FAILED
+                                                                              : AUDIT_OK;
     message("%s", error.text);
     return AUDIT_FAILED;
 }
@@ -57,31 +59,31 @@ static bool has_crashed(const struct script *script)
     return number > 0 && number < NSIG / 2 && number != script->stop_signal;
 }
 
-static void run_script(struct job *job, struct script *script, const struct launch *launch,
+static void run_script(struct job *job, struct script *script, const struct script_env *script_env,
                        uint64_t oom_kills)
 {
     struct error error;
-    secrets_deposit(job);
+    epilog_credentials_deposit(job);
     engine_rest(&job->engine);
     write_watch_start(job, false);
     job_file_note_start(job);
     job_stop_when(job, control_is_closing, &job->control);
-    if (control_start(&job->control, job->directory, requests_handle, job, &error) < 0)
+    if (control_start(&job->control, job->directory, control_handlers_handle, job, &error) < 0)
         message("%s; sstage push and sstage out will not work", error.text);
     space_watch(job);
-    script_release(script, launch);
+    script_release(script, script_env);
     script->before_stop_signal = note_stop_signal;
     script->context = job;
     script_wait(script);
-    if (has_crashed(script) || verdict_count_oom_kills() > oom_kills)
-        journal_set(&job->journal, FACT_KILLED, stamp_now());
+    if (has_crashed(script) || script_result_count_oom_kills() > oom_kills)
+        journal_set(&job->journal, FIELD_KILLED, clock_nanoseconds());
     else if (WIFSIGNALED(script->status) && !script->catches_stop_signal)
-        journal_set(&job->journal, FACT_SCRIPT_DIED, stamp_now());
+        journal_set(&job->journal, FIELD_SCRIPT_DIED, clock_nanoseconds());
     control_stop(&job->control);
     job_stop_when(job, NULL, NULL);
-    leftovers_end(job);
+    orphans_end(job);
     write_watch_stop(job);
-    journal_set(&job->journal, FACT_SCRIPT_ENDED, stamp_now());
+    journal_set(&job->journal, FIELD_SCRIPT_ENDED, clock_nanoseconds());
     space_stop_watching(&job->space);
 }
 
@@ -96,20 +98,20 @@ static bool interrupted_by_hand(void *context)
 static void stage_out(struct job *job, struct script *script, bool superseded)
 {
     struct error error;
-    bool any = delivery_first_pending(job) < job->route_count ||
-               job->journal.facts[FACT_OUT_FILES] > 0 ||
-               (job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS && job_marker(job));
+    bool any = sequence_first_pending(job) < job->route_count ||
+               job->journal.fields[FIELD_OUT_FILES] > 0 ||
+               (job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS && job_marker(job));
     script_stop_requested(script);
     if (!job->has_plugin)
         job_stop_when(job, interrupted_by_hand, script);
-    report_state(job, FACT_OUT_STATE, AUDIT_RUNNING);
-    int result = superseded ? guard_check(job, false, &error) : 0;
+    log_state(job, FIELD_OUT_STATE, AUDIT_RUNNING);
+    int result = superseded ? overwrite_check(job, false, &error) : 0;
     if (result < 0)
         message("%s", error.text);
     else
-        result = delivery_finish(job);
-    keep_close(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_OK : AUDIT_SKIPPED);
-    if (job->scratch_may_vanish && job->journal.facts[FACT_KEEP] != KEEP_NOTHING) {
+        result = sequence_finish(job);
+    close_attempt(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_OK : AUDIT_SKIPPED);
+    if (job->scratch_may_vanish && job->journal.fields[FIELD_KEEP] != KEEP_NOTHING) {
         job_stop_when(job, interrupted_by_hand, script);
         rescue_bring_home(job);
     }
@@ -122,37 +124,37 @@ static void stage_out(struct job *job, struct script *script, bool superseded)
 static void record_verdict(struct job *job, enum verdict verdict)
 {
     struct error error;
-    if (job->team && verdict == VERDICT_SUCCESS) {
-        journal_set(&job->journal, FACT_VERDICT, VERDICT_PENDING);
-        if (crew_tell(job, "learn", &error) < 0) {
+    if (job->fanout && verdict == VERDICT_SUCCESS) {
+        journal_set(&job->journal, FIELD_VERDICT, VERDICT_PENDING);
+        if (leader_request(job, "learn", &error) < 0) {
             message("%s; this counts as a failure", error.text);
             verdict = VERDICT_FAILURE;
         }
     }
-    journal_set(&job->journal, FACT_VERDICT, verdict);
+    journal_set(&job->journal, FIELD_VERDICT, verdict);
 }
 
 static bool all_was_delivered(const struct job *job)
 {
-    const uint64_t *facts = job->journal.facts;
+    const uint64_t *fields = job->journal.fields;
     bool needs_success = false;
     for (size_t i = 0; i < job->plan.count; i++)
         needs_success |=
             job->plan.rules[i].kind != RULE_IN && rule_when(&job->plan.rules[i]) == WHEN_SUCCESS;
-    return facts[FACT_COMPLETE] && !facts[FACT_OUTPUT_EXCUSED] &&
-           (facts[FACT_VERDICT] == VERDICT_SUCCESS || !needs_success);
+    return fields[FIELD_COMPLETE] && !fields[FIELD_OUTPUT_EXCUSED] &&
+           (fields[FIELD_VERDICT] == VERDICT_SUCCESS || !needs_success);
 }
 
-int agent_run(struct job *job, struct script *script)
+int leader_run(struct job *job, struct script *script)
 {
-    struct launch launch = {0};
-    sharing_init(job, NULL, NULL);
-    enum audit_state readiness = get_ready(job, script, &launch);
-    report_state(job, FACT_IN_STATE, readiness);
+    struct script_env script_env = {0};
+    credential_broker_init(job, NULL, NULL);
+    enum audit_state readiness = get_ready(job, script, &script_env);
+    log_state(job, FIELD_IN_STATE, readiness);
     if (readiness != AUDIT_OK) {
-        launch_free(&launch);
+        script_env_free(&script_env);
         script_wait(script);
-        keep_close(job, AUDIT_SKIPPED);
+        close_attempt(job, AUDIT_SKIPPED);
         if (readiness == AUDIT_SKIPPED)
             return 0;
         message("the script was not started");
@@ -160,11 +162,11 @@ int agent_run(struct job *job, struct script *script)
                                    : W_EXITCODE(EXIT_STAGE_IN, 0);
     }
 
-    uint64_t oom_kills = verdict_count_oom_kills();
-    run_script(job, script, &launch, oom_kills);
-    launch_free(&launch);
+    uint64_t oom_kills = script_result_count_oom_kills();
+    run_script(job, script, &script_env, oom_kills);
+    script_env_free(&script_env);
     bool superseded;
-    record_verdict(job, verdict_reach(job, script, oom_kills, &superseded));
+    record_verdict(job, script_result_decide(job, script, oom_kills, &superseded));
     stage_out(job, script, superseded);
     return script->status != 0 || all_was_delivered(job) ? script->status
                                                          : W_EXITCODE(EXIT_STAGE_OUT, 0);

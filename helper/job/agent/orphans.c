@@ -1,12 +1,12 @@
 #include "job/agent/orphans.h"
 
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
+#include "common/plugin_protocol.h"
+#include "job/journal/fingerprint.h"
 #include "job/nodes/leader.h"
 #include "slurm/query.h"
-#include "job/journal/fingerprint.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -69,8 +69,8 @@ static void signal_children(int number, struct strings *names)
 
 static void note_kill(struct job *job)
 {
-    if (!job->journal.facts[FACT_KILLED])
-        journal_set(&job->journal, FACT_KILLED, stamp_now());
+    if (!job->journal.fields[FIELD_KILLED])
+        journal_set(&job->journal, FIELD_KILLED, clock_nanoseconds());
 }
 
 static bool end_processes(struct job *job)
@@ -102,7 +102,7 @@ static void find_steps(const struct job *job, struct strings *steps)
         char *name = lines.items[i];
         const char *step = strsep(&name, " ");
         if (text_starts(step, own) && text_made_of(step + strlen(own), DIGITS) &&
-            !text_equal(name, CREW_STEP_NAME))
+            !text_equal(name, FOLLOWERS_STEP_NAME))
             strings_add(steps, step);
     }
 }
@@ -129,11 +129,11 @@ static void end_steps(struct job *job)
     }
 }
 
-void leftovers_end(struct job *job)
+void orphans_end(struct job *job)
 {
     bool had_processes = end_processes(job);
     /* Without the plugin, the allocation's other steps are not ours to end. */
     AUTO_FREE char *trace = job_path(job, JOB_STEP_TRACE);
-    if (job->has_plugin && (had_processes || job->team || access(trace, F_OK) == 0))
+    if (job->has_plugin && (had_processes || job->fanout || access(trace, F_OK) == 0))
         end_steps(job);
 }

@@ -3,4 +3,4 @@
 
 #include "job/state/job.h"
 
-void leftovers_end(struct job *job);
+void orphans_end(struct job *job);

@@ -43,8 +43,8 @@ static _Noreturn void witness(int fd)
         sigset_t one;
         sigemptyset(&one);
         sigaddset(&one, number);
-        struct timespec patience = {0, WITNESS_PATIENCE_NANOSECONDS};
-        bool seen = TEMP_FAILURE_RETRY(sigtimedwait(&one, NULL, &patience)) == number;
+        struct timespec timeout = {0, WITNESS_PATIENCE_NANOSECONDS};
+        bool seen = TEMP_FAILURE_RETRY(sigtimedwait(&one, NULL, &timeout)) == number;
         if (io_write(fd, &seen, sizeof(seen)) < 0)
             break;
     }
@@ -116,11 +116,11 @@ bool script_stop_requested(void *script)
     return held->stop_signal != 0;
 }
 
-void script_release(struct script *script, const struct launch *launch)
+void script_release(struct script *script, const struct script_env *script_env)
 {
     start_witness(script);
     AUTO_BUFFER struct buffer bytes = {0};
-    launch_encode(launch, &bytes);
+    script_env_encode(script_env, &bytes);
     io_write(script->release_fd, bytes.data, bytes.length);
     io_close(&script->release_fd);
 }

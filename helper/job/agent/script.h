@@ -23,7 +23,7 @@ struct script {
 void script_adopt(struct script *script, pid_t pid, int release_fd);
 /* While no script runs: takes in the signals that came, and says whether one asked us to end. */
 bool script_stop_requested(void *script);
-void script_release(struct script *script, const struct launch *launch);
+void script_release(struct script *script, const struct script_env *script_env);
 /* Forwards signals until the script has ended. A script that was not released ends at once. */
 void script_wait(struct script *script);
 /* The exit status for a wait status. If that is a signal's, this process dies of it instead. */

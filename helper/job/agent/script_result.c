@@ -13,10 +13,10 @@
 #define OOM_FIELD "\noom_kill "
 
 enum {
-    FIELD_STATE,
-    FIELD_PREEMPTED,
-    FIELD_RESTARTS,
-    FIELD_COUNT
+    COLUMN_STATE,
+    COLUMN_PREEMPTED,
+    COLUMN_RESTARTS,
+    COLUMN_COUNT
 };
 
 static uint64_t read_oom_kills(const char *hierarchy, const char *group, const char *file)
@@ -29,7 +29,7 @@ static uint64_t read_oom_kills(const char *hierarchy, const char *group, const c
     return field ? strtoull(field + strlen(OOM_FIELD), NULL, 10) : 0;
 }
 
-uint64_t verdict_count_oom_kills(void)
+uint64_t script_result_count_oom_kills(void)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_STRINGS struct strings lines = {0};
@@ -60,7 +60,7 @@ static bool ask_once(const struct job *job, struct strings *fields)
     struct error ignored;
     strings_free(fields);
     query_slurm(argv, "|", fields, &ignored);
-    return fields->count >= FIELD_COUNT;
+    return fields->count >= COLUMN_COUNT;
 }
 
 static bool is_passing_state(const char *state)
@@ -75,7 +75,7 @@ static bool ask_controller(const struct job *job, bool insist, struct strings *f
 {
     for (double pause = 0.1;; pause = MIN(pause * 2, LONGEST_PAUSE)) {
         bool answered = ask_once(job, fields);
-        if (answered && (!insist || !is_passing_state(fields->items[FIELD_STATE])))
+        if (answered && (!insist || !is_passing_state(fields->items[COLUMN_STATE])))
             return true;
         if (!answered && (!insist || (!job->has_plugin && !query_controller_is_down())))
             return false;
@@ -93,23 +93,23 @@ static const char *find_fault(const struct job *job, const struct script *script
         *superseded = job->has_plugin;
         return script->stop_signal ? "it was told to stop" : NULL;
     }
-    const char *state = fields.items[FIELD_STATE];
+    const char *state = fields.items[COLUMN_STATE];
     uint64_t restarts = job->attempt;
-    text_to_number(fields.items[FIELD_RESTARTS], &restarts);
+    text_to_number(fields.items[COLUMN_RESTARTS], &restarts);
     /* Our own number can be too high: it may be inherited from the job that submitted this one. */
     bool ours = text_equal(state, "RUNNING") && restarts <= job->attempt;
     *superseded = !ours && !text_equal(state, "COMPLETING");
     if (!ours)
         return "Slurm is ending the job";
-    return strpbrk(fields.items[FIELD_PREEMPTED], DIGITS) ? "the job was preempted" : NULL;
+    return strpbrk(fields.items[COLUMN_PREEMPTED], DIGITS) ? "the job was preempted" : NULL;
 }
 
-enum verdict verdict_reach(const struct job *job, const struct script *script,
-                           uint64_t oom_kills_before, bool *superseded)
+enum verdict script_result_decide(const struct job *job, const struct script *script,
+                                  uint64_t oom_kills_before, bool *superseded)
 {
     *superseded = false;
     const char *fault = find_fault(job, script, superseded);
-    if (!fault && verdict_count_oom_kills() > oom_kills_before)
+    if (!fault && script_result_count_oom_kills() > oom_kills_before)
         fault = "a process was killed for lack of memory";
     if (fault && script->status == 0)
         message("the script exited 0, but %s: this counts as a failure", fault);

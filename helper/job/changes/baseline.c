@@ -2,8 +2,8 @@
 
 #include "common/path.h"
 #include "fs/digest.h"
-#include "job/state/job.h"
 #include "job/journal/fingerprint.h"
+#include "job/state/job.h"
 #include "plan/url.h"
 
 #include <inttypes.h>
@@ -12,7 +12,7 @@
 
 uint64_t baseline_key(const struct route *route, const char *remote, bool is_directory)
 {
-    uint64_t key = stamp_key(route, remote);
+    uint64_t key = destination_key(route, remote);
     return is_directory ? text_hash("/", 1, key) : key;
 }
 
@@ -33,9 +33,9 @@ struct baseline baseline_of(const struct job *job, const struct route *route,
     bool is_directory = entry->kind == ENTRY_DIRECTORY;
     return (struct baseline){
         .key = baseline_key(route, remote, is_directory),
-        .stamp = stamp_of(&entry->status),
+        .fingerprint = fingerprint_of(&entry->status),
         .size = remote_size(route, entry),
-        .modified = stamp_date_of_copy(entry),
+        .modified = entry_date_of_copy(entry),
         .rule = (uint32_t)(route - job->routes),
         .mode = entry->status.st_mode & ACCESSPERMS,
         .flags = is_directory                ? BASELINE_DIRECTORY
@@ -62,7 +62,7 @@ void baseline_record(struct job *job, const struct baseline *baseline)
     buffer_add_char(&text, ' ');
     url_add_encoded(&text, FIRST_OF(baseline->version, ""), true);
     journal_put_described(&job->journal, baseline->is_delivered ? TABLE_DELIVERED : TABLE_INPUTS,
-                          baseline->key, baseline->stamp, text.data);
+                          baseline->key, baseline->fingerprint, text.data);
 }
 
 static uint64_t take_number(char **text)
@@ -101,7 +101,7 @@ static void add(struct baselines *baselines, const struct described *line, uint3
     struct baseline *slot = (struct baseline *)baselines_find(baselines, read.key);
     if (!slot) {
         slot = ARRAY_APPEND(baselines->all, baselines->count);
-        ledger_put(&baselines->numbers, read.key, baselines->count);
+        u64_map_put(&baselines->numbers, read.key, baselines->count);
     }
     read.input_rule = !read.is_delivered              ? rule + 1
                       : read.flags & BASELINE_REMOVED ? 0
@@ -145,14 +145,14 @@ int baselines_load(struct job *job, const bool *wanted, struct error *error)
     /* After a reboot, the journal no longer vouches for single deliveries. */
     for (size_t i = 0; i < baselines->count; i++)
         if (baselines->all[i].is_delivered)
-            baselines->all[i].stamp =
+            baselines->all[i].fingerprint =
                 journal_get(&job->journal, TABLE_DELIVERED, baselines->all[i].key);
     return failed ? error_set(error, "the journal is damaged") : 0;
 }
 
 const struct baseline *baselines_find(const struct baselines *baselines, uint64_t key)
 {
-    uint64_t number = ledger_get(&baselines->numbers, key);
+    uint64_t number = u64_map_get(&baselines->numbers, key);
     return number ? &baselines->all[number - 1] : NULL;
 }
 
@@ -162,16 +162,17 @@ void baselines_free(struct baselines *baselines)
         free_texts(&baselines->all[i]);
     free(baselines->all);
     free(baselines->rule_has_any);
-    ledger_free(&baselines->numbers);
+    u64_map_free(&baselines->numbers);
     *baselines = (struct baselines){0};
 }
 
 bool baseline_matches(const struct baseline *baseline, const struct entry *entry)
 {
     bool is_link = entry->kind == ENTRY_LINK;
-    if (baseline->stamp == JOURNAL_UNSETTLED || (baseline->flags & BASELINE_REMOVED))
+    if (baseline->fingerprint == JOURNAL_UNSETTLED || (baseline->flags & BASELINE_REMOVED))
         return false;
-    if (baseline->stamp == stamp_of(&entry->status) && !(baseline->flags & BASELINE_UNRELIABLE))
+    if (baseline->fingerprint == fingerprint_of(&entry->status) &&
+        !(baseline->flags & BASELINE_UNRELIABLE))
         return true;
     return baseline->digest && is_link == ((baseline->flags & BASELINE_LINK) != 0) &&
            (is_link || entry->size == baseline->size) &&
@@ -186,6 +187,6 @@ bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint6
 
 bool baseline_stamp_holds(struct job *job, const char *path, const struct stat *status)
 {
-    uint64_t digest = journal_get(&job->journal, TABLE_DIGESTS, stamp_of(status));
+    uint64_t digest = journal_get(&job->journal, TABLE_DIGESTS, fingerprint_of(status));
     return !digest || digest_of(path, false, DIGEST_WHOLE) == digest;
 }

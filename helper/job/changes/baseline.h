@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "job/journal/journal.h"
 #include "engine/transfer/transfer.h"
+#include "job/journal/journal.h"
 
 /* Journals store these numbers. */
 enum {
@@ -18,7 +18,8 @@ enum {
 
 struct baseline {
     uint64_t key;
-    uint64_t stamp;  /* of the file in scratch; JOURNAL_UNSETTLED if it changed as it was sent */
+    uint64_t
+        fingerprint; /* of the file in scratch; JOURNAL_UNSETTLED if it changed as it was sent */
     uint64_t digest; /* 0 if none was taken */
     uint64_t size;   /* these two as on a file system at the destination */
     uint64_t modified;
@@ -36,7 +37,7 @@ struct baseline {
 struct baselines {
     struct baseline *all;
     size_t count;
-    struct ledger numbers;
+    struct u64_map numbers;
     bool *rule_has_any;
     size_t rule_count;
     off_t read_up_to; /* in the journal */

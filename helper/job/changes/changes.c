@@ -1,15 +1,15 @@
 #include "job/changes/changes.h"
 
-#include "common/plugin_protocol.h"
 #include "common/path.h"
-#include "job/changes/own_copies.h"
+#include "common/plugin_protocol.h"
 #include "fs/digest.h"
+#include "fs/link_text.h"
+#include "fs/tree.h"
 #include "job/changes/exclusion.h"
-#include "job/state/job.h"
+#include "job/changes/own_copies.h"
 #include "job/changes/removed_files.h"
 #include "job/journal/fingerprint.h"
-#include "fs/tree.h"
-#include "fs/link_text.h"
+#include "job/state/job.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +23,7 @@ struct lister {
 
 struct change *changes_look_up(const struct rule_changes *rule, uint64_t key)
 {
-    uint64_t number = ledger_get(&rule->numbers, key);
+    uint64_t number = u64_map_get(&rule->numbers, key);
     return number ? &rule->files[number - 1] : NULL;
 }
 
@@ -50,17 +50,17 @@ uint64_t changes_hash_content(struct job *job, const char *path)
 static void add_change(struct rule_changes *changes, const struct change *change)
 {
     *ARRAY_APPEND(changes->files, changes->count) = *change;
-    ledger_put(&changes->numbers, change->key, changes->count);
+    u64_map_put(&changes->numbers, change->key, changes->count);
 }
 
 /* An input may go to another place than it came from, and then has no baseline there. */
 static bool is_unchanged_input(struct job *job, const struct entry *entry)
 {
-    uint64_t stamp = stamp_of(&entry->status);
+    uint64_t fingerprint = fingerprint_of(&entry->status);
     bool can_tell = job->times_are_reliable || entry->kind == ENTRY_LINK ||
                     entry_change_time(&entry->status).tv_sec == 0 ||
-                    journal_get(&job->journal, TABLE_DIGESTS, stamp);
-    return can_tell && journal_get(&job->journal, TABLE_INPUTS, stamp) &&
+                    journal_get(&job->journal, TABLE_DIGESTS, fingerprint);
+    return can_tell && journal_get(&job->journal, TABLE_INPUTS, fingerprint) &&
            baseline_stamp_holds(job, entry->source, &entry->status);
 }
 
@@ -69,8 +69,9 @@ static void compare(struct job *job, const struct entry *entry, struct change *c
     const struct baseline *baseline = baselines_find(&job->baselines, change->key);
     /* A journal of format 1 has only the stamps of its inputs. */
     change->is_unchanged =
-        baseline ? baseline_matches(baseline, entry)
-                 : job->format == 1 && stamp_is_at(&job->journal, change->key, &entry->status);
+        baseline
+            ? baseline_matches(baseline, entry)
+            : job->format == 1 && fingerprint_is_at(&job->journal, change->key, &entry->status);
     change->is_touched = change->is_unchanged && baseline && baseline->local &&
                          entry->kind == ENTRY_FILE && !entry->is_archive &&
                          ((entry->status.st_mode & ACCESSPERMS) != baseline->mode ||
@@ -101,7 +102,7 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
         text_copy(entry->link_text),
         baseline_key(transfer->route, entry->target, entry->kind == ENTRY_DIRECTORY),
         entry->size,
-        stamp_date_of_copy(entry),
+        entry_date_of_copy(entry),
         .kind = entry->kind,
         .is_archive = entry->is_archive};
     compare(lister->job, entry, &change);
@@ -184,7 +185,7 @@ int changes_load_baselines(struct job *job, struct error *error)
                          overlap(&changes->rules[i], &changes->rules[out]);
     }
     job->times_are_reliable = digest_times_are_reliable(job->stage_dir);
-    copied_load(job);
+    own_copies_load(job);
     return baselines_load(job, returns, error);
 }
 
@@ -305,7 +306,7 @@ void changes_free(struct changes *changes)
         free(own->place);
         free(own->failure);
         free(own->file_target);
-        ledger_free(&own->numbers);
+        u64_map_free(&own->numbers);
     }
     free(changes->rules);
     *changes = (struct changes){0};

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "job/changes/duplicates.h"
 #include "common/u64_map.h"
 #include "engine/transfer/transfer.h"
+#include "job/changes/duplicates.h"
 
 enum action {
     ACTION_SEND,
@@ -26,7 +26,7 @@ struct change {
     uint64_t size;
     uint64_t modified;
     uint8_t kind;    /* enum entry_kind */
-    uint8_t rank;    /* enum claim_rank */
+    uint8_t rank;    /* enum candidate_rank */
     uint8_t removal; /* enum removal */
     uint8_t action;
     bool is_archive;
@@ -47,7 +47,7 @@ struct rule_changes {
     char *file_target;     /* set if the source is a single file */
     struct change *files;
     size_t count;
-    struct ledger numbers;
+    struct u64_map numbers;
 };
 
 struct changes {

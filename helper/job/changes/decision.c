@@ -1,10 +1,10 @@
 #include "job/changes/decision.h"
 
 #include "common/path.h"
+#include "fs/tree.h"
 #include "job/changes/destination.h"
 #include "job/changes/removed_files.h"
 #include "job/journal/fingerprint.h"
-#include "fs/tree.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -93,7 +93,7 @@ static int refuse(const struct subject *subject, const char *what, struct error 
 static enum deletion find_deletion(const struct decider *decider, bool is_tidied_input)
 {
     enum deletion stated = rule_deletion(&decider->job->plan.rules[decider->rule]);
-    enum deletion answer = (enum deletion)decider->job->journal.facts[FACT_DELETION];
+    enum deletion answer = (enum deletion)decider->job->journal.fields[FIELD_DELETION];
     return stated >= DELETE_REMOVED || !answer || is_tidied_input ? stated : answer;
 }
 
@@ -133,7 +133,7 @@ static enum tree_action find_torn(void *context, const char *path, const struct 
     struct job *job = subject->decider->job;
     AUTO_FREE char *target = route_destination(&job->routes[subject->decider->rule], path, false);
     if (target && S_ISREG(status->st_mode) && !write_watch_is_whole(job, status) &&
-        stamp_nanoseconds(status->st_mtim) > job->journal.facts[FACT_SCRIPT_STARTED]) {
+        nanoseconds_of_time(status->st_mtim) > job->journal.fields[FIELD_SCRIPT_STARTED]) {
         text_replace(&subject->source, text_copy(path));
         name_in(subject, &subject->decider->decision->torn);
     }
@@ -176,13 +176,13 @@ static bool was_written_through_link(const struct subject *subject)
         return false;
     struct timespec born = {copy.stx_btime.tv_sec, copy.stx_btime.tv_nsec};
     return !(copy.stx_mask & STATX_BTIME) ||
-           stamp_nanoseconds(born) <= subject->decider->job->journal.facts[FACT_SCRIPT_STARTED];
+           nanoseconds_of_time(born) <= subject->decider->job->journal.fields[FIELD_SCRIPT_STARTED];
 }
 
 static int refuse_link(const struct subject *subject, const char *local, struct error *error)
 {
     AUTO_FREE char *real = path_resolve(subject->target, NULL);
-    journal_set(&subject->decider->job->journal, FACT_UNDELIVERABLE, true);
+    journal_set(&subject->decider->job->journal, FIELD_UNDELIVERABLE, true);
     return error_set(
         error,
         "the script changed %s, but %s is a link to %s, outside this rule; leave it out "
@@ -221,7 +221,7 @@ static int decide_changed(struct subject *subject, struct error *error)
         check_whole(subject);
     if (conflict <= 0)
         return conflict;
-    journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+    journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
     AUTO_FREE char *what =
         is_other_rules
             ? text_format(
@@ -251,7 +251,7 @@ static int decide_unchanged(struct subject *subject, struct error *error)
     if (look(subject, error) < 0) {
         /* S3 also says that of a key that is absent, to those who may not list. */
         bool must_be_sure =
-            baseline->input_rule || decider->job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS;
+            baseline->input_rule || decider->job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
         change->action = must_be_sure ? ACTION_SEND : ACTION_CONFIRM;
         return error->kind == ERROR_DENIED && !on_file_system ? 0 : -1;
     }

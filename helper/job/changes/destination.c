@@ -1,11 +1,11 @@
 #include "job/changes/destination.h"
 
+#include "engine/transfer/active.h"
+#include "engine/transfer/retry.h"
 #include "fs/digest.h"
+#include "fs/link_text.h"
 #include "job/journal/fingerprint.h"
 #include "job/state/attempt_id.h"
-#include "engine/transfer/active.h"
-#include "fs/link_text.h"
-#include "engine/transfer/retry.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,11 +20,11 @@ static struct store *begin_request(struct job *job, const struct route *route, c
                                    const char *key, struct retry *retry)
 {
     struct engine *engine = &job->engine;
-    if (engine->flows)
-        retry_init_in_flow(retry, engine->flows, verb, key);
+    if (engine->actives)
+        retry_init_in_flow(retry, engine->actives, verb, key);
     else
         retry_init(retry, engine, verb, route_remote(route), key);
-    retry->watched = !engine->flows;
+    retry->watched = !engine->actives;
     retry->result = -1;
     return registry_open(&engine->stores, route_remote(route), route->rule, &retry->call.error);
 }
@@ -85,19 +85,19 @@ static bool is_same_time(uint64_t found, uint64_t given)
 
 static uint64_t nanoseconds_of(struct statx_timestamp time)
 {
-    return stamp_nanoseconds((struct timespec){time.tv_sec, time.tv_nsec});
+    return nanoseconds_of_time((struct timespec){time.tv_sec, time.tv_nsec});
 }
 
 /*
  * The time at which our script wrote a file tells it from another job's, even after a chmod. A time
  * that the script copied or made up could be anybody's, so then no later change is accepted.
  */
-static bool has_attributes(const uint64_t *facts, const struct baseline *baseline,
+static bool has_attributes(const uint64_t *fields, const struct baseline *baseline,
                            const struct statx *status)
 {
-    bool could_be_anybodys = baseline->is_delivered && facts[FACT_CLOSED] &&
-                             baseline->modified <= facts[FACT_SCRIPT_STARTED] &&
-                             nanoseconds_of(status->stx_ctime) > facts[FACT_CLOSED];
+    bool could_be_anybodys = baseline->is_delivered && fields[FIELD_CLOSED] &&
+                             baseline->modified <= fields[FIELD_SCRIPT_STARTED] &&
+                             nanoseconds_of(status->stx_ctime) > fields[FIELD_CLOSED];
     return status->stx_size == baseline->size && !could_be_anybodys &&
            is_same_time(nanoseconds_of(status->stx_mtime), baseline->modified);
 }
@@ -123,25 +123,25 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
                    ? 0
                    : error_system(error, "cannot look at %s", found->path);
 
-    const uint64_t *facts = job->journal.facts;
+    const uint64_t *fields = job->journal.fields;
     uint64_t modified = nanoseconds_of(status.stx_mtime);
     found->size = status.stx_size;
     found->mode = status.stx_mode;
     found->modified = modified;
     found->written = nanoseconds_of(status.stx_ctime);
     /* While our script ran, a change of no more than the mode may have been its own. */
-    uint64_t began = writer_began(job->writer);
+    uint64_t began = attempt_id_began(job->writer);
     uint64_t born = status.stx_mask & STATX_BTIME ? nanoseconds_of(status.stx_btime) : 0;
     found->is_recent = !S_ISDIR(status.stx_mode) && found->written > began &&
                        (MAX(modified, born) > began ||
-                        found->written > (facts[FACT_SCRIPT_ENDED] ?: facts[FACT_CLOSED] ?: UINT64_MAX));
+                        found->written > (fields[FIELD_SCRIPT_ENDED] ?: fields[FIELD_CLOSED] ?: UINT64_MAX));
 
     uint64_t version =
-        destination_version(stamp_key(found->route, found->path), found->size, modified);
-    found->finding = baseline && has_attributes(facts, baseline, &status) ? FOUND_KNOWN
-                     : ledger_get(&job->copied, version)                  ? FOUND_COPIED
-                     : journal_get(&job->journal, TABLE_KNOWN, version)   ? FOUND_KNOWN
-                                                                          : FOUND_OTHER;
+        destination_version(destination_key(found->route, found->path), found->size, modified);
+    found->finding = baseline && has_attributes(fields, baseline, &status) ? FOUND_KNOWN
+                     : u64_map_get(&job->copied, version)                  ? FOUND_COPIED
+                     : journal_get(&job->journal, TABLE_KNOWN, version)    ? FOUND_KNOWN
+                                                                           : FOUND_OTHER;
     return 0;
 }
 
@@ -160,10 +160,10 @@ static int look_at_object(struct job *job, const struct baseline *baseline,
     text_fit(found->writer, sizeof(found->writer), object.writer);
     /* An object's own time is in whole seconds. */
     found->written =
-        *object.writer ? writer_began(object.writer) : (uint64_t)object.modified * NANOSECONDS;
-    found->is_recent = found->written >= writer_began(job->writer);
+        *object.writer ? attempt_id_began(object.writer) : (uint64_t)object.modified * NANOSECONDS;
+    found->is_recent = found->written >= attempt_id_began(job->writer);
 
-    enum authorship author = writer_compare(job, object.writer);
+    enum authorship author = attempt_id_compare(job, object.writer);
     bool is_input = baseline && baseline->version && strstr(object.version, baseline->version);
     found->finding = is_input || author == WRITER_THIS_ATTEMPT ? FOUND_KNOWN
                      : author == WRITER_OWN_COPY               ? FOUND_COPIED
@@ -217,12 +217,12 @@ bool destination_is_siblings(const struct job *job, struct destination *found)
 {
     /* Where a file cannot name its writer, only its time tells. */
     uint64_t since = job->attempt == 0 && job->plan.submitted ? job->plan.submitted * NANOSECONDS
-                                                              : writer_began(job->writer);
+                                                              : attempt_id_began(job->writer);
     if (route_remote(found->route)->scheme == SCHEME_FILE &&
         lgetxattr(found->path, WRITER_ATTRIBUTE, found->writer, sizeof(found->writer) - 1) < 0 &&
         (errno == ENOTSUP || S_ISLNK(found->mode)))
         return found->written > since;
-    return writer_compare(job, found->writer) == WRITER_SIBLING;
+    return attempt_id_compare(job, found->writer) == WRITER_SIBLING;
 }
 
 int destination_remove(struct job *job, const struct route *route, const char *path,

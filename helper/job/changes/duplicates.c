@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-void claims_init(struct claims *claims, size_t node_count)
+void duplicates_init(struct duplicates *claims, size_t node_count)
 {
-    *claims = (struct claims){.yielded = memory_new(node_count * sizeof(struct buffer)),
-                              .contested = memory_new(node_count * sizeof(struct buffer)),
-                              .node_count = node_count};
+    *claims = (struct duplicates){.yielded = memory_new(node_count * sizeof(struct buffer)),
+                                  .contested = memory_new(node_count * sizeof(struct buffer)),
+                                  .node_count = node_count};
 }
 
-bool claims_next(const struct buffer *manifest, size_t *at, struct claim *claim)
+bool duplicates_next(const struct buffer *manifest, size_t *at, struct candidate *claim)
 {
     if (*at + sizeof(*claim) > manifest->length)
         return false;
@@ -19,10 +19,10 @@ bool claims_next(const struct buffer *manifest, size_t *at, struct claim *claim)
     return true;
 }
 
-void claims_add(struct claims *claims, uint32_t node, const struct buffer *manifest)
+void duplicates_add(struct duplicates *claims, uint32_t node, const struct buffer *manifest)
 {
-    struct claim claim;
-    for (size_t at = 0; claims_next(manifest, &at, &claim);) {
+    struct candidate claim;
+    for (size_t at = 0; duplicates_next(manifest, &at, &claim);) {
         claim.node = node;
         *ARRAY_APPEND(claims->all, claims->count) = claim;
     }
@@ -31,8 +31,8 @@ void claims_add(struct claims *claims, uint32_t node, const struct buffer *manif
 /* Within one key, the claim that should be sent comes first. */
 static int by_key_then_merit(const void *left, const void *right)
 {
-    const struct claim *a = left;
-    const struct claim *b = right;
+    const struct candidate *a = left;
+    const struct candidate *b = right;
     if (a->key != b->key)
         return a->key < b->key ? -1 : 1;
     if (a->rank != b->rank)
@@ -42,7 +42,7 @@ static int by_key_then_merit(const void *left, const void *right)
     return a->node < b->node ? -1 : a->node > b->node;
 }
 
-static void settle_key(struct claims *claims, const struct claim *group, size_t count)
+static void settle_key(struct duplicates *claims, const struct candidate *group, size_t count)
 {
     size_t written = 0;
     bool same_size = true;
@@ -53,21 +53,21 @@ static void settle_key(struct claims *claims, const struct claim *group, size_t 
             group[written].node == group[0].node && group[written].source == group[0].source;
     }
     for (size_t i = 0; i < count; i++) {
-        struct claim lost = group[0];
+        struct candidate lost = group[0];
         lost.rule = group[i].rule;
         if (i > 0)
             buffer_add(&claims->yielded[group[i].node], &lost, sizeof(lost));
-        struct claim claim = group[i];
+        struct candidate claim = group[i];
         claim.size = same_size ? claim.size : 0;
         if (!same_file && i < written)
             buffer_add(&claims->contested[claim.node], &claim, sizeof(claim));
     }
 }
 
-void claims_settle(struct claims *claims)
+void duplicates_settle(struct duplicates *claims)
 {
     if (claims->count > 0)
-        qsort(claims->all, claims->count, sizeof(struct claim), by_key_then_merit);
+        qsort(claims->all, claims->count, sizeof(struct candidate), by_key_then_merit);
     for (size_t first = 0, end = 0; first < claims->count; first = end) {
         while (end < claims->count && claims->all[end].key == claims->all[first].key)
             end++;
@@ -75,7 +75,7 @@ void claims_settle(struct claims *claims)
     }
 }
 
-void claims_free(struct claims *claims)
+void duplicates_free(struct duplicates *claims)
 {
     for (size_t i = 0; i < claims->node_count; i++) {
         buffer_free(&claims->yielded[i]);

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* The claim with the lowest rank wins. */
-enum claim_rank {
+enum candidate_rank {
     RANK_DELIVERED, /* by an earlier push, and unchanged since */
     RANK_WRITTEN,
     RANK_REMOVED,
@@ -16,7 +16,7 @@ enum claim_rank {
 };
 
 /* The nodes of a job share a byte order, so these travel as they are. */
-struct claim {
+struct candidate {
     uint64_t key; /* of the destination */
     uint64_t size;
     uint32_t modified; /* in seconds */
@@ -26,8 +26,8 @@ struct claim {
     uint16_t rank;
 };
 
-struct claims {
-    struct claim *all;
+struct duplicates {
+    struct candidate *all;
     size_t count;
     /* For each node, its claims that lost, with the winner's size, time and rank. */
     struct buffer *yielded;
@@ -36,11 +36,11 @@ struct claims {
     size_t node_count;
 };
 
-void claims_init(struct claims *claims, size_t node_count);
-void claims_add(struct claims *claims, uint32_t node, const struct buffer *manifest);
+void duplicates_init(struct duplicates *claims, size_t node_count);
+void duplicates_add(struct duplicates *claims, uint32_t node, const struct buffer *manifest);
 /* Fills in `yielded` and `contested`. */
-void claims_settle(struct claims *claims);
-void claims_free(struct claims *claims);
+void duplicates_settle(struct duplicates *claims);
+void duplicates_free(struct duplicates *claims);
 
 /* Takes the claim at `*at` in a manifest, and moves on. False at its end. */
-bool claims_next(const struct buffer *manifest, size_t *at, struct claim *claim);
+bool duplicates_next(const struct buffer *manifest, size_t *at, struct candidate *claim);

@@ -1,8 +1,8 @@
 #include "job/changes/exclusion.h"
 
 #include "common/path.h"
-#include "job/state/job.h"
 #include "fs/link_text.h"
+#include "job/state/job.h"
 
 #include <stdlib.h>
 

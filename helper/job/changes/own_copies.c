@@ -1,12 +1,12 @@
 #include "job/changes/own_copies.h"
 
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "job/changes/destination.h"
-#include "job/state/job_file.h"
 #include "job/journal/fingerprint.h"
 #include "job/state/attempt_id.h"
+#include "job/state/job_file.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -23,12 +23,12 @@ static void note_landing(struct transfer *transfer, const struct entry *entry)
     if (path_below(notes->stage_dir, entry->target) || lstat(entry->target, &status) < 0)
         return;
     uint64_t version =
-        htole64(destination_version(stamp_key_of_file(entry->target), (uint64_t)status.st_size,
-                                    stamp_nanoseconds(status.st_mtim)));
+        htole64(destination_version(destination_key_of_file(entry->target),
+                                    (uint64_t)status.st_size, nanoseconds_of_time(status.st_mtim)));
     io_write(notes->fd, &version, sizeof(version));
 }
 
-void copied_begin(struct copy_notes *notes, struct transfer *transfer)
+void own_copies_begin(struct copy_notes *notes, struct transfer *transfer)
 {
     static const struct transfer_hooks HOOKS = {.landed = note_landing};
     const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
@@ -40,7 +40,7 @@ void copied_begin(struct copy_notes *notes, struct transfer *transfer)
     struct error ignored;
     job_init(&job);
     if (job_file_read(&job, directory, &ignored) == 0) {
-        transfer->writer = notes->writer = writer_for_copy(&job);
+        transfer->writer = notes->writer = attempt_id_for_copy(&job);
         AUTO_FREE char *path = job_path(&job, COPIED_FILE);
         if (transfer->route->target.scheme == SCHEME_FILE)
             notes->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -53,19 +53,19 @@ void copied_begin(struct copy_notes *notes, struct transfer *transfer)
     }
 }
 
-void copied_end(struct copy_notes *notes)
+void own_copies_end(struct copy_notes *notes)
 {
     io_close(&notes->fd);
     free(notes->writer);
     free(notes->stage_dir);
 }
 
-void copied_load(struct job *job)
+void own_copies_load(struct job *job)
 {
     AUTO_FREE char *path = job_path(job, COPIED_FILE);
     FILE *file = fopen(path, "re");
     for (uint64_t version; file && fread(&version, sizeof(version), 1, file) == 1;)
-        ledger_put(&job->copied, le64toh(version), true);
+        u64_map_put(&job->copied, le64toh(version), true);
     if (file)
         fclose(file);
 }

@@ -13,8 +13,8 @@ struct copy_notes {
     char *stage_dir;
 };
 
-void copied_begin(struct copy_notes *notes, struct transfer *transfer);
-void copied_end(struct copy_notes *notes);
+void own_copies_begin(struct copy_notes *notes, struct transfer *transfer);
+void own_copies_end(struct copy_notes *notes);
 
 /* For the job: fills in `job->copied`. */
-void copied_load(struct job *job);
+void own_copies_load(struct job *job);

@@ -1,8 +1,8 @@
 #include "job/changes/removed_files.h"
 
 #include "common/path.h"
-#include "job/state/job.h"
 #include "fs/tree.h"
+#include "job/state/job.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,9 +31,9 @@ void removal_note_present(struct removal_finder *finder, const struct baseline *
 static bool has_files(struct removal_finder *finder, const char *directory)
 {
     uint64_t key = text_hash(directory, strlen(directory), 0);
-    if (!ledger_get(&finder->answers, key))
-        ledger_put(&finder->answers, key, 1 + tree_has_files(directory));
-    return ledger_get(&finder->answers, key) > 1;
+    if (!u64_map_get(&finder->answers, key))
+        u64_map_put(&finder->answers, key, 1 + tree_has_files(directory));
+    return u64_map_get(&finder->answers, key) > 1;
 }
 
 static bool is_tidying(struct removal_finder *finder, const struct route *route,
@@ -138,7 +138,7 @@ enum removal removal_find(struct removal_finder *finder, size_t rule,
     /* An input outside the rule is pruned when the attempt closes, so the answer is stored. */
     uint64_t noted = journal_get(&job->journal, TABLE_REMOVED, baseline->key);
     struct stat status;
-    if (job->journal.facts[FACT_CLOSED])
+    if (job->journal.fields[FIELD_CLOSED])
         return noted <= REMOVAL_REPLACED ? (enum removal)noted : NOT_REMOVED;
     enum removal removal = lstat(local, &status) == 0
                                ? NOT_REMOVED
@@ -152,5 +152,5 @@ void removal_finder_free(struct removal_finder *finder)
 {
     free(finder->input_remains);
     free(finder->work_dir);
-    ledger_free(&finder->answers);
+    u64_map_free(&finder->answers);
 }

@@ -14,9 +14,9 @@ enum removal {
 
 struct removal_finder {
     struct job *job;
-    bool *input_remains;   /* for each rule */
-    struct ledger answers; /* whether a directory has files, by the hash of its path */
-    char *work_dir;        /* with its links resolved */
+    bool *input_remains;    /* for each rule */
+    struct u64_map answers; /* whether a directory has files, by the hash of its path */
+    char *work_dir;         /* with its links resolved */
 };
 
 void removal_finder_init(struct removal_finder *finder, struct job *job);

@@ -4,8 +4,8 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/state/job.h"
 #include "job/journal/fingerprint.h"
+#include "job/state/job.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -44,12 +44,12 @@ static void note_closed(struct write_watch *watch, const char *path, const struc
                         bool renamed)
 {
     uint64_t key = key_of(status->st_ino, false);
-    uint64_t number = ledger_get(&watch->closed_numbers, key);
+    uint64_t number = u64_map_get(&watch->closed_numbers, key);
     struct closed_file *file =
         number ? &watch->closed[number - 1] : ARRAY_APPEND(watch->closed, watch->closed_count);
-    ledger_put(&watch->closed_numbers, key, (uint64_t)(file - watch->closed) + 1);
-    *file = (struct closed_file){status->st_ino, (stamp_now() | RENAMED) - !renamed,
-                                 ledger_get(&watch->opened, text_hash(path, strlen(path), 0))};
+    u64_map_put(&watch->closed_numbers, key, (uint64_t)(file - watch->closed) + 1);
+    *file = (struct closed_file){status->st_ino, (clock_nanoseconds() | RENAMED) - !renamed,
+                                 u64_map_get(&watch->opened, text_hash(path, strlen(path), 0))};
 }
 
 static void save(struct job *job)
@@ -65,7 +65,7 @@ static void save(struct job *job)
     free(watch->closed);
     watch->closed = NULL;
     watch->closed_count = 0;
-    ledger_free(&watch->closed_numbers);
+    u64_map_free(&watch->closed_numbers);
 }
 
 enum arrival {
@@ -133,12 +133,12 @@ static void handle(struct job *job, const struct inotify_event *event)
     struct write_watch *watch = &job->write_watch;
     bool is_opening = event->mask & IN_OPEN;
     if (event->len == 0 || (size_t)event->wd >= watch->directories.count ||
-        (is_opening && !job->journal.facts[FACT_SIGNALLED]))
+        (is_opening && !job->journal.fields[FIELD_SIGNALLED]))
         return;
     AUTO_FREE char *path = path_join(watch->directories.items[event->wd], event->name);
     struct stat status;
     if (is_opening)
-        ledger_put(&watch->opened, text_hash(path, strlen(path), 0), stamp_now());
+        u64_map_put(&watch->opened, text_hash(path, strlen(path), 0), clock_nanoseconds());
     else if (event->mask & IN_CLOSE_WRITE && lstat(path, &status) == 0)
         note_closed(watch, path, &status, false);
     else if (event->mask & IN_MOVED_TO)
@@ -170,13 +170,13 @@ void write_watch_note_signal(struct job *job)
 {
     struct write_watch *watch = &job->write_watch;
     struct journal *journal = &job->journal;
-    if (!journal->facts[FACT_WATCHED])
+    if (!journal->fields[FIELD_WATCHED])
         return;
     pthread_mutex_lock(&watch->lock);
     read_events(job);
-    if (stamp_now() > journal->facts[FACT_SIGNALLED] + SIGNAL_EFFECT) {
-        journal_set(journal, FACT_SIGNALLED_BEFORE, journal->facts[FACT_SIGNALLED]);
-        journal_set(journal, FACT_SIGNALLED, stamp_now());
+    if (clock_nanoseconds() > journal->fields[FIELD_SIGNALLED] + SIGNAL_EFFECT) {
+        journal_set(journal, FIELD_SIGNALLED_BEFORE, journal->fields[FIELD_SIGNALLED]);
+        journal_set(journal, FIELD_SIGNALLED, clock_nanoseconds());
     }
     pthread_mutex_unlock(&watch->lock);
 }
@@ -239,9 +239,9 @@ void write_watch_start(struct job *job, bool takes_signals)
         if (rule_when(&job->plan.rules[i]) != WHEN_SUCCESS)
             strings_add(&watch->sources, job->routes[i].source.path);
     if (watch->sources.count > before) {
-        bool script_has_run = job->journal.facts[FACT_SCRIPT_STARTED];
+        bool script_has_run = job->journal.fields[FIELD_SCRIPT_STARTED];
         if (before == 0) {
-            journal_set(&job->journal, FACT_WATCHED, true);
+            journal_set(&job->journal, FIELD_WATCHED, true);
             start_thread(job, takes_signals);
         }
         take_in(watch, job->stage_dir, script_has_run ? CREATED : THERE_BEFORE);
@@ -262,35 +262,35 @@ void write_watch_stop(struct job *job)
     io_close(&watch->signals);
     strings_free(&watch->sources);
     strings_free(&watch->directories);
-    ledger_free(&watch->opened);
+    u64_map_free(&watch->opened);
 }
 
 bool write_watch_was_interrupted(const struct job *job)
 {
-    const uint64_t *facts = job->journal.facts;
-    return facts[FACT_WATCHED] && facts[FACT_VERDICT] == VERDICT_FAILURE &&
-           (facts[FACT_SIGNALLED] || facts[FACT_KILLED] || facts[FACT_SCRIPT_DIED] ||
-            !facts[FACT_SCRIPT_ENDED]);
+    const uint64_t *fields = job->journal.fields;
+    return fields[FIELD_WATCHED] && fields[FIELD_VERDICT] == VERDICT_FAILURE &&
+           (fields[FIELD_SIGNALLED] || fields[FIELD_KILLED] || fields[FIELD_SCRIPT_DIED] ||
+            !fields[FIELD_SCRIPT_ENDED]);
 }
 
 bool write_watch_is_whole(struct job *job, const struct stat *status)
 {
-    const uint64_t *facts = job->journal.facts;
+    const uint64_t *fields = job->journal.fields;
     uint64_t closed = journal_get(&job->journal, TABLE_CLOSED, key_of(status->st_ino, false));
     uint64_t opened = journal_get(&job->journal, TABLE_CLOSED, key_of(status->st_ino, true));
-    uint64_t modified = stamp_nanoseconds(status->st_mtim);
+    uint64_t modified = nanoseconds_of_time(status->st_mtim);
     if (!closed || modified > closed)
         return false;
     if (closed & RENAMED)
         return true;
     /* A handler opens its file after the signal, or goes on writing well after it. */
-    uint64_t signals[] = {facts[FACT_SIGNALLED_BEFORE], facts[FACT_SIGNALLED]};
+    uint64_t signals[] = {fields[FIELD_SIGNALLED_BEFORE], fields[FIELD_SIGNALLED]};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (closed + SIGNAL_LEAD >= signals[i] && opened < signals[i] &&
             modified <= signals[i] + SIGNAL_EFFECT)
             return false;
-    uint64_t died = facts[FACT_SCRIPT_DIED];
+    uint64_t died = fields[FIELD_SCRIPT_DIED];
     if (closed + SIGNAL_LEAD >= died && closed <= died + SIGNAL_LEAD)
         return false;
-    return !facts[FACT_KILLED] || closed + CRASH_LEAD < facts[FACT_KILLED];
+    return !fields[FIELD_KILLED] || closed + CRASH_LEAD < fields[FIELD_KILLED];
 }

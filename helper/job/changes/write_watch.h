@@ -21,10 +21,10 @@ struct write_watch {
     bool takes_signals;
     struct strings sources;     /* of the rules that are watched */
     struct strings directories; /* by their watch descriptors */
-    struct ledger opened;       /* when, by the hash of the path, once a signal has come */
+    struct u64_map opened;      /* when, by the hash of the path, once a signal has come */
     struct closed_file *closed; /* not yet in the journal */
     size_t closed_count;
-    struct ledger closed_numbers;
+    struct u64_map closed_numbers;
 };
 
 #define WRITE_WATCH_IDLE ((struct write_watch){-1, -1, -1, .lock = PTHREAD_MUTEX_INITIALIZER})

@@ -41,7 +41,7 @@ static uint64_t current_boot(void)
     return text_hash(id.data, id.length, 0);
 }
 
-static struct ledger *ledger_of(struct journal *journal, enum table table)
+static struct u64_map *u64_map_of(struct journal *journal, enum table table)
 {
     return &journal->tables[strchr(TABLE_LETTERS, (int)table) - TABLE_LETTERS];
 }
@@ -55,7 +55,7 @@ static uint64_t spread(enum table table, uint64_t key)
 static void keep_note(struct journal *journal, uint64_t key, const char *note)
 {
     strings_add(&journal->notes, note);
-    ledger_put(&journal->note_numbers, key, journal->notes.count);
+    u64_map_put(&journal->note_numbers, key, journal->notes.count);
 }
 
 /*
@@ -74,13 +74,13 @@ static int replay_line(struct journal *journal, const char *line, uint64_t boot,
         return error_set(error, "the journal was written by a newer sstage; upgrade this one");
     if (*line == LINE_OPENED)
         *opening = (struct opening){key, value == boot};
-    else if (*line == LINE_FACT && key < FACT_COUNT)
-        journal->facts[key] = value;
+    else if (*line == LINE_FACT && key < FIELD_COUNT)
+        journal->fields[key] = value;
     else if (*line == LINE_NOTE && opening->is_this_boot)
         keep_note(journal, key, rest);
     else if (strchr(TABLE_LETTERS, *line))
-        ledger_put(ledger_of(journal, (enum table) * line), spread((enum table) * line, key),
-                   *line != TABLE_DELIVERED || opening->is_this_boot ? value : JOURNAL_UNSETTLED);
+        u64_map_put(u64_map_of(journal, (enum table) * line), spread((enum table) * line, key),
+                    *line != TABLE_DELIVERED || opening->is_this_boot ? value : JOURNAL_UNSETTLED);
     return 0;
 }
 
@@ -142,9 +142,10 @@ static void flush(struct journal *journal)
     bool has_room = claim_ahead(journal, lines->length + RESERVED_SIZE) ||
                     claim_ahead(journal, lines->length + RESERVED_SIZE / 2);
     bool written = has_room && write_lines(journal, lines->data, lines->length);
-    if (!written && journal->likeness_is_unwritten && !journal->facts[FACT_LIKENESS_LOST])
-        write_vital(journal, LINE_FACT, FACT_LIKENESS_LOST, journal->facts[FACT_LIKENESS_LOST] = 1);
-    journal->likeness_is_unwritten = false;
+    if (!written && journal->has_unwritten_records && !journal->fields[FIELD_RECORDS_LOST])
+        write_vital(journal, LINE_FACT, FIELD_RECORDS_LOST,
+                    journal->fields[FIELD_RECORDS_LOST] = 1);
+    journal->has_unwritten_records = false;
     buffer_truncate(lines, 0);
 }
 
@@ -157,7 +158,7 @@ static void append(struct journal *journal, int letter, uint64_t key, uint64_t v
         write_vital(journal, letter, key, value);
     else
         buffer_add_format(&journal->unwritten, LINE_FORMAT "\n", letter, key, value);
-    journal->likeness_is_unwritten |= letter == TABLE_REMOVED;
+    journal->has_unwritten_records |= letter == TABLE_REMOVED;
 }
 
 void journal_init(struct journal *journal)
@@ -185,11 +186,11 @@ int journal_open(struct journal *journal, const char *path, struct error *error)
     claim_ahead(journal, RESERVED_SIZE);
 
     /* Format 1 did not record a sync, so what it had closed and kept is believed. */
-    const uint64_t *facts = journal->facts;
-    if (last.format == 1 && facts[FACT_CLOSED])
-        journal_set(journal, FACT_SYNCED, true);
-    if (!last.is_this_boot && facts[FACT_SCRIPT_STARTED] && !facts[FACT_SYNCED])
-        journal_set(journal, FACT_UNSYNCED, true);
+    const uint64_t *fields = journal->fields;
+    if (last.format == 1 && fields[FIELD_CLOSED])
+        journal_set(journal, FIELD_SYNCED, true);
+    if (!last.is_this_boot && fields[FIELD_SCRIPT_STARTED] && !fields[FIELD_SYNCED])
+        journal_set(journal, FIELD_UNSYNCED, true);
     append(journal, LINE_OPENED, JOURNAL_FORMAT, boot);
     return 0;
 }
@@ -200,33 +201,33 @@ void journal_close(struct journal *journal)
     io_close(&journal->fd);
     buffer_free(&journal->unwritten);
     for (size_t i = 0; i < COUNT_OF(journal->tables); i++)
-        ledger_free(&journal->tables[i]);
-    ledger_free(&journal->note_numbers);
+        u64_map_free(&journal->tables[i]);
+    u64_map_free(&journal->note_numbers);
     strings_free(&journal->notes);
     pthread_mutex_destroy(&journal->lock);
 }
 
-void journal_set(struct journal *journal, enum fact fact, uint64_t value)
+void journal_set(struct journal *journal, enum field fact, uint64_t value)
 {
     pthread_mutex_lock(&journal->lock);
-    journal->facts[fact] = value;
+    journal->fields[fact] = value;
     append(journal, LINE_FACT, fact, value);
     pthread_mutex_unlock(&journal->lock);
 }
 
-void journal_add(struct journal *journal, enum fact fact, uint64_t amount)
+void journal_add(struct journal *journal, enum field fact, uint64_t amount)
 {
     if (amount == 0)
         return;
     pthread_mutex_lock(&journal->lock);
-    append(journal, LINE_FACT, fact, journal->facts[fact] += amount);
+    append(journal, LINE_FACT, fact, journal->fields[fact] += amount);
     pthread_mutex_unlock(&journal->lock);
 }
 
 void journal_put(struct journal *journal, enum table table, uint64_t key, uint64_t value)
 {
     pthread_mutex_lock(&journal->lock);
-    ledger_put(ledger_of(journal, table), spread(table, key), value);
+    u64_map_put(u64_map_of(journal, table), spread(table, key), value);
     append(journal, (int)table, key, value);
     pthread_mutex_unlock(&journal->lock);
 }
@@ -235,18 +236,18 @@ void journal_put_described(struct journal *journal, enum table table, uint64_t k
                            const char *text)
 {
     pthread_mutex_lock(&journal->lock);
-    ledger_put(ledger_of(journal, table), key, value);
+    u64_map_put(u64_map_of(journal, table), key, value);
     if (journal->unwritten.length >= FLUSH_SIZE)
         flush(journal);
     buffer_add_format(&journal->unwritten, LINE_FORMAT " %s\n", table, key, value, text);
-    journal->likeness_is_unwritten = true;
+    journal->has_unwritten_records = true;
     pthread_mutex_unlock(&journal->lock);
 }
 
 size_t journal_count(struct journal *journal, enum table table)
 {
     pthread_mutex_lock(&journal->lock);
-    size_t count = ledger_of(journal, table)->count;
+    size_t count = u64_map_of(journal, table)->count;
     pthread_mutex_unlock(&journal->lock);
     return count;
 }
@@ -254,7 +255,7 @@ size_t journal_count(struct journal *journal, enum table table)
 uint64_t journal_get(struct journal *journal, enum table table, uint64_t key)
 {
     pthread_mutex_lock(&journal->lock);
-    uint64_t value = ledger_get(ledger_of(journal, table), spread(table, key));
+    uint64_t value = u64_map_get(u64_map_of(journal, table), spread(table, key));
     pthread_mutex_unlock(&journal->lock);
     return value;
 }
@@ -273,7 +274,7 @@ void journal_remember(struct journal *journal, uint64_t key, const char *note)
 char *journal_recall(struct journal *journal, uint64_t key)
 {
     pthread_mutex_lock(&journal->lock);
-    uint64_t number = ledger_get(&journal->note_numbers, key);
+    uint64_t number = u64_map_get(&journal->note_numbers, key);
     char *note = number ? text_copy(journal->notes.items[number - 1]) : NULL;
     pthread_mutex_unlock(&journal->lock);
     return note;

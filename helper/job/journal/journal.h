@@ -11,49 +11,50 @@
 #include <pthread.h>
 #include <stdio.h>
 
-/* Format 2 added baselines, the tables after TABLE_RULES and the facts after FACT_UNDELIVERABLE. */
+/* Format 2 added baselines, the tables after TABLE_RULES and the facts after FIELD_UNDELIVERABLE.
+ */
 #define JOURNAL_FORMAT 2
 /* In TABLE_DELIVERED: no stamp has this value, so the file is sent again. */
 #define JOURNAL_UNSETTLED 1
 
 /* Journals store these numbers: add to the end only. Times are nanoseconds since the epoch. */
-enum fact {
-    FACT_SCRIPT_STARTED, /* a time after which no input has been touched by us */
-    FACT_VERDICT,
-    FACT_MARKER_CLEARED,
-    FACT_LAST_WRITE, /* the time at which a rule was last sent */
-    FACT_COMPLETE,   /* everything that was due has been delivered */
-    FACT_CLOSED,     /* the time at which this attempt stopped delivering */
-    FACT_KEEP,
-    FACT_EXPIRES,
-    FACT_MOVED, /* the kept outputs are in rescue-dir */
-    FACT_OUTPUT_MISSING,
-    FACT_IN_STATE,
-    FACT_IN_FILES,
-    FACT_IN_BYTES,
-    FACT_IN_MILLISECONDS,
-    FACT_OUT_STATE,
-    FACT_OUT_FILES,
-    FACT_OUT_BYTES,
-    FACT_OUT_MILLISECONDS,
-    FACT_CACHE_HITS,
-    FACT_CACHE_BYTES,
-    FACT_LOG_SPARED,         /* an output was not sent, as it would have replaced the job's log */
-    FACT_OUTPUT_EXCUSED,     /* a required output was missing, but the script had failed */
-    FACT_LIKENESS_LOST,      /* the disk had no room for some record of a file */
-    FACT_UNDELIVERABLE,      /* an output cannot be sent, however often that is tried */
-    FACT_DELETION,           /* what `sstage recover` was told to do with removed files */
-    FACT_REMOVALS_UNDECIDED, /* a rule failed for want of that answer */
-    FACT_WATCHED,            /* TABLE_CLOSED has been kept since the script started */
-    FACT_SIGNALLED,          /* the last time that this node's processes were told to end */
-    FACT_SIGNALLED_BEFORE,
-    FACT_KILLED, /* the time at which the script crashed, or what it left was killed */
-    FACT_SCRIPT_ENDED,
-    FACT_SYNCED,          /* what is kept is safely on the disk */
-    FACT_UNSYNCED,        /* the node went down before that */
-    FACT_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
-    FACT_SCRIPT_DIED,     /* the time at which a signal that it did not catch ended the script */
-    FACT_COUNT,
+enum field {
+    FIELD_SCRIPT_STARTED, /* a time after which no input has been touched by us */
+    FIELD_VERDICT,
+    FIELD_MARKER_CLEARED,
+    FIELD_LAST_WRITE, /* the time at which a rule was last sent */
+    FIELD_COMPLETE,   /* everything that was due has been delivered */
+    FIELD_CLOSED,     /* the time at which this attempt stopped delivering */
+    FIELD_KEEP,
+    FIELD_EXPIRES,
+    FIELD_MOVED, /* the kept outputs are in rescue-dir */
+    FIELD_OUTPUT_MISSING,
+    FIELD_IN_STATE,
+    FIELD_IN_FILES,
+    FIELD_IN_BYTES,
+    FIELD_IN_MILLISECONDS,
+    FIELD_OUT_STATE,
+    FIELD_OUT_FILES,
+    FIELD_OUT_BYTES,
+    FIELD_OUT_MILLISECONDS,
+    FIELD_CACHE_HITS,
+    FIELD_CACHE_BYTES,
+    FIELD_LOG_SPARED,         /* an output was not sent, as it would have replaced the job's log */
+    FIELD_OUTPUT_EXCUSED,     /* a required output was missing, but the script had failed */
+    FIELD_RECORDS_LOST,       /* the disk had no room for some record of a file */
+    FIELD_UNDELIVERABLE,      /* an output cannot be sent, however often that is tried */
+    FIELD_DELETION,           /* what `sstage recover` was told to do with removed files */
+    FIELD_REMOVALS_UNDECIDED, /* a rule failed for want of that answer */
+    FIELD_WATCHED,            /* TABLE_CLOSED has been kept since the script started */
+    FIELD_SIGNALLED,          /* the last time that this node's processes were told to end */
+    FIELD_SIGNALLED_BEFORE,
+    FIELD_KILLED, /* the time at which the script crashed, or what it left was killed */
+    FIELD_SCRIPT_ENDED,
+    FIELD_SYNCED,          /* what is kept is safely on the disk */
+    FIELD_UNSYNCED,        /* the node went down before that */
+    FIELD_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
+    FIELD_SCRIPT_DIED,     /* the time at which a signal that it did not catch ended the script */
+    FIELD_COUNT,
 };
 
 enum verdict {
@@ -63,7 +64,7 @@ enum verdict {
     VERDICT_PENDING, /* success, once every node has heard that it may be */
 };
 
-/* For FACT_REMOVALS_UNDECIDED. */
+/* For FIELD_REMOVALS_UNDECIDED. */
 enum {
     REMOVALS_MAY_STAY = 1,
     REMOVALS_IN_THE_WAY
@@ -86,10 +87,10 @@ struct journal {
     int fd;
     pthread_mutex_t lock;
     struct buffer unwritten;
-    bool likeness_is_unwritten;
-    uint64_t facts[FACT_COUNT];
-    struct ledger tables[sizeof(TABLE_LETTERS) - 1];
-    struct ledger note_numbers;
+    bool has_unwritten_records;
+    uint64_t fields[FIELD_COUNT];
+    struct u64_map tables[sizeof(TABLE_LETTERS) - 1];
+    struct u64_map note_numbers;
     struct strings notes;
 };
 
@@ -109,8 +110,8 @@ int journal_open(struct journal *journal, const char *path, struct error *error)
 void journal_close(struct journal *journal);
 
 /* These are safe to call from many threads. Facts, rules and notes are written at once. */
-void journal_set(struct journal *journal, enum fact fact, uint64_t value);
-void journal_add(struct journal *journal, enum fact fact, uint64_t amount);
+void journal_set(struct journal *journal, enum field fact, uint64_t value);
+void journal_add(struct journal *journal, enum field fact, uint64_t amount);
 void journal_put(struct journal *journal, enum table table, uint64_t key, uint64_t value);
 /* `text` is one line. */
 void journal_put_described(struct journal *journal, enum table table, uint64_t key, uint64_t value,

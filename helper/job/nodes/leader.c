@@ -1,14 +1,14 @@
 #include "job/nodes/leader.h"
 
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "common/slurm_command.h"
-#include "rpc/control_socket.h"
-#include "job/state/job_file.h"
-#include "job/services/epilog_credentials.h"
 #include "job/services/credential_broker.h"
+#include "job/services/epilog_credentials.h"
+#include "job/state/job_file.h"
+#include "rpc/control_socket.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,9 +20,9 @@
 #define NODES_NAMED 5
 
 /* The facts that the first node decides for all. */
-static const enum fact SHARED_FACTS[] = {FACT_VERDICT,        FACT_MARKER_CLEARED, FACT_COMPLETE,
-                                         FACT_OUTPUT_MISSING, FACT_EXPIRES,        FACT_DELETION,
-                                         FACT_KILLED,         FACT_SCRIPT_ENDED};
+static const enum field SHARED_FACTS[] = {
+    FIELD_VERDICT, FIELD_MARKER_CLEARED, FIELD_COMPLETE, FIELD_OUTPUT_MISSING,
+    FIELD_EXPIRES, FIELD_DELETION,       FIELD_KILLED,   FIELD_SCRIPT_ENDED};
 
 static void add_member_command(const struct job *job, struct strings *argv)
 {
@@ -38,7 +38,7 @@ static void describe_step(void *context, const struct strings *nodes, struct str
     /* The step shares everything with the user's, and no node's end is the end of another's. */
     strings_take(argv, slurm_command_path("srun"));
     strings_split(argv,
-                  "--job-name=" CREW_STEP_NAME
+                  "--job-name=" FOLLOWERS_STEP_NAME
                   " --overlap --mem=0 --gres=none --mpi=none --cpu-bind=none "
                   "--kill-on-bad-exit=0 --wait=0 --no-kill --ntasks-per-node=1 --export=ALL "
                   "--input=none --chdir=/",
@@ -61,18 +61,18 @@ static void describe_local(void *context, const struct strings *nodes, struct st
 }
 
 /* The job's own SLURM_ variables would shape our step like the user's. */
-static void describe_environment(struct job *job, enum crew_start start)
+static void describe_environment(struct job *job, enum leader_start start)
 {
     for (char **variable = environ; *variable; variable++) {
         bool is_slurms = text_starts(*variable, "SLURM_") || text_starts(*variable, "SRUN_") ||
                          text_starts(*variable, "_SLURM_") || text_starts(*variable, "SLURMD_");
         if (!is_slurms || text_starts(*variable, "SLURM_CONF=") ||
             text_starts(*variable, "SLURM_JOB_ID="))
-            strings_add(&job->crew_environment, *variable);
+            strings_add(&job->leader_environment, *variable);
     }
-    if (job->has_plugin && start == CREW_FRESH)
-        strings_take(&job->crew_environment,
-                     text_format(MEMBER_VARIABLE "=%s", path_name(job->directory)));
+    if (job->has_plugin && start == FOLLOWERS_FRESH)
+        strings_take(&job->leader_environment,
+                     text_format(FOLLOWER_VARIABLE "=%s", path_name(job->directory)));
 }
 
 static struct json_object *introduce(void *context, const char *node)
@@ -81,7 +81,7 @@ static struct json_object *introduce(void *context, const char *node)
     struct json_object *introduction = json_object_new_object();
     if (job->is_fresh)
         json_object_object_add(introduction, "job", job_file_describe(job, node));
-    json_object_object_add(introduction, "secrets", secrets_describe(job, false));
+    json_object_object_add(introduction, "secrets", epilog_credentials_describe(job, false));
     json_set_number(introduction, "memory", job->engine.memory);
     return introduction;
 }
@@ -91,110 +91,110 @@ static void answer(void *context, struct json_object *request, struct json_objec
     control_answer(&((struct job *)context)->control, request, reply);
 }
 
-int crew_start(struct job *job, enum crew_start start, struct error *error)
+int leader_start(struct job *job, enum leader_start start, struct error *error)
 {
     if (job->nodes.count < 2)
         return 0;
     if (!job->is_fresh)
-        sharing_init(job, NULL, NULL);
+        credential_broker_init(job, NULL, NULL);
     job->other_nodes = (struct strings){job->nodes.items + 1, job->nodes.count - 1};
-    job->crew_log = job_path(job, "agents.log");
+    job->leader_log = job_path(job, "agents.log");
     describe_environment(job, start);
-    struct porter_plan plan = {.nodes = &job->other_nodes,
-                               .environment = &job->crew_environment,
-                               .log = job->crew_log,
-                               .patience = job->settings.stall_seconds,
-                               .one_by_one = start == CREW_MOVED,
-                               .describe_start =
-                                   start == CREW_MOVED ? describe_local : describe_step,
-                               .answer = answer,
-                               .context = job};
-    job->team = team_start(&plan, error);
-    if (!job->team)
+    struct supervisor_plan plan = {.nodes = &job->other_nodes,
+                                   .environment = &job->leader_environment,
+                                   .log = job->leader_log,
+                                   .timeout = job->settings.stall_seconds,
+                                   .one_by_one = start == FOLLOWERS_MOVED,
+                                   .describe_start =
+                                       start == FOLLOWERS_MOVED ? describe_local : describe_step,
+                                   .answer = answer,
+                                   .context = job};
+    job->fanout = fanout_start(&plan, error);
+    if (!job->fanout)
         return -1;
-    job->team->introduce = introduce;
+    job->fanout->introduce = introduce;
     return 0;
 }
 
-struct json_object *crew_new_order(struct job *job, const char *name)
+struct json_object *leader_new_request(struct job *job, const char *name)
 {
     struct json_object *order = json_object_new_object();
-    struct json_object *facts = json_object_new_array();
+    struct json_object *fields = json_object_new_array();
     AUTO_BUFFER struct buffer landed = {0};
     json_set_text(order, "order", name);
     for (size_t i = 0; i < COUNT_OF(SHARED_FACTS); i++)
-        json_object_array_add(facts, json_object_new_uint64(job->journal.facts[SHARED_FACTS[i]]));
-    json_object_object_add(order, "facts", facts);
+        json_object_array_add(fields, json_object_new_uint64(job->journal.fields[SHARED_FACTS[i]]));
+    json_object_object_add(order, "facts", fields);
     for (size_t i = 0; i < job->route_count; i++)
         buffer_add_char(&landed, journal_get(&job->journal, TABLE_RULES, i) ? '1' : '0');
     json_set_text(order, "landed", buffer_text(&landed));
     return order;
 }
 
-void crew_learn(struct job *job, struct json_object *order)
+void leader_apply_state(struct job *job, struct json_object *order)
 {
-    struct json_object *facts = json_member(order, "facts", json_type_array);
+    struct json_object *fields = json_member(order, "facts", json_type_array);
     const char *landed = json_text(order, "landed");
     for (size_t i = 0; landed && landed[i]; i++)
         if (landed[i] == '1' && !journal_get(&job->journal, TABLE_RULES, i))
             journal_put(&job->journal, TABLE_RULES, i, true);
-    for (size_t i = 0; facts && i < COUNT_OF(SHARED_FACTS); i++) {
-        uint64_t value = json_object_get_uint64(json_object_array_get_idx(facts, i));
-        if (value != job->journal.facts[SHARED_FACTS[i]])
+    for (size_t i = 0; fields && i < COUNT_OF(SHARED_FACTS); i++) {
+        uint64_t value = json_object_get_uint64(json_object_array_get_idx(fields, i));
+        if (value != job->journal.fields[SHARED_FACTS[i]])
             journal_set(&job->journal, SHARED_FACTS[i], value);
     }
 }
 
-void crew_order_all(struct job *job, struct json_object *order)
+void leader_request_all(struct job *job, struct json_object *order)
 {
-    for (size_t i = 0; i < job->team->count; i++)
-        team_order(job->team, i, order, NULL, NULL);
+    for (size_t i = 0; i < job->fanout->count; i++)
+        fanout_request(job->fanout, i, order, NULL, NULL);
 }
 
-static void name_the_slow(const struct team *team, size_t count)
+static void name_the_slow(const struct fanout *fanout, size_t count)
 {
     AUTO_STRINGS struct strings nodes = {0};
-    for (size_t i = 0; i < team->count && nodes.count < NODES_NAMED; i++)
-        if (team->members[i].order)
-            strings_add(&nodes, team->members[i].node);
+    for (size_t i = 0; i < fanout->count && nodes.count < NODES_NAMED; i++)
+        if (fanout->members[i].order)
+            strings_add(&nodes, fanout->members[i].node);
     AUTO_FREE char *list = strings_join(&nodes, ", ");
     message("waiting for %s%s", list, count > nodes.count ? ", ..." : "");
 }
 
-int crew_wait(struct job *job, struct error *error)
+int leader_wait(struct job *job, struct error *error)
 {
-    struct team *team = job->team;
+    struct fanout *fanout = job->fanout;
     double started = clock_monotonic();
     double next_note = FIRST_NOTE_AFTER;
-    for (size_t waiting; (waiting = team_poll(team, POLL_SECONDS)) > 0;) {
+    for (size_t waiting; (waiting = fanout_poll(fanout, POLL_SECONDS)) > 0;) {
         if (job->should_stop && job->should_stop(job->stop_context))
-            team_cancel(team);
+            fanout_cancel(fanout);
         if (clock_monotonic() - started > next_note) {
-            name_the_slow(team, waiting);
+            name_the_slow(fanout, waiting);
             next_note *= 2;
         }
     }
     int result = 0;
-    for (size_t i = 0; i < team->count; i++) {
-        const struct team_member *member = &team->members[i];
-        if (team_failure(member) && (result == 0 || error->kind == ERROR_CANCELLED))
+    for (size_t i = 0; i < fanout->count; i++) {
+        const struct fanout_node *member = &fanout->members[i];
+        if (fanout_failure(member) && (result == 0 || error->kind == ERROR_CANCELLED))
             result = error_set_kind(error,
                                     (enum error_kind)json_number(member->reply.head, "error-kind"),
-                                    "%s: %s", member->node, team_failure(member));
+                                    "%s: %s", member->node, fanout_failure(member));
     }
     return result;
 }
 
-int crew_tell(struct job *job, const char *name, struct error *error)
+int leader_request(struct job *job, const char *name, struct error *error)
 {
-    if (!job->team)
+    if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order = crew_new_order(job, name);
-    crew_order_all(job, order);
-    return crew_wait(job, error);
+    AUTO_JSON struct json_object *order = leader_new_request(job, name);
+    leader_request_all(job, order);
+    return leader_wait(job, error);
 }
 
-struct json_object *crew_describe_transfer(const struct transfer *transfer)
+struct json_object *leader_describe_transfer(const struct transfer *transfer)
 {
     struct json_object *description = json_object_new_object();
     json_set_number(description, "files", transfer->tally.files);
@@ -210,15 +210,15 @@ struct json_object *crew_describe_transfer(const struct transfer *transfer)
     return description;
 }
 
-void crew_fail_transfer(struct transfer *transfer, const struct error *error)
+void leader_fail_transfer(struct transfer *transfer, const struct error *error)
 {
     if (!transfer->failed || transfer->error.kind == ERROR_CANCELLED)
         transfer->error = *error;
     transfer->failed = true;
 }
 
-void crew_merge_transfer(struct transfer *transfer, const char *node,
-                         struct json_object *description)
+void leader_merge_transfer(struct transfer *transfer, const char *node,
+                           struct json_object *description)
 {
     transfer->tally.files += json_number(description, "files");
     transfer->tally.bytes += json_number(description, "bytes");
@@ -231,6 +231,6 @@ void crew_merge_transfer(struct transfer *transfer, const char *node,
     if (json_text(description, "error")) {
         error_set_kind(&error, (enum error_kind)json_number(description, "error-kind"), "%s: %s",
                        node, json_text(description, "error"));
-        crew_fail_transfer(transfer, &error);
+        leader_fail_transfer(transfer, &error);
     }
 }

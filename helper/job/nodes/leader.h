@@ -4,31 +4,31 @@
 #include "job/state/job.h"
 #include "rpc/fanout.h"
 
-#define CREW_STEP_NAME "sstage-agents"
+#define FOLLOWERS_STEP_NAME "sstage-agents"
 
 /* How the other agents come to their directories. */
-enum crew_start {
-    CREW_FRESH,    /* each is made on its node */
-    CREW_EXISTING, /* each was left on its node */
-    CREW_MOVED,    /* all are in rescue-dir, and their agents run here */
+enum leader_start {
+    FOLLOWERS_FRESH,    /* each is made on its node */
+    FOLLOWERS_EXISTING, /* each was left on its node */
+    FOLLOWERS_MOVED,    /* all are in rescue-dir, and their agents run here */
 };
 
 /* Does nothing in a job of one node. Call while this process has one thread. */
-int crew_start(struct job *job, enum crew_start start, struct error *error);
+int leader_start(struct job *job, enum leader_start start, struct error *error);
 
 /* An order, with what every node must know of how the job stands. */
-struct json_object *crew_new_order(struct job *job, const char *name);
+struct json_object *leader_new_request(struct job *job, const char *name);
 /* On another node: takes that knowledge into the journal. */
-void crew_learn(struct job *job, struct json_object *order);
-void crew_order_all(struct job *job, struct json_object *order);
+void leader_apply_state(struct job *job, struct json_object *order);
+void leader_request_all(struct job *job, struct json_object *order);
 /* Waits for every reply. Fails with the first node's error, by name. */
-int crew_wait(struct job *job, struct error *error);
+int leader_wait(struct job *job, struct error *error);
 /* The last three in one, for an order that says no more than its name. Succeeds with no crew. */
-int crew_tell(struct job *job, const char *name, struct error *error);
+int leader_request(struct job *job, const char *name, struct error *error);
 
 /* A node's reply about a transfer, and adding such replies to our own transfer. */
-struct json_object *crew_describe_transfer(const struct transfer *transfer);
-void crew_merge_transfer(struct transfer *transfer, const char *node,
-                         struct json_object *description);
+struct json_object *leader_describe_transfer(const struct transfer *transfer);
+void leader_merge_transfer(struct transfer *transfer, const char *node,
+                           struct json_object *description);
 /* Makes the transfer fail with `error`, unless it has a better reason already. */
-void crew_fail_transfer(struct transfer *transfer, const struct error *error);
+void leader_fail_transfer(struct transfer *transfer, const struct error *error);

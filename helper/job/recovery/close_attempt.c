@@ -1,19 +1,19 @@
 #include "job/recovery/close_attempt.h"
 
 #include "common/message.h"
+#include "job/journal/fingerprint.h"
 #include "job/nodes/leader.h"
 #include "job/state/job_file.h"
 #include "job/state/log.h"
-#include "job/journal/fingerprint.h"
 
 #include <unistd.h>
 
-void keep_announce(const struct job *job, const char *directory)
+void announce_kept(const struct job *job, const char *directory)
 {
-    const uint64_t *facts = job->journal.facts;
+    const uint64_t *fields = job->journal.fields;
     AUTO_FREE char *until =
-        facts[FACT_EXPIRES]
-            ? text_format(" until %s", units_date((double)facts[FACT_EXPIRES] / 1e9).text)
+        fields[FIELD_EXPIRES]
+            ? text_format(" until %s", units_date((double)fields[FIELD_EXPIRES] / 1e9).text)
             : text_copy("");
     const char *handle = job->has_plugin ? job->id : directory;
     bool is_local = text_equal(directory, job->directory);
@@ -22,71 +22,71 @@ void keep_announce(const struct job *job, const char *directory)
         return;
     message("kept%s%s in %s/data%s", is_local ? " on " : "", is_local ? nodes : "", directory,
             until);
-    if (facts[FACT_REMOVALS_UNDECIDED]) {
+    if (fields[FIELD_REMOVALS_UNDECIDED]) {
         message("to finish, and remove those files there too, run: sstage recover %s --delete",
                 handle);
-        if (facts[FACT_REMOVALS_UNDECIDED] == REMOVALS_MAY_STAY)
+        if (fields[FIELD_REMOVALS_UNDECIDED] == REMOVALS_MAY_STAY)
             message("to finish, and leave them, run: sstage recover %s --delete=no", handle);
-    } else if (facts[FACT_KEEP] != KEEP_UNDECLARED && !facts[FACT_COMPLETE] &&
-               !facts[FACT_OUTPUT_MISSING] && !facts[FACT_UNDELIVERABLE] &&
-               !facts[FACT_LIKENESS_LOST] && !facts[FACT_UNSYNCED]) {
+    } else if (fields[FIELD_KEEP] != KEEP_UNDECLARED && !fields[FIELD_COMPLETE] &&
+               !fields[FIELD_OUTPUT_MISSING] && !fields[FIELD_UNDELIVERABLE] &&
+               !fields[FIELD_RECORDS_LOST] && !fields[FIELD_UNSYNCED]) {
         message("to finish the stage-out, run: sstage recover %s", handle);
     }
     message("to copy what is kept, run: sstage recover %s --to=DEST", handle);
 }
 
-void keep_sync(struct job *job)
+void sync_kept(struct job *job)
 {
     struct journal *journal = &job->journal;
-    if (journal->facts[FACT_SYNCED] || journal->facts[FACT_UNSYNCED] || syncfs(journal->fd) < 0)
+    if (journal->fields[FIELD_SYNCED] || journal->fields[FIELD_UNSYNCED] || syncfs(journal->fd) < 0)
         return;
-    journal_set(journal, FACT_SYNCED, true);
+    journal_set(journal, FIELD_SYNCED, true);
     fdatasync(journal->fd);
 }
 
-void keep_close_member(struct job *job, bool any_node_keeps)
+void close_attempt_on_follower(struct job *job, bool any_node_keeps)
 {
-    if (any_node_keeps && job->journal.facts[FACT_KEEP] == KEEP_NOTHING)
-        journal_set(&job->journal, FACT_KEEP, KEEP_DECLARED);
-    journal_set(&job->journal, FACT_CLOSED, stamp_now());
-    job_file_remove_launch(job);
+    if (any_node_keeps && job->journal.fields[FIELD_KEEP] == KEEP_NOTHING)
+        journal_set(&job->journal, FIELD_KEEP, KEEP_DECLARED);
+    journal_set(&job->journal, FIELD_CLOSED, clock_nanoseconds());
+    job_file_remove_script_env(job);
 }
 
 /* If one node keeps something, all keep their records. A node that is lost may keep anything. */
 static enum keep take_stock_everywhere(struct job *job)
 {
     struct error error;
-    AUTO_JSON struct json_object *stock = crew_new_order(job, "stock");
-    crew_order_all(job, stock);
-    enum keep keep = stock_take(job);
-    const uint64_t *facts = job->journal.facts;
-    bool unsure = crew_wait(job, &error) < 0 && facts[FACT_SCRIPT_STARTED] &&
-                  !(facts[FACT_VERDICT] == VERDICT_SUCCESS && facts[FACT_COMPLETE]);
+    AUTO_JSON struct json_object *stock = leader_new_request(job, "stock");
+    leader_request_all(job, stock);
+    enum keep keep = retention_decide(job);
+    const uint64_t *fields = job->journal.fields;
+    bool unsure = leader_wait(job, &error) < 0 && fields[FIELD_SCRIPT_STARTED] &&
+                  !(fields[FIELD_VERDICT] == VERDICT_SUCCESS && fields[FIELD_COMPLETE]);
     bool keeps = keep != KEEP_NOTHING || unsure;
-    for (size_t i = 0; i < job->team->count; i++)
-        keeps |= json_flag(job->team->members[i].reply.head, "keeps");
-    AUTO_JSON struct json_object *close = crew_new_order(job, "close");
+    for (size_t i = 0; i < job->fanout->count; i++)
+        keeps |= json_flag(job->fanout->members[i].reply.head, "keeps");
+    AUTO_JSON struct json_object *close = leader_new_request(job, "close");
     json_set_flag(close, "keeps", keeps);
-    crew_order_all(job, close);
-    crew_wait(job, &error);
+    leader_request_all(job, close);
+    leader_wait(job, &error);
     return keeps && keep == KEEP_NOTHING ? KEEP_DECLARED : keep;
 }
 
-void keep_close(struct job *job, enum audit_state state)
+void close_attempt(struct job *job, enum audit_state state)
 {
     struct journal *journal = &job->journal;
-    uint64_t now = stamp_now();
-    if (job->has_plugin && !journal->facts[FACT_EXPIRES])
-        journal_set(journal, FACT_EXPIRES, now + (uint64_t)(job->settings.keep_seconds * 1e9));
+    uint64_t now = clock_nanoseconds();
+    if (job->has_plugin && !journal->fields[FIELD_EXPIRES])
+        journal_set(journal, FIELD_EXPIRES, now + (uint64_t)(job->settings.keep_seconds * 1e9));
     job_stop_when(job, NULL, NULL);
-    enum keep keep = job->team ? take_stock_everywhere(job) : stock_take(job);
-    journal_set(journal, FACT_KEEP, keep);
+    enum keep keep = job->fanout ? take_stock_everywhere(job) : retention_decide(job);
+    journal_set(journal, FIELD_KEEP, keep);
     if (keep != KEEP_NOTHING && state != AUDIT_FAILED)
         state = AUDIT_KEPT;
-    journal_set(journal, FACT_OUT_STATE, state);
-    journal_set(journal, FACT_CLOSED, now);
-    job_file_remove_launch(job);
+    journal_set(journal, FIELD_OUT_STATE, state);
+    journal_set(journal, FIELD_CLOSED, now);
+    job_file_remove_script_env(job);
     if (keep != KEEP_NOTHING)
-        keep_announce(job, job->directory);
-    report_token(job);
+        announce_kept(job, job->directory);
+    log_token(job);
 }

@@ -1,7 +1,7 @@
 #include "job/recovery/file_status.h"
 
-#include "job/stage_out/sequence.h"
 #include "job/journal/fingerprint.h"
+#include "job/stage_out/sequence.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,10 +18,10 @@ static int by_source(const void *left, const void *right)
                   ((const struct declaration *)right)->route->source.path);
 }
 
-void standing_init(struct standings *rules, struct job *job)
+void file_status_init(struct standings *rules, struct job *job)
 {
-    const uint64_t *facts = job->journal.facts;
-    bool succeeded = facts[FACT_VERDICT] == VERDICT_SUCCESS && facts[FACT_COMPLETE];
+    const uint64_t *fields = job->journal.fields;
+    bool succeeded = fields[FIELD_VERDICT] == VERDICT_SUCCESS && fields[FIELD_COMPLETE];
     *rules = (struct standings){.job = job, .succeeded = succeeded};
     for (size_t i = 0; i < job->route_count; i++) {
         const struct route *route = &job->routes[i];
@@ -30,13 +30,13 @@ void standing_init(struct standings *rules, struct job *job)
         bool undelivered = !succeeded && !journal_get(&job->journal, TABLE_RULES, i);
         rules->has_undelivered_rules |= undelivered;
         *ARRAY_APPEND(rules->declarations, rules->count) =
-            (struct declaration){route, undelivered, delivery_is_pending(job, i)};
+            (struct declaration){route, undelivered, sequence_is_pending(job, i)};
     }
     if (rules->declarations)
         qsort(rules->declarations, rules->count, sizeof(struct declaration), by_source);
 }
 
-void standing_free(struct standings *rules)
+void file_status_free(struct standings *rules)
 {
     free(rules->declarations);
 }
@@ -55,8 +55,8 @@ static size_t find_declaration(const struct standings *rules, const char *path)
     return low;
 }
 
-static enum standing standing_in(struct job *job, const struct declaration *declaration,
-                                 const char *path, const struct stat *status)
+static enum standing file_status_in(struct job *job, const struct declaration *declaration,
+                                    const char *path, const struct stat *status)
 {
     const struct route *route = declaration->route;
     bool is_root = text_equal(path, route->source.path);
@@ -71,17 +71,17 @@ static enum standing standing_in(struct job *job, const struct declaration *decl
     if (!declaration->undelivered)
         return DISPENSABLE;
     /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
-    uint64_t key = stamp_key(route, destination);
-    bool is_input = journal_get(&job->journal, TABLE_INPUTS, key) == stamp_of(status);
-    if (!(is_input || stamp_is_at(&job->journal, key, status)) ||
+    uint64_t key = destination_key(route, destination);
+    bool is_input = journal_get(&job->journal, TABLE_INPUTS, key) == fingerprint_of(status);
+    if (!(is_input || fingerprint_is_at(&job->journal, key, status)) ||
         !baseline_stamp_holds(job, path, status))
         return UNDELIVERED;
     return is_input && !declaration->is_pending ? DISPENSABLE : ANCHOR;
 }
 
 /* Asks the rules rooted at the path and at each directory above it. */
-enum standing standing_of(const struct standings *rules, const char *path,
-                          const struct stat *status)
+enum standing file_status_of(const struct standings *rules, const char *path,
+                             const struct stat *status)
 {
     enum standing strongest = UNDECLARED;
     size_t shortest = strlen(rules->job->stage_dir);
@@ -89,13 +89,14 @@ enum standing standing_of(const struct standings *rules, const char *path,
     for (; strlen(root) >= shortest; *strrchr(root, '/') = '\0')
         for (size_t i = find_declaration(rules, root);
              i < rules->count && text_equal(rules->declarations[i].route->source.path, root); i++) {
-            enum standing standing = standing_in(rules->job, &rules->declarations[i], path, status);
+            enum standing standing =
+                file_status_in(rules->job, &rules->declarations[i], path, status);
             strongest = standing > strongest ? standing : strongest;
         }
     return strongest;
 }
 
-bool standing_leads_to_output(const struct standings *rules, const char *link)
+bool file_status_leads_to_output(const struct standings *rules, const char *link)
 {
     AUTO_FREE char *inside = text_format("%s/", link);
     for (size_t i = find_declaration(rules, inside);
@@ -105,7 +106,7 @@ bool standing_leads_to_output(const struct standings *rules, const char *link)
     return false;
 }
 
-bool standing_is_outside_rules(const struct standings *rules, const char *directory)
+bool file_status_is_outside_rules(const struct standings *rules, const char *directory)
 {
     AUTO_FREE char *path = text_format("%s/", directory);
     size_t next = find_declaration(rules, path);
@@ -120,7 +121,7 @@ bool standing_is_outside_rules(const struct standings *rules, const char *direct
     return true;
 }
 
-bool standing_is_delivered_whole(const struct standings *rules, const char *directory)
+bool file_status_is_delivered_whole(const struct standings *rules, const char *directory)
 {
     size_t first = find_declaration(rules, directory);
     if (rules->has_undelivered_rules || first == rules->count)

@@ -20,13 +20,13 @@ struct standings {
     bool has_undelivered_rules;
 };
 
-void standing_init(struct standings *rules, struct job *job);
-void standing_free(struct standings *rules);
+void file_status_init(struct standings *rules, struct job *job);
+void file_status_free(struct standings *rules);
 
-enum standing standing_of(const struct standings *rules, const char *path,
-                          const struct stat *status);
+enum standing file_status_of(const struct standings *rules, const char *path,
+                             const struct stat *status);
 /* Whether an undelivered rule's path goes through the link. */
-bool standing_leads_to_output(const struct standings *rules, const char *link);
+bool file_status_leads_to_output(const struct standings *rules, const char *link);
 /* Whether no rule is rooted above the directory, at it or in it. */
-bool standing_is_outside_rules(const struct standings *rules, const char *directory);
-bool standing_is_delivered_whole(const struct standings *rules, const char *directory);
+bool file_status_is_outside_rules(const struct standings *rules, const char *directory);
+bool file_status_is_delivered_whole(const struct standings *rules, const char *directory);

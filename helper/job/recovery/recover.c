@@ -4,13 +4,13 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "job/nodes/leader.h"
-#include "job/stage_out/sequence.h"
-#include "job/stage_out/overwrite_check.h"
-#include "job/state/job_file.h"
 #include "job/recovery/close_attempt.h"
-#include "job/stage_out/delivered_check.h"
 #include "job/recovery/resume.h"
 #include "job/recovery/undeclared.h"
+#include "job/stage_out/delivered_check.h"
+#include "job/stage_out/overwrite_check.h"
+#include "job/stage_out/sequence.h"
+#include "job/state/job_file.h"
 #include "plan/rule_text.h"
 
 #include <dirent.h>
@@ -107,7 +107,7 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
     struct places places = {job->stage_dir, here ? here : "/"};
     struct route route;
     struct transfer transfer = {.route = &route};
-    stock_prune(job);
+    retention_prune(job);
     int result = route_init(&route, &destination, &places, error);
     if (result == 0)
         result = job_run_transfers(job, "recover", &transfer, 1, error);
@@ -115,7 +115,7 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
         AUTO_FREE char *summary = progress_summary(&transfer);
         AUTO_FREE char *url = location_url(&route.target, route.target.path);
         message("copied to %s: %s", url, summary);
-        if (job->journal.facts[FACT_UNSYNCED])
+        if (job->journal.fields[FIELD_UNSYNCED])
             message("the node went down before these were safely on its disk; check them");
     }
     route_free(&route);
@@ -127,25 +127,25 @@ static int finish(struct job *job, enum deletion deletion, struct error *error)
 {
     struct journal *journal = &job->journal;
     if (deletion)
-        journal_set(journal, FACT_DELETION, deletion);
-    journal_set(journal, FACT_REMOVALS_UNDECIDED, false);
+        journal_set(journal, FIELD_DELETION, deletion);
+    journal_set(journal, FIELD_REMOVALS_UNDECIDED, false);
     bool moved = has_moved(job);
     job->is_alone = false;
-    if (crew_start(job, moved ? CREW_MOVED : CREW_EXISTING, error) < 0 ||
-        crew_tell(job, "learn", error) < 0)
+    if (leader_start(job, moved ? FOLLOWERS_MOVED : FOLLOWERS_EXISTING, error) < 0 ||
+        leader_request(job, "learn", error) < 0)
         return error_append(error, "; --to=DEST copies what the other nodes keep");
-    if (recheck_everywhere(job, error) < 0 || guard_check(job, false, error) < 0)
+    if (delivered_check_everywhere(job, error) < 0 || overwrite_check(job, false, error) < 0)
         return error_append(error,
                             "; nothing was sent, and --to=DEST copies the outputs elsewhere");
     /* Another attempt may have written a marker since this one removed it. */
-    journal_set(journal, FACT_MARKER_CLEARED, false);
-    int result = delivery_finish(job);
-    keep_close(job, result < 0 ? AUDIT_FAILED : AUDIT_RESCUED);
-    if (journal->facts[FACT_KEEP] != KEEP_NOTHING)
+    journal_set(journal, FIELD_MARKER_CLEARED, false);
+    int result = sequence_finish(job);
+    close_attempt(job, result < 0 ? AUDIT_FAILED : AUDIT_RESCUED);
+    if (journal->fields[FIELD_KEEP] != KEEP_NOTHING)
         undeclared_settle(job);
     if (result < 0)
         return error_set(error, "the stage-out is still unfinished");
-    if (journal->facts[FACT_KEEP] != KEEP_NOTHING)
+    if (journal->fields[FIELD_KEEP] != KEEP_NOTHING)
         return 0;
     /* Only root can correct the audit token. Its next sweep does, from the records left here. */
     bool awaits_root = job->has_plugin && !moved;
@@ -155,7 +155,7 @@ static int finish(struct job *job, enum deletion deletion, struct error *error)
 static bool keeps_outputs(struct job *job)
 {
     rescue_close(job);
-    return stock_has_declared(job) || job->journal.facts[FACT_UNDECLARED_KEPT];
+    return retention_has_declared(job) || job->journal.fields[FIELD_UNDECLARED_KEPT];
 }
 
 /* Its journal is for the agent that the first node starts here, so only its note is read. */
@@ -183,12 +183,12 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
     if (open_patiently(&job, directory, &error) == 0) {
         if (!keeps_outputs(&job)) {
             outcome = RECOVERY_NOTHING_KEPT;
-        } else if (!to && (job.journal.facts[FACT_COMPLETE] || !stock_has_declared(&job))) {
+        } else if (!to && (job.journal.fields[FIELD_COMPLETE] || !retention_has_declared(&job))) {
             outcome = RECOVERY_NOTHING_DUE;
             undeclared_settle(&job);
             error_set(&error, "%s; --to=DEST copies whatever is kept",
-                      stock_has_declared(&job) ? "all that was due has been delivered"
-                                               : "no declared output is kept here");
+                      retention_has_declared(&job) ? "all that was due has been delivered"
+                                                   : "no declared output is kept here");
         } else if ((to ? copy_kept(&job, to, several, &error)
                        : finish(&job, options->deletion, &error)) == 0) {
             outcome = RECOVERY_DONE;

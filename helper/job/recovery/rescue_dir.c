@@ -16,10 +16,10 @@ static enum admission admit_chosen(struct transfer *transfer, const struct entry
                                    struct error *error)
 {
     (void)error;
-    return move_choice_leaves(transfer->context, entry->source) ? ADMIT_SKIP : ADMIT_MOVE;
+    return rescue_limit_leaves(transfer->context, entry->source) ? ADMIT_SKIP : ADMIT_MOVE;
 }
 
-static int copy_directory(struct job *job, struct move_choice *choice, const char *place,
+static int copy_directory(struct job *job, struct rescue_limit *choice, const char *place,
                           struct error *error)
 {
     static const struct transfer_hooks HOOKS = {.admit = admit_chosen};
@@ -35,7 +35,7 @@ static int copy_directory(struct job *job, struct move_choice *choice, const cha
     int result = route_init(&route, &rule, &places, error);
     if (result == 0)
         result = job_run_transfers(job, "rescue-dir", &transfer, 1, error);
-    if (result == 0 && job->journal.facts[FACT_UNDECLARED_KEPT])
+    if (result == 0 && job->journal.fields[FIELD_UNDECLARED_KEPT])
         undeclared_write(place, &choice->note);
     route_free(&route);
     rule_free(&rule);
@@ -49,8 +49,8 @@ static int note_synced(const struct job *job, const char *place, struct error *e
     struct journal journal;
     journal_init(&journal);
     int result = journal_open(&journal, path, error);
-    if (result == 0 && !job->journal.facts[FACT_UNSYNCED]) {
-        journal_set(&journal, FACT_SYNCED, true);
+    if (result == 0 && !job->journal.fields[FIELD_UNSYNCED]) {
+        journal_set(&journal, FIELD_SYNCED, true);
         fdatasync(journal.fd);
     }
     journal_close(&journal);
@@ -90,7 +90,7 @@ static void tell_of_files_left(const struct job *job, uint64_t files)
     message("to copy what is left, %s --to=DEST", how);
 }
 
-static bool move_chosen(struct job *job, struct move_choice *choice, const char *place)
+static bool move_chosen(struct job *job, struct rescue_limit *choice, const char *place)
 {
     AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
     struct error error;
@@ -106,26 +106,26 @@ static bool move_chosen(struct job *job, struct move_choice *choice, const char 
         rescue_remove(unfinished, &error);
         return false;
     }
-    journal_set(&job->journal, FACT_MOVED, true);
-    journal_set(&job->journal, FACT_UNDECLARED_KEPT, choice->note.left_on_node > 0);
+    journal_set(&job->journal, FIELD_MOVED, true);
+    journal_set(&job->journal, FIELD_UNDECLARED_KEPT, choice->note.left_on_node > 0);
     if (job_is_leader(job))
         message("the kept outputs have moved to %s",
                 job->has_plugin ? "rescue-dir" : "the working directory");
-    keep_announce(job, place);
+    announce_kept(job, place);
     return true;
 }
 
-bool move_kept(struct job *job)
+bool rescue_dir_move(struct job *job)
 {
     AUTO_FREE char *place = rescue_place(job);
-    const uint64_t *facts = job->journal.facts;
-    if (!place || facts[FACT_KEEP] == KEEP_NOTHING || facts[FACT_MOVED])
+    const uint64_t *fields = job->journal.fields;
+    if (!place || fields[FIELD_KEEP] == KEEP_NOTHING || fields[FIELD_MOVED])
         return false;
-    struct move_choice choice = move_choice_make(job);
-    bool has_any = stock_has_declared(job) || choice.note.files > 0;
+    struct rescue_limit choice = rescue_limit_make(job);
+    bool has_any = retention_has_declared(job) || choice.note.files > 0;
     bool moved = has_any && move_chosen(job, &choice, place);
     if (choice.note.left_on_node > 0 && (moved || !has_any))
         tell_of_files_left(job, choice.note.left_on_node);
-    move_choice_free(&choice);
+    rescue_limit_free(&choice);
     return moved;
 }

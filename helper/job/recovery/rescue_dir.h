@@ -4,4 +4,4 @@
 #include "job/state/job.h"
 
 /* Copies to rescue_place(), records that and tells the user. False if nothing has moved. */
-bool move_kept(struct job *job);
+bool rescue_dir_move(struct job *job);

@@ -44,12 +44,12 @@ static int by_cost(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-struct move_choice move_choice_make(struct job *job)
+struct rescue_limit rescue_limit_make(struct job *job)
 {
-    struct move_choice choice = {0};
+    struct rescue_limit choice = {0};
     struct undeclared *note = &choice.note;
     struct files files = {strlen(job->stage_dir)};
-    stock_prune_showing(job, add_file, &files);
+    retention_prune_showing(job, add_file, &files);
     if (files.items)
         qsort(files.items, files.count, sizeof(struct file), by_cost);
     for (size_t i = 0; files.items && i < files.count; i++) {
@@ -58,19 +58,19 @@ struct move_choice move_choice_make(struct job *job)
             note->bytes += files.items[i].size;
         } else {
             note->left_on_node++;
-            ledger_put(&choice.staying, files.items[i].key, true);
+            u64_map_put(&choice.staying, files.items[i].key, true);
         }
     }
     free(files.items);
     return choice;
 }
 
-bool move_choice_leaves(const struct move_choice *choice, const char *path)
+bool rescue_limit_leaves(const struct rescue_limit *choice, const char *path)
 {
-    return ledger_get(&choice->staying, key_of(path));
+    return u64_map_get(&choice->staying, key_of(path));
 }
 
-void move_choice_free(struct move_choice *choice)
+void rescue_limit_free(struct rescue_limit *choice)
 {
-    ledger_free(&choice->staying);
+    u64_map_free(&choice->staying);
 }

@@ -6,12 +6,12 @@
 
 #include "job/recovery/undeclared.h"
 
-struct move_choice {
+struct rescue_limit {
     struct undeclared note; /* for the new place */
-    struct ledger staying;
+    struct u64_map staying;
 };
 
 /* Also prunes $STAGE_DIR. */
-struct move_choice move_choice_make(struct job *job);
-bool move_choice_leaves(const struct move_choice *choice, const char *path);
-void move_choice_free(struct move_choice *choice);
+struct rescue_limit rescue_limit_make(struct job *job);
+bool rescue_limit_leaves(const struct rescue_limit *choice, const char *path);
+void rescue_limit_free(struct rescue_limit *choice);

@@ -1,20 +1,20 @@
 #include "job/recovery/resume.h"
 
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
+#include "fs/tree.h"
+#include "job/journal/fingerprint.h"
 #include "job/nodes/leader.h"
-#include "job/stage_out/sequence.h"
-#include "job/recovery/undeclared_eviction.h"
-#include "job/stage_out/overwrite_check.h"
-#include "job/state/job_file.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/rescue_dir.h"
-#include "job/journal/fingerprint.h"
-#include "fs/tree.h"
 #include "job/recovery/undeclared.h"
+#include "job/recovery/undeclared_eviction.h"
+#include "job/stage_out/overwrite_check.h"
+#include "job/stage_out/sequence.h"
+#include "job/state/job_file.h"
 
 #include <glob.h>
 #include <stdlib.h>
@@ -28,15 +28,15 @@ static bool is_past(void *deadline)
 bool rescue_deliver(struct job *job, double deadline, enum timing timing)
 {
     struct journal *journal = &job->journal;
-    if (journal->facts[FACT_CLOSED] || !journal->facts[FACT_SCRIPT_STARTED])
+    if (journal->fields[FIELD_CLOSED] || !journal->fields[FIELD_SCRIPT_STARTED])
         return true;
-    if (journal->facts[FACT_VERDICT] == VERDICT_NONE)
-        journal_set(journal, FACT_VERDICT, VERDICT_FAILURE);
-    bool any = journal->facts[FACT_VERDICT] == VERDICT_SUCCESS ||
-               delivery_first_pending(job) < job->route_count;
+    if (journal->fields[FIELD_VERDICT] == VERDICT_NONE)
+        journal_set(journal, FIELD_VERDICT, VERDICT_FAILURE);
+    bool any = journal->fields[FIELD_VERDICT] == VERDICT_SUCCESS ||
+               sequence_first_pending(job) < job->route_count;
     job->is_alone = job->nodes.count > 1;
-    if (journal->facts[FACT_VERDICT] == VERDICT_PENDING) {
-        keep_close(job, AUDIT_FAILED);
+    if (journal->fields[FIELD_VERDICT] == VERDICT_PENDING) {
+        close_attempt(job, AUDIT_FAILED);
         return true;
     }
     if (any && job_is_leader(job) && timing == TIMING_UNKNOWN)
@@ -45,37 +45,38 @@ bool rescue_deliver(struct job *job, double deadline, enum timing timing)
 
     job_stop_when(job, is_past, &deadline);
     struct error error;
-    int result =
-        journal->facts[FACT_COMPLETE] ? 0 : guard_check(job, timing == TIMING_IN_TIME, &error);
+    int result = journal->fields[FIELD_COMPLETE]
+                     ? 0
+                     : overwrite_check(job, timing == TIMING_IN_TIME, &error);
     if (result < 0 && error.kind == ERROR_DENIED && timing == TIMING_UNKNOWN) {
         job_stop_when(job, NULL, NULL);
         return false;
     }
     if (result < 0)
         message("%s", error.text);
-    else if (!journal->facts[FACT_COMPLETE])
-        result = job->is_alone ? delivery_go_on_alone(job) : delivery_finish(job);
+    else if (!journal->fields[FIELD_COMPLETE])
+        result = job->is_alone ? sequence_go_on_alone(job) : sequence_finish(job);
     if (result < 0 && is_past(&deadline))
         message("the epilog is out of time (rescue-timeout)");
     job_stop_when(job, NULL, NULL);
-    keep_close(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_RESCUED : AUDIT_SKIPPED);
+    close_attempt(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_RESCUED : AUDIT_SKIPPED);
     return true;
 }
 
 void rescue_close(struct job *job)
 {
     struct journal *journal = &job->journal;
-    if (journal->facts[FACT_CLOSED])
+    if (journal->fields[FIELD_CLOSED])
         return;
-    bool started = journal->facts[FACT_SCRIPT_STARTED];
+    bool started = journal->fields[FIELD_SCRIPT_STARTED];
     job->is_alone = job->nodes.count > 1;
-    if (!started && job_is_leader(job) && journal->facts[FACT_IN_STATE] != AUDIT_SKIPPED) {
+    if (!started && job_is_leader(job) && journal->fields[FIELD_IN_STATE] != AUDIT_SKIPPED) {
         message("the job was killed during stage-in; the script was not started");
-        journal_set(journal, FACT_IN_STATE, AUDIT_FAILED);
+        journal_set(journal, FIELD_IN_STATE, AUDIT_FAILED);
     }
-    keep_close(job, !started                        ? AUDIT_SKIPPED
-                    : journal->facts[FACT_COMPLETE] ? AUDIT_OK
-                                                    : AUDIT_FAILED);
+    close_attempt(job, !started                          ? AUDIT_SKIPPED
+                       : journal->fields[FIELD_COMPLETE] ? AUDIT_OK
+                                                         : AUDIT_FAILED);
 }
 
 char *rescue_place(const struct job *job)
@@ -112,8 +113,8 @@ static void remove_expired(const char *root)
         struct error ignored;
         job_init(&other);
         bool expired = job_file_open(&other, found.gl_pathv[i], &ignored) == 0 &&
-                       other.journal.facts[FACT_EXPIRES] &&
-                       other.journal.facts[FACT_EXPIRES] < stamp_now();
+                       other.journal.fields[FIELD_EXPIRES] &&
+                       other.journal.fields[FIELD_EXPIRES] < clock_nanoseconds();
         job_free(&other);
         if (expired)
             rescue_remove(found.gl_pathv[i], &ignored);
@@ -124,35 +125,36 @@ static void remove_expired(const char *root)
 void rescue_move(struct job *job, double deadline)
 {
     job_stop_when(job, is_past, &deadline);
-    if (move_kept(job))
+    if (rescue_dir_move(job))
         remove_expired(job->settings.text[SETTING_RESCUE_DIR]);
     job_stop_when(job, NULL, NULL);
 }
 
 void rescue_bring_home(struct job *job)
 {
-    AUTO_JSON struct json_object *order = job->team ? crew_new_order(job, "bring-home") : NULL;
+    AUTO_JSON struct json_object *order =
+        job->fanout ? leader_new_request(job, "bring-home") : NULL;
     if (order)
-        crew_order_all(job, order);
-    move_kept(job);
+        leader_request_all(job, order);
+    rescue_dir_move(job);
     struct error error;
-    if (order && crew_wait(job, &error) < 0)
+    if (order && leader_wait(job, &error) < 0)
         message("%s", error.text);
 }
 
 int rescue_tidy_up(struct job *job, struct error *error)
 {
-    bool stays = stock_has_declared(job) || job->journal.facts[FACT_UNDECLARED_KEPT];
+    bool stays = retention_has_declared(job) || job->journal.fields[FIELD_UNDECLARED_KEPT];
     if (stays) {
         undeclared_settle(job);
-        keep_sync(job);
+        sync_kept(job);
     }
     int result = stays ? 0 : rescue_remove(job->directory, error);
     /* Without our lock, a job that has filled the disk gives way like any other. */
     journal_flush(&job->journal);
     io_close(&job->journal.fd);
     space_tidy(job);
-    if (stays && job->space.shelf)
-        eviction_tell(job->space.shelf, path_name(job->directory));
+    if (stays && job->space.cache_dir)
+        undeclared_eviction_tell(job->space.cache_dir, path_name(job->directory));
     return result;
 }

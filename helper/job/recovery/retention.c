@@ -3,9 +3,9 @@
 #include "cache/cache_dir.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "fs/tree.h"
 #include "job/journal/fingerprint.h"
 #include "job/recovery/file_status.h"
-#include "fs/tree.h"
 
 #include <fcntl.h>
 
@@ -20,35 +20,35 @@ struct survey {
     uint64_t undeclared_files;
     uint64_t undeclared_bytes;
     struct strings undeclared_names;
-    struct ledger cached; /* the inodes of the cache's entries, read when first needed */
+    struct u64_map cached; /* the inodes of the cache's entries, read when first needed */
     bool has_read_cache;
-    stock_visitor *visit;
+    retention_visitor *visit;
     void *context;
 };
 
 static void survey_init(struct survey *survey, struct job *job)
 {
     *survey = (struct survey){.job = job};
-    standing_init(&survey->rules, job);
+    file_status_init(&survey->rules, job);
 }
 
 static void survey_free(struct survey *survey)
 {
-    standing_free(&survey->rules);
+    file_status_free(&survey->rules);
     strings_free(&survey->undeclared_names);
-    ledger_free(&survey->cached);
+    u64_map_free(&survey->cached);
 }
 
 static bool is_unchanged_input(const struct survey *survey, const struct stat *status)
 {
     struct journal *journal = &survey->job->journal;
-    return journal_get(journal, TABLE_INPUTS, stamp_of(status)) ||
-           stamp_nanoseconds(status->st_ctim) <= journal->facts[FACT_SCRIPT_STARTED];
+    return journal_get(journal, TABLE_INPUTS, fingerprint_of(status)) ||
+           nanoseconds_of_time(status->st_ctim) <= journal->fields[FIELD_SCRIPT_STARTED];
 }
 
 static void note_cached(void *cached, uint64_t inode)
 {
-    ledger_put(cached, text_hash(&inode, sizeof(inode), 0), true);
+    u64_map_put(cached, text_hash(&inode, sizeof(inode), 0), true);
 }
 
 /* What `sstage cp` took through the cache is an input too. To keep it would pin its entry. */
@@ -56,15 +56,15 @@ static bool is_cache_entry(struct survey *survey, const struct stat *status)
 {
     const struct job *job = survey->job;
     if (status->st_nlink < 2 || (status->st_mode & S_IWUSR) ||
-        stamp_nanoseconds(status->st_mtim) > job->journal.facts[FACT_SCRIPT_STARTED])
+        nanoseconds_of_time(status->st_mtim) > job->journal.fields[FIELD_SCRIPT_STARTED])
         return false;
     if (!survey->has_read_cache) {
-        AUTO_FREE char *shelf = shelf_of_job(job->directory, job->has_plugin);
-        shelf_each_inode(shelf, note_cached, &survey->cached);
+        AUTO_FREE char *cache_dir = cache_dir_of_job(job->directory, job->has_plugin);
+        cache_dir_each_inode(cache_dir, note_cached, &survey->cached);
         survey->has_read_cache = true;
     }
     uint64_t inode = status->st_ino;
-    return ledger_get(&survey->cached, text_hash(&inode, sizeof(inode), 0));
+    return u64_map_get(&survey->cached, text_hash(&inode, sizeof(inode), 0));
 }
 
 static bool is_new(struct survey *survey, const struct stat *status)
@@ -84,16 +84,16 @@ static bool make_readable(const char *path, const struct stat *status)
 static enum tree_action count(void *context, const char *path, const struct stat *status)
 {
     struct survey *survey = context;
-    if (S_ISDIR(status->st_mode) && standing_is_delivered_whole(&survey->rules, path))
+    if (S_ISDIR(status->st_mode) && file_status_is_delivered_whole(&survey->rules, path))
         return TREE_SKIM;
     if (S_ISDIR(status->st_mode) && !survey->rules.succeeded &&
-        standing_is_outside_rules(&survey->rules, path))
+        file_status_is_outside_rules(&survey->rules, path))
         make_readable(path, status);
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         return TREE_ENTER;
-    enum standing standing = standing_of(&survey->rules, path, status);
+    enum standing standing = file_status_of(&survey->rules, path, status);
     if (standing == UNDELIVERED ||
-        (S_ISLNK(status->st_mode) && standing_leads_to_output(&survey->rules, path))) {
+        (S_ISLNK(status->st_mode) && file_status_leads_to_output(&survey->rules, path))) {
         survey->undelivered_files++;
         survey->undelivered_bytes += (uint64_t)status->st_size;
         survey->has_links |= S_ISLNK(status->st_mode);
@@ -107,17 +107,17 @@ static enum tree_action count(void *context, const char *path, const struct stat
 
 static enum keep decide(const struct survey *survey, bool saw_all)
 {
-    const uint64_t *facts = survey->job->journal.facts;
+    const uint64_t *fields = survey->job->journal.fields;
     /* When an output is missing, the results are often there under another name. */
-    if (survey->has_links || facts[FACT_LOG_SPARED] ||
+    if (survey->has_links || fields[FIELD_LOG_SPARED] ||
         (survey->rules.has_undelivered_rules && !saw_all) ||
-        (facts[FACT_OUTPUT_MISSING] && !facts[FACT_COMPLETE] && survey->undeclared_files > 0))
+        (fields[FIELD_OUTPUT_MISSING] && !fields[FIELD_COMPLETE] && survey->undeclared_files > 0))
         return KEEP_EVERYTHING;
-    bool can_finish = facts[FACT_VERDICT] == VERDICT_SUCCESS && !facts[FACT_COMPLETE] &&
-                      !facts[FACT_OUTPUT_MISSING];
+    bool can_finish = fields[FIELD_VERDICT] == VERDICT_SUCCESS && !fields[FIELD_COMPLETE] &&
+                      !fields[FIELD_OUTPUT_MISSING];
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
     bool may_be_needed =
-        (survey->job->is_alone && !survey->rules.succeeded) || facts[FACT_REMOVALS_UNDECIDED];
+        (survey->job->is_alone && !survey->rules.succeeded) || fields[FIELD_REMOVALS_UNDECIDED];
     if (survey->undelivered_files > 0 || can_finish || may_be_needed)
         return KEEP_DECLARED;
     if (survey->rules.succeeded || survey->undeclared_files == 0)
@@ -128,7 +128,7 @@ static enum keep decide(const struct survey *survey, bool saw_all)
 static void tell_of_undeclared(const struct survey *survey, enum keep keep)
 {
     const struct job *job = survey->job;
-    bool gives_way = job->journal.facts[FACT_UNDECLARED_KEPT];
+    bool gives_way = job->journal.fields[FIELD_UNDECLARED_KEPT];
     AUTO_FREE char *names = strings_join(&survey->undeclared_names, ", ");
     message("%s %s that no rule declared%s%s (%s%s): %s%s",
             keep == KEEP_EVERYTHING || gives_way ? "keeping" : "removing",
@@ -138,14 +138,14 @@ static void tell_of_undeclared(const struct survey *survey, enum keep keep)
             survey->undeclared_files > NAMES_SHOWN ? ", ..." : "");
 }
 
-enum keep stock_take(struct job *job)
+enum keep retention_decide(struct job *job)
 {
-    if (!job->journal.facts[FACT_SCRIPT_STARTED])
+    if (!job->journal.fields[FIELD_SCRIPT_STARTED])
         return KEEP_NOTHING;
     struct survey survey;
     survey_init(&survey, job);
     enum keep keep = decide(&survey, tree_visit(job->stage_dir, count, &survey));
-    journal_set(&job->journal, FACT_UNDECLARED_KEPT,
+    journal_set(&job->journal, FIELD_UNDECLARED_KEPT,
                 !survey.rules.succeeded && survey.undeclared_files > 0 && keep != KEEP_EVERYTHING);
     if (survey.undeclared_files > 0)
         tell_of_undeclared(&survey, keep);
@@ -154,11 +154,11 @@ enum keep stock_take(struct job *job)
                 job->is_alone ? job->node : "", units_files(survey.undelivered_files).text,
                 units_size(survey.undelivered_bytes).text);
     survey_free(&survey);
-    journal_set(&job->journal, FACT_KEEP, keep);
+    journal_set(&job->journal, FIELD_KEEP, keep);
     return keep;
 }
 
-bool stock_has_undeclared(struct job *job)
+bool retention_has_undeclared(struct job *job)
 {
     struct survey survey;
     survey_init(&survey, job);
@@ -167,23 +167,23 @@ bool stock_has_undeclared(struct job *job)
     return survey.undeclared_files > 0;
 }
 
-bool stock_has_declared(const struct job *job)
+bool retention_has_declared(const struct job *job)
 {
-    const uint64_t *facts = job->journal.facts;
-    return !facts[FACT_MOVED] &&
-           (facts[FACT_KEEP] == KEEP_DECLARED || facts[FACT_KEEP] == KEEP_EVERYTHING);
+    const uint64_t *fields = job->journal.fields;
+    return !fields[FIELD_MOVED] &&
+           (fields[FIELD_KEEP] == KEEP_DECLARED || fields[FIELD_KEEP] == KEEP_EVERYTHING);
 }
 
 static enum tree_action prune(void *context, const char *path, const struct stat *status)
 {
     struct survey *survey = context;
-    bool keeps_undeclared = survey->job->journal.facts[FACT_UNDECLARED_KEPT];
+    bool keeps_undeclared = survey->job->journal.fields[FIELD_UNDECLARED_KEPT];
     if (S_ISDIR(status->st_mode))
-        return !keeps_undeclared && standing_is_outside_rules(&survey->rules, path) ? TREE_REMOVE
-                                                                                    : TREE_ENTER;
-    enum standing standing = standing_of(&survey->rules, path, status);
+        return !keeps_undeclared && file_status_is_outside_rules(&survey->rules, path) ? TREE_REMOVE
+                                                                                       : TREE_ENTER;
+    enum standing standing = file_status_of(&survey->rules, path, status);
     if (standing != UNDECLARED)
-        return standing >= ANCHOR && stock_has_declared(survey->job) ? TREE_LEAVE : TREE_REMOVE;
+        return standing >= ANCHOR && retention_has_declared(survey->job) ? TREE_LEAVE : TREE_REMOVE;
     if (!keeps_undeclared || !is_new(survey, status))
         return TREE_REMOVE;
     make_readable(path, status);
@@ -192,13 +192,13 @@ static enum tree_action prune(void *context, const char *path, const struct stat
     return TREE_LEAVE;
 }
 
-void stock_prune_showing(struct job *job, stock_visitor *visit, void *context)
+void retention_prune_showing(struct job *job, retention_visitor *visit, void *context)
 {
-    const uint64_t *facts = job->journal.facts;
+    const uint64_t *fields = job->journal.fields;
     struct error ignored;
-    if (!stock_has_declared(job) && !facts[FACT_UNDECLARED_KEPT]) {
+    if (!retention_has_declared(job) && !fields[FIELD_UNDECLARED_KEPT]) {
         tree_empty(job->stage_dir, &ignored);
-    } else if (facts[FACT_KEEP] != KEEP_EVERYTHING) {
+    } else if (fields[FIELD_KEEP] != KEEP_EVERYTHING) {
         struct survey survey;
         survey_init(&survey, job);
         survey.visit = visit;
@@ -208,7 +208,7 @@ void stock_prune_showing(struct job *job, stock_visitor *visit, void *context)
     }
 }
 
-void stock_prune(struct job *job)
+void retention_prune(struct job *job)
 {
-    stock_prune_showing(job, NULL, NULL);
+    retention_prune_showing(job, NULL, NULL);
 }

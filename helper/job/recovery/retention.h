@@ -13,15 +13,15 @@ enum keep {
     KEEP_UNDECLARED, /* no output is left, and the directory goes with its undeclared files */
 };
 
-typedef void stock_visitor(void *context, const char *path, const struct stat *status);
+typedef void retention_visitor(void *context, const char *path, const struct stat *status);
 
 /* Decides for this node, records it, and tells the user of undelivered and undeclared files. */
-enum keep stock_take(struct job *job);
+enum keep retention_decide(struct job *job);
 /* Whether the script wrote a file that no rule declares. */
-bool stock_has_undeclared(struct job *job);
+bool retention_has_undeclared(struct job *job);
 /* Whether what the job declared is kept in this directory, or at least the record of it. */
-bool stock_has_declared(const struct job *job);
+bool retention_has_declared(const struct job *job);
 /* Removes from $STAGE_DIR what is not to be kept. */
-void stock_prune(struct job *job);
+void retention_prune(struct job *job);
 /* The same, and shows each undeclared file that stays. */
-void stock_prune_showing(struct job *job, stock_visitor *visit, void *context);
+void retention_prune_showing(struct job *job, retention_visitor *visit, void *context);

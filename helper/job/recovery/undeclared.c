@@ -36,7 +36,7 @@ bool undeclared_read(const char *directory, struct undeclared *note)
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (!text_to_number(strsep(&rest, " "), numbers[i]))
             return false;
-    note->noted_at = stamp_nanoseconds(status.st_mtim);
+    note->noted_at = nanoseconds_of_time(status.st_mtim);
     return true;
 }
 
@@ -55,7 +55,7 @@ void undeclared_settle(struct job *job)
 {
     struct undeclared note = {0};
     AUTO_FREE char *path = job_path(job, UNDECLARED_NOTE);
-    stock_prune_showing(job, add_file, &note);
+    retention_prune_showing(job, add_file, &note);
     struct undeclared old;
     if (note.files > 0)
         undeclared_write(job->directory, &note);

@@ -11,8 +11,8 @@
 struct undeclared {
     uint64_t files;
     uint64_t bytes;
-    struct amount to_gain; /* by their removal; zero where they never give way */
-    uint64_t left_on_node; /* in a directory that has moved: the files that did not */
+    struct disk_usage to_gain; /* by their removal; zero where they never give way */
+    uint64_t left_on_node;     /* in a directory that has moved: the files that did not */
     uint64_t noted_at;
 };
 

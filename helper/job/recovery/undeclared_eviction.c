@@ -4,10 +4,10 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/state/job_file.h"
 #include "job/recovery/resume.h"
 #include "job/recovery/retention.h"
 #include "job/recovery/undeclared.h"
+#include "job/state/job_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,20 +24,20 @@
 #define OLDER_HISTORY "gave-way.old"
 #define LONGEST_HISTORY (128 * KIB)
 
-struct candidate {
+struct failed_job {
     char *directory;
     struct undeclared note;
 };
 
-struct candidates {
-    struct candidate *items; /* oldest first */
+struct failed_jobs {
+    struct failed_job *items; /* oldest first */
     size_t count;
 };
 
 static int by_age(const void *left, const void *right)
 {
-    uint64_t a = ((const struct candidate *)left)->note.noted_at;
-    uint64_t b = ((const struct candidate *)right)->note.noted_at;
+    uint64_t a = ((const struct failed_job *)left)->note.noted_at;
+    uint64_t b = ((const struct failed_job *)right)->note.noted_at;
     return (a > b) - (a < b);
 }
 
@@ -60,51 +60,51 @@ static bool is_in_use(const char *directory)
     return flock(journal, LOCK_SH | LOCK_NB) < 0;
 }
 
-static struct candidates find_candidates(const char *shelf)
+static struct failed_jobs find_candidates(const char *cache_dir)
 {
-    struct candidates found = {0};
+    struct failed_jobs found = {0};
     AUTO_STRINGS struct strings directories = {0};
-    shelf_list_jobs(shelf, &directories);
+    cache_dir_list_jobs(cache_dir, &directories);
     for (size_t i = 0; i < directories.count; i++) {
         const char *directory = directories.items[i];
         struct stat status;
         struct undeclared note;
         if (lstat(directory, &status) == 0 && S_ISDIR(status.st_mode) &&
             status.st_uid == getuid() && undeclared_read(directory, &note) &&
-            !amount_is_zero(note.to_gain) && !is_in_use(directory))
+            !disk_usage_is_zero(note.to_gain) && !is_in_use(directory))
             *ARRAY_APPEND(found.items, found.count) =
-                (struct candidate){text_copy(directory), note};
+                (struct failed_job){text_copy(directory), note};
     }
     if (found.items)
-        qsort(found.items, found.count, sizeof(struct candidate), by_age);
+        qsort(found.items, found.count, sizeof(struct failed_job), by_age);
     return found;
 }
 
-static void candidates_free(struct candidates *found)
+static void candidates_free(struct failed_jobs *found)
 {
     for (size_t i = 0; i < found->count; i++)
         free(found->items[i].directory);
     free(found->items);
 }
 
-void eviction_survey(const char *shelf, struct buffer *lines)
+void undeclared_eviction_survey(const char *cache_dir, struct buffer *lines)
 {
-    struct candidates found = find_candidates(shelf);
-    size_t step = MAX(1, howmany(found.count, ROOM_SURVEY_LINES));
+    struct failed_jobs found = find_candidates(cache_dir);
+    size_t step = MAX(1, howmany(found.count, SPACE_SURVEY_LINES));
     for (size_t first = 0; first < found.count; first += step) {
         struct idle_group idle = {0};
         for (size_t i = first; i < MIN(first + step, found.count); i++)
             idle = (struct idle_group){found.items[i].note.noted_at,
-                                       amount_sum(idle.amount, found.items[i].note.to_gain)};
+                                       disk_usage_sum(idle.amount, found.items[i].note.to_gain)};
         buffer_add_format(lines, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", idle.last_use,
                           idle.amount.bytes, idle.amount.inodes);
     }
     candidates_free(&found);
 }
 
-static void remember(const char *shelf, const struct candidate *candidate)
+static void remember(const char *cache_dir, const struct failed_job *candidate)
 {
-    AUTO_CLOSE int directory = open_directory(shelf);
+    AUTO_CLOSE int directory = open_directory(cache_dir);
     struct stat status;
     if (fstatat(directory, HISTORY, &status, 0) == 0 && (uint64_t)status.st_size > LONGEST_HISTORY)
         renameat(directory, HISTORY, directory, OLDER_HISTORY);
@@ -118,24 +118,25 @@ static void remember(const char *shelf, const struct candidate *candidate)
 }
 
 /* The journal has the last word, and the note goes last, so that the next eviction can go on. */
-static void remove_undeclared(const char *shelf, const struct candidate *candidate, struct job *job)
+static void remove_undeclared(const char *cache_dir, const struct failed_job *candidate,
+                              struct job *job)
 {
-    const uint64_t *facts = job->journal.facts;
+    const uint64_t *fields = job->journal.fields;
     struct error ignored;
-    if (facts[FACT_KEEP] == KEEP_EVERYTHING) {
+    if (fields[FIELD_KEEP] == KEEP_EVERYTHING) {
         undeclared_settle(job);
         return;
     }
-    journal_set(&job->journal, FACT_UNDECLARED_KEPT, false);
+    journal_set(&job->journal, FIELD_UNDECLARED_KEPT, false);
     undeclared_settle(job);
-    remember(shelf, candidate);
+    remember(cache_dir, candidate);
     /* What has moved to rescue-dir expires by the records here. */
-    if (!stock_has_declared(job) && !(facts[FACT_MOVED] && job->has_plugin))
+    if (!retention_has_declared(job) && !(fields[FIELD_MOVED] && job->has_plugin))
         rescue_remove(job->directory, &ignored);
 }
 
 /* Waits for another eviction of the same job, whose work then counts as ours. */
-static bool give_way(const char *shelf, const struct candidate *candidate)
+static bool give_way(const char *cache_dir, const struct failed_job *candidate)
 {
     AUTO_CLOSE int fd = open_directory(candidate->directory);
     TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));
@@ -149,7 +150,7 @@ static bool give_way(const char *shelf, const struct candidate *candidate)
     bool opened = job_file_read(&job, candidate->directory, &error) == 0 &&
                   job_file_open_journal(&job, &error) == 0;
     if (opened)
-        remove_undeclared(shelf, candidate, &job);
+        remove_undeclared(cache_dir, candidate, &job);
     job_free(&job);
     /* Otherwise every eviction would count on space that it cannot get. */
     if (!opened && error.kind != ERROR_TRANSIENT)
@@ -157,21 +158,21 @@ static bool give_way(const char *shelf, const struct candidate *candidate)
     return opened;
 }
 
-void eviction_run(const char *shelf, struct idle_group share)
+void undeclared_eviction_run(const char *cache_dir, struct idle_group share)
 {
-    struct candidates found = find_candidates(shelf);
-    struct amount freed = {0};
+    struct failed_jobs found = find_candidates(cache_dir);
+    struct disk_usage freed = {0};
     for (size_t i = 0; i < found.count && found.items[i].note.noted_at <= share.last_use &&
-                       !amount_fits(share.amount, freed);
+                       !disk_usage_fits(share.amount, freed);
          i++)
-        if (give_way(shelf, &found.items[i]))
-            freed = amount_sum(freed, found.items[i].note.to_gain);
+        if (give_way(cache_dir, &found.items[i]))
+            freed = disk_usage_sum(freed, found.items[i].note.to_gain);
     candidates_free(&found);
 }
 
-static bool tell_from(const char *shelf, const char *history, const char *job)
+static bool tell_from(const char *cache_dir, const char *history, const char *job)
 {
-    AUTO_FREE char *path = path_join(shelf, history);
+    AUTO_FREE char *path = path_join(cache_dir, history);
     AUTO_BUFFER struct buffer text = {0};
     AUTO_STRINGS struct strings lines = {0};
     struct error ignored;
@@ -197,8 +198,8 @@ static bool tell_from(const char *shelf, const char *history, const char *job)
     return any;
 }
 
-bool eviction_tell(const char *shelf, const char *job)
+bool undeclared_eviction_tell(const char *cache_dir, const char *job)
 {
-    bool any = tell_from(shelf, OLDER_HISTORY, job);
-    return tell_from(shelf, HISTORY, job) || any;
+    bool any = tell_from(cache_dir, OLDER_HISTORY, job);
+    return tell_from(cache_dir, HISTORY, job) || any;
 }

@@ -3,8 +3,9 @@
 
 #include "common/space/space_manager.h"
 
-/* As room_caches wants them, for the jobs that go with this cache. A job's files go together. */
-void eviction_survey(const char *shelf, struct buffer *lines);
-void eviction_run(const char *shelf, struct idle_group share);
+/* As space_manager_caches wants them, for the jobs that go with this cache. A job's files go
+ * together. */
+void undeclared_eviction_survey(const char *cache_dir, struct buffer *lines);
+void undeclared_eviction_run(const char *cache_dir, struct idle_group share);
 /* Says so if files of `job` gave way: a directory's name, or an id. Returns whether any did. */
-bool eviction_tell(const char *shelf, const char *job);
+bool undeclared_eviction_tell(const char *cache_dir, const char *job);

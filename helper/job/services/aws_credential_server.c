@@ -1,8 +1,8 @@
 #include "job/services/aws_credential_server.h"
 
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
+#include "common/plugin_protocol.h"
 
 #include <netinet/in.h>
 #include <openssl/crypto.h>
@@ -14,7 +14,7 @@
 /* Any user can connect, and the agent cannot end while a request is still arriving. */
 #define REQUEST_PATIENCE 5.0
 
-static bool is_authorized(const struct role_server *roles, int fd)
+static bool is_authorized(const struct aws_credential_server *roles, int fd)
 {
     char request[8192] = "";
     double deadline = clock_monotonic() + REQUEST_PATIENCE;
@@ -34,7 +34,7 @@ static bool is_authorized(const struct role_server *roles, int fd)
 
 static void serve(void *context, int fd)
 {
-    const struct role_server *roles = context;
+    const struct aws_credential_server *roles = context;
     bool authorized = is_authorized(roles, fd);
     const struct credentials *credentials =
         authorized ? identity_get(roles->identity, &(struct call){0}) : NULL;
@@ -63,7 +63,7 @@ static int listen_on_loopback(unsigned *port)
     return fd;
 }
 
-void role_server_start(struct role_server *roles, struct keyring *keyring)
+void aws_credential_server_start(struct aws_credential_server *roles, struct keyring *keyring)
 {
     /* On another node, a token says that the first node serves, so the job's programs will come. */
     if (roles->server.listener >= 0 ||
@@ -77,16 +77,18 @@ void role_server_start(struct role_server *roles, struct keyring *keyring)
                  roles);
 }
 
-void role_server_describe(const struct role_server *roles, struct launch *launch)
+void aws_credential_server_describe(const struct aws_credential_server *roles,
+                                    struct script_env *script_env)
 {
     if (roles->server.listener < 0)
         return;
     AUTO_FREE char *url = text_format("http://127.0.0.1:%u/", roles->port);
-    launch_set(launch, ROLE_URL_VARIABLE, url);
-    launch_set(launch, ROLE_TOKEN_VARIABLE, roles->token);
+    script_env_set(script_env, ROLE_URL_VARIABLE, url);
+    script_env_set(script_env, ROLE_TOKEN_VARIABLE, roles->token);
 }
 
-void role_server_wish(struct role_server *roles, const char *url, const char *token)
+void aws_credential_server_wish(struct aws_credential_server *roles, const char *url,
+                                const char *token)
 {
     if (!url || !token || !strchr(url, ':') || roles->server.listener >= 0)
         return;

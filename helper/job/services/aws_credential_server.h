@@ -11,7 +11,7 @@
 
 #define ROLE_TOKEN_DIGITS 48
 
-struct role_server {
+struct aws_credential_server {
     struct server server;
     struct identity *identity;
     unsigned port; /* wanted, and then got; 0 for any */
@@ -19,8 +19,10 @@ struct role_server {
 };
 
 /* Does nothing unless the default AWS identity is an instance role. A token that is set is kept. */
-void role_server_start(struct role_server *roles, struct keyring *keyring);
+void aws_credential_server_start(struct aws_credential_server *roles, struct keyring *keyring);
 /* Sets the variables that lead an SDK to it, if it runs. */
-void role_server_describe(const struct role_server *roles, struct launch *launch);
+void aws_credential_server_describe(const struct aws_credential_server *roles,
+                                    struct script_env *script_env);
 /* The reverse, before starting it: these may be NULL. */
-void role_server_wish(struct role_server *roles, const char *url, const char *token);
+void aws_credential_server_wish(struct aws_credential_server *roles, const char *url,
+                                const char *token);

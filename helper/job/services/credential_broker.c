@@ -2,8 +2,8 @@
 
 #include "auth/sources.h"
 #include "common/plugin_protocol.h"
-#include "job/state/job_file.h"
 #include "job/services/epilog_credentials.h"
+#include "job/state/job_file.h"
 #include "stores/store.h"
 
 #define REQUEST "credentials"
@@ -41,13 +41,13 @@ static enum upstream_answer ask_first_node(void *context, const char *name, uint
 
 static void deposit_again(void *job)
 {
-    secrets_deposit(job);
+    epilog_credentials_deposit(job);
 }
 
-void sharing_init(struct job *job,
-                  struct json_object *(*ask)(void *context, struct json_object *request,
-                                             struct error *error),
-                  void *context)
+void credential_broker_init(struct job *job,
+                            struct json_object *(*ask)(void *context, struct json_object *request,
+                                                       struct error *error),
+                            void *context)
 {
     job->ask_leader = ask;
     job->leader_context = context;
@@ -65,7 +65,7 @@ static enum upstream_answer ask_agent(void *context, const char *name, uint64_t 
     return read_reply(reply, credentials, error);
 }
 
-void sharing_borrow(struct keyring *keyring)
+void credential_broker_borrow(struct keyring *keyring)
 {
     if (text_from_environment(STAGE_DIR_VARIABLE))
         keyring_hook(keyring, &(struct keyring_hooks){ask_agent});
@@ -79,19 +79,19 @@ static enum upstream_answer refuse(void *context, const char *name, uint64_t rej
         error, "the job's credentials are missing or have expired, and the epilog fetches none");
 }
 
-void sharing_seal(struct keyring *keyring)
+void credential_broker_seal(struct keyring *keyring)
 {
     keyring_hook(keyring, &(struct keyring_hooks){refuse});
 }
 
-int sharing_begin(struct job *job, struct launch *launch, struct error *error)
+int credential_broker_begin(struct job *job, struct script_env *script_env, struct error *error)
 {
     struct keyring *keyring = job->engine.stores.keyring;
-    role_server_start(&job->roles, keyring);
-    role_server_describe(&job->roles, launch);
+    aws_credential_server_start(&job->roles, keyring);
+    aws_credential_server_describe(&job->roles, script_env);
     job->own_aws = keyring_find(keyring, "aws:");
     keyring_keep_fresh(keyring);
-    return job->roles.server.listener < 0 ? 0 : job_file_save_launch(job, launch, error);
+    return job->roles.server.listener < 0 ? 0 : job_file_save_script_env(job, script_env, error);
 }
 
 static void resolve(struct job *job, const struct route *route)
@@ -105,16 +105,16 @@ static void resolve(struct job *job, const struct route *route)
         identity_get(store->identity, &call);
 }
 
-void sharing_cover_outputs(struct job *job)
+void credential_broker_cover_outputs(struct job *job)
 {
     for (size_t i = 0; i < job->route_count; i++)
         if (job->plan.rules[i].kind != RULE_IN)
             resolve(job, &job->routes[i]);
-    secrets_deposit(job);
+    epilog_credentials_deposit(job);
 }
 
-int sharing_answer(void *job, struct json_object *request, struct json_object *reply,
-                   struct error *error)
+int credential_broker_answer(void *job, struct json_object *request, struct json_object *reply,
+                             struct error *error)
 {
     (void)error;
     struct keyring *keyring = ((struct job *)job)->engine.stores.keyring;
@@ -141,7 +141,7 @@ int sharing_answer(void *job, struct json_object *request, struct json_object *r
     return 0;
 }
 
-struct json_object *sharing_ask_for_aws(const char *profile, struct error *error)
+struct json_object *credential_broker_ask_for_aws(const char *profile, struct error *error)
 {
     AUTO_FREE char *name = profile ? text_format("aws:%s", profile) : text_copy(JOBS_OWN_AWS);
     AUTO_JSON struct json_object *request = new_request(name, 0);

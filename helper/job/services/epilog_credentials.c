@@ -25,7 +25,7 @@ static bool is_needed(const char *variable)
     return text_ends(name, "_proxy") || text_ends(name, "_PROXY");
 }
 
-struct json_object *secrets_describe(struct job *job, bool for_this_node)
+struct json_object *epilog_credentials_describe(struct job *job, bool for_this_node)
 {
     struct json_object *json = json_object_new_object();
     json_object_object_add(json, "credentials",
@@ -33,13 +33,13 @@ struct json_object *secrets_describe(struct job *job, bool for_this_node)
     return json;
 }
 
-void secrets_adopt(struct job *job, struct json_object *description)
+void epilog_credentials_adopt(struct job *job, struct json_object *description)
 {
     keyring_import(job->engine.stores.keyring,
                    json_member(description, "credentials", json_type_object));
 }
 
-void secrets_deposit(struct job *job)
+void epilog_credentials_deposit(struct job *job)
 {
     if (!job->ask_root)
         return;
@@ -50,13 +50,13 @@ void secrets_deposit(struct job *job)
     /* Otherwise one thread's older deposit could replace another's. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    AUTO_JSON struct json_object *json = secrets_describe(job, true);
+    AUTO_JSON struct json_object *json = epilog_credentials_describe(job, true);
     json_set_strings(json, "environment", &variables);
     job->ask_root(REQUEST_SECRETS, json_line(json));
     pthread_mutex_unlock(&lock);
 }
 
-void secrets_restore(struct job *job, const char *deposit)
+void epilog_credentials_restore(struct job *job, const char *deposit)
 {
     struct error ignored;
     AUTO_JSON struct json_object *json = json_parse(deposit, "the deposit", &ignored);
@@ -69,6 +69,6 @@ void secrets_restore(struct job *job, const char *deposit)
             setenv(variables.items[i], value, true);
         }
     }
-    secrets_adopt(job, json);
-    sharing_seal(job->engine.stores.keyring);
+    epilog_credentials_adopt(job, json);
+    credential_broker_seal(job->engine.stores.keyring);
 }

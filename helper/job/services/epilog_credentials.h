@@ -3,10 +3,10 @@
 
 #include "job/state/job.h"
 
-struct json_object *secrets_describe(struct job *job, bool for_this_node);
+struct json_object *epilog_credentials_describe(struct job *job, bool for_this_node);
 /* Takes the first node's credentials. */
-void secrets_adopt(struct job *job, struct json_object *description);
+void epilog_credentials_adopt(struct job *job, struct json_object *description);
 
-void secrets_deposit(struct job *job);
+void epilog_credentials_deposit(struct job *job);
 /* Takes over what was deposited, which may be nothing. No other credentials are looked for. */
-void secrets_restore(struct job *job, const char *deposit);
+void epilog_credentials_restore(struct job *job, const char *deposit);

@@ -2,9 +2,9 @@
 
 #include "cache/cache_dir.h"
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "job/recovery/undeclared_eviction.h"
 #include "job/state/job.h"
 
@@ -20,66 +20,67 @@
 
 struct borrower {
     pid_t pid;
-    struct amount amount;
+    struct disk_usage amount;
     double lapses;
 };
 
 static void find_own(void *space, struct strings *owners)
 {
-    strings_add(owners, ((struct space *)space)->shelf);
+    strings_add(owners, ((struct space *)space)->cache_dir);
 }
 
-static void survey_own(void *context, const char *shelf, struct buffer *lines)
+static void survey_own(void *context, const char *cache_dir, struct buffer *lines)
 {
     (void)context;
-    shelf_survey(shelf, lines);
+    cache_dir_survey(cache_dir, lines);
 }
 
-static void evict_own(void *context, const char *shelf, struct idle_group share)
+static void evict_own(void *context, const char *cache_dir, struct idle_group share)
 {
     (void)context;
-    shelf_evict(shelf, share);
+    cache_dir_evict(cache_dir, share);
 }
 
-static void survey_undeclared(void *context, const char *shelf, struct buffer *lines)
+static void survey_undeclared(void *context, const char *cache_dir, struct buffer *lines)
 {
     (void)context;
-    eviction_survey(shelf, lines);
+    undeclared_eviction_survey(cache_dir, lines);
 }
 
-static void evict_undeclared(void *context, const char *shelf, struct idle_group share)
+static void evict_undeclared(void *context, const char *cache_dir, struct idle_group share)
 {
     (void)context;
-    eviction_run(shelf, share);
+    undeclared_eviction_run(cache_dir, share);
 }
 
 void space_init(struct space *space)
 {
     *space = (struct space){
-        .room.promise.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .lookout.stop = -1};
+        .room.promise.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .disk_watcher.stop = -1};
 }
 
 int space_open(struct job *job, struct error *error)
 {
     struct space *space = &job->space;
-    if (space->shelf)
+    if (space->cache_dir)
         return 0;
-    space->shelf = shelf_of_job(job->directory, space->ask_root != NULL);
-    space->patience = room_patience(&job->settings);
+    space->cache_dir = cache_dir_of_job(job->directory, space->ask_root != NULL);
+    space->timeout = space_manager_patience(&job->settings);
     struct statvfs disk;
     if (statvfs(job->directory, &disk) < 0)
         return error_system(error, "cannot measure %s", job->directory);
-    space->cache = (struct cache){space->shelf,
-                                  room_cache_limit(&job->settings, disk.f_blocks * disk.f_frsize)};
+    space->cache = (struct cache){
+        space->cache_dir, space_manager_cache_limit(&job->settings, disk.f_blocks * disk.f_frsize)};
     if (space->ask_root)
         return 0;
-    AUTO_FREE char *ledger = path_join(space->shelf, ROOM_FILE);
-    if (shelf_make_private(space->shelf, error) < 0 ||
-        room_open(&space->room, ledger, &job->settings,
-                  &(struct room_caches){find_own, survey_own, evict_own, space}, error) < 0)
+    AUTO_FREE char *ledger = path_join(space->cache_dir, RESERVATIONS_FILE);
+    if (cache_dir_make_private(space->cache_dir, error) < 0 ||
+        space_manager_open(&space->room, ledger, &job->settings,
+                           &(struct space_manager_caches){find_own, survey_own, evict_own, space},
+                           error) < 0)
         return -1;
     space->room.undeclared =
-        (struct room_caches){find_own, survey_undeclared, evict_undeclared, space};
+        (struct space_manager_caches){find_own, survey_undeclared, evict_undeclared, space};
     return 0;
 }
 
@@ -89,10 +90,10 @@ static bool is_gone(const struct borrower *borrower)
 }
 
 /* The job holds one promise: the sum of what those of its processes want that are still at work. */
-static struct room_answer ask_for(struct space *space, pid_t pid, struct amount wanted)
+static struct space_manager_answer ask_for(struct space *space, pid_t pid, struct disk_usage wanted)
 {
     pthread_mutex_lock(&space->lock);
-    struct amount others = {0};
+    struct disk_usage others = {0};
     struct borrower *own = NULL;
     for (size_t i = space->borrower_count; i-- > 0;)
         if (is_gone(&space->borrowers[i]))
@@ -101,19 +102,19 @@ static struct room_answer ask_for(struct space *space, pid_t pid, struct amount 
         if (space->borrowers[i].pid == pid)
             own = &space->borrowers[i];
         else
-            others = amount_sum(others, space->borrowers[i].amount);
-    struct amount all = amount_sum(others, wanted);
-    struct room_answer answer =
-        space->ask_root ? space->ask_root(all, false) : room_ask(&space->room, all);
+            others = disk_usage_sum(others, space->borrowers[i].amount);
+    struct disk_usage all = disk_usage_sum(others, wanted);
+    struct space_manager_answer answer =
+        space->ask_root ? space->ask_root(all, false) : space_manager_ask(&space->room, all);
     if (answer.granted)
         *(own ?: ARRAY_APPEND(space->borrowers, space->borrower_count)) =
-            (struct borrower){pid, wanted, clock_monotonic() + space->patience};
-    answer.available = amount_excess(answer.available, others);
+            (struct borrower){pid, wanted, clock_monotonic() + space->timeout};
+    answer.available = disk_usage_excess(answer.available, others);
     pthread_mutex_unlock(&space->lock);
     return answer;
 }
 
-static struct room_answer ask_for_agent(void *space, struct amount wanted)
+static struct space_manager_answer ask_for_agent(void *space, struct disk_usage wanted)
 {
     return ask_for(space, getpid(), wanted);
 }
@@ -123,20 +124,20 @@ static void trim(void *context, uint64_t ahead)
     struct space *space = context;
     pthread_mutex_lock(&space->lock);
     if (space->ask_root)
-        space->ask_root((struct amount){ahead}, true);
+        space->ask_root((struct disk_usage){ahead}, true);
     else
-        room_trim(&space->room, ahead);
+        space_manager_trim(&space->room, ahead);
     pthread_mutex_unlock(&space->lock);
 }
 
-int space_allow(struct job *job, struct allowance *allowance, struct error *error)
+int space_allow(struct job *job, struct reservation_client *reservation_client, struct error *error)
 {
     if (space_open(job, error) < 0 ||
-        allowance_init(allowance, job->stage_dir, job->engine.memory, error) < 0)
+        reservation_client_init(reservation_client, job->stage_dir, job->engine.memory, error) < 0)
         return -1;
-    job->space.memory_limit = allowance->memory_limit;
-    allowance->ask = ask_for_agent;
-    allowance->context = &job->space;
+    job->space.memory_limit = reservation_client->memory_limit;
+    reservation_client->ask = ask_for_agent;
+    reservation_client->context = &job->space;
     return 0;
 }
 
@@ -144,15 +145,15 @@ void space_watch(struct job *job)
 {
     struct space *space = &job->space;
     struct error ignored;
-    if (space->lookout.stop >= 0 || space_open(job, &ignored) < 0)
+    if (space->disk_watcher.stop >= 0 || space_open(job, &ignored) < 0)
         return;
-    space->lookout = (struct lookout){job->directory, &job->settings, trim, space};
-    lookout_start(&space->lookout);
+    space->disk_watcher = (struct disk_watcher){job->directory, &job->settings, trim, space};
+    disk_watcher_start(&space->disk_watcher);
 }
 
 void space_stop_watching(struct space *space)
 {
-    lookout_stop(&space->lookout);
+    disk_watcher_stop(&space->disk_watcher);
 }
 
 void space_tidy(struct job *job)
@@ -166,7 +167,7 @@ void space_free(struct space *space)
     space_stop_watching(space);
     io_close(&space->room.promise.fd);
     free(space->borrowers);
-    free(space->shelf);
+    free(space->cache_dir);
 }
 
 /* A tmpfs charges a file to the job that wrote it, even when only the cache still holds it. */
@@ -178,7 +179,7 @@ static void spare_memory(struct job *job, uint64_t added)
     pthread_mutex_lock(&space->lock);
     space->added_to_memory += added;
     if ((double)space->added_to_memory > (double)space->memory_limit * IDLE_SHARE_OF_MEMORY) {
-        shelf_evict_used_since(space->shelf, job->journal.facts[FACT_SCRIPT_STARTED]);
+        cache_dir_evict_used_since(space->cache_dir, job->journal.fields[FIELD_SCRIPT_STARTED]);
         space->added_to_memory = added;
     }
     pthread_mutex_unlock(&space->lock);
@@ -190,25 +191,26 @@ int space_answer(struct job *job, struct json_object *request, struct json_objec
     struct json_object *asked = json_member(request, SPACE_REQUEST, json_type_object);
     if (!asked)
         return 1;
-    if (!space->shelf)
+    if (!space->cache_dir)
         return 0;
-    journal_add(&job->journal, FACT_CACHE_HITS, json_number(asked, "hits"));
-    journal_add(&job->journal, FACT_CACHE_BYTES, json_number(asked, "saved"));
+    journal_add(&job->journal, FIELD_CACHE_HITS, json_number(asked, "hits"));
+    journal_add(&job->journal, FIELD_CACHE_BYTES, json_number(asked, "saved"));
     spare_memory(job, json_number(asked, "added"));
     pthread_mutex_lock(&space->lock);
     bool is_trim_due = (space->added_since_trim += json_number(asked, "added")) >
                        space->cache.limit / TRIMS_PER_CACHE;
     space->added_since_trim *= !is_trim_due;
     pthread_mutex_unlock(&space->lock);
-    struct amount wanted = {json_number(asked, "bytes"), json_number(asked, "inodes")};
-    struct room_answer answer = ask_for(space, (pid_t)MAX(json_number(asked, "pid"), 1), wanted);
+    struct disk_usage wanted = {json_number(asked, "bytes"), json_number(asked, "inodes")};
+    struct space_manager_answer answer =
+        ask_for(space, (pid_t)MAX(json_number(asked, "pid"), 1), wanted);
     if (is_trim_due)
         trim(space, 0);
     json_set_flag(reply, "refused", !answer.granted);
     json_set_number(reply, "bytes", answer.available.bytes);
     json_set_number(reply, "inodes", answer.available.inodes);
     json_set_number(reply, "reserve", answer.reserve);
-    json_set_text(reply, "shelf", space->shelf);
+    json_set_text(reply, "shelf", space->cache_dir);
     json_set_number(reply, "limit", space->cache.limit);
     return 0;
 }

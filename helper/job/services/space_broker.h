@@ -13,26 +13,28 @@
 struct job;
 
 struct space {
-    char *shelf;
+    char *cache_dir;
     struct cache cache;
-    /* room_ask(), or room_trim() for the bytes, by root. NULL without the plugin. */
-    struct room_answer (*ask_root)(struct amount wanted, bool trim);
-    struct room room; /* our own, if there is no root to ask */
-    double patience;
+    /* space_manager_ask(), or space_manager_trim() for the bytes, by root. NULL without the plugin.
+     */
+    struct space_manager_answer (*ask_root)(struct disk_usage wanted, bool trim);
+    struct space_manager room; /* our own, if there is no root to ask */
+    double timeout;
     pthread_mutex_t lock;
     struct borrower *borrowers;
     size_t borrower_count;
     uint64_t added_since_trim;
     uint64_t memory_limit; /* as in struct allowance */
     uint64_t added_to_memory;
-    struct lookout lookout;
+    struct disk_watcher disk_watcher;
 };
 
 void space_init(struct space *space);
 /* Once the job's directory exists. */
 int space_open(struct job *job, struct error *error);
 /* For the agent's own transfers. */
-int space_allow(struct job *job, struct allowance *allowance, struct error *error);
+int space_allow(struct job *job, struct reservation_client *reservation_client,
+                struct error *error);
 void space_watch(struct job *job);
 void space_stop_watching(struct space *space);
 /* Without the plugin, once the job is over: holds the cache to cache-size=, and restores min-free=.

@@ -1,14 +1,14 @@
 #include "job/services/space_client.h"
 
-#include "common/plugin_protocol.h"
 #include "common/path.h"
-#include "rpc/control_socket.h"
+#include "common/plugin_protocol.h"
 #include "job/services/space_broker.h"
+#include "rpc/control_socket.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-static struct json_object *ask_agent(struct amount wanted, const struct keeping *finished,
+static struct json_object *ask_agent(struct disk_usage wanted, const struct cache_hooks *finished,
                                      struct error *error)
 {
     AUTO_JSON struct json_object *request = json_object_new_object();
@@ -25,14 +25,15 @@ static struct json_object *ask_agent(struct amount wanted, const struct keeping 
     return control_ask(request, error);
 }
 
-static struct room_answer ask_for_command(void *context, struct amount wanted)
+static struct space_manager_answer ask_for_command(void *context, struct disk_usage wanted)
 {
     (void)context;
     struct error ignored;
     AUTO_JSON struct json_object *reply = ask_agent(wanted, NULL, &ignored);
-    return (struct room_answer){!json_flag(reply, "refused"),
-                                {json_number(reply, "bytes"), json_number(reply, "inodes")},
-                                json_number(reply, "reserve")};
+    return (struct space_manager_answer){
+        !json_flag(reply, "refused"),
+        {json_number(reply, "bytes"), json_number(reply, "inodes")},
+        json_number(reply, "reserve")};
 }
 
 static bool writes_to_scratch(const struct route *route, const char *stage_dir)
@@ -47,33 +48,33 @@ static bool writes_to_scratch(const struct route *route, const char *stage_dir)
            target.st_dev == scratch.st_dev;
 }
 
-int space_borrow(struct space_loan *loan, struct transfer *transfer, struct engine *engine,
-                 struct error *error)
+int space_client_begin(struct space_client *loan, struct transfer *transfer, struct engine *engine,
+                       struct error *error)
 {
     const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
-    *loan = (struct space_loan){0};
+    *loan = (struct space_client){0};
     AUTO_JSON struct json_object *reply = writes_to_scratch(transfer->route, stage_dir)
-                                              ? ask_agent((struct amount){0}, NULL, error)
+                                              ? ask_agent((struct disk_usage){0}, NULL, error)
                                               : NULL;
     if (!json_text(reply, "shelf"))
         return rule_option(transfer->route->rule, OPTION_CACHE)
                    ? error_set(error, "'cache' works in a staged job or under sstage run, for a "
                                       "destination in $STAGE_DIR")
                    : 0;
-    if (allowance_init(&loan->allowance, stage_dir, engine->memory, error) < 0)
+    if (reservation_client_init(&loan->reservation_client, stage_dir, engine->memory, error) < 0)
         return -1;
-    loan->allowance.ask = ask_for_command;
-    loan->shelf = text_copy(json_text(reply, "shelf"));
-    return keeping_begin(&loan->keeping, transfer, engine, &loan->allowance,
-                         (struct cache){loan->shelf, json_number(reply, "limit")}, error);
+    loan->reservation_client.ask = ask_for_command;
+    loan->cache_dir = text_copy(json_text(reply, "shelf"));
+    return cache_hooks_begin(&loan->cache_hooks, transfer, engine, &loan->reservation_client,
+                             (struct cache){loan->cache_dir, json_number(reply, "limit")}, error);
 }
 
-void space_repay(struct space_loan *loan)
+void space_client_end(struct space_client *loan)
 {
     struct error ignored;
-    if (!loan->shelf)
+    if (!loan->cache_dir)
         return;
-    keeping_end(&loan->keeping);
-    json_object_put(ask_agent((struct amount){0}, &loan->keeping, &ignored));
-    free(loan->shelf);
+    cache_hooks_end(&loan->cache_hooks);
+    json_object_put(ask_agent((struct disk_usage){0}, &loan->cache_hooks, &ignored));
+    free(loan->cache_dir);
 }

@@ -3,13 +3,13 @@
 
 #include "cache/cache_hooks.h"
 
-struct space_loan {
-    struct allowance allowance;
-    struct keeping keeping;
-    char *shelf;
+struct space_client {
+    struct reservation_client reservation_client;
+    struct cache_hooks cache_hooks;
+    char *cache_dir;
 };
 
 /* Does nothing unless the transfer writes to the scratch of the job that we are in. */
-int space_borrow(struct space_loan *loan, struct transfer *transfer, struct engine *engine,
-                 struct error *error);
-void space_repay(struct space_loan *loan);
+int space_client_begin(struct space_client *loan, struct transfer *transfer, struct engine *engine,
+                       struct error *error);
+void space_client_end(struct space_client *loan);

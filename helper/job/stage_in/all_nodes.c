@@ -1,18 +1,18 @@
 #include "job/stage_in/all_nodes.h"
 
 #include "common/clock.h"
-#include "common/plugin_protocol.h"
 #include "common/message.h"
+#include "common/plugin_protocol.h"
 #include "job/nodes/leader.h"
+#include "job/services/credential_broker.h"
 #include "job/stage_in/split.h"
 #include "job/stage_in/this_node.h"
 #include "job/state/log.h"
-#include "job/services/credential_broker.h"
 
 #include <stdlib.h>
 
 struct listing {
-    const struct intake *intake;
+    const struct node_stage_in *intake;
     pthread_mutex_t lock;
     struct buffer records;
     size_t rule;
@@ -30,17 +30,18 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
 {
     (void)error;
     struct listing *listing = transfer->context;
-    if (intake_is_log(listing->intake, entry))
+    if (node_stage_in_is_log(listing->intake, entry))
         return ADMIT_SKIP;
     pthread_mutex_lock(&listing->lock);
-    roster_add(&listing->records, &(struct roster_entry){entry->kind, entry->in_parts, entry->size,
-                                                         entry->version, entry->name});
+    manifest_add(&listing->records,
+                 &(struct manifest_entry){entry->kind, entry->in_parts, entry->size, entry->version,
+                                          entry->name});
     pthread_mutex_unlock(&listing->lock);
     return ADMIT_SKIP;
 }
 
 /* An input that %N makes differ from node to node is listed by each. */
-static int list_and_deal(struct intake *intake, struct deal *deal, bool *absent,
+static int list_and_deal(struct node_stage_in *intake, struct split *deal, bool *absent,
                          struct error *error)
 {
     static const struct transfer_hooks HOOKS = {.admit = note_entry};
@@ -60,11 +61,11 @@ static int list_and_deal(struct intake *intake, struct deal *deal, bool *absent,
     for (size_t i = 0; i < count; i++) {
         size_t rule = listings[i].rule;
         if (transfers[i].failed)
-            crew_fail_transfer(&intake->transfers[rule], &transfers[i].error);
+            leader_fail_transfer(&intake->transfers[rule], &transfers[i].error);
         else if (rule_option(&job->plan.rules[rule], OPTION_SPLIT))
-            deal_split(deal, rule, &listings[i].records, job->leads_from_outside);
+            split_split(deal, rule, &listings[i].records, job->leads_from_outside);
         else
-            deal_to_all(deal, rule, &listings[i].records);
+            split_to_all(deal, rule, &listings[i].records);
         absent[rule] = transfers[i].absent;
         buffer_free(&listings[i].records);
     }
@@ -74,96 +75,97 @@ static int list_and_deal(struct intake *intake, struct deal *deal, bool *absent,
 static bool any_node_failed(void *context)
 {
     const struct vigil *vigil = context;
-    const struct team *team = vigil->job->team;
-    for (size_t i = 0; i < team->count; i++)
-        if (team_failure(&team->members[i]))
+    const struct fanout *fanout = vigil->job->fanout;
+    for (size_t i = 0; i < fanout->count; i++)
+        if (fanout_failure(&fanout->members[i]))
             return true;
     return vigil->should_stop(vigil->context);
 }
 
-static int fetch_everywhere(struct intake *intake, struct deal *deal, struct launch *launch,
-                            struct error *error)
+static int fetch_everywhere(struct node_stage_in *intake, struct split *deal,
+                            struct script_env *script_env, struct error *error)
 {
     struct job *job = intake->job;
-    struct team *team = job->team;
-    AUTO_JSON struct json_object *order = crew_new_order(job, "stage-in");
-    for (size_t i = 0; i < team->count; i++)
-        team_order(team, i, order, &deal->shared, &deal->own[i + 1]);
-    AUTO_FREE struct roster *rosters = memory_new(job->route_count * sizeof(*rosters));
-    deal_read(&deal->shared, rosters, job->route_count);
-    deal_read(&deal->own[0], rosters, job->route_count);
+    struct fanout *fanout = job->fanout;
+    AUTO_JSON struct json_object *order = leader_new_request(job, "stage-in");
+    for (size_t i = 0; i < fanout->count; i++)
+        fanout_request(fanout, i, order, &deal->shared, &deal->own[i + 1]);
+    AUTO_FREE struct manifest *manifests = memory_new(job->route_count * sizeof(*manifests));
+    split_read(&deal->shared, manifests, job->route_count);
+    split_read(&deal->own[0], manifests, job->route_count);
 
     struct vigil vigil = {job, job->should_stop, job->stop_context};
     job_stop_when(job, any_node_failed, &vigil);
-    int result = intake_run(intake, rosters, launch, error);
+    int result = node_stage_in_run(intake, manifests, script_env, error);
     if (result < 0)
-        team_cancel(team);
+        fanout_cancel(fanout);
     struct error elsewhere;
-    if (crew_wait(job, &elsewhere) < 0 && (result == 0 || error->kind == ERROR_CANCELLED)) {
+    if (leader_wait(job, &elsewhere) < 0 && (result == 0 || error->kind == ERROR_CANCELLED)) {
         *error = elsewhere;
         result = -1;
     }
     job_stop_when(job, vigil.should_stop, vigil.context);
-    for (size_t i = 0; i < team->count; i++) {
+    for (size_t i = 0; i < fanout->count; i++) {
         struct json_object *outcomes =
-            json_member(team->members[i].reply.head, "rules", json_type_array);
+            json_member(fanout->members[i].reply.head, "rules", json_type_array);
         for (size_t rule = 0; outcomes && rule < job->route_count; rule++)
-            crew_merge_transfer(&intake->transfers[rule], team->members[i].node,
-                                json_object_array_get_idx(outcomes, rule));
+            leader_merge_transfer(&intake->transfers[rule], fanout->members[i].node,
+                                  json_object_array_get_idx(outcomes, rule));
     }
     return result;
 }
 
-static int fetch_with_crew(struct intake *intake, struct launch *launch, struct error *error)
+static int fetch_with_crew(struct node_stage_in *intake, struct script_env *script_env,
+                           struct error *error)
 {
     struct job *job = intake->job;
-    struct deal deal;
-    deal_init(&deal, job->nodes.count);
+    struct split deal;
+    split_init(&deal, job->nodes.count);
     AUTO_FREE bool *absent = memory_new(job->route_count);
     int result = list_and_deal(intake, &deal, absent, error);
     if (result == 0)
-        result = fetch_everywhere(intake, &deal, launch, error);
+        result = fetch_everywhere(intake, &deal, script_env, error);
     for (size_t i = 0; i < job->route_count; i++)
         intake->transfers[i].absent |= absent[i];
-    deal_free(&deal);
+    split_free(&deal);
     return result;
 }
 
-static int announce_start(struct job *job, struct launch *launch, struct error *error)
+static int announce_start(struct job *job, struct script_env *script_env, struct error *error)
 {
-    if (sharing_begin(job, launch, error) < 0)
+    if (credential_broker_begin(job, script_env, error) < 0)
         return -1;
-    if (!job->team)
+    if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order = crew_new_order(job, "start");
-    json_set_text(order, "role-url", launch_get(launch, ROLE_URL_VARIABLE));
-    json_set_text(order, "role-token", launch_get(launch, ROLE_TOKEN_VARIABLE));
-    crew_order_all(job, order);
-    return crew_wait(job, error);
+    AUTO_JSON struct json_object *order = leader_new_request(job, "start");
+    json_set_text(order, "role-url", script_env_get(script_env, ROLE_URL_VARIABLE));
+    json_set_text(order, "role-token", script_env_get(script_env, ROLE_TOKEN_VARIABLE));
+    leader_request_all(job, order);
+    return leader_wait(job, error);
 }
 
-int stage_in(struct job *job, struct launch *launch)
+int stage_in(struct job *job, struct script_env *script_env)
 {
-    struct intake intake;
+    struct node_stage_in intake;
     struct error error;
-    intake_init(&intake, job);
+    node_stage_in_init(&intake, job);
     double started = clock_monotonic();
-    int result = job->team ? fetch_with_crew(&intake, launch, &error)
-                           : intake_run(&intake, NULL, launch, &error);
+    int result = job->fanout ? fetch_with_crew(&intake, script_env, &error)
+                             : node_stage_in_run(&intake, NULL, script_env, &error);
     if (result == 0)
-        result = announce_start(job, launch, &error);
-    journal_set(&job->journal, FACT_IN_MILLISECONDS,
+        result = announce_start(job, script_env, &error);
+    journal_set(&job->journal, FIELD_IN_MILLISECONDS,
                 (uint64_t)((clock_monotonic() - started) * 1000));
     bool explained = result == 0 || error.kind == ERROR_CANCELLED;
     for (size_t i = 0; i < job->route_count; i++) {
         const struct transfer *transfer = &intake.transfers[i];
         bool at_fault = transfer->failed && transfer->error.kind != ERROR_CANCELLED;
         if (at_fault || (transfer->mode == TRANSFER_MOVE && transfer->seconds > 0))
-            report_transfer(job, transfer);
+            log_transfer(job, transfer);
         explained |= at_fault;
     }
     if (!explained)
         message("%s", error.text);
-    intake_free(&intake);
+    node_stage_in_free(&intake);
     return result;
 }

@@ -5,4 +5,4 @@
 #include "job/state/job.h"
 
 /* Reports each rule. On success, `launch` says how to start the script. */
-int stage_in(struct job *job, struct launch *launch);
+int stage_in(struct job *job, struct script_env *script_env);

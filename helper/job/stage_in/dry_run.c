@@ -34,7 +34,7 @@ static void print_rule(const struct job *job, const struct route *route, const c
     print_line(kind, what, remark);
 }
 
-int preview_print(struct job *job, struct error *error)
+int dry_run_print(struct job *job, struct error *error)
 {
     static const struct transfer_hooks HOOKS = {.admit = print_input};
     static const char *const WHEN[] = {"on success", "on failure", "always"};

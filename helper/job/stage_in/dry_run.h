@@ -3,4 +3,4 @@
 
 #include "job/state/job.h"
 
-int preview_print(struct job *job, struct error *error);
+int dry_run_print(struct job *job, struct error *error);

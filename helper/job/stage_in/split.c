@@ -14,10 +14,10 @@ struct load {
     size_t node;
 };
 
-void deal_init(struct deal *deal, size_t node_count)
+void split_init(struct split *deal, size_t node_count)
 {
-    *deal = (struct deal){.own = memory_new(node_count * sizeof(struct buffer)),
-                          .node_count = node_count};
+    *deal = (struct split){.own = memory_new(node_count * sizeof(struct buffer)),
+                           .node_count = node_count};
 }
 
 static void add_section(struct buffer *sections, size_t rule, const struct buffer *records)
@@ -27,15 +27,15 @@ static void add_section(struct buffer *sections, size_t rule, const struct buffe
     buffer_add(sections, records->data, records->length);
 }
 
-void deal_to_all(struct deal *deal, size_t rule, const struct buffer *records)
+void split_to_all(struct split *deal, size_t rule, const struct buffer *records)
 {
     add_section(&deal->shared, rule, records);
 }
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct roster_entry *a = left;
-    const struct roster_entry *b = right;
+    const struct manifest_entry *a = left;
+    const struct manifest_entry *b = right;
     if (a->size != b->size)
         return a->size > b->size ? -1 : 1;
     return strcmp(a->name, b->name);
@@ -59,12 +59,12 @@ static void sink(struct load *loads, size_t count)
     }
 }
 
-void deal_split(struct deal *deal, size_t rule, const struct buffer *records, size_t first_node)
+void split_split(struct split *deal, size_t rule, const struct buffer *records, size_t first_node)
 {
-    AUTO_FREE struct roster_entry *entries = NULL;
+    AUTO_FREE struct manifest_entry *entries = NULL;
     size_t count = 0;
-    struct roster roster = {records->data, records->length};
-    for (struct roster_entry entry; roster_next(&roster, &entry);)
+    struct manifest manifest = {records->data, records->length};
+    for (struct manifest_entry entry; manifest_next(&manifest, &entry);)
         *ARRAY_APPEND(entries, count) = entry;
     if (entries)
         qsort(entries, count, sizeof(*entries), largest_first);
@@ -76,10 +76,10 @@ void deal_split(struct deal *deal, size_t rule, const struct buffer *records, si
         loads[i].node = first_node + i;
     for (size_t i = 0; i < count; i++) {
         for (size_t node = 0; entries[i].kind == ENTRY_DIRECTORY && node < deal->node_count; node++)
-            roster_add(&hands[node], &entries[i]);
+            manifest_add(&hands[node], &entries[i]);
         if (entries[i].kind == ENTRY_DIRECTORY)
             continue;
-        roster_add(&hands[loads[0].node], &entries[i]);
+        manifest_add(&hands[loads[0].node], &entries[i]);
         loads[0].weight += entries[i].size + WEIGHT_OF_A_NAME;
         sink(loads, takers);
     }
@@ -87,13 +87,14 @@ void deal_split(struct deal *deal, size_t rule, const struct buffer *records, si
     bool is_tree = count > 0 && *entries[0].name;
     for (size_t node = 0; node < deal->node_count; node++) {
         if (is_tree && hands[node].length == 0)
-            roster_add(&hands[node], &(struct roster_entry){.kind = ENTRY_DIRECTORY, .name = ""});
+            manifest_add(&hands[node],
+                         &(struct manifest_entry){.kind = ENTRY_DIRECTORY, .name = ""});
         add_section(&deal->own[node], rule, &hands[node]);
         buffer_free(&hands[node]);
     }
 }
 
-void deal_free(struct deal *deal)
+void split_free(struct split *deal)
 {
     for (size_t i = 0; i < deal->node_count; i++)
         buffer_free(&deal->own[i]);
@@ -101,7 +102,7 @@ void deal_free(struct deal *deal)
     buffer_free(&deal->shared);
 }
 
-void deal_read(const struct buffer *sections, struct roster *rosters, size_t rule_count)
+void split_read(const struct buffer *sections, struct manifest *manifests, size_t rule_count)
 {
     uint64_t header[2];
     for (size_t at = 0; sections->length - at >= sizeof(header); at += le64toh(header[1])) {
@@ -109,6 +110,6 @@ void deal_read(const struct buffer *sections, struct roster *rosters, size_t rul
         at += sizeof(header);
         if (le64toh(header[0]) >= rule_count || le64toh(header[1]) > sections->length - at)
             return;
-        rosters[le64toh(header[0])] = (struct roster){sections->data + at, le64toh(header[1])};
+        manifests[le64toh(header[0])] = (struct manifest){sections->data + at, le64toh(header[1])};
     }
 }

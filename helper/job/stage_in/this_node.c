@@ -1,11 +1,11 @@
 #include "job/stage_in/this_node.h"
 
-#include "common/plugin_protocol.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "fs/digest.h"
-#include "job/state/job_file.h"
-#include "job/journal/fingerprint.h"
 #include "fs/mkdirs.h"
+#include "job/journal/fingerprint.h"
+#include "job/state/job_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +14,8 @@
 #define SECTOR_SIZE 512
 
 struct input {
-    struct intake *intake;
-    struct keeping keeping;
+    struct node_stage_in *intake;
+    struct cache_hooks cache_hooks;
     char *local_path;             /* for env= */
     char *resolved_root;          /* of a source on a file system */
     const struct route **outputs; /* that may send its files */
@@ -24,9 +24,10 @@ struct input {
 };
 
 /* Cached inputs claim space one by one, which would find this out only when the disk is full. */
-static int check_capacity(struct intake *intake, const struct entry *entry, struct error *error)
+static int check_capacity(struct node_stage_in *intake, const struct entry *entry,
+                          struct error *error)
 {
-    uint64_t capacity = intake->allowance.capacity;
+    uint64_t capacity = intake->reservation_client.capacity;
     uint64_t usable =
         capacity - MIN(capacity, units_share_of(intake->job->settings.min_free, capacity));
     uint64_t size = entry->status.st_ino
@@ -43,7 +44,7 @@ static int check_capacity(struct intake *intake, const struct entry *entry, stru
         units_size(needed).text, units_size(usable).text);
 }
 
-bool intake_is_log(const struct intake *intake, const struct entry *entry)
+bool node_stage_in_is_log(const struct node_stage_in *intake, const struct entry *entry)
 {
     for (size_t i = 0; i < intake->log_count; i++)
         if (entry->status.st_ino == intake->logs[i].st_ino &&
@@ -55,8 +56,8 @@ bool intake_is_log(const struct intake *intake, const struct entry *entry)
 static enum admission admit(struct transfer *transfer, const struct entry *entry,
                             struct error *error)
 {
-    struct intake *intake = ((struct input *)transfer->context)->intake;
-    if (intake_is_log(intake, entry))
+    struct node_stage_in *intake = ((struct input *)transfer->context)->intake;
+    if (node_stage_in_is_log(intake, entry))
         return ADMIT_SKIP;
     if (entry->is_archive)
         return ADMIT_MOVE;
@@ -86,7 +87,7 @@ static void landed(struct transfer *transfer, const struct entry *entry)
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
     if (is_single)
         text_replace(&input->local_path, text_copy(entry->target));
-    file_report_add(job, transfer, entry);
+    stage_report_add(job, transfer, entry);
 
     /* An output may name the same place by way of other links. */
     AUTO_FREE char *resolved =
@@ -98,16 +99,17 @@ static void landed(struct transfer *transfer, const struct entry *entry)
     if (!job->times_are_reliable && !is_cached && entry->kind == ENTRY_FILE)
         baseline.flags |= BASELINE_UNRELIABLE;
     if (baseline.digest && (baseline.flags & BASELINE_UNRELIABLE))
-        journal_put(journal, TABLE_DIGESTS, baseline.stamp, baseline.digest);
+        journal_put(journal, TABLE_DIGESTS, baseline.fingerprint, baseline.digest);
     if (job->nodes.count > 1 || is_cached)
-        journal_put(journal, TABLE_INPUTS, baseline.stamp, true);
+        journal_put(journal, TABLE_INPUTS, baseline.fingerprint, true);
 
     /* Nothing goes back into an archive, or to a web server. */
     if (rule_option(route->rule, OPTION_EXTRACT) || route->source.scheme == SCHEME_HTTP)
         return;
     baseline_record(job, &baseline);
     if (resolved && !text_equal(resolved, entry->source))
-        journal_put(journal, TABLE_INPUTS, stamp_key(route, entry->source), baseline.stamp);
+        journal_put(journal, TABLE_INPUTS, destination_key(route, entry->source),
+                    baseline.fingerprint);
 }
 
 /* Whether the output's target may lie in the input's source, or the reverse. */
@@ -136,65 +138,68 @@ static void find_outputs(const struct job *job, const struct route *route, struc
     }
 }
 
-static int fetch(struct intake *intake, struct error *error)
+static int fetch(struct node_stage_in *intake, struct error *error)
 {
     struct job *job = intake->job;
-    if (space_allow(job, &intake->allowance, error) < 0)
+    if (space_allow(job, &intake->reservation_client, error) < 0)
         return -1;
     int result = 0;
     for (size_t i = 0; result == 0 && i < job->route_count; i++)
         if (intake->transfers[i].mode == TRANSFER_MOVE)
-            result = keeping_begin(&intake->inputs[i].keeping, &intake->transfers[i], &job->engine,
-                                   &intake->allowance, job->space.cache, error);
+            result = cache_hooks_begin(&intake->inputs[i].cache_hooks, &intake->transfers[i],
+                                       &job->engine, &intake->reservation_client, job->space.cache,
+                                       error);
     if (result == 0)
         result = job_run_transfers(job, "stage-in", intake->transfers, job->route_count, error);
     for (size_t i = 0; i < job->route_count; i++)
-        keeping_end(&intake->inputs[i].keeping);
-    allowance_end(&intake->allowance);
+        cache_hooks_end(&intake->inputs[i].cache_hooks);
+    reservation_client_end(&intake->reservation_client);
     return result;
 }
 
 static int make_output_directories(const struct job *job, struct error *error)
 {
-    struct directories directories;
-    directories_init(&directories);
-    directories_trust(&directories, job->stage_dir);
+    struct mkdirs directories;
+    mkdirs_init(&directories);
+    mkdirs_trust(&directories, job->stage_dir);
     int result = 0;
     for (size_t i = 0; result == 0 && i < job->route_count; i++)
         if (job->plan.rules[i].kind == RULE_OUT && text_ends(job->plan.rules[i].path, "/"))
-            result = directories_ensure(&directories, job->routes[i].source.path, error);
+            result = mkdirs_ensure(&directories, job->routes[i].source.path, error);
     for (size_t i = 0; result == 0 && i < job->path_variables.count; i++) {
         AUTO_FREE char *folder = path_parent(strchr(job->path_variables.items[i], '=') + 1);
         AUTO_FREE char *path = path_join(job->stage_dir, folder);
-        result = directories_ensure(&directories, path, error);
+        result = mkdirs_ensure(&directories, path, error);
     }
-    directories_free(&directories);
+    mkdirs_free(&directories);
     return result;
 }
 
-static void set_variables(struct launch *launch, const struct strings *pairs, const char *directory)
+static void set_variables(struct script_env *script_env, const struct strings *pairs,
+                          const char *directory)
 {
     for (size_t i = 0; i < pairs->count; i++) {
         AUTO_FREE char *name = text_slice(pairs->items[i], strcspn(pairs->items[i], "="));
         const char *value = pairs->items[i] + strlen(name) + 1;
         AUTO_FREE char *path = directory ? path_absolute(directory, value) : NULL;
-        launch_set(launch, name, FIRST_OF(path, value));
+        script_env_set(script_env, name, FIRST_OF(path, value));
     }
 }
 
 static void describe_launch(const struct job *job, const struct input *inputs,
-                            struct launch *launch)
+                            struct script_env *script_env)
 {
-    set_variables(launch, &job->variables, NULL);
-    set_variables(launch, &job->path_variables, job->stage_dir);
-    launch_set(launch, STAGE_DIR_VARIABLE, job->stage_dir);
+    set_variables(script_env, &job->variables, NULL);
+    set_variables(script_env, &job->path_variables, job->stage_dir);
+    script_env_set(script_env, STAGE_DIR_VARIABLE, job->stage_dir);
     for (size_t i = 0; i < job->settings.stage_dir_aliases.count; i++)
-        launch_set(launch, job->settings.stage_dir_aliases.items[i], job->stage_dir);
+        script_env_set(script_env, job->settings.stage_dir_aliases.items[i], job->stage_dir);
     for (size_t i = 0; i < job->route_count; i++)
         if (rule_option(&job->plan.rules[i], OPTION_ENV))
-            launch_set(launch, rule_option(&job->plan.rules[i], OPTION_ENV), inputs[i].local_path);
+            script_env_set(script_env, rule_option(&job->plan.rules[i], OPTION_ENV),
+                           inputs[i].local_path);
     if (job->plan.chdir)
-        launch->directory = text_copy(job->stage_dir);
+        script_env->directory = text_copy(job->stage_dir);
 }
 
 static struct transfer describe_transfer(const struct job *job, const struct route *route,
@@ -219,12 +224,13 @@ static struct transfer describe_transfer(const struct job *job, const struct rou
                              .tolerate_growth = true};
 }
 
-void intake_init(struct intake *intake, struct job *job)
+void node_stage_in_init(struct node_stage_in *intake, struct job *job)
 {
     job->times_are_reliable = digest_times_are_reliable(job->stage_dir);
-    *intake = (struct intake){.job = job,
-                              .transfers = memory_new(job->route_count * sizeof(struct transfer)),
-                              .inputs = memory_new(job->route_count * sizeof(struct input))};
+    *intake =
+        (struct node_stage_in){.job = job,
+                               .transfers = memory_new(job->route_count * sizeof(struct transfer)),
+                               .inputs = memory_new(job->route_count * sizeof(struct input))};
     for (size_t i = 0; i < job->route_count; i++) {
         intake->inputs[i].intake = intake;
         intake->transfers[i] = describe_transfer(job, &job->routes[i], &intake->inputs[i]);
@@ -233,21 +239,21 @@ void intake_init(struct intake *intake, struct job *job)
         intake->log_count += stat(job->logs.items[i], &intake->logs[intake->log_count]) == 0;
 }
 
-int intake_run(struct intake *intake, const struct roster *rosters, struct launch *launch,
-               struct error *error)
+int node_stage_in_run(struct node_stage_in *intake, const struct manifest *manifests,
+                      struct script_env *script_env, struct error *error)
 {
     struct job *job = intake->job;
-    for (size_t i = 0; rosters && i < job->route_count; i++)
-        if (rosters[i].records)
-            intake->transfers[i].roster = &rosters[i];
-    if (file_report_open(job, error) < 0 || make_output_directories(job, error) < 0 ||
+    for (size_t i = 0; manifests && i < job->route_count; i++)
+        if (manifests[i].records)
+            intake->transfers[i].manifest = &manifests[i];
+    if (stage_report_open(job, error) < 0 || make_output_directories(job, error) < 0 ||
         fetch(intake, error) < 0)
         return -1;
-    describe_launch(job, intake->inputs, launch);
-    return job_file_save_launch(job, launch, error);
+    describe_launch(job, intake->inputs, script_env);
+    return job_file_save_script_env(job, script_env, error);
 }
 
-void intake_free(struct intake *intake)
+void node_stage_in_free(struct node_stage_in *intake)
 {
     for (size_t i = 0; i < intake->job->route_count; i++) {
         free(intake->inputs[i].local_path);

@@ -56,8 +56,8 @@ static void note_clash(struct output_union *outputs, const struct content *first
             "ends in / if it is a directory",
             path_of(first), path_of(second), url);
     }
-    if (!outputs->round.script_runs && !job->journal.facts[FACT_UNDELIVERABLE])
-        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+    if (!outputs->round.script_runs && !job->journal.fields[FIELD_UNDELIVERABLE])
+        journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (!outputs->clashes[rules[i]])
             *(outputs->clashes[rules[i]] = memory_new(sizeof(error))) = error;
@@ -83,26 +83,26 @@ static void find_clashes(struct output_union *outputs, const struct buffer *repl
     }
 }
 
-static bool has_lost_nodes(const struct team *team)
+static bool has_lost_nodes(const struct fanout *fanout)
 {
-    for (size_t i = 0; team && i < team->count; i++)
-        if (team->members[i].lost)
+    for (size_t i = 0; fanout && i < fanout->count; i++)
+        if (fanout->members[i].lost)
             return true;
     return false;
 }
 
-bool union_may_go_on(const struct output_union *outputs, const struct transfer *transfer)
+bool all_nodes_may_go_on(const struct output_union *outputs, const struct transfer *transfer)
 {
-    const struct team *team = outputs->round.job->team;
+    const struct fanout *fanout = outputs->round.job->fanout;
     if (!transfer->failed)
         return true;
     /* A lost node's own failure is the only one that is not in some node's outcome. */
-    for (size_t i = 0; team && i < team->count; i++)
-        if (json_text(json_member(team->members[i].reply.head, "outcome", json_type_object),
+    for (size_t i = 0; fanout && i < fanout->count; i++)
+        if (json_text(json_member(fanout->members[i].reply.head, "outcome", json_type_object),
                       "error"))
             return false;
     AUTO_FREE char *own = text_format("%s: ", outputs->round.job->node);
-    return has_lost_nodes(team) && transfer->error.kind != ERROR_CANCELLED &&
+    return has_lost_nodes(fanout) && transfer->error.kind != ERROR_CANCELLED &&
            !text_starts(transfer->error.text, own);
 }
 
@@ -113,28 +113,28 @@ static bool gather(struct output_union *outputs, enum step_kind kind, const stru
     struct step_result result;
     steps_run(&(struct step){kind, outputs->round}, given, replies, &result);
     decision_free(&result.decision);
-    if (!union_may_go_on(outputs, &result.transfer))
+    if (!all_nodes_may_go_on(outputs, &result.transfer))
         *(outputs->failure = memory_new(sizeof(struct error))) = result.transfer.error;
     return !outputs->failure;
 }
 
-void union_find(struct output_union *outputs, const struct round *round)
+void all_nodes_find(struct output_union *outputs, const struct round *round)
 {
     struct job *job = round->job;
-    size_t count = 1 + (job->team ? job->team->count : 0);
+    size_t count = 1 + (job->fanout ? job->fanout->count : 0);
     *outputs =
         (struct output_union){*round, .clashes = memory_new(job->route_count * sizeof(void *))};
-    outputs->round.number = stamp_now();
-    struct claims *claims = &outputs->claims;
-    claims_init(claims, count);
+    outputs->round.number = clock_nanoseconds();
+    struct duplicates *claims = &outputs->claims;
+    duplicates_init(claims, count);
     AUTO_FREE struct buffer *replies = memory_new(count * sizeof(*replies));
 
     bool listed = gather(outputs, STEP_LIST, claims->yielded, replies);
     for (size_t node = 0; node < count; node++) {
-        claims_add(claims, (uint32_t)node, &replies[node]);
+        duplicates_add(claims, (uint32_t)node, &replies[node]);
         buffer_free(&replies[node]);
     }
-    claims_settle(claims);
+    duplicates_settle(claims);
 
     bool contested = false;
     for (size_t node = 0; node < count; node++)
@@ -143,10 +143,11 @@ void union_find(struct output_union *outputs, const struct round *round)
         find_clashes(outputs, replies);
     for (size_t node = 0; node < count; node++)
         buffer_free(&replies[node]);
-    outputs->lacks_nodes = has_lost_nodes(job->team);
+    outputs->lacks_nodes = has_lost_nodes(job->fanout);
 }
 
-void union_step(const struct output_union *outputs, struct step step, struct step_result *result)
+void all_nodes_step(const struct output_union *outputs, struct step step,
+                    struct step_result *result)
 {
     step.round = outputs->round;
     step.lacks_nodes = outputs->lacks_nodes;
@@ -162,20 +163,20 @@ void union_step(const struct output_union *outputs, struct step step, struct ste
         .transfer = {&step.round.job->routes[step.rule], .failed = true, .error = *failure}};
 }
 
-struct ledger union_keys(const struct output_union *outputs)
+struct u64_map all_nodes_keys(const struct output_union *outputs)
 {
-    const struct claims *claims = &outputs->claims;
-    struct ledger keys = {0};
+    const struct duplicates *claims = &outputs->claims;
+    struct u64_map keys = {0};
     for (size_t i = 0; i < claims->count; i++) {
-        const struct claim *claim = &claims->all[i];
+        const struct candidate *claim = &claims->all[i];
         bool wins = i == 0 || claim->key != claims->all[i - 1].key;
         if (wins && claim->rank != RANK_REMOVED && claim->rank != RANK_REMOVED_BY_DEFAULT)
-            ledger_put(&keys, claim->key, true);
+            u64_map_put(&keys, claim->key, true);
     }
     return keys;
 }
 
-void union_free(struct output_union *outputs)
+void all_nodes_free(struct output_union *outputs)
 {
     if (!outputs->clashes)
         return;
@@ -184,7 +185,7 @@ void union_free(struct output_union *outputs)
         free(outputs->clashes[i]);
     free(outputs->clashes);
     free(outputs->failure);
-    claims_free(&outputs->claims);
+    duplicates_free(&outputs->claims);
     changes_free(&job->changes);
     *outputs = (struct output_union){0};
 }

@@ -9,18 +9,19 @@
 
 struct output_union {
     struct round round;
-    struct claims claims;
+    struct duplicates claims;
     struct error **clashes; /* for each rule; NULL if it has none */
     struct error *failure;  /* of the whole */
     bool lacks_nodes;
 };
 
 /* Fills in the round's number. */
-void union_find(struct output_union *outputs, const struct round *round);
+void all_nodes_find(struct output_union *outputs, const struct round *round);
 /* Takes the step for one rule, on every node. */
-void union_step(const struct output_union *outputs, struct step step, struct step_result *result);
+void all_nodes_step(const struct output_union *outputs, struct step step,
+                    struct step_result *result);
 /* Whether the step failed only for nodes that are lost, so that the others can go on. */
-bool union_may_go_on(const struct output_union *outputs, const struct transfer *transfer);
+bool all_nodes_may_go_on(const struct output_union *outputs, const struct transfer *transfer);
 /* The keys of all the destinations that will hold an output. */
-struct ledger union_keys(const struct output_union *outputs);
-void union_free(struct output_union *outputs);
+struct u64_map all_nodes_keys(const struct output_union *outputs);
+void all_nodes_free(struct output_union *outputs);

@@ -3,11 +3,11 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/changes/destination.h"
-#include "job/changes/exclusion.h"
-#include "fs/tree.h"
 #include "engine/target/atomic_write.h"
 #include "engine/transfer/retry.h"
+#include "fs/tree.h"
+#include "job/changes/destination.h"
+#include "job/changes/exclusion.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -120,13 +120,13 @@ static int remove_removed(void *context, size_t index, struct error *error)
     baseline.flags |= BASELINE_REMOVED;
     baseline.is_delivered = true;
     baseline.rule = (uint32_t)remover->rule;
-    baseline.stamp = JOURNAL_UNSETTLED;
+    baseline.fingerprint = JOURNAL_UNSETTLED;
     baseline_record(job, &baseline);
     return 0;
 }
 
-int deletion_of_removed(struct job *job, size_t rule, bool first, uint64_t *count,
-                        struct error *error)
+int delete_of_removed(struct job *job, size_t rule, bool first, uint64_t *count,
+                      struct error *error)
 {
     struct remover remover = {job, rule, .action = first ? ACTION_REMOVE_FIRST : ACTION_REMOVE,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -143,8 +143,8 @@ static int remove_extra(void *context, size_t index, struct error *error)
     return remove_one(remover, name, path, is_directory, error);
 }
 
-int deletion_of_extra(struct job *job, size_t rule, const struct strings *names, uint64_t *count,
-                      struct error *error)
+int delete_of_extra(struct job *job, size_t rule, const struct strings *names, uint64_t *count,
+                    struct error *error)
 {
     struct remover remover = {job, rule, .names = names, .lock = PTHREAD_MUTEX_INITIALIZER};
     return run(remover, names->count, remove_extra, count, error);
@@ -153,7 +153,7 @@ int deletion_of_extra(struct job *job, size_t rule, const struct strings *names,
 struct search {
     struct job *job;
     size_t rule;
-    const struct ledger *sent;
+    const struct u64_map *sent;
     struct exclusions exclusions;
     char *report; /* the file of --stage-report */
     struct extra_files *extra;
@@ -203,7 +203,7 @@ static bool is_in_the_way(const struct search *search, const char *path, const c
     size_t shortest = strlen(path) - strlen(name);
     AUTO_FREE char *above = is_directory ? text_copy(path) : path_parent(path);
     for (; strlen(above) > shortest; text_replace(&above, path_parent(above)))
-        if (ledger_get(search->sent, baseline_key(route, above, false)))
+        if (u64_map_get(search->sent, baseline_key(route, above, false)))
             return true;
     return false;
 }
@@ -213,11 +213,11 @@ static void consider(struct search *search, const char *path, bool is_directory)
     const struct route *route = &search->job->routes[search->rule];
     const char *name = path_below(search->job->changes.rules[search->rule].target, path);
     uint64_t key = baseline_key(route, path, is_directory);
-    if (!name || !*name || ledger_get(search->sent, key) ||
+    if (!name || !*name || u64_map_get(search->sent, key) ||
         !selection_wants(&route->selection, name, is_directory) ||
         exclusions_find_reserved(&search->exclusions, path) != NOT_EXCLUDED ||
         (search->report && text_starts(path, search->report)) ||
-        landing_is_temporary(path_name(path)) || is_other_rules(search, path, key) ||
+        atomic_write_is_temporary(path_name(path)) || is_other_rules(search, path, key) ||
         was_filtered_out(search, path, is_directory))
         return;
     strings_take(is_in_the_way(search, path, name, is_directory) ? &search->extra->in_the_way
@@ -261,8 +261,8 @@ static int search_store(struct search *search, struct error *error)
     return retry.result;
 }
 
-int deletion_find_extra(const struct round *round, size_t rule, const struct ledger *sent,
-                        struct extra_files *extra, struct error *error)
+int delete_find_extra(const struct round *round, size_t rule, const struct u64_map *sent,
+                      struct extra_files *extra, struct error *error)
 {
     struct job *job = round->job;
     const char *target = job->changes.rules[rule].target;

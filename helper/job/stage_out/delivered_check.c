@@ -1,7 +1,7 @@
 #include "job/stage_out/delivered_check.h"
 
-#include "job/nodes/leader.h"
 #include "job/changes/destination.h"
+#include "job/nodes/leader.h"
 
 struct rechecker {
     struct job *job;
@@ -31,9 +31,9 @@ static int check(void *context, size_t index, struct error *error)
                                                     : "replaced, perhaps by a later attempt,");
 }
 
-int recheck_here(struct job *job, struct error *error)
+int delivered_check_here(struct job *job, struct error *error)
 {
-    if (job->journal.facts[FACT_LIKENESS_LOST])
+    if (job->journal.fields[FIELD_RECORDS_LOST])
         return error_set(error, "scratch was too full to record which files were delivered, so "
                                 "they cannot be checked");
     int result = changes_load_baselines(job, error);
@@ -44,7 +44,7 @@ int recheck_here(struct job *job, struct error *error)
     return result;
 }
 
-int recheck_everywhere(struct job *job, struct error *error)
+int delivered_check_everywhere(struct job *job, struct error *error)
 {
-    return recheck_here(job, error) < 0 ? -1 : crew_tell(job, "recheck", error);
+    return delivered_check_here(job, error) < 0 ? -1 : leader_request(job, "recheck", error);
 }

@@ -4,6 +4,6 @@
 #include "job/state/job.h"
 
 /* Fails if such a file of this node was replaced or removed. */
-int recheck_here(struct job *job, struct error *error);
+int delivered_check_here(struct job *job, struct error *error);
 /* The same on every node. */
-int recheck_everywhere(struct job *job, struct error *error);
+int delivered_check_everywhere(struct job *job, struct error *error);

@@ -2,8 +2,8 @@
 
 #include "common/clock.h"
 #include "common/io.h"
-#include "job/state/log.h"
 #include "engine/target_ops.h"
+#include "job/state/log.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -12,7 +12,7 @@ int marker_exists(struct job *job, bool *exists, struct error *error)
 {
     const struct route *marker = job_marker(job);
     struct object object;
-    *exists = marker && probe_stat(&job->engine, marker, marker->target.path, &object, error) == 0;
+    *exists = marker && target_stat(&job->engine, marker, marker->target.path, &object, error) == 0;
     if (marker && !*exists && error->kind != ERROR_ABSENT)
         return error_prefix(error, "cannot tell whether the job is done");
     return 0;
@@ -31,11 +31,11 @@ bool marker_is_own(const struct job *job)
 int marker_clear(struct job *job, struct error *error)
 {
     const struct route *marker = job_marker(job);
-    if (!marker || job->journal.facts[FACT_MARKER_CLEARED])
+    if (!marker || job->journal.fields[FIELD_MARKER_CLEARED])
         return 0;
-    if (probe_remove(&job->engine, marker, error) < 0)
+    if (target_remove(&job->engine, marker, error) < 0)
         return error_prefix(error, "an old marker must go before any output is written");
-    journal_set(&job->journal, FACT_MARKER_CLEARED, true);
+    journal_set(&job->journal, FIELD_MARKER_CLEARED, true);
     return 0;
 }
 
@@ -52,8 +52,8 @@ static char *compose_receipt(struct job *job)
     json_set_number(json, "attempt", job->attempt);
     json_set_text(json, "writer", job->writer);
     json_set_text(json, "finished", units_timestamp(clock_wall()).text);
-    json_set_number(json, "files", job->journal.facts[FACT_OUT_FILES]);
-    json_set_number(json, "bytes", job->journal.facts[FACT_OUT_BYTES]);
+    json_set_number(json, "files", job->journal.fields[FIELD_OUT_FILES]);
+    json_set_number(json, "bytes", job->journal.fields[FIELD_OUT_BYTES]);
     json_set_strings(json, "outputs", &outputs);
     return text_format("%s\n", json_line(json));
 }
@@ -82,6 +82,6 @@ int marker_write(struct job *job)
     int result = send_receipt(job, marker, &error);
     AUTO_FREE char *outcome =
         result == 0 ? text_copy("written") : text_format("failed: %s", error.text);
-    report_rule(job, marker, outcome);
+    log_rule(job, marker, outcome);
     return result;
 }

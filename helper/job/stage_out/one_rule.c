@@ -49,7 +49,7 @@ static int ask_about_removed(const struct attempt *attempt, struct error *error)
     AUTO_FREE char *url = target_url(attempt->route);
     AUTO_FREE char *names = named_files_list(files);
     if (!attempt->outputs->round.script_runs)
-        journal_set(&attempt->job->journal, FACT_REMOVALS_UNDECIDED,
+        journal_set(&attempt->job->journal, FIELD_REMOVALS_UNDECIDED,
                     attempt->decided.decision.are_in_the_way ? REMOVALS_IN_THE_WAY
                                                              : REMOVALS_MAY_STAY);
     if (attempt->decided.decision.are_in_the_way)
@@ -82,7 +82,7 @@ static void mention_left(const struct attempt *attempt)
 static int refuse_torn(const struct attempt *attempt, struct error *error)
 {
     AUTO_FREE char *names = named_files_list(&attempt->decided.decision.torn);
-    journal_set(&attempt->job->journal, FACT_UNDELIVERABLE, true);
+    journal_set(&attempt->job->journal, FIELD_UNDELIVERABLE, true);
     return error_set(
         error,
         "the job was killed while it had %s open for writing; the destination keeps its "
@@ -97,7 +97,7 @@ static int refuse_torn(const struct attempt *attempt, struct error *error)
 static bool may_remove(const struct attempt *attempt)
 {
     const struct round *round = &attempt->outputs->round;
-    bool succeeded = attempt->job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS;
+    bool succeeded = attempt->job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
     return !attempt->outputs->lacks_nodes && !attempt->job->is_alone &&
            !attempt->delivery->has_torn_files && !attempt->delivery->sends_only_logs &&
            (attempt->decided.has_files || succeeded || round->script_runs);
@@ -107,13 +107,13 @@ static int find_extra(struct attempt *attempt, struct error *error)
 {
     const struct step_result *decided = &attempt->decided;
     size_t rule = attempt->delivery->rule;
-    bool succeeded = attempt->job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS;
+    bool succeeded = attempt->job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
     if (rule_deletion(attempt->route->rule) != DELETE_ALL || !decided->is_tree ||
         !(decided->has_files || succeeded))
         return 0;
-    struct ledger keys = union_keys(attempt->outputs);
-    int result = deletion_find_extra(&attempt->outputs->round, rule, &keys, &attempt->extra, error);
-    ledger_free(&keys);
+    struct u64_map keys = all_nodes_keys(attempt->outputs);
+    int result = delete_find_extra(&attempt->outputs->round, rule, &keys, &attempt->extra, error);
+    u64_map_free(&keys);
     return result;
 }
 
@@ -126,12 +126,13 @@ static int remove_files(struct attempt *attempt, bool first, struct error *error
     uint64_t listed = 0;
     struct step_result result = {0};
     if ((first ? decision->early_removals : decision->removals) > 0)
-        union_step(attempt->outputs,
-                   (struct step){first ? STEP_REMOVE_FIRST : STEP_REMOVE, .rule = rule}, &result);
+        all_nodes_step(attempt->outputs,
+                       (struct step){first ? STEP_REMOVE_FIRST : STEP_REMOVE, .rule = rule},
+                       &result);
     decision_free(&result.decision);
     *error = result.transfer.error;
     int outcome =
-        result.transfer.failed ? -1 : deletion_of_extra(attempt->job, rule, extra, &listed, error);
+        result.transfer.failed ? -1 : delete_of_extra(attempt->job, rule, extra, &listed, error);
     attempt->removed += MAX(result.removed, listed);
     return outcome;
 }
@@ -144,12 +145,12 @@ static void send_files(struct attempt *attempt, struct transfer *transfer)
                                      : delivery->has_torn_files ? SEND_NEW_AND_GROWN
                                                                 : SEND_ALL};
     struct step_result result;
-    union_step(attempt->outputs, step, &result);
+    all_nodes_step(attempt->outputs, step, &result);
     decision_free(&result.decision);
     *transfer = result.transfer;
     if (transfer->failed)
         transfer->absent = false;
-    else if (transfer->absent && attempt->job->team)
+    else if (transfer->absent && attempt->job->fanout)
         error_append(&transfer->error, ", on every node");
 }
 
@@ -160,10 +161,10 @@ static int carry_out(struct attempt *attempt, struct transfer *transfer, struct 
     const struct decision *decision = &attempt->decided.decision;
     bool is_required =
         !delivery->may_be_absent && !rule_option(attempt->route->rule, OPTION_OPTIONAL);
-    union_step(attempt->outputs, (struct step){STEP_DECIDE, .rule = delivery->rule},
-               &attempt->decided);
+    all_nodes_step(attempt->outputs, (struct step){STEP_DECIDE, .rule = delivery->rule},
+                   &attempt->decided);
     *error = attempt->decided.transfer.error;
-    if (!union_may_go_on(attempt->outputs, &attempt->decided.transfer))
+    if (!all_nodes_may_go_on(attempt->outputs, &attempt->decided.transfer))
         return -1;
     if (!attempt->decided.transfer.failed && is_missing(attempt, error)) {
         transfer->absent = true;
@@ -214,7 +215,7 @@ int rule_delivery_run(const struct output_union *outputs, struct rule_delivery *
     transfer.error = *error;
     transfer.tally.removed = attempt.removed;
     delivery->is_absent = transfer.absent;
-    report_transfer(job, &transfer);
+    log_transfer(job, &transfer);
     if (transfer.failed && transfer.absent)
         point_to_stray(job, route);
     decision_free(&attempt.decided.decision);

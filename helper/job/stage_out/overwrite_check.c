@@ -1,10 +1,10 @@
 #include "job/stage_out/overwrite_check.h"
 
-#include "job/stage_out/sequence.h"
-#include "job/changes/destination.h"
-#include "job/stage_out/marker.h"
-#include "job/stage_out/all_nodes.h"
 #include "fs/link_text.h"
+#include "job/changes/destination.h"
+#include "job/stage_out/all_nodes.h"
+#include "job/stage_out/marker.h"
+#include "job/stage_out/sequence.h"
 
 static int check_marker(struct job *job, struct error *error)
 {
@@ -23,26 +23,26 @@ static int check_marker(struct job *job, struct error *error)
                : 0;
 }
 
-int guard_check(struct job *job, bool lenient, struct error *error)
+int overwrite_check(struct job *job, bool lenient, struct error *error)
 {
     AUTO_FREE bool *due = memory_new(job->route_count);
-    bool any = job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS;
+    bool any = job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
     for (size_t i = 0; i < job->route_count; i++)
-        any |= due[i] = delivery_is_pending(job, i);
+        any |= due[i] = sequence_is_pending(job, i);
     int result = any ? check_marker(job, error) : 0;
 
     struct output_union outputs;
-    union_find(&outputs, &(struct round){job, .due = due, .lists_all = true});
+    all_nodes_find(&outputs, &(struct round){job, .due = due, .lists_all = true});
     for (size_t i = 0; i < job->route_count; i++) {
         if (!due[i] || (result < 0 && !(lenient && error->kind == ERROR_DENIED)))
             continue;
         struct step_result checked;
-        union_step(&outputs, (struct step){STEP_CHECK_OVERWRITES, .rule = i}, &checked);
+        all_nodes_step(&outputs, (struct step){STEP_CHECK_OVERWRITES, .rule = i}, &checked);
         decision_free(&checked.decision);
         result = checked.transfer.failed ? -1 : 0;
         *error = checked.transfer.error;
     }
-    union_free(&outputs);
+    all_nodes_free(&outputs);
     if (result == 0 || error->kind != ERROR_DENIED)
         return result;
     return lenient ? 0 : error_prefix(error, "cannot rule out a later attempt");

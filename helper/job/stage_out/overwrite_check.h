@@ -7,4 +7,4 @@
  * Looks at every destination that is still pending, and fails if one was written after this attempt
  * began, by someone else. `lenient` lets it pass where the credentials may not look.
  */
-int guard_check(struct job *job, bool lenient, struct error *error);
+int overwrite_check(struct job *job, bool lenient, struct error *error);

@@ -2,9 +2,9 @@
 
 #include "common/message.h"
 #include "common/path.h"
+#include "fs/digest.h"
 #include "job/changes/decision.h"
 #include "job/changes/destination.h"
-#include "fs/digest.h"
 #include "job/changes/exclusion.h"
 #include "job/changes/removed_files.h"
 #include "job/journal/fingerprint.h"
@@ -23,7 +23,7 @@ struct sender {
     struct exclusions exclusions;
     uint64_t settled; /* a file changed after this time may change again unnoticed */
     pthread_mutex_t lock;
-    struct ledger digests; /* of the files that a push is sending, taken before */
+    struct u64_map digests; /* of the files that a push is sending, taken before */
 };
 
 static uint64_t key_of(const struct transfer *transfer, const struct entry *entry)
@@ -37,7 +37,7 @@ static bool is_stamp_reliable(const struct sender *sender, const struct entry *e
     struct timespec changed = entry->status.st_ctim;
     /* A file system that counts whole seconds could hide a change for the rest of this one. */
     changed.tv_sec += changed.tv_nsec == 0;
-    return stamp_nanoseconds(changed) <= sender->settled &&
+    return nanoseconds_of_time(changed) <= sender->settled &&
            (entry->kind != ENTRY_FILE || entry->is_archive ||
             (sender->job->times_are_reliable && !digest_may_have_writer(entry->source)));
 }
@@ -50,8 +50,8 @@ static void take_digest(struct sender *sender, const struct entry *entry, uint64
     uint64_t digest =
         entry->is_archive ? 0 : digest_of(entry->source, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
     pthread_mutex_lock(&sender->lock);
-    ledger_put(&sender->digests, key, digest);
-    ledger_put(&sender->digests, ~key, !is_reliable);
+    u64_map_put(&sender->digests, key, digest);
+    u64_map_put(&sender->digests, ~key, !is_reliable);
     pthread_mutex_unlock(&sender->lock);
 }
 
@@ -61,14 +61,14 @@ static void record_sent(struct sender *sender, const struct route *route, const 
     struct baseline baseline = baseline_of(job, route, entry, entry->target);
     if (sender->round->script_runs) {
         pthread_mutex_lock(&sender->lock);
-        baseline.digest = ledger_get(&sender->digests, baseline.key);
-        bool is_unreliable = ledger_get(&sender->digests, ~baseline.key);
+        baseline.digest = u64_map_get(&sender->digests, baseline.key);
+        bool is_unreliable = u64_map_get(&sender->digests, ~baseline.key);
         pthread_mutex_unlock(&sender->lock);
         baseline.flags |= BASELINE_PUSHED | (is_unreliable ? BASELINE_UNRELIABLE : 0);
         if (is_unreliable && !baseline_matches(&baseline, entry))
-            baseline.stamp = JOURNAL_UNSETTLED;
+            baseline.fingerprint = JOURNAL_UNSETTLED;
         else if (is_unreliable && entry->kind == ENTRY_FILE)
-            journal_put(&job->journal, TABLE_DIGESTS, baseline.stamp, baseline.digest);
+            journal_put(&job->journal, TABLE_DIGESTS, baseline.fingerprint, baseline.digest);
     }
     baseline_record(job, &baseline);
 }
@@ -81,13 +81,13 @@ static void record_confirmed(const struct sender *sender, const struct baseline 
     bool script_runs = sender->round->script_runs;
     baseline.is_delivered = true;
     baseline.rule = (uint32_t)sender->rule;
-    baseline.stamp = stamp_of(&entry->status);
+    baseline.fingerprint = fingerprint_of(&entry->status);
     baseline.mode = entry->status.st_mode & ACCESSPERMS;
     baseline.local = (char *)path_below(sender->job->stage_dir, entry->source);
     baseline.flags &= BASELINE_LINK;
     baseline.flags |= script_runs ? BASELINE_PUSHED | BASELINE_UNRELIABLE : 0;
     if (has_new_time)
-        baseline.modified = stamp_date_of_copy(entry);
+        baseline.modified = entry_date_of_copy(entry);
     baseline_record(sender->job, &baseline);
 }
 
@@ -103,7 +103,7 @@ static int set_attributes(const struct baseline *baseline, const struct entry *e
     if (changed && chmod(entry->target, mode) < 0)
         return -1;
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->status.st_mtim};
-    return with_time && stamp_date_of_copy(entry) != baseline->modified
+    return with_time && entry_date_of_copy(entry) != baseline->modified
                ? utimensat(AT_FDCWD, entry->target, times, 0)
                : 0;
 }
@@ -128,7 +128,7 @@ static bool is_excluded(const struct sender *sender, const struct entry *entry)
     enum exclusion exclusion = exclusions_find(&sender->exclusions, entry);
     if (exclusion == EXCLUDED_LOG) {
         message("skipped %s: the job's own log is never replaced", entry->target);
-        journal_set(&sender->job->journal, FACT_LOG_SPARED, true);
+        journal_set(&sender->job->journal, FIELD_LOG_SPARED, true);
     } else if (exclusion == EXCLUDED_MARKER && !sender->round->script_runs) {
         message("skipped %s: only --stage-done writes the marker",
                 path_below(sender->job->stage_dir, entry->source));
@@ -147,7 +147,7 @@ static enum admission admit_in_array(const struct sender *sender, const struct r
             : NULL;
     AUTO_FREE char *url = path ? location_url(&route->target, path) : NULL;
     if (url && strings_contain(&job->shared_targets, url)) {
-        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+        journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
         return error_set(error, "every task of the array would write %s; put %%a in its name", url);
     }
     return job_shares_target(job, sender->rule) && !rule_option(route->rule, OPTION_NO_CLOBBER)
@@ -214,7 +214,7 @@ static int check_target(struct transfer *transfer, const struct entry *entry, st
                     : destination_equals(job, &found, entry->source, entry->link_text, error);
     if (equal != 0)
         return equal;
-    journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+    journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
     AUTO_FREE char *url = location_url(&transfer->route->target, entry->target);
     return error_set(
         error,
@@ -238,14 +238,15 @@ static bool keeps_mode(struct transfer *transfer, const struct entry *entry)
 static void landed(struct transfer *transfer, const struct entry *entry)
 {
     struct sender *sender = transfer->context;
-    file_report_add(sender->job, transfer, entry);
+    stage_report_add(sender->job, transfer, entry);
     record_sent(sender, transfer->route, entry);
 }
 
 static uint64_t note_key(const struct transfer *transfer, const struct entry *entry,
                          const char *name)
 {
-    uint64_t file = stamp_key(transfer->route, entry->target) ^ stamp_of(&entry->status);
+    uint64_t file =
+        destination_key(transfer->route, entry->target) ^ fingerprint_of(&entry->status);
     return text_hash(name, strlen(name), file);
 }
 
@@ -255,7 +256,7 @@ static void remember(struct transfer *transfer, const struct entry *entry, const
 {
     struct sender *sender = transfer->context;
     pthread_mutex_lock(&sender->lock);
-    bool is_unreliable = ledger_get(&sender->digests, ~key_of(transfer, entry));
+    bool is_unreliable = u64_map_get(&sender->digests, ~key_of(transfer, entry));
     pthread_mutex_unlock(&sender->lock);
     if (!is_unreliable)
         journal_remember(&sender->job->journal, note_key(transfer, entry, name), value);
@@ -276,8 +277,8 @@ static uint64_t hash_content(struct transfer *transfer, const char *path, const 
                : 0;
 }
 
-void output_send(const struct round *round, size_t rule, enum restraint restraint,
-                 struct transfer *transfer)
+void send_rule_here(const struct round *round, size_t rule, enum restraint restraint,
+                    struct transfer *transfer)
 {
     static const struct transfer_hooks HOOKS = {admit,        landed,     remember,    recall,
                                                 check_target, keeps_mode, hash_content};
@@ -287,19 +288,19 @@ void output_send(const struct round *round, size_t rule, enum restraint restrain
                             job,
                             rule,
                             restraint,
-                            .settled = round->script_runs ? stamp_barrier() : UINT64_MAX,
+                            .settled = round->script_runs ? clock_next_tick() : UINT64_MAX,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     AUTO_FREE char *writer = job->is_alone && route->target.scheme != SCHEME_FILE
-                                 ? writer_when_alone(job)
+                                 ? attempt_id_when_alone(job)
                                  : text_copy(job->writer);
     *transfer =
         (struct transfer){.route = route, .hooks = &HOOKS, .context = &sender, .writer = writer};
     exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
-    file_report_open(job, &ignored);
+    stage_report_open(job, &ignored);
     job_run_transfers(job, "stage-out", transfer, 1, &ignored);
     exclusions_free(&sender.exclusions);
-    ledger_free(&sender.digests);
+    u64_map_free(&sender.digests);
     transfer->context = NULL;
     transfer->writer = NULL;
 }

@@ -11,5 +11,5 @@ enum restraint {
     SEND_LOGS,          /* what only grew, or is new and was still being written */
 };
 
-void output_send(const struct round *round, size_t rule, enum restraint restraint,
-                 struct transfer *transfer);
+void send_rule_here(const struct round *round, size_t rule, enum restraint restraint,
+                    struct transfer *transfer);

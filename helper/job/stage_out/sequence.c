@@ -2,10 +2,10 @@
 
 #include "common/clock.h"
 #include "common/message.h"
-#include "job/stage_out/marker.h"
-#include "job/state/log.h"
-#include "job/stage_out/one_rule.h"
 #include "job/journal/fingerprint.h"
+#include "job/stage_out/marker.h"
+#include "job/stage_out/one_rule.h"
+#include "job/state/log.h"
 
 static bool is_due(const struct rule *rule, bool failing)
 {
@@ -15,7 +15,7 @@ static bool is_due(const struct rule *rule, bool failing)
 
 static bool script_failed(const struct job *job)
 {
-    return job->journal.facts[FACT_VERDICT] != VERDICT_SUCCESS;
+    return job->journal.fields[FIELD_VERDICT] != VERDICT_SUCCESS;
 }
 
 static bool has_landed(struct job *job, size_t rule)
@@ -23,15 +23,15 @@ static bool has_landed(struct job *job, size_t rule)
     return journal_get(&job->journal, TABLE_RULES, rule);
 }
 
-bool delivery_is_pending(struct job *job, size_t rule)
+bool sequence_is_pending(struct job *job, size_t rule)
 {
     return is_due(&job->plan.rules[rule], script_failed(job)) && !has_landed(job, rule);
 }
 
-size_t delivery_first_pending(struct job *job)
+size_t sequence_first_pending(struct job *job)
 {
     size_t rule = 0;
-    while (rule < job->route_count && !delivery_is_pending(job, rule))
+    while (rule < job->route_count && !sequence_is_pending(job, rule))
         rule++;
     return rule;
 }
@@ -49,15 +49,15 @@ static int send_rule(struct output_union *outputs, const struct round *round,
     struct job *job = round->job;
     double started = clock_monotonic();
     if (!outputs->round.job)
-        union_find(outputs, round);
+        all_nodes_find(outputs, round);
     int result = marker_clear(job, error);
     if (result == 0) {
         result = rule_delivery_run(outputs, delivery, error);
     } else {
         AUTO_FREE char *outcome = text_format("failed: %s", error->text);
-        report_rule(job, &job->routes[delivery->rule], outcome);
+        log_rule(job, &job->routes[delivery->rule], outcome);
     }
-    journal_add(&job->journal, FACT_OUT_MILLISECONDS,
+    journal_add(&job->journal, FIELD_OUT_MILLISECONDS,
                 (uint64_t)((clock_monotonic() - started) * 1000));
     return result;
 }
@@ -67,19 +67,19 @@ static int send_rule(struct output_union *outputs, const struct round *round,
 static void clear_marker_again(struct job *job, uint64_t files_before)
 {
     struct error error;
-    if (job->journal.facts[FACT_OUT_FILES] == files_before)
+    if (job->journal.fields[FIELD_OUT_FILES] == files_before)
         return;
-    journal_set(&job->journal, FACT_MARKER_CLEARED, false);
+    journal_set(&job->journal, FIELD_MARKER_CLEARED, false);
     if (marker_clear(job, &error) < 0)
         message("%s", error.text);
 }
 
-int delivery_finish(struct job *job)
+int sequence_finish(struct job *job)
 {
     bool failing = script_failed(job);
     bool blocked = false;
     bool has_torn_files = false;
-    uint64_t files_before = job->journal.facts[FACT_OUT_FILES];
+    uint64_t files_before = job->journal.fields[FIELD_OUT_FILES];
     struct output_union outputs = {0};
     int result = 0;
     AUTO_FREE bool *due = memory_new(job->route_count);
@@ -89,9 +89,9 @@ int delivery_finish(struct job *job)
         if (rule->kind != RULE_OUT || has_landed(job, i) || (!due[i] && !failing))
             continue;
         if (blocked || !due[i]) {
-            report_rule(job, &job->routes[i],
-                        result < 0 ? "withheld, as an earlier rule failed"
-                                   : "withheld, as the job failed");
+            log_rule(job, &job->routes[i],
+                     result < 0 ? "withheld, as an earlier rule failed"
+                                : "withheld, as the job failed");
             continue;
         }
         struct rule_delivery delivery = {i, failing, has_torn_files};
@@ -100,66 +100,66 @@ int delivery_finish(struct job *job)
         bool absent = delivery.is_absent;
         has_torn_files |= delivery.has_torn_files;
         if (sent && has_torn_files) {
-            report_rule(job, &job->routes[i], "withheld but for logs, as an earlier rule failed");
+            log_rule(job, &job->routes[i], "withheld but for logs, as an earlier rule failed");
             continue;
         }
         if (sent) {
             bool lacking = absent && !rule_option(rule, OPTION_OPTIONAL);
             if (lacking && script_failed(job))
-                journal_set(&job->journal, FACT_OUTPUT_EXCUSED, true);
+                journal_set(&job->journal, FIELD_OUTPUT_EXCUSED, true);
             /* If recovery makes the job a success after all, this output is required again. */
             if (!lacking || script_failed(job))
                 journal_put(&job->journal, TABLE_RULES, i, true);
             continue;
         }
         if (absent)
-            journal_set(&job->journal, FACT_OUTPUT_MISSING, true);
+            journal_set(&job->journal, FIELD_OUTPUT_MISSING, true);
         result = -1;
         blocked = (rule_when(rule) != WHEN_SUCCESS && !delivery.has_torn_files) ||
                   error.kind == ERROR_CANCELLED;
         if (!failing)
-            union_free(&outputs);
+            all_nodes_free(&outputs);
         failing = true;
         find_due(job, failing, due);
     }
-    union_free(&outputs);
+    all_nodes_free(&outputs);
     if (failing)
         clear_marker_again(job, files_before);
     if (failing && job_marker(job))
-        report_rule(job, job_marker(job), "withheld");
+        log_rule(job, job_marker(job), "withheld");
     else if (!failing)
         result = marker_write(job);
     if (result == 0)
-        journal_set(&job->journal, FACT_COMPLETE, true);
+        journal_set(&job->journal, FIELD_COMPLETE, true);
     return result;
 }
 
-int delivery_go_on_alone(struct job *job)
+int sequence_go_on_alone(struct job *job)
 {
     AUTO_FREE bool *due = memory_new(job->route_count);
     find_due(job, script_failed(job), due);
-    struct rule_delivery delivery = {delivery_first_pending(job), .may_be_absent = true};
+    struct rule_delivery delivery = {sequence_first_pending(job), .may_be_absent = true};
     if (delivery.rule == job->route_count)
-        return job_is_leader(job) ? delivery_finish(job) : 0;
+        return job_is_leader(job) ? sequence_finish(job) : 0;
     struct output_union outputs = {0};
     struct error error;
     int result = send_rule(&outputs, &(struct round){job, .due = due}, &delivery, &error);
-    union_free(&outputs);
+    all_nodes_free(&outputs);
     return result;
 }
 
-int delivery_push(struct job *job, const bool *chosen, bool may_be_absent, struct error *error)
+int sequence_push(struct job *job, const bool *chosen, bool may_be_absent, struct error *error)
 {
     struct output_union outputs = {0};
     struct round round = {job, .due = chosen, .script_runs = true};
-    uint64_t files_before = job->journal.facts[FACT_OUT_FILES];
+    uint64_t files_before = job->journal.fields[FIELD_OUT_FILES];
     int result = 0;
     for (size_t i = 0; result == 0 && i < job->route_count; i++)
         if (chosen[i])
             result = send_rule(&outputs, &round, &(struct rule_delivery){i, may_be_absent}, error);
-    union_free(&outputs);
+    all_nodes_free(&outputs);
     clear_marker_again(job, files_before);
     /* Whatever is sent next begins by looking again. */
-    journal_set(&job->journal, FACT_MARKER_CLEARED, false);
+    journal_set(&job->journal, FIELD_MARKER_CLEARED, false);
     return result;
 }

@@ -1,11 +1,11 @@
 #include "job/stage_out/steps.h"
 
 #include "common/path.h"
-#include "job/nodes/leader.h"
-#include "job/stage_out/delete.h"
-#include "job/changes/destination.h"
 #include "fs/digest.h"
+#include "job/changes/destination.h"
+#include "job/nodes/leader.h"
 #include "job/recovery/retention.h"
+#include "job/stage_out/delete.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -21,17 +21,17 @@ static void add_claims(const struct job *job, struct buffer *records)
         for (size_t i = 0; i < job->changes.rules[rule].count; i++) {
             const struct change *change = &job->changes.rules[rule].files[i];
             AUTO_FREE char *source = change_source(job, rule, change);
-            struct claim claim = {change->key,
-                                  change->size,
-                                  (uint32_t)(change->modified / NANOSECONDS),
-                                  (uint32_t)text_hash(source, strlen(source), 0),
-                                  .rule = (uint16_t)rule,
-                                  .rank = change->rank};
+            struct candidate claim = {change->key,
+                                      change->size,
+                                      (uint32_t)(change->modified / NANOSECONDS),
+                                      (uint32_t)text_hash(source, strlen(source), 0),
+                                      .rule = (uint16_t)rule,
+                                      .rank = change->rank};
             buffer_add(records, &claim, sizeof(claim));
         }
 }
 
-static struct change *find_claimed(const struct job *job, const struct claim *claim)
+static struct change *find_claimed(const struct job *job, const struct candidate *claim)
 {
     return claim->rule < job->changes.rule_count
                ? changes_look_up(&job->changes.rules[claim->rule], claim->key)
@@ -49,8 +49,8 @@ static int describe_content(void *context, size_t index, struct error *error)
 {
     struct comparison *comparison = context;
     const struct job *job = comparison->job;
-    struct claim claim;
-    claims_next(comparison->claims, &(size_t){index * sizeof(claim)}, &claim);
+    struct candidate claim;
+    duplicates_next(comparison->claims, &(size_t){index * sizeof(claim)}, &claim);
     const struct change *change = find_claimed(job, &claim);
     if (!change)
         return 0;
@@ -78,7 +78,7 @@ static int compare(struct job *job, const struct buffer *claims, struct buffer *
     struct comparison comparison = {job, claims, records, PTHREAD_MUTEX_INITIALIZER};
     struct route local = {&(struct rule){RULE_COPY}, .source.path = job->stage_dir,
                           .target.path = job->stage_dir};
-    return engine_for_each(&job->engine, &local, claims->length / sizeof(struct claim),
+    return engine_for_each(&job->engine, &local, claims->length / sizeof(struct candidate),
                            describe_content, &comparison, error);
 }
 
@@ -86,8 +86,8 @@ static int compare(struct job *job, const struct buffer *claims, struct buffer *
 static void yield(const struct step *step, const struct buffer *claims)
 {
     struct job *job = step->round.job;
-    struct claim claim;
-    for (size_t at = 0; claims_next(claims, &at, &claim);) {
+    struct candidate claim;
+    for (size_t at = 0; duplicates_next(claims, &at, &claim);) {
         struct change *change = claim.rule == step->rule ? find_claimed(job, &claim) : NULL;
         if (!change || change->yields)
             continue;
@@ -116,14 +116,14 @@ static int decide(const struct step *step, struct step_result *result, struct er
     result->has_files = !changes->is_empty && !changes->is_absent;
     /* An archive that was pushed stands for its files. */
     result->has_removals = job->baselines.rule_has_any[step->rule] &&
-                           job->journal.facts[FACT_VERDICT] != VERDICT_FAILURE;
+                           job->journal.fields[FIELD_VERDICT] != VERDICT_FAILURE;
     for (size_t i = 0; i < changes->count; i++)
         result->has_removals |= changes->files[i].removal != 0;
     result->has_undeclared = !result->has_files && !step->round.script_runs &&
-                             job->journal.facts[FACT_VERDICT] == VERDICT_SUCCESS &&
-                             stock_has_undeclared(job);
-    if (job->journal.facts[FACT_UNSYNCED]) {
-        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+                             job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS &&
+                             retention_has_undeclared(job);
+    if (job->journal.fields[FIELD_UNSYNCED]) {
+        journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
         return error_set(error, "the node went down before the outputs were safely on its disk, so "
                                 "they may be incomplete; copy them with --to=DEST, and check them");
     }
@@ -150,10 +150,10 @@ static int take_step(const struct step *step, const struct buffer *given, struct
             return -1;
     }
     if (step->kind == STEP_SEND)
-        output_send(&step->round, step->rule, step->restraint, &result->transfer);
+        send_rule_here(&step->round, step->rule, step->restraint, &result->transfer);
     else if (step->kind != STEP_DECIDE)
-        return deletion_of_removed(job, step->rule, step->kind == STEP_REMOVE_FIRST,
-                                   &result->removed, error);
+        return delete_of_removed(job, step->rule, step->kind == STEP_REMOVE_FIRST, &result->removed,
+                                 error);
     return 0;
 }
 
@@ -164,7 +164,7 @@ static void take_step_here(const struct step *step, const struct buffer *given,
     struct error error;
     *result = (struct step_result){.transfer.route = &step->round.job->routes[step->rule]};
     if (take_step(step, given, records, result, &error) < 0)
-        crew_fail_transfer(&result->transfer, &error);
+        leader_fail_transfer(&result->transfer, &error);
     else if (result->transfer.absent)
         result->transfer.failed = false;
 }
@@ -192,7 +192,7 @@ static void merge_files(struct json_object *json, const char *key, struct named_
 static void describe_result(const struct job *job, const struct step_result *result,
                             struct json_object *json)
 {
-    json_object_object_add(json, "outcome", crew_describe_transfer(&result->transfer));
+    json_object_object_add(json, "outcome", leader_describe_transfer(&result->transfer));
     describe_files(json, "undecided", &result->decision.undecided);
     describe_files(json, "left", &result->decision.left);
     describe_files(json, "torn", &result->decision.torn);
@@ -204,13 +204,13 @@ static void describe_result(const struct job *job, const struct step_result *res
     json_set_flag(json, "has-removals", result->has_removals);
     json_set_flag(json, "has-undeclared", result->has_undeclared);
     json_set_flag(json, "is-tree", result->is_tree);
-    json_set_flag(json, "undeliverable", job->journal.facts[FACT_UNDELIVERABLE]);
+    json_set_flag(json, "undeliverable", job->journal.fields[FIELD_UNDELIVERABLE]);
 }
 
 static void merge_result(struct job *job, const char *node, struct json_object *json,
                          struct step_result *result)
 {
-    crew_merge_transfer(&result->transfer, node, json_member(json, "outcome", json_type_object));
+    leader_merge_transfer(&result->transfer, node, json_member(json, "outcome", json_type_object));
     merge_files(json, "undecided", &result->decision.undecided);
     merge_files(json, "left", &result->decision.left);
     merge_files(json, "torn", &result->decision.torn);
@@ -223,10 +223,11 @@ static void merge_result(struct job *job, const char *node, struct json_object *
     result->has_undeclared |= json_flag(json, "has-undeclared");
     result->is_tree |= json_flag(json, "is-tree");
     if (json_flag(json, "undeliverable"))
-        journal_set(&job->journal, FACT_UNDELIVERABLE, true);
+        journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
 }
 
-int steps_obey(struct job *job, const struct frame *order, struct frame *reply, struct error *error)
+int steps_handle(struct job *job, const struct frame *order, struct frame *reply,
+                 struct error *error)
 {
     struct json_object *head = order->head;
     const char *name = json_text(head, "order");
@@ -256,7 +257,7 @@ int steps_obey(struct job *job, const struct frame *order, struct frame *reply, 
 static void order_others(const struct step *step, const struct buffer *given)
 {
     struct job *job = step->round.job;
-    AUTO_JSON struct json_object *order = crew_new_order(job, NAMES[step->kind]);
+    AUTO_JSON struct json_object *order = leader_new_request(job, NAMES[step->kind]);
     AUTO_BUFFER struct buffer marks = {0};
     for (size_t i = 0; i < job->route_count; i++)
         buffer_add_char(&marks, step->round.due[i] ? '1' : '0');
@@ -267,13 +268,13 @@ static void order_others(const struct step *step, const struct buffer *given)
     json_set_number(order, "rule", step->rule);
     json_set_number(order, "restraint", step->restraint);
     json_set_flag(order, "lacks-nodes", step->lacks_nodes);
-    for (size_t i = 0; i < job->team->count; i++) {
+    for (size_t i = 0; i < job->fanout->count; i++) {
         struct buffer own = {0};
-        struct claim claim;
-        for (size_t at = 0; claims_next(&given[i + 1], &at, &claim);)
+        struct candidate claim;
+        for (size_t at = 0; duplicates_next(&given[i + 1], &at, &claim);)
             if (step->kind == STEP_COMPARE || claim.rule == step->rule)
                 buffer_add(&own, &claim, sizeof(claim));
-        team_order(job->team, i, order, NULL, &own);
+        fanout_request(job->fanout, i, order, NULL, &own);
     }
 }
 
@@ -281,20 +282,20 @@ void steps_run(const struct step *step, const struct buffer *given, struct buffe
                struct step_result *result)
 {
     struct job *job = step->round.job;
-    if (job->team)
+    if (job->fanout)
         order_others(step, given);
     take_step_here(step, &given[0], replies, result);
-    if (!job->team)
+    if (!job->fanout)
         return;
 
     struct error error;
     if (result->transfer.failed)
         error_prefix(&result->transfer.error, "%s", job->node);
-    if (crew_wait(job, &error) < 0)
-        crew_fail_transfer(&result->transfer, &error);
-    for (size_t i = 0; i < job->team->count; i++) {
-        struct frame *reply = &job->team->members[i].reply;
-        merge_result(job, job->team->members[i].node, reply->head, result);
+    if (leader_wait(job, &error) < 0)
+        leader_fail_transfer(&result->transfer, &error);
+    for (size_t i = 0; i < job->fanout->count; i++) {
+        struct frame *reply = &job->fanout->members[i].reply;
+        merge_result(job, job->fanout->members[i].node, reply->head, result);
         if (replies) {
             replies[i + 1] = reply->body;
             reply->body = (struct buffer){0};

@@ -46,5 +46,5 @@ void steps_run(const struct step *step, const struct buffer *given, struct buffe
                struct step_result *result);
 
 /* On another node: carries out one of the orders that steps_run() gives. */
-int steps_obey(struct job *job, const struct frame *order, struct frame *reply,
-               struct error *error);
+int steps_handle(struct job *job, const struct frame *order, struct frame *reply,
+                 struct error *error);

@@ -8,9 +8,9 @@
 #define COPY_PART "-copy"
 #define ALONE_PART "-solo"
 
-void writer_name_attempt(struct job *job)
+void attempt_id_set(struct job *job)
 {
-    transfer_name_writer(job->writer);
+    attempt_id_make(job->writer);
     if (job->id && strchr(job->id, '_')) {
         AUTO_FREE char *name = text_format("%s@%s", job->writer, job->id);
         text_fit(job->writer, sizeof(job->writer), name);
@@ -23,24 +23,24 @@ static char *with_part(const struct job *job, const char *kind, const char *text
                        (unsigned)text_hash(text, strlen(text), 0), strchrnul(job->writer, '@'));
 }
 
-char *writer_for_node(const struct job *job, const char *node)
+char *attempt_id_for_node(const struct job *job, const char *node)
 {
     return with_part(job, "-", node);
 }
 
-char *writer_for_copy(const struct job *job)
+char *attempt_id_for_copy(const struct job *job)
 {
     char chance[9];
     text_random(chance, sizeof(chance));
     return with_part(job, COPY_PART, chance);
 }
 
-char *writer_when_alone(const struct job *job)
+char *attempt_id_when_alone(const struct job *job)
 {
     return with_part(job, ALONE_PART, job->node);
 }
 
-uint64_t writer_began(const char *writer)
+uint64_t attempt_id_began(const char *writer)
 {
     return strtoull(writer, NULL, 10) * 1000000;
 }
@@ -52,10 +52,10 @@ static bool is_sibling(const struct job *job, const char *writer)
     return ours && theirs && strncmp(ours, theirs, strcspn(ours, "_") + 1) == 0 &&
            !text_equal(ours, theirs) &&
            /* Job ids come round again. The two clocks may differ a little. */
-           writer_began(writer) / 1000000000 + 60 >= job->plan.submitted;
+           attempt_id_began(writer) / 1000000000 + 60 >= job->plan.submitted;
 }
 
-enum authorship writer_compare(const struct job *job, const char *writer)
+enum authorship attempt_id_compare(const struct job *job, const char *writer)
 {
     /* In a job of format 1, the names of an attempt's nodes shared only the time. */
     size_t shared = job->format == 1 && job->nodes.count > 1 ? TIME_LENGTH : ATTEMPT_LENGTH;
@@ -63,7 +63,7 @@ enum authorship writer_compare(const struct job *job, const char *writer)
         return is_sibling(job, writer) ? WRITER_SIBLING : WRITER_STRANGER;
     if (strstr(writer, COPY_PART))
         return WRITER_OWN_COPY;
-    AUTO_FREE char *own = writer_when_alone(job);
+    AUTO_FREE char *own = attempt_id_when_alone(job);
     return job->is_alone && strstr(writer, ALONE_PART) && !text_equal(writer, own)
                ? WRITER_STRANGER
                : WRITER_THIS_ATTEMPT;

@@ -14,12 +14,12 @@ enum authorship {
 };
 
 /* Sets the name of a new attempt, which knows its id. */
-void writer_name_attempt(struct job *job);
-char *writer_for_node(const struct job *job, const char *node);
-char *writer_for_copy(const struct job *job);
+void attempt_id_set(struct job *job);
+char *attempt_id_for_node(const struct job *job, const char *node);
+char *attempt_id_for_copy(const struct job *job);
 /* For what a node sends while the others are out of reach, and which they must not replace. */
-char *writer_when_alone(const struct job *job);
+char *attempt_id_when_alone(const struct job *job);
 
 /* In nanoseconds since the epoch. */
-uint64_t writer_began(const char *writer);
-enum authorship writer_compare(const struct job *job, const char *writer);
+uint64_t attempt_id_began(const char *writer);
+enum authorship attempt_id_compare(const struct job *job, const char *writer);

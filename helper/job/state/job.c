@@ -1,14 +1,14 @@
 #include "job/state/job.h"
 
-#include "common/plugin_protocol.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "slurm/query.h"
-#include "job/state/start_checks.h"
+#include "common/plugin_protocol.h"
 #include "job/services/credential_broker.h"
 #include "job/state/attempt_id.h"
+#include "job/state/start_checks.h"
 #include "plan/tasks/tasks.h"
 #include "rpc/fanout.h"
+#include "slurm/query.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,8 +21,8 @@ static bool watch(void *context, const struct tally *total)
         if (job->progress.label)
             progress_show(&job->progress, total);
         journal_flush(&job->journal);
-        if (job->team)
-            team_poll(job->team, 0);
+        if (job->fanout)
+            fanout_poll(job->fanout, 0);
     }
     return job->should_stop && job->should_stop(job->stop_context);
 }
@@ -30,13 +30,14 @@ static bool watch(void *context, const struct tally *total)
 static int answer_at_once(void *job, struct json_object *request, struct json_object *reply,
                           struct error *error)
 {
-    return space_answer(job, request, reply) && sharing_answer(job, request, reply, error);
+    return space_answer(job, request, reply) &&
+           credential_broker_answer(job, request, reply, error);
 }
 
 void job_init(struct job *job)
 {
     *job = (struct job){.roles.server = SERVER_IDLE,
-                        .file_report = FILE_REPORT_CLOSED,
+                        .file_report = STAGE_REPORT_CLOSED,
                         .write_watch = WRITE_WATCH_IDLE};
     journal_init(&job->journal);
     control_init(&job->control);
@@ -160,7 +161,7 @@ static void note_if_shared(struct job *job, const struct rule *rule, const struc
         AUTO_FREE char *own_url = location_url(&own->target, own_file);
         AUTO_FREE char *other_url = location_url(&route.target, other_file);
         if (text_equal(own_url, other_url) && !rule_option(rule, OPTION_OPTIONAL) &&
-            !job->journal.facts[FACT_SCRIPT_STARTED])
+            !job->journal.fields[FIELD_SCRIPT_STARTED])
             strings_add(&job->shared_targets, own_url);
         is_shared |= text_equal(own->target.bucket, route.target.bucket) &&
                      text_equal(own->target.path, route.target.path);
@@ -191,7 +192,7 @@ int job_prepare(struct job *job, const char *directory, struct error *error)
 {
     const struct plan *plan = &job->declared;
     job->is_fresh = true;
-    writer_name_attempt(job);
+    attempt_id_set(job);
     job->umask = umask(0);
     umask(job->umask);
     job->directory = text_copy(directory);
@@ -199,11 +200,11 @@ int job_prepare(struct job *job, const char *directory, struct error *error)
     if (!job->work_dir && !(job->work_dir = getcwd(NULL, 0)))
         return error_system(error, "cannot find the working directory");
     find_logs(job);
-    if (plan_check(plan, error) < 0 || refusals_check_array(job, error) < 0 ||
+    if (plan_check(plan, error) < 0 || start_checks_check_array(job, error) < 0 ||
         tasks_apply(&job->declared, &job->values, &job->variables, &job->path_variables, error) <
             0 ||
         plan_expand(plan, &job->values, &job->plan, error) < 0 || job_find_routes(job, error) < 0 ||
-        refusals_check_routes(job, error) < 0)
+        start_checks_check_routes(job, error) < 0)
         return -1;
     for (size_t i = 0; i < plan->count; i++)
         note_if_shared(job, &plan->rules[i], &job->routes[i]);
@@ -225,7 +226,7 @@ int job_add_rule(struct job *job, struct rule *rule, struct error *error)
     if (result == 0)
         result = route_init(&route, &expanded, &places, error);
     if (result == 0)
-        result = refusals_check_added(job, rule, &route, error);
+        result = start_checks_check_added(job, rule, &route, error);
     route_free(&route);
     if (result == 0)
         result = plan_add_rule(&job->plan, &expanded, error);
@@ -262,12 +263,12 @@ char *job_path(const struct job *job, const char *name)
 int job_run_transfers(struct job *job, const char *label, struct transfer *transfers, size_t count,
                       struct error *error)
 {
-    if (refusals_check_node(job, transfers, count, error) < 0)
+    if (start_checks_check_node(job, transfers, count, error) < 0)
         return -1;
     progress_start(&job->progress, job->is_quiet ? NULL : label);
     int result = engine_run(&job->engine, transfers, count, error);
     progress_end(&job->progress);
-    file_report_flush(&job->file_report);
+    stage_report_flush(&job->file_report);
     journal_flush(&job->journal);
     return result;
 }
@@ -277,21 +278,21 @@ void job_free(struct job *job)
     write_watch_stop(job);
     changes_free(&job->changes);
     baselines_free(&job->baselines);
-    ledger_free(&job->copied);
+    u64_map_free(&job->copied);
     buffer_free(&job->shared_rules);
-    team_free(job->team);
+    fanout_free(job->fanout);
     space_free(&job->space);
     server_stop(&job->roles.server);
     keyring_stop_refreshing(job->engine.stores.keyring);
-    strings_free(&job->crew_environment);
-    free(job->crew_log);
+    strings_free(&job->leader_environment);
+    free(job->leader_log);
     strings_free(&job->nodes);
     plan_free(&job->declared);
     strings_free(&job->values.overrides);
     strings_free(&job->values.columns);
     strings_free(&job->variables);
     strings_free(&job->path_variables);
-    file_report_close(&job->file_report);
+    stage_report_close(&job->file_report);
     engine_free(&job->engine);
     journal_close(&job->journal);
     free_routes(job);

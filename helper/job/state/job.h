@@ -1,17 +1,17 @@
 /* One attempt of a staged job on one node: its expanded plan, its directory and its engine. */
 #pragma once
 
+#include "engine/engine.h"
+#include "engine/transfer/progress.h"
 #include "job/changes/baseline.h"
 #include "job/changes/changes.h"
-#include "rpc/control_socket.h"
-#include "job/state/stage_report.h"
+#include "job/changes/write_watch.h"
 #include "job/journal/journal.h"
 #include "job/services/aws_credential_server.h"
 #include "job/services/space_broker.h"
-#include "job/changes/write_watch.h"
+#include "job/state/stage_report.h"
 #include "plan/plan.h"
-#include "engine/engine.h"
-#include "engine/transfer/progress.h"
+#include "rpc/control_socket.h"
 
 #define JOB_RECORD "job.json"
 #define JOB_JOURNAL "journal"
@@ -36,7 +36,7 @@ struct job {
     bool has_plugin;
     bool scratch_may_vanish; /* at the end of the Slurm job, as a $TMPDIR often does */
     /* Starts with the time of the attempt, so that later attempts sort after it. */
-    char writer[WRITER_SIZE];
+    char writer[ATTEMPT_ID_SIZE];
     mode_t umask;
     char *directory;
     char *stage_dir;
@@ -50,19 +50,19 @@ struct job {
     struct journal journal;
     struct baselines baselines;
     struct changes changes;
-    struct ledger copied; /* see copied.h */
+    struct u64_map copied; /* see copied.h */
     struct write_watch write_watch;
     struct engine engine;
     struct progress progress;
     struct control control;
     const char *own_aws; /* the identity that `sstage credentials` gives; the keyring's text */
-    struct role_server roles;
+    struct aws_credential_server roles;
     struct space space;
-    struct file_report file_report;
-    struct team *team; /* the other nodes' agents, if we direct them */
+    struct stage_report file_report;
+    struct fanout *fanout; /* the other nodes' agents, if we direct them */
     struct strings other_nodes;
-    struct strings crew_environment;
-    char *crew_log;
+    struct strings leader_environment;
+    char *leader_log;
     bool is_quiet; /* another node reports for us */
     bool is_alone; /* the other nodes are out of reach */
     /* Asked often during a transfer; true interrupts it. */

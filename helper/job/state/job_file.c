@@ -1,7 +1,7 @@
 #include "job/state/job_file.h"
 
-#include "common/plugin_protocol.h"
 #include "common/io.h"
+#include "common/plugin_protocol.h"
 #include "job/journal/fingerprint.h"
 #include "job/state/attempt_id.h"
 #include "plan/plan_json.h"
@@ -64,7 +64,7 @@ struct json_object *job_file_describe(const struct job *job, const char *node)
 {
     struct plan plan;
     struct error error;
-    AUTO_FREE char *writer = writer_for_node(job, node);
+    AUTO_FREE char *writer = attempt_id_for_node(job, node);
     bool expanded = job_expand_for(job, node, &plan, &error) == 0;
     struct json_object *json =
         expanded ? to_json(job, node, writer, &plan) : json_object_new_object();
@@ -97,7 +97,7 @@ int job_file_save(struct job *job, struct error *error)
     hide_signatures(job, json);
     AUTO_FREE char *path = job_path(job, JOB_RECORD);
     /* The first is synced as the script starts. A later one replaces a record that was. */
-    if (!job->journal.facts[FACT_SCRIPT_STARTED])
+    if (!job->journal.fields[FIELD_SCRIPT_STARTED])
         return json_save(path, json, error);
     return io_save_file_synced(path, json_line(json), strlen(json_line(json)), error);
 }
@@ -130,7 +130,7 @@ static void *sync_records(void *directory)
 /* The sync runs beside the script, since on a busy disk it can take seconds. */
 void job_file_note_start(struct job *job)
 {
-    journal_set(&job->journal, FACT_SCRIPT_STARTED, stamp_barrier());
+    journal_set(&job->journal, FIELD_SCRIPT_STARTED, clock_next_tick());
     char *directory = text_copy(job->directory);
     pthread_t thread;
     if (pthread_create(&thread, NULL, sync_records, directory) == 0)
@@ -227,23 +227,24 @@ int job_file_open(struct job *job, const char *directory, struct error *error)
     return job_file_open_journal(job, error);
 }
 
-int job_file_save_launch(const struct job *job, const struct launch *launch, struct error *error)
+int job_file_save_script_env(const struct job *job, const struct script_env *script_env,
+                             struct error *error)
 {
     AUTO_BUFFER struct buffer bytes = {0};
-    AUTO_FREE char *path = job_path(job, JOB_LAUNCH);
-    launch_encode(launch, &bytes);
+    AUTO_FREE char *path = job_path(job, JOB_SCRIPT_ENV);
+    script_env_encode(script_env, &bytes);
     return io_save_file(path, bytes.data, bytes.length, error);
 }
 
-bool job_file_read_launch(const struct job *job, struct launch *launch)
+bool job_file_read_script_env(const struct job *job, struct script_env *script_env)
 {
-    AUTO_FREE char *path = job_path(job, JOB_LAUNCH);
+    AUTO_FREE char *path = job_path(job, JOB_SCRIPT_ENV);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && launch_read(fd, launch);
+    return fd >= 0 && script_env_read(fd, script_env);
 }
 
-void job_file_remove_launch(const struct job *job)
+void job_file_remove_script_env(const struct job *job)
 {
-    AUTO_FREE char *path = job_path(job, JOB_LAUNCH);
+    AUTO_FREE char *path = job_path(job, JOB_SCRIPT_ENV);
     unlink(path);
 }

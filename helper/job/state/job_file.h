@@ -22,6 +22,7 @@ int job_file_adopt(struct job *job, const char *directory, struct json_object *d
                    struct error *error);
 
 /* Later steps read their variables from this file. It may hold a token, so it goes at the end. */
-int job_file_save_launch(const struct job *job, const struct launch *launch, struct error *error);
-bool job_file_read_launch(const struct job *job, struct launch *launch);
-void job_file_remove_launch(const struct job *job);
+int job_file_save_script_env(const struct job *job, const struct script_env *script_env,
+                             struct error *error);
+bool job_file_read_script_env(const struct job *job, struct script_env *script_env);
+void job_file_remove_script_env(const struct job *job);

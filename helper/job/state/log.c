@@ -1,7 +1,7 @@
 #include "job/state/log.h"
 
-#include "common/plugin_protocol.h"
 #include "common/message.h"
+#include "common/plugin_protocol.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -23,27 +23,27 @@ static void tell_user(struct job *job, const struct route *route, const char *ou
     struct places places = job_places(job);
     AUTO_FREE char *description = route_describe(route, &places);
     AUTO_FREE char *where = job->is_alone ? text_format(" on %s", job->node)
-                            : job->team && route->rule->kind != RULE_DONE
+                            : job->fanout && route->rule->kind != RULE_DONE
                                 ? text_format(" on %zu nodes", job->nodes.count)
                                 : text_copy("");
     message("%s %s%s: %s", RULE_KIND_NAMES[route->rule->kind], description, where, outcome);
 }
 
-void report_rule(struct job *job, const struct route *route, const char *outcome)
+void log_rule(struct job *job, const struct route *route, const char *outcome)
 {
     AUTO_FREE char *state = text_format("state=%.*s", (int)strcspn(outcome, " ,:"), outcome);
     tell_user(job, route, outcome);
     tell_syslog(job, route, state);
 }
 
-void report_transfer(struct job *job, const struct transfer *transfer)
+void log_transfer(struct job *job, const struct transfer *transfer)
 {
     const struct tally *tally = &transfer->tally;
     bool is_input = transfer->route->rule->kind == RULE_IN;
-    journal_add(&job->journal, is_input ? FACT_IN_FILES : FACT_OUT_FILES, tally->files);
-    journal_add(&job->journal, is_input ? FACT_IN_BYTES : FACT_OUT_BYTES, tally->bytes);
-    journal_add(&job->journal, FACT_CACHE_HITS, tally->cache_hits);
-    journal_add(&job->journal, FACT_CACHE_BYTES, tally->cache_bytes);
+    journal_add(&job->journal, is_input ? FIELD_IN_FILES : FIELD_OUT_FILES, tally->files);
+    journal_add(&job->journal, is_input ? FIELD_IN_BYTES : FIELD_OUT_BYTES, tally->bytes);
+    journal_add(&job->journal, FIELD_CACHE_HITS, tally->cache_hits);
+    journal_add(&job->journal, FIELD_CACHE_BYTES, tally->cache_bytes);
 
     const char *state = transfer->failed ? "failed" : transfer->absent ? "absent" : "ok";
     AUTO_FREE char *outcome = NULL;
@@ -61,25 +61,25 @@ void report_transfer(struct job *job, const struct transfer *transfer)
 }
 
 /* A phase's facts are its state, files, bytes and time, in that order. */
-static struct audit_phase read_phase(const uint64_t *facts)
+static struct audit_phase read_phase(const uint64_t *fields)
 {
-    return (struct audit_phase){facts[0] <= AUDIT_RESCUED ? (enum audit_state)facts[0]
-                                                          : AUDIT_FAILED,
-                                facts[1], facts[2], (double)facts[3] / 1000};
+    return (struct audit_phase){fields[0] <= AUDIT_RESCUED ? (enum audit_state)fields[0]
+                                                           : AUDIT_FAILED,
+                                fields[1], fields[2], (double)fields[3] / 1000};
 }
 
-void report_token(struct job *job)
+void log_token(struct job *job)
 {
     if (!job->ask_root || !job_is_leader(job))
         return;
     AUTO_FREE char *nodes = job_list_nodes(job, "+");
-    const uint64_t *facts = job->journal.facts;
-    struct audit audit = {.in = read_phase(facts + FACT_IN_STATE),
-                          .out = read_phase(facts + FACT_OUT_STATE),
-                          .cache_hits = facts[FACT_CACHE_HITS],
-                          .cache_bytes = facts[FACT_CACHE_BYTES]};
-    if (facts[FACT_KEEP])
-        audit.kept = facts[FACT_MOVED] ? "rescue-dir" : nodes;
+    const uint64_t *fields = job->journal.fields;
+    struct audit audit = {.in = read_phase(fields + FIELD_IN_STATE),
+                          .out = read_phase(fields + FIELD_OUT_STATE),
+                          .cache_hits = fields[FIELD_CACHE_HITS],
+                          .cache_bytes = fields[FIELD_CACHE_BYTES]};
+    if (fields[FIELD_KEEP])
+        audit.kept = fields[FIELD_MOVED] ? "rescue-dir" : nodes;
     for (size_t i = 0; i < job->route_count; i++) {
         struct strings *list = job->plan.rules[i].kind == RULE_IN ? &audit.from : &audit.to;
         AUTO_FREE char *name = location_public_name(route_remote(&job->routes[i]));
@@ -92,8 +92,8 @@ void report_token(struct job *job)
     strings_free(&audit.to);
 }
 
-void report_state(struct job *job, enum fact phase, enum audit_state state)
+void log_state(struct job *job, enum field phase, enum audit_state state)
 {
     journal_set(&job->journal, phase, state);
-    report_token(job);
+    log_token(job);
 }

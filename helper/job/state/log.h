@@ -5,9 +5,9 @@
 #include "job/state/job.h"
 
 /* A line in the log and one in syslog, and the figures for the token. */
-void report_transfer(struct job *job, const struct transfer *transfer);
+void log_transfer(struct job *job, const struct transfer *transfer);
 /* A line for a rule that moved nothing. */
-void report_rule(struct job *job, const struct route *route, const char *outcome);
-/* `phase` is FACT_IN_STATE or FACT_OUT_STATE. */
-void report_state(struct job *job, enum fact phase, enum audit_state state);
-void report_token(struct job *job);
+void log_rule(struct job *job, const struct route *route, const char *outcome);
+/* `phase` is FIELD_IN_STATE or FIELD_OUT_STATE. */
+void log_state(struct job *job, enum field phase, enum audit_state state);
+void log_token(struct job *job);

@@ -1,8 +1,8 @@
 #include "job/state/parent_job.h"
 
-#include "common/plugin_protocol.h"
 #include "common/io.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "job/state/job.h"
 
 #include <errno.h>

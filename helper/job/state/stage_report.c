@@ -14,7 +14,7 @@
 #define FLUSH_SIZE (64 * KIB)
 
 /* Each other node has a file of its own, so that a large job's nodes do not queue for one lock. */
-int file_report_open(struct job *job, struct error *error)
+int stage_report_open(struct job *job, struct error *error)
 {
     if (!job->plan.report || job->file_report.fd >= 0)
         return 0;
@@ -33,7 +33,7 @@ static void set_lock(int fd, short type)
 }
 
 /* The tasks of an array may share the file, and NFS finds its true end only under a lock. */
-static void write_lines(struct file_report *report)
+static void write_lines(struct stage_report *report)
 {
     if (report->lines.length > 0 && report->fd >= 0) {
         set_lock(report->fd, F_WRLCK);
@@ -47,9 +47,9 @@ static void write_lines(struct file_report *report)
     buffer_truncate(&report->lines, 0);
 }
 
-void file_report_add(struct job *job, const struct transfer *transfer, const struct entry *entry)
+void stage_report_add(struct job *job, const struct transfer *transfer, const struct entry *entry)
 {
-    struct file_report *report = &job->file_report;
+    struct stage_report *report = &job->file_report;
     if (!job->plan.report || entry->kind == ENTRY_DIRECTORY)
         return;
     const struct route *route = transfer->route;
@@ -72,14 +72,14 @@ void file_report_add(struct job *job, const struct transfer *transfer, const str
     pthread_mutex_unlock(&report->lock);
 }
 
-void file_report_flush(struct file_report *report)
+void stage_report_flush(struct stage_report *report)
 {
     pthread_mutex_lock(&report->lock);
     write_lines(report);
     pthread_mutex_unlock(&report->lock);
 }
 
-void file_report_close(struct file_report *report)
+void stage_report_close(struct stage_report *report)
 {
     io_close(&report->fd);
     buffer_free(&report->lines);

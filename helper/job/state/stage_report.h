@@ -7,17 +7,17 @@
 
 struct job;
 
-struct file_report {
+struct stage_report {
     int fd;
     pthread_mutex_t lock;
     struct buffer lines;
 };
 
-#define FILE_REPORT_CLOSED ((struct file_report){-1, PTHREAD_MUTEX_INITIALIZER})
+#define STAGE_REPORT_CLOSED ((struct stage_report){-1, PTHREAD_MUTEX_INITIALIZER})
 
 /* Opens the file if the job wants one and it is not open yet. */
-int file_report_open(struct job *job, struct error *error);
+int stage_report_open(struct job *job, struct error *error);
 /* From any thread. */
-void file_report_add(struct job *job, const struct transfer *transfer, const struct entry *entry);
-void file_report_flush(struct file_report *report);
-void file_report_close(struct file_report *report);
+void stage_report_add(struct job *job, const struct transfer *transfer, const struct entry *entry);
+void stage_report_flush(struct stage_report *report);
+void stage_report_close(struct stage_report *report);

@@ -3,28 +3,29 @@
 #include "common/path.h"
 #include "job/state/parent_job.h"
 #include "job/state/work_dir.h"
-#include "plan/checks/task_clashes.h"
 #include "plan/checks/protected_paths.h"
+#include "plan/checks/task_clashes.h"
 
 static int compare_tasks(struct job *job, const struct plan *plan, bool refuses_marker,
                          struct error *error)
 {
     struct array array;
-    struct forecast forecast = {0};
-    struct overlap overlap = {0};
+    struct prediction prediction = {0};
+    struct task_clashes overlap = {0};
     array_of_job(&array, &job->values);
     array.is_exact &= refuses_marker;
-    struct outlook outlook = {job->work_dir, .values = &job->values};
-    bool good = array.count < 2 || (forecast_init(&forecast, plan, &outlook, error) == 0 &&
-                                    overlap_check(&forecast, &array, &overlap, error) == 0);
+    struct known_context known_context = {job->work_dir, .values = &job->values};
+    bool good =
+        array.count < 2 || (prediction_init(&prediction, plan, &known_context, error) == 0 &&
+                            task_clashes_check(&prediction, &array, &overlap, error) == 0);
     job->declared.tasks.shares_directories |=
         plan->tasks.path && (overlap.shares_directories || !good);
-    forecast_free(&forecast);
+    prediction_free(&prediction);
     array_free(&array);
     return good ? 0 : -1;
 }
 
-int refusals_check_array(struct job *job, struct error *error)
+int start_checks_check_array(struct job *job, struct error *error)
 {
     const struct plan *plan = &job->declared;
     bool deletes_all = false;
@@ -54,7 +55,7 @@ static int check_route(const struct job *job, const struct route *route, bool is
     return 0;
 }
 
-int refusals_check_routes(const struct job *job, struct error *error)
+int start_checks_check_routes(const struct job *job, struct error *error)
 {
     if (job->has_plugin && parent_job_check_work_dir(job->work_dir, error) < 0)
         return -1;
@@ -68,8 +69,8 @@ int refusals_check_routes(const struct job *job, struct error *error)
                : 0;
 }
 
-int refusals_check_node(const struct job *job, const struct transfer *transfers, size_t count,
-                        struct error *error)
+int start_checks_check_node(const struct job *job, const struct transfer *transfers, size_t count,
+                            struct error *error)
 {
     for (size_t i = 0; !job_is_leader(job) && i < count; i++) {
         const struct route *route = transfers[i].route;
@@ -80,8 +81,8 @@ int refusals_check_node(const struct job *job, const struct transfer *transfers,
     return 0;
 }
 
-int refusals_check_added(struct job *job, const struct rule *rule, const struct route *route,
-                         struct error *error)
+int start_checks_check_added(struct job *job, const struct rule *rule, const struct route *route,
+                             struct error *error)
 {
     if (check_route(job, route, true, error) < 0)
         return -1;

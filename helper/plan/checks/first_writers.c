@@ -6,7 +6,7 @@
 
 #define FIRST_CAPACITY 64
 
-static struct owner *find_slot(const struct owners *owners, uint64_t key)
+static struct first_writer *find_slot(const struct first_writers *owners, uint64_t key)
 {
     size_t at = key % owners->capacity;
     while (owners->slots[at].key && owners->slots[at].key != key)
@@ -14,15 +14,15 @@ static struct owner *find_slot(const struct owners *owners, uint64_t key)
     return &owners->slots[at];
 }
 
-const struct owner *owners_find(const struct owners *owners, uint64_t key)
+const struct first_writer *first_writers_find(const struct first_writers *owners, uint64_t key)
 {
-    const struct owner *slot = owners->count ? find_slot(owners, key ? key : 1) : NULL;
+    const struct first_writer *slot = owners->count ? find_slot(owners, key ? key : 1) : NULL;
     return slot && slot->key ? slot : NULL;
 }
 
-static void grow(struct owners *owners)
+static void grow(struct first_writers *owners)
 {
-    struct owners old = *owners;
+    struct first_writers old = *owners;
     owners->capacity = old.capacity ? old.capacity * 2 : FIRST_CAPACITY;
     owners->slots = memory_new(owners->capacity * sizeof(*owners->slots));
     for (size_t i = 0; i < old.capacity; i++)
@@ -31,12 +31,12 @@ static void grow(struct owners *owners)
     free(old.slots);
 }
 
-struct owner owners_claim(struct owners *owners, struct owner owner)
+struct first_writer first_writers_claim(struct first_writers *owners, struct first_writer owner)
 {
     if (owners->count >= owners->capacity / 4 * 3)
         grow(owners);
     owner.key += owner.key == 0;
-    struct owner *slot = find_slot(owners, owner.key);
+    struct first_writer *slot = find_slot(owners, owner.key);
     if (!slot->key) {
         *slot = owner;
         owners->count++;
@@ -44,8 +44,8 @@ struct owner owners_claim(struct owners *owners, struct owner owner)
     return *slot;
 }
 
-void owners_free(struct owners *owners)
+void first_writers_free(struct first_writers *owners)
 {
     free(owners->slots);
-    *owners = (struct owners){0};
+    *owners = (struct first_writers){0};
 }

@@ -14,10 +14,10 @@
 #define FIELD MARK "f"
 #define NODE FIELD "N" END
 
-static bool is_known(const struct outlook *outlook, const char *name)
+static bool is_known(const struct known_context *known_context, const char *name)
 {
-    const char *exported = outlook->exported;
-    if (outlook->values)
+    const char *exported = known_context->exported;
+    if (known_context->values)
         return true;
     bool is_set_on_node =
         text_starts(name, "SLURM") || text_equal(name, "TMPDIR") || text_equal(name, "HOSTNAME");
@@ -25,21 +25,21 @@ static bool is_known(const struct outlook *outlook, const char *name)
            (!exported || (strncasecmp(exported, "ALL", 3) == 0 && !strstr(exported, name)));
 }
 
-static void note_variable(const struct forecast *forecast, struct forecast_rule *rule,
+static void note_variable(const struct prediction *prediction, struct prediction_rule *rule,
                           const char *name)
 {
     static const char *const FORESEEN[] = {"SLURM_ARRAY_TASK_ID", "SLURM_JOB_ID", "SLURM_JOBID",
                                            "SLURM_ARRAY_JOB_ID", "SLURM_JOB_NAME"};
-    for (size_t i = 0; i < forecast->table.count; i++) {
-        const char *column = forecast->table.columns[i].name;
+    for (size_t i = 0; i < prediction->table.count; i++) {
+        const char *column = prediction->table.columns[i].name;
         if (strcasecmp(column, name) == 0 || strcasecmp(column, pattern_column_name(name)) == 0) {
             *ARRAY_APPEND(rule->columns, rule->column_count) = i;
             rule->reads_row = true;
             return;
         }
     }
-    bool is_row = forecast->plan->tasks.path && strcasecmp(name, COLUMN_PREFIX "ROW") == 0;
-    bool is_foreseen = is_row || is_known(&forecast->outlook, name);
+    bool is_row = prediction->plan->tasks.path && strcasecmp(name, COLUMN_PREFIX "ROW") == 0;
+    bool is_foreseen = is_row || is_known(&prediction->known_context, name);
     rule->reads_row |= is_row;
     for (size_t i = 0; i < COUNT_OF(FORESEEN); i++)
         is_foreseen |= text_equal(name, FORESEEN[i]);
@@ -47,10 +47,10 @@ static void note_variable(const struct forecast *forecast, struct forecast_rule 
         strings_take(&rule->overrides, text_format("%s=" VARIABLE "%s" END, name, name));
 }
 
-static void add_declared(struct forecast *forecast, const struct rule *declared)
+static void add_declared(struct prediction *prediction, const struct rule *declared)
 {
-    struct forecast_rule *rule = ARRAY_APPEND(forecast->rules, forecast->count);
-    *rule = (struct forecast_rule){declared, declared->kind};
+    struct prediction_rule *rule = ARRAY_APPEND(prediction->rules, prediction->count);
+    *rule = (struct prediction_rule){declared, declared->kind};
     const char *texts[] = {declared->path, rule_option(declared, OPTION_TO),
                            rule_option(declared, OPTION_ENDPOINT)};
     AUTO_STRINGS struct strings names = {0};
@@ -59,10 +59,10 @@ static void add_declared(struct forecast *forecast, const struct rule *declared)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i] ? pattern_expand(texts[i], &values, false, &ignored) : NULL);
     for (size_t i = 0; i < names.count; i++)
-        note_variable(forecast, rule, names.items[i]);
+        note_variable(prediction, rule, names.items[i]);
     strings_add(&rule->overrides, "SLURMD_NODENAME=" NODE);
-    if (forecast->outlook.values) {
-        strings_append(&rule->overrides, &forecast->outlook.values->overrides);
+    if (prediction->known_context.values) {
+        strings_append(&rule->overrides, &prediction->known_context.values->overrides);
         return;
     }
     strings_add(&rule->overrides, "SLURM_ARRAY_JOB_ID=" FIELD "A" END);
@@ -71,41 +71,41 @@ static void add_declared(struct forecast *forecast, const struct rule *declared)
                  text_format("SLURM_JOB_USER=%s", FIRST_OF(getenv("USER"), FIELD "u" END)));
 }
 
-int forecast_init(struct forecast *forecast, const struct plan *plan, const struct outlook *outlook,
-                  struct error *error)
+int prediction_init(struct prediction *prediction, const struct plan *plan,
+                    const struct known_context *known_context, struct error *error)
 {
-    *forecast = (struct forecast){plan, *outlook};
-    if (plan->tasks.path && table_load(&forecast->table, plan->tasks.path, error) < 0)
+    *prediction = (struct prediction){plan, *known_context};
+    if (plan->tasks.path && table_load(&prediction->table, plan->tasks.path, error) < 0)
         return -1;
-    if (plan->tasks.path && forecast->table.sheet.fingerprint != plan->tasks.fingerprint)
+    if (plan->tasks.path && prediction->table.sheet.fingerprint != plan->tasks.fingerprint)
         return error_set(error,
                          "%s has changed since the job was submitted; restore it, or submit again",
                          plan->tasks.path);
     for (size_t i = 0; i < plan->count; i++)
-        add_declared(forecast, &plan->rules[i]);
-    for (size_t i = 0; i < forecast->table.count; i++) {
-        const struct purpose *purpose = forecast->table.columns[i].purpose;
+        add_declared(prediction, &plan->rules[i]);
+    for (size_t i = 0; i < prediction->table.count; i++) {
+        const struct purpose *purpose = prediction->table.columns[i].purpose;
         if (!purpose || !purpose->folder)
             continue;
-        struct forecast_rule *rule = ARRAY_APPEND(forecast->rules, forecast->count);
-        *rule = (struct forecast_rule){.kind = purpose->kind, .reads_row = true};
+        struct prediction_rule *rule = ARRAY_APPEND(prediction->rules, prediction->count);
+        *rule = (struct prediction_rule){.kind = purpose->kind, .reads_row = true};
         *ARRAY_APPEND(rule->columns, rule->column_count) = i;
     }
     return 0;
 }
 
-static void suppose_task(const struct forecast *forecast, const struct forecast_rule *rule,
+static void suppose_task(const struct prediction *prediction, const struct prediction_rule *rule,
                          uint64_t task, struct pattern_values *values)
 {
-    size_t row = task + forecast->plan->tasks.offset;
+    size_t row = task + prediction->plan->tasks.offset;
     strings_take(&values->overrides, text_format("SLURM_ARRAY_TASK_ID=%" PRIu64, task));
     strings_take(&values->overrides, text_format("SLURM_JOB_ID=" FIELD "j%" PRIu64 END, task));
     strings_take(&values->overrides, text_format("SLURM_JOBID=" FIELD "j%" PRIu64 END, task));
     strings_append(&values->overrides, &rule->overrides);
     for (size_t i = 0; i < rule->column_count; i++)
         strings_take(&values->columns,
-                     text_format("%s=%s", forecast->table.columns[rule->columns[i]].name,
-                                 sheet_cell(&forecast->table.sheet, row, rule->columns[i])));
+                     text_format("%s=%s", prediction->table.columns[rule->columns[i]].name,
+                                 sheet_cell(&prediction->table.sheet, row, rule->columns[i])));
     if (rule->reads_row)
         strings_take(&values->columns, text_format(COLUMN_PREFIX "ROW=%zu", row));
 }
@@ -159,36 +159,37 @@ static bool holds(const struct rule *rule, const char *mark)
            strstr(FIRST_OF(rule_option(rule, OPTION_ENDPOINT), ""), mark);
 }
 
-bool forecast_route(const struct forecast *forecast, size_t rule, uint64_t task,
-                    struct prospect *prospect)
+bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t task,
+                      struct predicted_route *predicted_route)
 {
-    const struct forecast_rule *origin = &forecast->rules[rule];
-    const struct sheet *sheet = &forecast->table.sheet;
-    uint64_t offset = forecast->plan->tasks.offset;
-    *prospect = (struct prospect){origin, {.kind = origin->kind}};
+    const struct prediction_rule *origin = &prediction->rules[rule];
+    const struct sheet *sheet = &prediction->table.sheet;
+    uint64_t offset = prediction->plan->tasks.offset;
+    *predicted_route = (struct predicted_route){origin, {.kind = origin->kind}};
     if (origin->reads_row &&
         (task == 0 || offset >= sheet->row_count || task > sheet->row_count - offset))
         return false;
     struct pattern_values values = {0};
     if (origin->declared)
-        suppose_task(forecast, origin, task, &values);
-    bool is_whole =
-        origin->declared
-            ? expand_briefly(origin->declared, &values, &prospect->rule)
-            : expand_column(&forecast->table.columns[*origin->columns],
-                            sheet_cell(sheet, task + offset, *origin->columns), &prospect->rule);
+        suppose_task(prediction, origin, task, &values);
+    bool is_whole = origin->declared
+                        ? expand_briefly(origin->declared, &values, &predicted_route->rule)
+                        : expand_column(&prediction->table.columns[*origin->columns],
+                                        sheet_cell(sheet, task + offset, *origin->columns),
+                                        &predicted_route->rule);
     strings_free(&values.overrides);
     strings_free(&values.columns);
-    struct places places = {"/", forecast->outlook.work_dir};
+    struct places places = {"/", prediction->known_context.work_dir};
     struct error ignored;
-    if (!is_whole || route_init(&prospect->route, &prospect->rule, &places, &ignored) < 0)
+    if (!is_whole ||
+        route_init(&predicted_route->route, &predicted_route->rule, &places, &ignored) < 0)
         return false;
-    prospect->is_vague = holds(&prospect->rule, VARIABLE);
-    prospect->depends_on_node = holds(&prospect->rule, NODE);
+    predicted_route->is_vague = holds(&predicted_route->rule, VARIABLE);
+    predicted_route->depends_on_node = holds(&predicted_route->rule, NODE);
     return true;
 }
 
-char *forecast_show(const struct location *location, const char *path)
+char *prediction_show(const struct location *location, const char *path)
 {
     AUTO_FREE char *url = location_url(location, path);
     struct buffer shown = {0};
@@ -206,27 +207,27 @@ char *forecast_show(const struct location *location, const char *path)
     return buffer_take(&shown);
 }
 
-int forecast_blame(const struct forecast *forecast, size_t rule, struct error *error)
+int prediction_blame(const struct prediction *prediction, size_t rule, struct error *error)
 {
-    const struct forecast_rule *origin = &forecast->rules[rule];
+    const struct prediction_rule *origin = &prediction->rules[rule];
     if (origin->declared)
         return rule_blame(origin->declared, error);
     return error_prefix(error, "the column '%s'",
-                        forecast->table.sheet.headers.items[*origin->columns]);
+                        prediction->table.sheet.headers.items[*origin->columns]);
 }
 
-void prospect_free(struct prospect *prospect)
+void predicted_route_free(struct predicted_route *predicted_route)
 {
-    route_free(&prospect->route);
-    rule_free(&prospect->rule);
+    route_free(&predicted_route->route);
+    rule_free(&predicted_route->rule);
 }
 
-void forecast_free(struct forecast *forecast)
+void prediction_free(struct prediction *prediction)
 {
-    for (size_t i = 0; i < forecast->count; i++) {
-        free(forecast->rules[i].columns);
-        strings_free(&forecast->rules[i].overrides);
+    for (size_t i = 0; i < prediction->count; i++) {
+        free(prediction->rules[i].columns);
+        strings_free(&prediction->rules[i].overrides);
     }
-    free(forecast->rules);
-    table_free(&forecast->table);
+    free(prediction->rules);
+    table_free(&prediction->table);
 }

@@ -1,15 +1,15 @@
 #include "plan/checks/rule_clashes.h"
 
 #include "common/path.h"
-#include "plan/checks/prediction.h"
 #include "plan/checks/output_shape.h"
+#include "plan/checks/prediction.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define MOST_WARNINGS 5
 
-struct landing {
+struct atomic_writer {
     const struct route *route;
     char *path;
     char *key; /* the same path is another file on another server */
@@ -19,7 +19,7 @@ struct landing {
     bool may_land_inside;
 };
 
-static void add_landing(struct landing **landings, size_t *count,
+static void add_landing(struct atomic_writer **landings, size_t *count,
                         const struct clash_candidate *candidate)
 {
     const struct route *route = candidate->route;
@@ -32,7 +32,7 @@ static void add_landing(struct landing **landings, size_t *count,
     bool lands_inside = may_land_inside && path_is_directory(route->target.path);
     char *path = lands_inside ? route_file_target(route) : shape_file_target(route);
     AUTO_FREE char *url = location_url(&route->target, path);
-    struct landing landing = {
+    struct atomic_writer landing = {
         route,
         path,
         text_format("%s %s", FIRST_OF(rule_option(route->rule, OPTION_ENDPOINT), ""), url),
@@ -45,36 +45,36 @@ static void add_landing(struct landing **landings, size_t *count,
 
 static int by_key(const void *left, const void *right)
 {
-    const struct landing *a = left;
-    const struct landing *b = right;
+    const struct atomic_writer *a = left;
+    const struct atomic_writer *b = right;
     int order = strcmp(a->key, b->key);
     return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
-static bool can_clash(const struct landing *a, const struct landing *b)
+static bool can_clash(const struct atomic_writer *a, const struct atomic_writer *b)
 {
     return (a->when == b->when || a->when == WHEN_ALWAYS || b->when == WHEN_ALWAYS) &&
            !text_equal(a->route->source.path, b->route->source.path);
 }
 
-static bool have_one_name(const struct landing *a, const struct landing *b)
+static bool have_one_name(const struct atomic_writer *a, const struct atomic_writer *b)
 {
     return text_equal(path_name(a->route->source.path), path_name(b->route->source.path));
 }
 
-static bool must_clash(const struct landing *a, const struct landing *b)
+static bool must_clash(const struct atomic_writer *a, const struct atomic_writer *b)
 {
     return a->is_certain && b->is_certain && a->may_land_inside == b->may_land_inside &&
            (!a->may_land_inside || have_one_name(a, b)) && can_clash(a, b);
 }
 
-static int describe(const struct landing *a, const struct landing *b, const char *verb,
+static int describe(const struct atomic_writer *a, const struct atomic_writer *b, const char *verb,
                     struct error *error)
 {
     static const struct location LOCAL = {SCHEME_FILE};
-    AUTO_FREE char *first = forecast_show(&LOCAL, a->route->rule->path);
-    AUTO_FREE char *second = forecast_show(&LOCAL, b->route->rule->path);
-    AUTO_FREE char *url = forecast_show(&a->route->target, a->path);
+    AUTO_FREE char *first = prediction_show(&LOCAL, a->route->rule->path);
+    AUTO_FREE char *second = prediction_show(&LOCAL, b->route->rule->path);
+    AUTO_FREE char *url = prediction_show(&a->route->target, a->path);
     bool is_packed =
         rule_option(a->route->rule, OPTION_PACK) || rule_option(b->route->rule, OPTION_PACK);
     return error_set(error, "--stage-out=%s and --stage-out=%s %s both write the file %s; %s",
@@ -85,14 +85,14 @@ static int describe(const struct landing *a, const struct landing *b, const char
 }
 
 /* Optional rules with one destination are often meant as alternatives, so they get no warning. */
-static bool may_clash(const struct landing *a, const struct landing *b)
+static bool may_clash(const struct atomic_writer *a, const struct atomic_writer *b)
 {
     return !(rule_option(a->route->rule, OPTION_OPTIONAL) &&
              rule_option(b->route->rule, OPTION_OPTIONAL)) &&
            can_clash(a, b);
 }
 
-static int check_group(const struct landing *group, size_t count, struct strings *warnings,
+static int check_group(const struct atomic_writer *group, size_t count, struct strings *warnings,
                        struct error *error)
 {
     bool warns = warnings->count < MOST_WARNINGS;
@@ -109,10 +109,10 @@ static int check_group(const struct landing *group, size_t count, struct strings
     return 0;
 }
 
-int clashes_check(const struct clash_candidate *candidates, size_t count, struct strings *warnings,
-                  struct error *error)
+int rule_clashes_check(const struct clash_candidate *candidates, size_t count,
+                       struct strings *warnings, struct error *error)
 {
-    AUTO_FREE struct landing *landings = NULL;
+    AUTO_FREE struct atomic_writer *landings = NULL;
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
         add_landing(&landings, &found, &candidates[i]);

@@ -9,5 +9,5 @@ struct clash_candidate {
 };
 
 /* Refuses what is certain. `warnings` receives what is only likely. */
-int clashes_check(const struct clash_candidate *candidates, size_t count, struct strings *warnings,
-                  struct error *error);
+int rule_clashes_check(const struct clash_candidate *candidates, size_t count,
+                       struct strings *warnings, struct error *error);

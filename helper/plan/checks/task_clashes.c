@@ -11,17 +11,17 @@
 #define MOST_ROUTES 2000000
 
 struct comparison {
-    const struct forecast *forecast;
+    const struct prediction *prediction;
     const struct array *array;
-    struct overlap *overlap;
-    struct owners files;
-    struct owners directories;
-    struct owners cleared; /* by delete=all */
+    struct task_clashes *overlap;
+    struct first_writers files;
+    struct first_writers directories;
+    struct first_writers cleared; /* by delete=all */
     bool is_too_large;
 };
 
-typedef int visitor(struct comparison *comparison, const struct prospect *prospect,
-                    struct owner visited, struct error *error);
+typedef int visitor(struct comparison *comparison, const struct predicted_route *predicted_route,
+                    struct first_writer visited, struct error *error);
 
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
@@ -38,34 +38,35 @@ static uint64_t key_of(const struct route *route, const char *path)
 
 static bool has_started(const struct comparison *comparison)
 {
-    return comparison->forecast->outlook.values != NULL;
+    return comparison->prediction->known_context.values != NULL;
 }
 
-static int name_tasks(const struct comparison *comparison, struct owner a, struct owner b,
-                      struct error *error)
+static int name_tasks(const struct comparison *comparison, struct first_writer a,
+                      struct first_writer b, struct error *error)
 {
-    const struct forecast *forecast = comparison->forecast;
-    const struct sheet *sheet = &forecast->table.sheet;
-    size_t first = MIN(a.task, b.task) + forecast->plan->tasks.offset;
-    size_t second = MAX(a.task, b.task) + forecast->plan->tasks.offset;
-    if (!forecast->plan->tasks.path || first == 0 || second > sheet->row_count)
+    const struct prediction *prediction = comparison->prediction;
+    const struct sheet *sheet = &prediction->table.sheet;
+    size_t first = MIN(a.task, b.task) + prediction->plan->tasks.offset;
+    size_t second = MAX(a.task, b.task) + prediction->plan->tasks.offset;
+    if (!prediction->plan->tasks.path || first == 0 || second > sheet->row_count)
         return error_set(error, "the tasks of the array");
     return error_set(error, "rows %zu and %zu of %s (lines %zu and %zu)", first, second,
-                     forecast->plan->tasks.path, sheet->rows[sheet->first_data + first - 1].line,
+                     prediction->plan->tasks.path, sheet->rows[sheet->first_data + first - 1].line,
                      sheet->rows[sheet->first_data + second - 1].line);
 }
 
-static int claim_file(struct comparison *comparison, const struct prospect *prospect,
-                      struct owner visited, struct error *error)
+static int claim_file(struct comparison *comparison, const struct predicted_route *predicted_route,
+                      struct first_writer visited, struct error *error)
 {
-    const struct route *route = &prospect->route;
+    const struct route *route = &predicted_route->route;
     const struct rule *rule = route->rule;
     bool is_marker = rule->kind == RULE_DONE;
-    bool is_file = prospect->origin->declared ? shape_of_route(route) == SHAPE_FILE
-                                              : !route->selection.must_be_directory;
-    if (!comparison->forecast->plan->tasks.path || !comparison->array->is_exact || !is_file ||
-        prospect->is_vague || prospect->depends_on_node || rule_option(rule, OPTION_OPTIONAL) ||
-        rule_when(rule) == WHEN_FAILURE || (has_started(comparison) && !is_marker))
+    bool is_file = predicted_route->origin->declared ? shape_of_route(route) == SHAPE_FILE
+                                                     : !route->selection.must_be_directory;
+    if (!comparison->prediction->plan->tasks.path || !comparison->array->is_exact || !is_file ||
+        predicted_route->is_vague || predicted_route->depends_on_node ||
+        rule_option(rule, OPTION_OPTIONAL) || rule_when(rule) == WHEN_FAILURE ||
+        (has_started(comparison) && !is_marker))
         return 0;
     AUTO_FREE char *path = shape_file_target(route);
     const char *name = is_marker ? "" : path_name(route->source.path);
@@ -73,67 +74,67 @@ static int claim_file(struct comparison *comparison, const struct prospect *pros
     /* If to= turns out to be a directory, only files of one name meet. */
     if (!text_equal(name, path_name(path)) && shape_may_land_inside(route))
         visited.key = hash_text(name, visited.key);
-    struct owner first = owners_claim(&comparison->files, visited);
+    struct first_writer first = first_writers_claim(&comparison->files, visited);
     if (first.task == visited.task ||
         (has_started(comparison) && first.task != comparison->array->tasks[0]))
         return 0;
-    AUTO_FREE char *url = forecast_show(&route->target, path);
+    AUTO_FREE char *url = prediction_show(&route->target, path);
     name_tasks(comparison, first, visited, error);
     error_append(error, " would both write %s%s; %s", is_marker ? "the marker " : "", url,
-                 prospect->origin->declared
+                 predicted_route->origin->declared
                      ? "correct the sheet, or put a column that differs or $STAGE_ROW in the name"
                      : "give each row its own");
-    return forecast_blame(comparison->forecast, visited.rule, error);
+    return prediction_blame(comparison->prediction, visited.rule, error);
 }
 
 /* A task that has started answers only for its own rule. */
-static int refuse_shared(const struct comparison *comparison, struct owner clearer,
-                         struct owner other, const struct route *route, const char *path,
+static int refuse_shared(const struct comparison *comparison, struct first_writer clearer,
+                         struct first_writer other, const struct route *route, const char *path,
                          struct error *error)
 {
     if (clearer.task == other.task ||
         (has_started(comparison) && clearer.task != comparison->array->tasks[0]))
         return 0;
-    AUTO_FREE char *url = forecast_show(&route->target, path);
+    AUTO_FREE char *url = prediction_show(&route->target, path);
     name_tasks(comparison, clearer, other, error);
     error_append(error,
                  " share %s, so delete=all would remove another task's files; put %%a%s in to=, "
                  "or use plain 'delete'",
-                 url, comparison->forecast->plan->tasks.path ? " or a column that differs" : "");
-    return forecast_blame(comparison->forecast, clearer.rule, error);
+                 url, comparison->prediction->plan->tasks.path ? " or a column that differs" : "");
+    return prediction_blame(comparison->prediction, clearer.rule, error);
 }
 
-static int claim(struct comparison *comparison, const struct prospect *prospect,
-                 struct owner visited, struct error *error)
+static int claim(struct comparison *comparison, const struct predicted_route *predicted_route,
+                 struct first_writer visited, struct error *error)
 {
-    const struct route *route = &prospect->route;
-    comparison->overlap->is_complete &= !prospect->is_vague;
-    if (claim_file(comparison, prospect, visited, error) < 0)
+    const struct route *route = &predicted_route->route;
+    comparison->overlap->is_complete &= !predicted_route->is_vague;
+    if (claim_file(comparison, predicted_route, visited, error) < 0)
         return -1;
     if (route->rule->kind == RULE_DONE)
         return 0;
     visited.key = key_of(route, route->target.path);
-    if (owners_claim(&comparison->directories, visited).task != visited.task)
+    if (first_writers_claim(&comparison->directories, visited).task != visited.task)
         comparison->overlap->shares_directories = true;
-    if (rule_deletion(route->rule) != DELETE_ALL || prospect->is_vague)
+    if (rule_deletion(route->rule) != DELETE_ALL || predicted_route->is_vague)
         return 0;
-    return refuse_shared(comparison, owners_claim(&comparison->cleared, visited), visited, route,
-                         route->target.path, error);
+    return refuse_shared(comparison, first_writers_claim(&comparison->cleared, visited), visited,
+                         route, route->target.path, error);
 }
 
 /* One task's destination may also lie inside another's. */
-static int look_above(struct comparison *comparison, const struct prospect *prospect,
-                      struct owner visited, struct error *error)
+static int look_above(struct comparison *comparison, const struct predicted_route *predicted_route,
+                      struct first_writer visited, struct error *error)
 {
-    const struct route *route = &prospect->route;
+    const struct route *route = &predicted_route->route;
     AUTO_FREE char *path = text_copy(route->target.path);
     for (;; text_replace(&path, path_parent(path))) {
         uint64_t key = key_of(route, path);
-        const struct owner *writer = owners_find(&comparison->directories, key);
-        const struct owner *clearer = owners_find(&comparison->cleared, key);
+        const struct first_writer *writer = first_writers_find(&comparison->directories, key);
+        const struct first_writer *clearer = first_writers_find(&comparison->cleared, key);
         if (writer && writer->task != visited.task && route->rule->kind == RULE_OUT)
             comparison->overlap->shares_directories = true;
-        if (clearer && !prospect->is_vague &&
+        if (clearer && !predicted_route->is_vague &&
             refuse_shared(comparison, *clearer, visited, route, path, error) < 0)
             return -1;
         if (!*path || text_equal(path, "/"))
@@ -142,7 +143,7 @@ static int look_above(struct comparison *comparison, const struct prospect *pros
 }
 
 /* A rule that reads no row is the same for all tasks or for none, which two of them show. */
-static size_t count_tasks(const struct comparison *comparison, const struct forecast_rule *rule)
+static size_t count_tasks(const struct comparison *comparison, const struct prediction_rule *rule)
 {
     bool is_vital =
         rule->kind == RULE_DONE || (rule->declared && rule_deletion(rule->declared) == DELETE_ALL);
@@ -156,47 +157,49 @@ static int visit_task(struct comparison *comparison, size_t rule, size_t index, 
                       struct error *error)
 {
     uint64_t task = comparison->array->tasks[index];
-    struct prospect prospect;
-    int result = forecast_route(comparison->forecast, rule, task, &prospect)
-                     ? visit(comparison, &prospect,
-                             (struct owner){.task = (uint32_t)task, .rule = (uint32_t)rule}, error)
-                     : 0;
-    prospect_free(&prospect);
+    struct predicted_route predicted_route;
+    int result =
+        prediction_route(comparison->prediction, rule, task, &predicted_route)
+            ? visit(comparison, &predicted_route,
+                    (struct first_writer){.task = (uint32_t)task, .rule = (uint32_t)rule}, error)
+            : 0;
+    predicted_route_free(&predicted_route);
     return result;
 }
 
 /* The first task goes through all its rules before any other, so that it owns what it names. */
 static int visit_all(struct comparison *comparison, visitor *visit, struct error *error)
 {
-    const struct forecast *forecast = comparison->forecast;
-    for (size_t rule = 0; rule < forecast->count; rule++)
-        if (forecast->rules[rule].kind != RULE_IN &&
+    const struct prediction *prediction = comparison->prediction;
+    for (size_t rule = 0; rule < prediction->count; rule++)
+        if (prediction->rules[rule].kind != RULE_IN &&
             visit_task(comparison, rule, 0, visit, error) < 0)
             return -1;
-    for (size_t rule = 0; rule < forecast->count; rule++)
-        for (size_t i = 1, count = count_tasks(comparison, &forecast->rules[rule]); i < count; i++)
+    for (size_t rule = 0; rule < prediction->count; rule++)
+        for (size_t i = 1, count = count_tasks(comparison, &prediction->rules[rule]); i < count;
+             i++)
             if (visit_task(comparison, rule, i, visit, error) < 0)
                 return -1;
     return 0;
 }
 
-int overlap_check(const struct forecast *forecast, const struct array *array,
-                  struct overlap *overlap, struct error *error)
+int task_clashes_check(const struct prediction *prediction, const struct array *array,
+                       struct task_clashes *overlap, struct error *error)
 {
-    *overlap = (struct overlap){.is_complete = array->is_exact};
+    *overlap = (struct task_clashes){.is_complete = array->is_exact};
     if (array->count < 2)
         return 0;
-    struct comparison comparison = {forecast, array, overlap};
+    struct comparison comparison = {prediction, array, overlap};
     size_t routes = 0;
-    for (size_t i = 0; i < forecast->count; i++)
-        routes += count_tasks(&comparison, &forecast->rules[i]);
+    for (size_t i = 0; i < prediction->count; i++)
+        routes += count_tasks(&comparison, &prediction->rules[i]);
     overlap->shares_directories = comparison.is_too_large = routes > MOST_ROUTES;
     int result = visit_all(&comparison, claim, error);
     if (result == 0 && (comparison.cleared.count > 0 ||
                         (comparison.directories.count > 0 && !overlap->shares_directories)))
         result = visit_all(&comparison, look_above, error);
-    owners_free(&comparison.files);
-    owners_free(&comparison.directories);
-    owners_free(&comparison.cleared);
+    first_writers_free(&comparison.files);
+    first_writers_free(&comparison.directories);
+    first_writers_free(&comparison.cleared);
     return result;
 }

@@ -1,10 +1,10 @@
 /* Compares the destinations of an array's tasks, in time linear in tasks and rules. */
 #pragma once
 
-#include "plan/tasks/array.h"
 #include "plan/checks/prediction.h"
+#include "plan/tasks/array.h"
 
-struct overlap {
+struct task_clashes {
     bool shares_directories; /* or it cannot be told */
     bool is_complete;        /* the tasks could learn no more by comparing again */
 };
@@ -14,5 +14,5 @@ struct overlap {
  * writes. In a task that has started, which is the array's first, refuses only its own marker or
  * delete=all: the shell may have put the task's number into a rule, which then looks shared.
  */
-int overlap_check(const struct forecast *forecast, const struct array *array,
-                  struct overlap *overlap, struct error *error);
+int task_clashes_check(const struct prediction *prediction, const struct array *array,
+                       struct task_clashes *overlap, struct error *error);

@@ -3,9 +3,9 @@
 #include "common/path.h"
 #include "common/slurm_config.h"
 #include "common/spelling.h"
-#include "plan/tasks/array.h"
 #include "plan/glob.h"
 #include "plan/location.h"
+#include "plan/tasks/array.h"
 #include "plan/tasks/sheet_columns.h"
 
 #include <ctype.h>

@@ -1,4 +1,4 @@
-#include "plan/plan_codec.h"
+#include "job/state/plan_codec.h"
 
 #include "common/plugin_protocol.h"
 #include "common/units.h"
@@ -12,7 +12,7 @@
 #define LARGEST_PLAN (16 * MIB)
 #define LARGEST_DEFLATED (PLAN_SIZE_LIMIT / 4 * 3)
 
-char *carrier_pack(const struct plan *plan, struct error *error)
+char *plan_codec_pack(const struct plan *plan, struct error *error)
 {
     AUTO_JSON struct json_object *json = plan_to_json(plan);
     const char *line = json_line(json);
@@ -33,7 +33,7 @@ char *carrier_pack(const struct plan *plan, struct error *error)
     return text_format("{\"size\":%zu,\"zlib\":\"%s\"}", length, encoded);
 }
 
-int carrier_unpack(const char *text, struct plan *plan, struct error *error)
+int plan_codec_unpack(const char *text, struct plan *plan, struct error *error)
 {
     AUTO_JSON struct json_object *outer = json_parse(text, "the plan", error);
     const char *encoded = json_text(outer, "zlib");
