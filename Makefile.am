@@ -12,7 +12,7 @@ AM_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
 
 # A clone and the tarball hold the same files; tests/run checks that.
 EXTRA_DIST = LICENSE .ci .clang-format .clang-tidy .gitignore etc plugin/exports.map \
-	tests/integration tests/stored tests/systems tests/run tests/bench/run \
+	tests/integration tests/stored tests/systems tests/run tests/check_includes.py tests/bench/run \
 	tests/fuzz/inputs tests/fuzz/run \
 	$(wildcard $(addprefix $(srcdir)/,*.md docs/*.md docs/*.awk tests/*/*.h tests/bench/*.py))
 
