@@ -78,9 +78,10 @@ int command_epilog(int count, char **words)
     struct job job;
     struct error error;
     int status = take_over(&job, words[0], &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-    const uint64_t *fields = job.journal.fields;
+    const struct journal *journal = &job.journal;
     bool moves = job.settings.text[SETTING_RESCUE_DIR] != NULL;
-    if (status == EXIT_SUCCESS && (!fields[FIELD_CLOSED] || (moves && fields[FIELD_KEEP]))) {
+    if (status == EXIT_SUCCESS &&
+        (!journal_field(journal, FIELD_CLOSED) || (moves && journal_field(journal, FIELD_KEEP)))) {
         AUTO_BUFFER struct buffer deposit = {0};
         io_read_all(STDIN_FILENO, REQUEST_SIZE_LIMIT, &deposit);
         epilog_credentials_restore(&job, buffer_text(&deposit));
@@ -96,20 +97,20 @@ int command_epilog(int count, char **words)
 
 static int tidy_job(struct job *job, bool expired, struct error *error)
 {
-    const uint64_t *fields = job->journal.fields;
-    AUTO_FREE char *place = fields[FIELD_MOVED] ? rescue_place(job) : NULL;
+    const struct journal *journal = &job->journal;
+    AUTO_FREE char *place = journal_field(journal, FIELD_MOVED) ? rescue_place(job) : NULL;
     if (expired)
         return (place && rescue_remove(place, error) < 0) ||
                        rescue_remove(job->directory, error) < 0
                    ? EXIT_FAILURE
                    : EXIT_SUCCESS;
-    if (fields[FIELD_CLOSED]) {
+    if (journal_field(journal, FIELD_CLOSED)) {
         log_token(job);
     } else {
         append_to_job_log(job);
         rescue_close(job);
     }
-    if (!retention_has_declared(job) && !fields[FIELD_UNDECLARED_KEPT] && !place)
+    if (!retention_has_declared(job) && !journal_field(journal, FIELD_UNDECLARED_KEPT) && !place)
         return rescue_remove(job->directory, error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     undeclared_settle(job);
     sync_kept(job);

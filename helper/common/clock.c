@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#define TICK_POLL 500e-6
+
 double clock_seconds(struct timespec time)
 {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
@@ -36,4 +38,29 @@ int clock_poll_timeout(double deadline)
     if (milliseconds <= 0)
         return 0;
     return milliseconds >= INT_MAX - 1 ? INT_MAX : (int)milliseconds + 1;
+}
+
+uint64_t nanoseconds_of_time(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t read_nanoseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return nanoseconds_of_time(now);
+}
+
+uint64_t clock_nanoseconds(void)
+{
+    return read_nanoseconds(CLOCK_REALTIME);
+}
+
+uint64_t clock_next_tick(void)
+{
+    uint64_t now = clock_nanoseconds();
+    while (read_nanoseconds(CLOCK_REALTIME_COARSE) <= now && clock_nanoseconds() >= now)
+        clock_sleep(TICK_POLL);
+    return now;
 }

@@ -1,6 +1,7 @@
-/* Time in seconds. */
+/* Time, in seconds or in nanoseconds. */
 #pragma once
 
+#include <stdint.h>
 #include <time.h>
 
 double clock_seconds(struct timespec time);
@@ -11,3 +12,12 @@ double clock_wall(void);
 void clock_sleep(double seconds);
 /* Milliseconds until a monotonic deadline, as poll() wants them. */
 int clock_poll_timeout(double deadline);
+
+uint64_t nanoseconds_of_time(struct timespec time);
+/* Since the epoch. */
+uint64_t clock_nanoseconds(void);
+/*
+ * File times advance in ticks. This waits for the next, and returns a time such that any later
+ * change to a file is dated after it.
+ */
+uint64_t clock_next_tick(void);

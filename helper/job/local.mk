@@ -9,6 +9,7 @@ helper_sources += \
 	helper/job/changes/changes.c helper/job/changes/changes.h \
 	helper/job/changes/decision.c helper/job/changes/decision.h \
 	helper/job/changes/destination.c helper/job/changes/destination.h \
+	helper/job/changes/destination_key.c helper/job/changes/destination_key.h \
 	helper/job/changes/duplicates.c helper/job/changes/duplicates.h \
 	helper/job/changes/exclusion.c helper/job/changes/exclusion.h \
 	helper/job/changes/own_copies.c helper/job/changes/own_copies.h \

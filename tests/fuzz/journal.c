@@ -27,15 +27,17 @@ void fuzz_journal(const struct buffer *input)
     journal_add(&journal, FIELD_OUT_FILES, 1);
     journal_put(&journal, TABLE_DELIVERED, KEY, 7);
     journal_remember(&journal, KEY, "a note");
-    memcpy(fields, journal.fields, sizeof(fields));
+    for (enum field field = 0; field < FIELD_COUNT; field++)
+        fields[field] = journal_field(&journal, field);
     uint64_t first_rule = journal_get(&journal, TABLE_RULES, 0);
     size_t inputs = journal_count(&journal, TABLE_INPUTS);
     journal_close(&journal);
 
     REQUIRE(open_journal(&journal));
     AUTO_FREE char *note = journal_recall(&journal, KEY);
-    REQUIRE(memcmp(fields, journal.fields, sizeof(fields)) == 0 &&
-            journal_count(&journal, TABLE_INPUTS) == inputs);
+    for (enum field field = 0; field < FIELD_COUNT; field++)
+        REQUIRE(journal_field(&journal, field) == fields[field]);
+    REQUIRE(journal_count(&journal, TABLE_INPUTS) == inputs);
     REQUIRE(journal_get(&journal, TABLE_RULES, 0) == first_rule);
     REQUIRE(journal_get(&journal, TABLE_DELIVERED, KEY) == 7 && text_equal(note, "a note"));
     journal_close(&journal);

@@ -78,7 +78,7 @@ static int meet(void *context, struct json_object *introduction, struct error *e
         return -1;
     if (!job->directory)
         return error_set(error, "nothing of the job is left in %s", member->directory);
-    if (job->control.server.listener >= 0 && !job->journal.fields[FIELD_VERDICT])
+    if (job->control.server.listener >= 0 && !journal_field(&job->journal, FIELD_VERDICT))
         write_watch_start(job, true);
     job->engine.memory = json_number(introduction, "memory");
     epilog_credentials_deposit(job);
@@ -112,7 +112,7 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     struct job *job = member->job;
     const char *name = json_text(order->head, "order");
     leader_apply_state(job, order->head);
-    if (job->journal.fields[FIELD_VERDICT])
+    if (journal_field(&job->journal, FIELD_VERDICT))
         write_watch_stop(job);
     if (text_equal(name, "stage-in"))
         return stage_in_here(job, order, reply, error);
@@ -156,9 +156,10 @@ static int resume(struct member *member, struct error *error)
          clock_sleep(LOCK_POLL_INTERVAL))
         if (error->kind != ERROR_TRANSIENT || clock_monotonic() > until)
             return -1;
-    const uint64_t *fields = job->journal.fields;
-    return fields[FIELD_SCRIPT_STARTED] && !fields[FIELD_VERDICT] ? listen_to_job(member, error)
-                                                                  : 0;
+    const struct journal *journal = &job->journal;
+    return journal_field(journal, FIELD_SCRIPT_STARTED) && !journal_field(journal, FIELD_VERDICT)
+               ? listen_to_job(member, error)
+               : 0;
 }
 
 int follower_run(struct job *job, const char *directory, struct error *error)
@@ -178,7 +179,7 @@ int follower_run(struct job *job, const char *directory, struct error *error)
     keyring_stop_refreshing(job->engine.stores.keyring);
     follower_free(&member.follower);
     /* Without root's own record of this run, no epilog will tidy up. */
-    if (result == 0 && !job->ask_root && job->journal.fields[FIELD_CLOSED])
+    if (result == 0 && !job->ask_root && journal_field(&job->journal, FIELD_CLOSED))
         result = rescue_tidy_up(job, error);
     return result;
 }

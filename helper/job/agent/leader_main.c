@@ -1,10 +1,10 @@
 #include "job/agent/leader_main.h"
 
+#include "common/clock.h"
 #include "common/message.h"
 #include "job/agent/control_handlers.h"
 #include "job/agent/orphans.h"
 #include "job/agent/script_result.h"
-#include "job/journal/fingerprint.h"
 #include "job/nodes/leader.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
@@ -99,8 +99,8 @@ static void stage_out(struct job *job, struct script *script, bool superseded)
 {
     struct error error;
     bool any = sequence_first_pending(job) < job->route_count ||
-               job->journal.fields[FIELD_OUT_FILES] > 0 ||
-               (job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS && job_marker(job));
+               journal_field(&job->journal, FIELD_OUT_FILES) > 0 ||
+               (journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS && job_marker(job));
     script_stop_requested(script);
     if (!job->has_plugin)
         job_stop_when(job, interrupted_by_hand, script);
@@ -111,7 +111,7 @@ static void stage_out(struct job *job, struct script *script, bool superseded)
     else
         result = sequence_finish(job);
     close_attempt(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_OK : AUDIT_SKIPPED);
-    if (job->scratch_may_vanish && job->journal.fields[FIELD_KEEP] != KEEP_NOTHING) {
+    if (job->scratch_may_vanish && journal_field(&job->journal, FIELD_KEEP) != KEEP_NOTHING) {
         job_stop_when(job, interrupted_by_hand, script);
         rescue_bring_home(job);
     }
@@ -136,13 +136,14 @@ static void record_verdict(struct job *job, enum verdict verdict)
 
 static bool all_was_delivered(const struct job *job)
 {
-    const uint64_t *fields = job->journal.fields;
+    const struct journal *journal = &job->journal;
     bool needs_success = false;
     for (size_t i = 0; i < job->plan.count; i++)
         needs_success |=
             job->plan.rules[i].kind != RULE_IN && rule_when(&job->plan.rules[i]) == WHEN_SUCCESS;
-    return fields[FIELD_COMPLETE] && !fields[FIELD_OUTPUT_EXCUSED] &&
-           (fields[FIELD_VERDICT] == VERDICT_SUCCESS || !needs_success);
+    return journal_field(journal, FIELD_COMPLETE) &&
+           !journal_field(journal, FIELD_OUTPUT_EXCUSED) &&
+           (journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS || !needs_success);
 }
 
 int leader_run(struct job *job, struct script *script)

@@ -4,7 +4,6 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
-#include "job/journal/fingerprint.h"
 #include "job/nodes/leader.h"
 #include "slurm/query.h"
 
@@ -69,7 +68,7 @@ static void signal_children(int number, struct strings *names)
 
 static void note_kill(struct job *job)
 {
-    if (!job->journal.fields[FIELD_KILLED])
+    if (!journal_field(&job->journal, FIELD_KILLED))
         journal_set(&job->journal, FIELD_KILLED, clock_nanoseconds());
 }
 

@@ -1,7 +1,9 @@
 #include "job/changes/baseline.h"
 
+#include "common/clock.h"
 #include "common/path.h"
 #include "fs/digest.h"
+#include "job/changes/destination_key.h"
 #include "job/journal/fingerprint.h"
 #include "job/state/job.h"
 #include "plan/url.h"
@@ -14,6 +16,11 @@ uint64_t baseline_key(const struct route *route, const char *remote, bool is_dir
 {
     uint64_t key = destination_key(route, remote);
     return is_directory ? text_hash("/", 1, key) : key;
+}
+
+uint64_t baseline_time_of(const struct entry *entry)
+{
+    return nanoseconds_of_time(entry->is_archive ? entry->status.st_ctim : entry->status.st_mtim);
 }
 
 static uint64_t remote_size(const struct route *route, const struct entry *entry)
@@ -35,7 +42,7 @@ struct baseline baseline_of(const struct job *job, const struct route *route,
         .key = baseline_key(route, remote, is_directory),
         .fingerprint = fingerprint_of(&entry->status),
         .size = remote_size(route, entry),
-        .modified = entry_date_of_copy(entry),
+        .modified = baseline_time_of(entry),
         .rule = (uint32_t)(route - job->routes),
         .mode = entry->status.st_mode & ACCESSPERMS,
         .flags = is_directory                ? BASELINE_DIRECTORY

@@ -47,6 +47,8 @@ struct job;
 
 /* Directories have keys of their own, so that a file can give way to one. */
 uint64_t baseline_key(const struct route *route, const char *remote, bool is_directory);
+/* The modification time that the entry gets when it is delivered to a file system. */
+uint64_t baseline_time_of(const struct entry *entry);
 /* Describes an entry that has landed, in scratch or at its destination. Owns no text. */
 struct baseline baseline_of(const struct job *job, const struct route *route,
                             const struct entry *entry, const char *remote);

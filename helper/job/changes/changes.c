@@ -102,7 +102,7 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
         text_copy(entry->link_text),
         baseline_key(transfer->route, entry->target, entry->kind == ENTRY_DIRECTORY),
         entry->size,
-        entry_date_of_copy(entry),
+        baseline_time_of(entry),
         .kind = entry->kind,
         .is_archive = entry->is_archive};
     compare(lister->job, entry, &change);

@@ -1,10 +1,10 @@
 #include "job/changes/decision.h"
 
+#include "common/clock.h"
 #include "common/path.h"
 #include "fs/tree.h"
 #include "job/changes/destination.h"
 #include "job/changes/removed_files.h"
-#include "job/journal/fingerprint.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -93,7 +93,7 @@ static int refuse(const struct subject *subject, const char *what, struct error 
 static enum deletion find_deletion(const struct decider *decider, bool is_tidied_input)
 {
     enum deletion stated = rule_deletion(&decider->job->plan.rules[decider->rule]);
-    enum deletion answer = (enum deletion)decider->job->journal.fields[FIELD_DELETION];
+    enum deletion answer = (enum deletion)journal_field(&decider->job->journal, FIELD_DELETION);
     return stated >= DELETE_REMOVED || !answer || is_tidied_input ? stated : answer;
 }
 
@@ -133,7 +133,7 @@ static enum tree_action find_torn(void *context, const char *path, const struct 
     struct job *job = subject->decider->job;
     AUTO_FREE char *target = route_destination(&job->routes[subject->decider->rule], path, false);
     if (target && S_ISREG(status->st_mode) && !write_watch_is_whole(job, status) &&
-        nanoseconds_of_time(status->st_mtim) > job->journal.fields[FIELD_SCRIPT_STARTED]) {
+        nanoseconds_of_time(status->st_mtim) > journal_field(&job->journal, FIELD_SCRIPT_STARTED)) {
         text_replace(&subject->source, text_copy(path));
         name_in(subject, &subject->decider->decision->torn);
     }
@@ -176,7 +176,8 @@ static bool was_written_through_link(const struct subject *subject)
         return false;
     struct timespec born = {copy.stx_btime.tv_sec, copy.stx_btime.tv_nsec};
     return !(copy.stx_mask & STATX_BTIME) ||
-           nanoseconds_of_time(born) <= subject->decider->job->journal.fields[FIELD_SCRIPT_STARTED];
+           nanoseconds_of_time(born) <=
+               journal_field(&subject->decider->job->journal, FIELD_SCRIPT_STARTED);
 }
 
 static int refuse_link(const struct subject *subject, const char *local, struct error *error)
@@ -250,8 +251,8 @@ static int decide_unchanged(struct subject *subject, struct error *error)
     }
     if (look(subject, error) < 0) {
         /* S3 also says that of a key that is absent, to those who may not list. */
-        bool must_be_sure =
-            baseline->input_rule || decider->job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
+        bool must_be_sure = baseline->input_rule ||
+                            journal_field(&decider->job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
         change->action = must_be_sure ? ACTION_SEND : ACTION_CONFIRM;
         return error->kind == ERROR_DENIED && !on_file_system ? 0 : -1;
     }

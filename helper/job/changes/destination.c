@@ -1,10 +1,11 @@
 #include "job/changes/destination.h"
 
+#include "common/clock.h"
 #include "engine/transfer/active.h"
 #include "engine/transfer/retry.h"
 #include "fs/digest.h"
 #include "fs/link_text.h"
-#include "job/journal/fingerprint.h"
+#include "job/changes/destination_key.h"
 #include "job/state/attempt_id.h"
 
 #include <errno.h>
@@ -92,12 +93,13 @@ static uint64_t nanoseconds_of(struct statx_timestamp time)
  * The time at which our script wrote a file tells it from another job's, even after a chmod. A time
  * that the script copied or made up could be anybody's, so then no later change is accepted.
  */
-static bool has_attributes(const uint64_t *fields, const struct baseline *baseline,
+static bool has_attributes(const struct journal *journal, const struct baseline *baseline,
                            const struct statx *status)
 {
-    bool could_be_anybodys = baseline->is_delivered && fields[FIELD_CLOSED] &&
-                             baseline->modified <= fields[FIELD_SCRIPT_STARTED] &&
-                             nanoseconds_of(status->stx_ctime) > fields[FIELD_CLOSED];
+    bool could_be_anybodys =
+        baseline->is_delivered && journal_field(journal, FIELD_CLOSED) &&
+        baseline->modified <= journal_field(journal, FIELD_SCRIPT_STARTED) &&
+        nanoseconds_of(status->stx_ctime) > journal_field(journal, FIELD_CLOSED);
     return status->stx_size == baseline->size && !could_be_anybodys &&
            is_same_time(nanoseconds_of(status->stx_mtime), baseline->modified);
 }
@@ -123,7 +125,7 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
                    ? 0
                    : error_system(error, "cannot look at %s", found->path);
 
-    const uint64_t *fields = job->journal.fields;
+    const struct journal *journal = &job->journal;
     uint64_t modified = nanoseconds_of(status.stx_mtime);
     found->size = status.stx_size;
     found->mode = status.stx_mode;
@@ -134,14 +136,14 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
     uint64_t born = status.stx_mask & STATX_BTIME ? nanoseconds_of(status.stx_btime) : 0;
     found->is_recent = !S_ISDIR(status.stx_mode) && found->written > began &&
                        (MAX(modified, born) > began ||
-                        found->written > (fields[FIELD_SCRIPT_ENDED] ?: fields[FIELD_CLOSED] ?: UINT64_MAX));
+                        found->written > (journal_field(journal, FIELD_SCRIPT_ENDED) ?: journal_field(journal, FIELD_CLOSED) ?: UINT64_MAX));
 
     uint64_t version =
         destination_version(destination_key(found->route, found->path), found->size, modified);
-    found->finding = baseline && has_attributes(fields, baseline, &status) ? FOUND_KNOWN
-                     : u64_map_get(&job->copied, version)                  ? FOUND_COPIED
-                     : journal_get(&job->journal, TABLE_KNOWN, version)    ? FOUND_KNOWN
-                                                                           : FOUND_OTHER;
+    found->finding = baseline && has_attributes(journal, baseline, &status) ? FOUND_KNOWN
+                     : u64_map_get(&job->copied, version)                   ? FOUND_COPIED
+                     : journal_get(&job->journal, TABLE_KNOWN, version)     ? FOUND_KNOWN
+                                                                            : FOUND_OTHER;
     return 0;
 }
 

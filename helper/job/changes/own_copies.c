@@ -1,10 +1,11 @@
 #include "job/changes/own_copies.h"
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "job/changes/destination.h"
-#include "job/journal/fingerprint.h"
+#include "job/changes/destination_key.h"
 #include "job/state/attempt_id.h"
 #include "job/state/job_file.h"
 

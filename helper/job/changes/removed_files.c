@@ -138,7 +138,7 @@ enum removal removal_find(struct removal_finder *finder, size_t rule,
     /* An input outside the rule is pruned when the attempt closes, so the answer is stored. */
     uint64_t noted = journal_get(&job->journal, TABLE_REMOVED, baseline->key);
     struct stat status;
-    if (job->journal.fields[FIELD_CLOSED])
+    if (journal_field(&job->journal, FIELD_CLOSED))
         return noted <= REMOVAL_REPLACED ? (enum removal)noted : NOT_REMOVED;
     enum removal removal = lstat(local, &status) == 0
                                ? NOT_REMOVED

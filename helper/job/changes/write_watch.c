@@ -4,7 +4,6 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/journal/fingerprint.h"
 #include "job/state/job.h"
 
 #include <dirent.h>
@@ -133,7 +132,7 @@ static void handle(struct job *job, const struct inotify_event *event)
     struct write_watch *watch = &job->write_watch;
     bool is_opening = event->mask & IN_OPEN;
     if (event->len == 0 || (size_t)event->wd >= watch->directories.count ||
-        (is_opening && !job->journal.fields[FIELD_SIGNALLED]))
+        (is_opening && !journal_field(&job->journal, FIELD_SIGNALLED)))
         return;
     AUTO_FREE char *path = path_join(watch->directories.items[event->wd], event->name);
     struct stat status;
@@ -170,12 +169,12 @@ void write_watch_note_signal(struct job *job)
 {
     struct write_watch *watch = &job->write_watch;
     struct journal *journal = &job->journal;
-    if (!journal->fields[FIELD_WATCHED])
+    if (!journal_field(journal, FIELD_WATCHED))
         return;
     pthread_mutex_lock(&watch->lock);
     read_events(job);
-    if (clock_nanoseconds() > journal->fields[FIELD_SIGNALLED] + SIGNAL_EFFECT) {
-        journal_set(journal, FIELD_SIGNALLED_BEFORE, journal->fields[FIELD_SIGNALLED]);
+    if (clock_nanoseconds() > journal_field(journal, FIELD_SIGNALLED) + SIGNAL_EFFECT) {
+        journal_set(journal, FIELD_SIGNALLED_BEFORE, journal_field(journal, FIELD_SIGNALLED));
         journal_set(journal, FIELD_SIGNALLED, clock_nanoseconds());
     }
     pthread_mutex_unlock(&watch->lock);
@@ -239,7 +238,7 @@ void write_watch_start(struct job *job, bool takes_signals)
         if (rule_when(&job->plan.rules[i]) != WHEN_SUCCESS)
             strings_add(&watch->sources, job->routes[i].source.path);
     if (watch->sources.count > before) {
-        bool script_has_run = job->journal.fields[FIELD_SCRIPT_STARTED];
+        bool script_has_run = journal_field(&job->journal, FIELD_SCRIPT_STARTED);
         if (before == 0) {
             journal_set(&job->journal, FIELD_WATCHED, true);
             start_thread(job, takes_signals);
@@ -267,15 +266,17 @@ void write_watch_stop(struct job *job)
 
 bool write_watch_was_interrupted(const struct job *job)
 {
-    const uint64_t *fields = job->journal.fields;
-    return fields[FIELD_WATCHED] && fields[FIELD_VERDICT] == VERDICT_FAILURE &&
-           (fields[FIELD_SIGNALLED] || fields[FIELD_KILLED] || fields[FIELD_SCRIPT_DIED] ||
-            !fields[FIELD_SCRIPT_ENDED]);
+    const struct journal *journal = &job->journal;
+    return journal_field(journal, FIELD_WATCHED) &&
+           journal_field(journal, FIELD_VERDICT) == VERDICT_FAILURE &&
+           (journal_field(journal, FIELD_SIGNALLED) || journal_field(journal, FIELD_KILLED) ||
+            journal_field(journal, FIELD_SCRIPT_DIED) ||
+            !journal_field(journal, FIELD_SCRIPT_ENDED));
 }
 
 bool write_watch_is_whole(struct job *job, const struct stat *status)
 {
-    const uint64_t *fields = job->journal.fields;
+    const struct journal *journal = &job->journal;
     uint64_t closed = journal_get(&job->journal, TABLE_CLOSED, key_of(status->st_ino, false));
     uint64_t opened = journal_get(&job->journal, TABLE_CLOSED, key_of(status->st_ino, true));
     uint64_t modified = nanoseconds_of_time(status->st_mtim);
@@ -284,13 +285,15 @@ bool write_watch_is_whole(struct job *job, const struct stat *status)
     if (closed & RENAMED)
         return true;
     /* A handler opens its file after the signal, or goes on writing well after it. */
-    uint64_t signals[] = {fields[FIELD_SIGNALLED_BEFORE], fields[FIELD_SIGNALLED]};
+    uint64_t signals[] = {journal_field(journal, FIELD_SIGNALLED_BEFORE),
+                          journal_field(journal, FIELD_SIGNALLED)};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (closed + SIGNAL_LEAD >= signals[i] && opened < signals[i] &&
             modified <= signals[i] + SIGNAL_EFFECT)
             return false;
-    uint64_t died = fields[FIELD_SCRIPT_DIED];
+    uint64_t died = journal_field(journal, FIELD_SCRIPT_DIED);
     if (closed + SIGNAL_LEAD >= died && closed <= died + SIGNAL_LEAD)
         return false;
-    return !fields[FIELD_KILLED] || closed + CRASH_LEAD < fields[FIELD_KILLED];
+    return !journal_field(journal, FIELD_KILLED) ||
+           closed + CRASH_LEAD < journal_field(journal, FIELD_KILLED);
 }

@@ -27,6 +27,46 @@ enum {
     LINE_NOTE = 'N',
 };
 
+/* Requests carry the leader's fields in this order, so add to the end of those. */
+const struct field_owner FIELD_OWNERS[] = {
+    {FIELD_VERDICT, OWNER_LEADER},
+    {FIELD_MARKER_CLEARED, OWNER_LEADER},
+    {FIELD_COMPLETE, OWNER_LEADER},
+    {FIELD_OUTPUT_MISSING, OWNER_LEADER},
+    {FIELD_EXPIRES, OWNER_LEADER},
+    {FIELD_DELETION, OWNER_LEADER},
+    {FIELD_KILLED, OWNER_LEADER},
+    {FIELD_SCRIPT_ENDED, OWNER_LEADER},
+
+    {FIELD_SCRIPT_STARTED, OWNER_NODE},
+    {FIELD_LAST_WRITE, OWNER_NODE},
+    {FIELD_CLOSED, OWNER_NODE},
+    {FIELD_KEEP, OWNER_NODE},
+    {FIELD_MOVED, OWNER_NODE},
+    {FIELD_IN_STATE, OWNER_NODE},
+    {FIELD_IN_FILES, OWNER_NODE},
+    {FIELD_IN_BYTES, OWNER_NODE},
+    {FIELD_IN_MILLISECONDS, OWNER_NODE},
+    {FIELD_OUT_STATE, OWNER_NODE},
+    {FIELD_OUT_FILES, OWNER_NODE},
+    {FIELD_OUT_BYTES, OWNER_NODE},
+    {FIELD_OUT_MILLISECONDS, OWNER_NODE},
+    {FIELD_CACHE_HITS, OWNER_NODE},
+    {FIELD_CACHE_BYTES, OWNER_NODE},
+    {FIELD_LOG_SPARED, OWNER_NODE},
+    {FIELD_OUTPUT_EXCUSED, OWNER_NODE},
+    {FIELD_RECORDS_LOST, OWNER_NODE},
+    {FIELD_UNDELIVERABLE, OWNER_NODE},
+    {FIELD_REMOVALS_UNDECIDED, OWNER_NODE},
+    {FIELD_WATCHED, OWNER_NODE},
+    {FIELD_SIGNALLED, OWNER_NODE},
+    {FIELD_SIGNALLED_BEFORE, OWNER_NODE},
+    {FIELD_SYNCED, OWNER_NODE},
+    {FIELD_UNSYNCED, OWNER_NODE},
+    {FIELD_UNDECLARED_KEPT, OWNER_NODE},
+    {FIELD_SCRIPT_DIED, OWNER_NODE},
+};
+
 /* By the process that last had the journal. */
 struct opening {
     uint64_t format;
@@ -186,7 +226,7 @@ int journal_open(struct journal *journal, const char *path, struct error *error)
     claim_ahead(journal, RESERVED_SIZE);
 
     /* Format 1 did not record a sync, so what it had closed and kept is believed. */
-    const uint64_t *fields = journal->fields;
+    const _Atomic uint64_t *fields = journal->fields;
     if (last.format == 1 && fields[FIELD_CLOSED])
         journal_set(journal, FIELD_SYNCED, true);
     if (!last.is_this_boot && fields[FIELD_SCRIPT_STARTED] && !fields[FIELD_SYNCED])
@@ -207,20 +247,25 @@ void journal_close(struct journal *journal)
     pthread_mutex_destroy(&journal->lock);
 }
 
-void journal_set(struct journal *journal, enum field fact, uint64_t value)
+uint64_t journal_field(const struct journal *journal, enum field field)
+{
+    return journal->fields[field];
+}
+
+void journal_set(struct journal *journal, enum field field, uint64_t value)
 {
     pthread_mutex_lock(&journal->lock);
-    journal->fields[fact] = value;
-    append(journal, LINE_FACT, fact, value);
+    journal->fields[field] = value;
+    append(journal, LINE_FACT, field, value);
     pthread_mutex_unlock(&journal->lock);
 }
 
-void journal_add(struct journal *journal, enum field fact, uint64_t amount)
+void journal_add(struct journal *journal, enum field field, uint64_t amount)
 {
     if (amount == 0)
         return;
     pthread_mutex_lock(&journal->lock);
-    append(journal, LINE_FACT, fact, journal->fields[fact] += amount);
+    append(journal, LINE_FACT, field, journal->fields[field] += amount);
     pthread_mutex_unlock(&journal->lock);
 }
 

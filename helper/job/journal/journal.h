@@ -22,7 +22,7 @@ enum field {
     FIELD_SCRIPT_STARTED, /* a time after which no input has been touched by us */
     FIELD_VERDICT,
     FIELD_MARKER_CLEARED,
-    FIELD_LAST_WRITE, /* the time at which a rule was last sent */
+    FIELD_LAST_WRITE, /* no longer used, but older journals have it */
     FIELD_COMPLETE,   /* everything that was due has been delivered */
     FIELD_CLOSED,     /* the time at which this attempt stopped delivering */
     FIELD_KEEP,
@@ -57,6 +57,17 @@ enum field {
     FIELD_COUNT,
 };
 
+struct field_owner {
+    enum field field;
+    enum owner {
+        OWNER_NODE,   /* each node has a value of its own */
+        OWNER_LEADER, /* every request carries the leader's value, which replaces the follower's */
+    } owner;
+};
+
+/* One row for each field. */
+extern const struct field_owner FIELD_OWNERS[FIELD_COUNT];
+
 enum verdict {
     VERDICT_NONE,
     VERDICT_FAILURE,
@@ -88,7 +99,7 @@ struct journal {
     pthread_mutex_t lock;
     struct buffer unwritten;
     bool has_unwritten_records;
-    uint64_t fields[FIELD_COUNT];
+    _Atomic uint64_t fields[FIELD_COUNT]; /* written under the lock; read by journal_field() */
     struct u64_map tables[sizeof(TABLE_LETTERS) - 1];
     struct u64_map note_numbers;
     struct strings notes;
@@ -109,9 +120,10 @@ void journal_init(struct journal *journal);
 int journal_open(struct journal *journal, const char *path, struct error *error);
 void journal_close(struct journal *journal);
 
-/* These are safe to call from many threads. Facts, rules and notes are written at once. */
-void journal_set(struct journal *journal, enum field fact, uint64_t value);
-void journal_add(struct journal *journal, enum field fact, uint64_t amount);
+/* These are safe to call from many threads. Fields, rules and notes are written at once. */
+uint64_t journal_field(const struct journal *journal, enum field field);
+void journal_set(struct journal *journal, enum field field, uint64_t value);
+void journal_add(struct journal *journal, enum field field, uint64_t amount);
 void journal_put(struct journal *journal, enum table table, uint64_t key, uint64_t value);
 /* `text` is one line. */
 void journal_put_described(struct journal *journal, enum table table, uint64_t key, uint64_t value,

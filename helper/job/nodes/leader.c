@@ -19,11 +19,6 @@
 #define FIRST_NOTE_AFTER 30.0
 #define NODES_NAMED 5
 
-/* The facts that the first node decides for all. */
-static const enum field SHARED_FACTS[] = {
-    FIELD_VERDICT, FIELD_MARKER_CLEARED, FIELD_COMPLETE, FIELD_OUTPUT_MISSING,
-    FIELD_EXPIRES, FIELD_DELETION,       FIELD_KILLED,   FIELD_SCRIPT_ENDED};
-
 static void add_member_command(const struct job *job, struct strings *argv)
 {
     strings_take(argv,
@@ -119,12 +114,14 @@ int leader_start(struct job *job, enum leader_start start, struct error *error)
 struct json_object *leader_new_request(struct job *job, const char *name)
 {
     struct json_object *order = json_object_new_object();
-    struct json_object *fields = json_object_new_array();
+    struct json_object *values = json_object_new_array();
     AUTO_BUFFER struct buffer landed = {0};
     json_set_text(order, "order", name);
-    for (size_t i = 0; i < COUNT_OF(SHARED_FACTS); i++)
-        json_object_array_add(fields, json_object_new_uint64(job->journal.fields[SHARED_FACTS[i]]));
-    json_object_object_add(order, "facts", fields);
+    for (const struct field_owner *row = FIELD_OWNERS; row < FIELD_OWNERS + FIELD_COUNT; row++)
+        if (row->owner == OWNER_LEADER)
+            json_object_array_add(values,
+                                  json_object_new_uint64(journal_field(&job->journal, row->field)));
+    json_object_object_add(order, "facts", values);
     for (size_t i = 0; i < job->route_count; i++)
         buffer_add_char(&landed, journal_get(&job->journal, TABLE_RULES, i) ? '1' : '0');
     json_set_text(order, "landed", buffer_text(&landed));
@@ -133,15 +130,19 @@ struct json_object *leader_new_request(struct job *job, const char *name)
 
 void leader_apply_state(struct job *job, struct json_object *order)
 {
-    struct json_object *fields = json_member(order, "facts", json_type_array);
+    struct json_object *values = json_member(order, "facts", json_type_array);
     const char *landed = json_text(order, "landed");
     for (size_t i = 0; landed && landed[i]; i++)
         if (landed[i] == '1' && !journal_get(&job->journal, TABLE_RULES, i))
             journal_put(&job->journal, TABLE_RULES, i, true);
-    for (size_t i = 0; fields && i < COUNT_OF(SHARED_FACTS); i++) {
-        uint64_t value = json_object_get_uint64(json_object_array_get_idx(fields, i));
-        if (value != job->journal.fields[SHARED_FACTS[i]])
-            journal_set(&job->journal, SHARED_FACTS[i], value);
+    size_t taken = 0;
+    for (const struct field_owner *row = FIELD_OWNERS; values && row < FIELD_OWNERS + FIELD_COUNT;
+         row++) {
+        if (row->owner != OWNER_LEADER)
+            continue;
+        uint64_t value = json_object_get_uint64(json_object_array_get_idx(values, taken++));
+        if (value != journal_field(&job->journal, row->field))
+            journal_set(&job->journal, row->field, value);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "job/recovery/close_attempt.h"
 
+#include "common/clock.h"
 #include "common/message.h"
-#include "job/journal/fingerprint.h"
 #include "job/nodes/leader.h"
 #include "job/state/job_file.h"
 #include "job/state/log.h"
@@ -10,10 +10,11 @@
 
 void announce_kept(const struct job *job, const char *directory)
 {
-    const uint64_t *fields = job->journal.fields;
+    const struct journal *journal = &job->journal;
     AUTO_FREE char *until =
-        fields[FIELD_EXPIRES]
-            ? text_format(" until %s", units_date((double)fields[FIELD_EXPIRES] / 1e9).text)
+        journal_field(journal, FIELD_EXPIRES)
+            ? text_format(" until %s",
+                          units_date((double)journal_field(journal, FIELD_EXPIRES) / 1e9).text)
             : text_copy("");
     const char *handle = job->has_plugin ? job->id : directory;
     bool is_local = text_equal(directory, job->directory);
@@ -22,14 +23,17 @@ void announce_kept(const struct job *job, const char *directory)
         return;
     message("kept%s%s in %s/data%s", is_local ? " on " : "", is_local ? nodes : "", directory,
             until);
-    if (fields[FIELD_REMOVALS_UNDECIDED]) {
+    if (journal_field(journal, FIELD_REMOVALS_UNDECIDED)) {
         message("to finish, and remove those files there too, run: sstage recover %s --delete",
                 handle);
-        if (fields[FIELD_REMOVALS_UNDECIDED] == REMOVALS_MAY_STAY)
+        if (journal_field(journal, FIELD_REMOVALS_UNDECIDED) == REMOVALS_MAY_STAY)
             message("to finish, and leave them, run: sstage recover %s --delete=no", handle);
-    } else if (fields[FIELD_KEEP] != KEEP_UNDECLARED && !fields[FIELD_COMPLETE] &&
-               !fields[FIELD_OUTPUT_MISSING] && !fields[FIELD_UNDELIVERABLE] &&
-               !fields[FIELD_RECORDS_LOST] && !fields[FIELD_UNSYNCED]) {
+    } else if (journal_field(journal, FIELD_KEEP) != KEEP_UNDECLARED &&
+               !journal_field(journal, FIELD_COMPLETE) &&
+               !journal_field(journal, FIELD_OUTPUT_MISSING) &&
+               !journal_field(journal, FIELD_UNDELIVERABLE) &&
+               !journal_field(journal, FIELD_RECORDS_LOST) &&
+               !journal_field(journal, FIELD_UNSYNCED)) {
         message("to finish the stage-out, run: sstage recover %s", handle);
     }
     message("to copy what is kept, run: sstage recover %s --to=DEST", handle);
@@ -38,7 +42,8 @@ void announce_kept(const struct job *job, const char *directory)
 void sync_kept(struct job *job)
 {
     struct journal *journal = &job->journal;
-    if (journal->fields[FIELD_SYNCED] || journal->fields[FIELD_UNSYNCED] || syncfs(journal->fd) < 0)
+    if (journal_field(journal, FIELD_SYNCED) || journal_field(journal, FIELD_UNSYNCED) ||
+        syncfs(journal->fd) < 0)
         return;
     journal_set(journal, FIELD_SYNCED, true);
     fdatasync(journal->fd);
@@ -46,7 +51,7 @@ void sync_kept(struct job *job)
 
 void close_attempt_on_follower(struct job *job, bool any_node_keeps)
 {
-    if (any_node_keeps && job->journal.fields[FIELD_KEEP] == KEEP_NOTHING)
+    if (any_node_keeps && journal_field(&job->journal, FIELD_KEEP) == KEEP_NOTHING)
         journal_set(&job->journal, FIELD_KEEP, KEEP_DECLARED);
     journal_set(&job->journal, FIELD_CLOSED, clock_nanoseconds());
     job_file_remove_script_env(job);
@@ -59,9 +64,10 @@ static enum keep take_stock_everywhere(struct job *job)
     AUTO_JSON struct json_object *stock = leader_new_request(job, "stock");
     leader_request_all(job, stock);
     enum keep keep = retention_decide(job);
-    const uint64_t *fields = job->journal.fields;
-    bool unsure = leader_wait(job, &error) < 0 && fields[FIELD_SCRIPT_STARTED] &&
-                  !(fields[FIELD_VERDICT] == VERDICT_SUCCESS && fields[FIELD_COMPLETE]);
+    const struct journal *journal = &job->journal;
+    bool unsure = leader_wait(job, &error) < 0 && journal_field(journal, FIELD_SCRIPT_STARTED) &&
+                  !(journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
+                    journal_field(journal, FIELD_COMPLETE));
     bool keeps = keep != KEEP_NOTHING || unsure;
     for (size_t i = 0; i < job->fanout->count; i++)
         keeps |= json_flag(job->fanout->members[i].reply.head, "keeps");
@@ -76,7 +82,7 @@ void close_attempt(struct job *job, enum audit_state state)
 {
     struct journal *journal = &job->journal;
     uint64_t now = clock_nanoseconds();
-    if (job->has_plugin && !journal->fields[FIELD_EXPIRES])
+    if (job->has_plugin && !journal_field(journal, FIELD_EXPIRES))
         journal_set(journal, FIELD_EXPIRES, now + (uint64_t)(job->settings.keep_seconds * 1e9));
     job_stop_when(job, NULL, NULL);
     enum keep keep = job->fanout ? take_stock_everywhere(job) : retention_decide(job);

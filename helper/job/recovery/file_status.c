@@ -1,5 +1,6 @@
 #include "job/recovery/file_status.h"
 
+#include "job/changes/destination_key.h"
 #include "job/journal/fingerprint.h"
 #include "job/stage_out/sequence.h"
 
@@ -20,8 +21,9 @@ static int by_source(const void *left, const void *right)
 
 void file_status_init(struct standings *rules, struct job *job)
 {
-    const uint64_t *fields = job->journal.fields;
-    bool succeeded = fields[FIELD_VERDICT] == VERDICT_SUCCESS && fields[FIELD_COMPLETE];
+    const struct journal *journal = &job->journal;
+    bool succeeded = journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
+                     journal_field(journal, FIELD_COMPLETE);
     *rules = (struct standings){.job = job, .succeeded = succeeded};
     for (size_t i = 0; i < job->route_count; i++) {
         const struct route *route = &job->routes[i];

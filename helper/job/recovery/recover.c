@@ -115,7 +115,7 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
         AUTO_FREE char *summary = progress_summary(&transfer);
         AUTO_FREE char *url = location_url(&route.target, route.target.path);
         message("copied to %s: %s", url, summary);
-        if (job->journal.fields[FIELD_UNSYNCED])
+        if (journal_field(&job->journal, FIELD_UNSYNCED))
             message("the node went down before these were safely on its disk; check them");
     }
     route_free(&route);
@@ -141,11 +141,11 @@ static int finish(struct job *job, enum deletion deletion, struct error *error)
     journal_set(journal, FIELD_MARKER_CLEARED, false);
     int result = sequence_finish(job);
     close_attempt(job, result < 0 ? AUDIT_FAILED : AUDIT_RESCUED);
-    if (journal->fields[FIELD_KEEP] != KEEP_NOTHING)
+    if (journal_field(journal, FIELD_KEEP) != KEEP_NOTHING)
         undeclared_settle(job);
     if (result < 0)
         return error_set(error, "the stage-out is still unfinished");
-    if (journal->fields[FIELD_KEEP] != KEEP_NOTHING)
+    if (journal_field(journal, FIELD_KEEP) != KEEP_NOTHING)
         return 0;
     /* Only root can correct the audit token. Its next sweep does, from the records left here. */
     bool awaits_root = job->has_plugin && !moved;
@@ -155,7 +155,7 @@ static int finish(struct job *job, enum deletion deletion, struct error *error)
 static bool keeps_outputs(struct job *job)
 {
     rescue_close(job);
-    return retention_has_declared(job) || job->journal.fields[FIELD_UNDECLARED_KEPT];
+    return retention_has_declared(job) || journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
 }
 
 /* Its journal is for the agent that the first node starts here, so only its note is read. */
@@ -183,7 +183,8 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
     if (open_patiently(&job, directory, &error) == 0) {
         if (!keeps_outputs(&job)) {
             outcome = RECOVERY_NOTHING_KEPT;
-        } else if (!to && (job.journal.fields[FIELD_COMPLETE] || !retention_has_declared(&job))) {
+        } else if (!to &&
+                   (journal_field(&job.journal, FIELD_COMPLETE) || !retention_has_declared(&job))) {
             outcome = RECOVERY_NOTHING_DUE;
             undeclared_settle(&job);
             error_set(&error, "%s; --to=DEST copies whatever is kept",

@@ -35,7 +35,7 @@ static int copy_directory(struct job *job, struct rescue_limit *choice, const ch
     int result = route_init(&route, &rule, &places, error);
     if (result == 0)
         result = job_run_transfers(job, "rescue-dir", &transfer, 1, error);
-    if (result == 0 && job->journal.fields[FIELD_UNDECLARED_KEPT])
+    if (result == 0 && journal_field(&job->journal, FIELD_UNDECLARED_KEPT))
         undeclared_write(place, &choice->note);
     route_free(&route);
     rule_free(&rule);
@@ -49,7 +49,7 @@ static int note_synced(const struct job *job, const char *place, struct error *e
     struct journal journal;
     journal_init(&journal);
     int result = journal_open(&journal, path, error);
-    if (result == 0 && !job->journal.fields[FIELD_UNSYNCED]) {
+    if (result == 0 && !journal_field(&job->journal, FIELD_UNSYNCED)) {
         journal_set(&journal, FIELD_SYNCED, true);
         fdatasync(journal.fd);
     }
@@ -118,8 +118,9 @@ static bool move_chosen(struct job *job, struct rescue_limit *choice, const char
 bool rescue_dir_move(struct job *job)
 {
     AUTO_FREE char *place = rescue_place(job);
-    const uint64_t *fields = job->journal.fields;
-    if (!place || fields[FIELD_KEEP] == KEEP_NOTHING || fields[FIELD_MOVED])
+    const struct journal *journal = &job->journal;
+    if (!place || journal_field(journal, FIELD_KEEP) == KEEP_NOTHING ||
+        journal_field(journal, FIELD_MOVED))
         return false;
     struct rescue_limit choice = rescue_limit_make(job);
     bool has_any = retention_has_declared(job) || choice.note.files > 0;

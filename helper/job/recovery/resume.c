@@ -6,7 +6,6 @@
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "fs/tree.h"
-#include "job/journal/fingerprint.h"
 #include "job/nodes/leader.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/rescue_dir.h"
@@ -28,14 +27,14 @@ static bool is_past(void *deadline)
 bool rescue_deliver(struct job *job, double deadline, enum timing timing)
 {
     struct journal *journal = &job->journal;
-    if (journal->fields[FIELD_CLOSED] || !journal->fields[FIELD_SCRIPT_STARTED])
+    if (journal_field(journal, FIELD_CLOSED) || !journal_field(journal, FIELD_SCRIPT_STARTED))
         return true;
-    if (journal->fields[FIELD_VERDICT] == VERDICT_NONE)
+    if (journal_field(journal, FIELD_VERDICT) == VERDICT_NONE)
         journal_set(journal, FIELD_VERDICT, VERDICT_FAILURE);
-    bool any = journal->fields[FIELD_VERDICT] == VERDICT_SUCCESS ||
+    bool any = journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS ||
                sequence_first_pending(job) < job->route_count;
     job->is_alone = job->nodes.count > 1;
-    if (journal->fields[FIELD_VERDICT] == VERDICT_PENDING) {
+    if (journal_field(journal, FIELD_VERDICT) == VERDICT_PENDING) {
         close_attempt(job, AUDIT_FAILED);
         return true;
     }
@@ -45,7 +44,7 @@ bool rescue_deliver(struct job *job, double deadline, enum timing timing)
 
     job_stop_when(job, is_past, &deadline);
     struct error error;
-    int result = journal->fields[FIELD_COMPLETE]
+    int result = journal_field(journal, FIELD_COMPLETE)
                      ? 0
                      : overwrite_check(job, timing == TIMING_IN_TIME, &error);
     if (result < 0 && error.kind == ERROR_DENIED && timing == TIMING_UNKNOWN) {
@@ -54,7 +53,7 @@ bool rescue_deliver(struct job *job, double deadline, enum timing timing)
     }
     if (result < 0)
         message("%s", error.text);
-    else if (!journal->fields[FIELD_COMPLETE])
+    else if (!journal_field(journal, FIELD_COMPLETE))
         result = job->is_alone ? sequence_go_on_alone(job) : sequence_finish(job);
     if (result < 0 && is_past(&deadline))
         message("the epilog is out of time (rescue-timeout)");
@@ -66,17 +65,17 @@ bool rescue_deliver(struct job *job, double deadline, enum timing timing)
 void rescue_close(struct job *job)
 {
     struct journal *journal = &job->journal;
-    if (journal->fields[FIELD_CLOSED])
+    if (journal_field(journal, FIELD_CLOSED))
         return;
-    bool started = journal->fields[FIELD_SCRIPT_STARTED];
+    bool started = journal_field(journal, FIELD_SCRIPT_STARTED);
     job->is_alone = job->nodes.count > 1;
-    if (!started && job_is_leader(job) && journal->fields[FIELD_IN_STATE] != AUDIT_SKIPPED) {
+    if (!started && job_is_leader(job) && journal_field(journal, FIELD_IN_STATE) != AUDIT_SKIPPED) {
         message("the job was killed during stage-in; the script was not started");
         journal_set(journal, FIELD_IN_STATE, AUDIT_FAILED);
     }
-    close_attempt(job, !started                          ? AUDIT_SKIPPED
-                       : journal->fields[FIELD_COMPLETE] ? AUDIT_OK
-                                                         : AUDIT_FAILED);
+    close_attempt(job, !started                                 ? AUDIT_SKIPPED
+                       : journal_field(journal, FIELD_COMPLETE) ? AUDIT_OK
+                                                                : AUDIT_FAILED);
 }
 
 char *rescue_place(const struct job *job)
@@ -113,8 +112,8 @@ static void remove_expired(const char *root)
         struct error ignored;
         job_init(&other);
         bool expired = job_file_open(&other, found.gl_pathv[i], &ignored) == 0 &&
-                       other.journal.fields[FIELD_EXPIRES] &&
-                       other.journal.fields[FIELD_EXPIRES] < clock_nanoseconds();
+                       journal_field(&other.journal, FIELD_EXPIRES) &&
+                       journal_field(&other.journal, FIELD_EXPIRES) < clock_nanoseconds();
         job_free(&other);
         if (expired)
             rescue_remove(found.gl_pathv[i], &ignored);
@@ -144,7 +143,7 @@ void rescue_bring_home(struct job *job)
 
 int rescue_tidy_up(struct job *job, struct error *error)
 {
-    bool stays = retention_has_declared(job) || job->journal.fields[FIELD_UNDECLARED_KEPT];
+    bool stays = retention_has_declared(job) || journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
     if (stays) {
         undeclared_settle(job);
         sync_kept(job);

@@ -1,6 +1,7 @@
 #include "job/recovery/retention.h"
 
 #include "cache/cache_dir.h"
+#include "common/clock.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "fs/tree.h"
@@ -43,7 +44,7 @@ static bool is_unchanged_input(const struct survey *survey, const struct stat *s
 {
     struct journal *journal = &survey->job->journal;
     return journal_get(journal, TABLE_INPUTS, fingerprint_of(status)) ||
-           nanoseconds_of_time(status->st_ctim) <= journal->fields[FIELD_SCRIPT_STARTED];
+           nanoseconds_of_time(status->st_ctim) <= journal_field(journal, FIELD_SCRIPT_STARTED);
 }
 
 static void note_cached(void *cached, uint64_t inode)
@@ -56,7 +57,7 @@ static bool is_cache_entry(struct survey *survey, const struct stat *status)
 {
     const struct job *job = survey->job;
     if (status->st_nlink < 2 || (status->st_mode & S_IWUSR) ||
-        nanoseconds_of_time(status->st_mtim) > job->journal.fields[FIELD_SCRIPT_STARTED])
+        nanoseconds_of_time(status->st_mtim) > journal_field(&job->journal, FIELD_SCRIPT_STARTED))
         return false;
     if (!survey->has_read_cache) {
         AUTO_FREE char *cache_dir = cache_dir_of_job(job->directory, job->has_plugin);
@@ -107,17 +108,19 @@ static enum tree_action count(void *context, const char *path, const struct stat
 
 static enum keep decide(const struct survey *survey, bool saw_all)
 {
-    const uint64_t *fields = survey->job->journal.fields;
+    const struct journal *journal = &survey->job->journal;
     /* When an output is missing, the results are often there under another name. */
-    if (survey->has_links || fields[FIELD_LOG_SPARED] ||
+    if (survey->has_links || journal_field(journal, FIELD_LOG_SPARED) ||
         (survey->rules.has_undelivered_rules && !saw_all) ||
-        (fields[FIELD_OUTPUT_MISSING] && !fields[FIELD_COMPLETE] && survey->undeclared_files > 0))
+        (journal_field(journal, FIELD_OUTPUT_MISSING) && !journal_field(journal, FIELD_COMPLETE) &&
+         survey->undeclared_files > 0))
         return KEEP_EVERYTHING;
-    bool can_finish = fields[FIELD_VERDICT] == VERDICT_SUCCESS && !fields[FIELD_COMPLETE] &&
-                      !fields[FIELD_OUTPUT_MISSING];
+    bool can_finish = journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
+                      !journal_field(journal, FIELD_COMPLETE) &&
+                      !journal_field(journal, FIELD_OUTPUT_MISSING);
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
-    bool may_be_needed =
-        (survey->job->is_alone && !survey->rules.succeeded) || fields[FIELD_REMOVALS_UNDECIDED];
+    bool may_be_needed = (survey->job->is_alone && !survey->rules.succeeded) ||
+                         journal_field(journal, FIELD_REMOVALS_UNDECIDED);
     if (survey->undelivered_files > 0 || can_finish || may_be_needed)
         return KEEP_DECLARED;
     if (survey->rules.succeeded || survey->undeclared_files == 0)
@@ -128,7 +131,7 @@ static enum keep decide(const struct survey *survey, bool saw_all)
 static void tell_of_undeclared(const struct survey *survey, enum keep keep)
 {
     const struct job *job = survey->job;
-    bool gives_way = job->journal.fields[FIELD_UNDECLARED_KEPT];
+    bool gives_way = journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
     AUTO_FREE char *names = strings_join(&survey->undeclared_names, ", ");
     message("%s %s that no rule declared%s%s (%s%s): %s%s",
             keep == KEEP_EVERYTHING || gives_way ? "keeping" : "removing",
@@ -140,7 +143,7 @@ static void tell_of_undeclared(const struct survey *survey, enum keep keep)
 
 enum keep retention_decide(struct job *job)
 {
-    if (!job->journal.fields[FIELD_SCRIPT_STARTED])
+    if (!journal_field(&job->journal, FIELD_SCRIPT_STARTED))
         return KEEP_NOTHING;
     struct survey survey;
     survey_init(&survey, job);
@@ -169,15 +172,16 @@ bool retention_has_undeclared(struct job *job)
 
 bool retention_has_declared(const struct job *job)
 {
-    const uint64_t *fields = job->journal.fields;
-    return !fields[FIELD_MOVED] &&
-           (fields[FIELD_KEEP] == KEEP_DECLARED || fields[FIELD_KEEP] == KEEP_EVERYTHING);
+    const struct journal *journal = &job->journal;
+    return !journal_field(journal, FIELD_MOVED) &&
+           (journal_field(journal, FIELD_KEEP) == KEEP_DECLARED ||
+            journal_field(journal, FIELD_KEEP) == KEEP_EVERYTHING);
 }
 
 static enum tree_action prune(void *context, const char *path, const struct stat *status)
 {
     struct survey *survey = context;
-    bool keeps_undeclared = survey->job->journal.fields[FIELD_UNDECLARED_KEPT];
+    bool keeps_undeclared = journal_field(&survey->job->journal, FIELD_UNDECLARED_KEPT);
     if (S_ISDIR(status->st_mode))
         return !keeps_undeclared && file_status_is_outside_rules(&survey->rules, path) ? TREE_REMOVE
                                                                                        : TREE_ENTER;
@@ -194,11 +198,11 @@ static enum tree_action prune(void *context, const char *path, const struct stat
 
 void retention_prune_showing(struct job *job, retention_visitor *visit, void *context)
 {
-    const uint64_t *fields = job->journal.fields;
+    const struct journal *journal = &job->journal;
     struct error ignored;
-    if (!retention_has_declared(job) && !fields[FIELD_UNDECLARED_KEPT]) {
+    if (!retention_has_declared(job) && !journal_field(journal, FIELD_UNDECLARED_KEPT)) {
         tree_empty(job->stage_dir, &ignored);
-    } else if (fields[FIELD_KEEP] != KEEP_EVERYTHING) {
+    } else if (journal_field(journal, FIELD_KEEP) != KEEP_EVERYTHING) {
         struct survey survey;
         survey_init(&survey, job);
         survey.visit = visit;

@@ -1,8 +1,8 @@
 #include "job/recovery/undeclared.h"
 
+#include "common/clock.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/journal/fingerprint.h"
 #include "job/recovery/retention.h"
 
 #include <inttypes.h>

@@ -121,9 +121,9 @@ static void remember(const char *cache_dir, const struct failed_job *candidate)
 static void remove_undeclared(const char *cache_dir, const struct failed_job *candidate,
                               struct job *job)
 {
-    const uint64_t *fields = job->journal.fields;
+    const struct journal *journal = &job->journal;
     struct error ignored;
-    if (fields[FIELD_KEEP] == KEEP_EVERYTHING) {
+    if (journal_field(journal, FIELD_KEEP) == KEEP_EVERYTHING) {
         undeclared_settle(job);
         return;
     }
@@ -131,7 +131,7 @@ static void remove_undeclared(const char *cache_dir, const struct failed_job *ca
     undeclared_settle(job);
     remember(cache_dir, candidate);
     /* What has moved to rescue-dir expires by the records here. */
-    if (!retention_has_declared(job) && !(fields[FIELD_MOVED] && job->has_plugin))
+    if (!retention_has_declared(job) && !(journal_field(journal, FIELD_MOVED) && job->has_plugin))
         rescue_remove(job->directory, &ignored);
 }
 

@@ -179,7 +179,8 @@ static void spare_memory(struct job *job, uint64_t added)
     pthread_mutex_lock(&space->lock);
     space->added_to_memory += added;
     if ((double)space->added_to_memory > (double)space->memory_limit * IDLE_SHARE_OF_MEMORY) {
-        cache_dir_evict_used_since(space->cache_dir, job->journal.fields[FIELD_SCRIPT_STARTED]);
+        cache_dir_evict_used_since(space->cache_dir,
+                                   journal_field(&job->journal, FIELD_SCRIPT_STARTED));
         space->added_to_memory = added;
     }
     pthread_mutex_unlock(&space->lock);

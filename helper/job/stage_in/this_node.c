@@ -4,7 +4,7 @@
 #include "common/plugin_protocol.h"
 #include "fs/digest.h"
 #include "fs/mkdirs.h"
-#include "job/journal/fingerprint.h"
+#include "job/changes/destination_key.h"
 #include "job/state/job_file.h"
 
 #include <stdlib.h>

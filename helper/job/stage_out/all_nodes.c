@@ -1,6 +1,6 @@
 #include "job/stage_out/all_nodes.h"
 
-#include "job/journal/fingerprint.h"
+#include "common/clock.h"
 #include "rpc/fanout.h"
 
 #include <stdlib.h>
@@ -56,7 +56,7 @@ static void note_clash(struct output_union *outputs, const struct content *first
             "ends in / if it is a directory",
             path_of(first), path_of(second), url);
     }
-    if (!outputs->round.script_runs && !job->journal.fields[FIELD_UNDELIVERABLE])
+    if (!outputs->round.script_runs && !journal_field(&job->journal, FIELD_UNDELIVERABLE))
         journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (!outputs->clashes[rules[i]])

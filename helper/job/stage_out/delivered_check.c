@@ -33,7 +33,7 @@ static int check(void *context, size_t index, struct error *error)
 
 int delivered_check_here(struct job *job, struct error *error)
 {
-    if (job->journal.fields[FIELD_RECORDS_LOST])
+    if (journal_field(&job->journal, FIELD_RECORDS_LOST))
         return error_set(error, "scratch was too full to record which files were delivered, so "
                                 "they cannot be checked");
     int result = changes_load_baselines(job, error);

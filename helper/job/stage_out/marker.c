@@ -31,7 +31,7 @@ bool marker_is_own(const struct job *job)
 int marker_clear(struct job *job, struct error *error)
 {
     const struct route *marker = job_marker(job);
-    if (!marker || job->journal.fields[FIELD_MARKER_CLEARED])
+    if (!marker || journal_field(&job->journal, FIELD_MARKER_CLEARED))
         return 0;
     if (target_remove(&job->engine, marker, error) < 0)
         return error_prefix(error, "an old marker must go before any output is written");
@@ -52,8 +52,8 @@ static char *compose_receipt(struct job *job)
     json_set_number(json, "attempt", job->attempt);
     json_set_text(json, "writer", job->writer);
     json_set_text(json, "finished", units_timestamp(clock_wall()).text);
-    json_set_number(json, "files", job->journal.fields[FIELD_OUT_FILES]);
-    json_set_number(json, "bytes", job->journal.fields[FIELD_OUT_BYTES]);
+    json_set_number(json, "files", journal_field(&job->journal, FIELD_OUT_FILES));
+    json_set_number(json, "bytes", journal_field(&job->journal, FIELD_OUT_BYTES));
     json_set_strings(json, "outputs", &outputs);
     return text_format("%s\n", json_line(json));
 }

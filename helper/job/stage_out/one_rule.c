@@ -97,7 +97,7 @@ static int refuse_torn(const struct attempt *attempt, struct error *error)
 static bool may_remove(const struct attempt *attempt)
 {
     const struct round *round = &attempt->outputs->round;
-    bool succeeded = attempt->job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
+    bool succeeded = journal_field(&attempt->job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
     return !attempt->outputs->lacks_nodes && !attempt->job->is_alone &&
            !attempt->delivery->has_torn_files && !attempt->delivery->sends_only_logs &&
            (attempt->decided.has_files || succeeded || round->script_runs);
@@ -107,7 +107,7 @@ static int find_extra(struct attempt *attempt, struct error *error)
 {
     const struct step_result *decided = &attempt->decided;
     size_t rule = attempt->delivery->rule;
-    bool succeeded = attempt->job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
+    bool succeeded = journal_field(&attempt->job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
     if (rule_deletion(attempt->route->rule) != DELETE_ALL || !decided->is_tree ||
         !(decided->has_files || succeeded))
         return 0;

@@ -26,7 +26,7 @@ static int check_marker(struct job *job, struct error *error)
 int overwrite_check(struct job *job, bool lenient, struct error *error)
 {
     AUTO_FREE bool *due = memory_new(job->route_count);
-    bool any = job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS;
+    bool any = journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
     for (size_t i = 0; i < job->route_count; i++)
         any |= due[i] = sequence_is_pending(job, i);
     int result = any ? check_marker(job, error) : 0;

@@ -1,10 +1,12 @@
 #include "job/stage_out/send.h"
 
+#include "common/clock.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "fs/digest.h"
 #include "job/changes/decision.h"
 #include "job/changes/destination.h"
+#include "job/changes/destination_key.h"
 #include "job/changes/exclusion.h"
 #include "job/changes/removed_files.h"
 #include "job/journal/fingerprint.h"
@@ -87,7 +89,7 @@ static void record_confirmed(const struct sender *sender, const struct baseline 
     baseline.flags &= BASELINE_LINK;
     baseline.flags |= script_runs ? BASELINE_PUSHED | BASELINE_UNRELIABLE : 0;
     if (has_new_time)
-        baseline.modified = entry_date_of_copy(entry);
+        baseline.modified = baseline_time_of(entry);
     baseline_record(sender->job, &baseline);
 }
 
@@ -103,7 +105,7 @@ static int set_attributes(const struct baseline *baseline, const struct entry *e
     if (changed && chmod(entry->target, mode) < 0)
         return -1;
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->status.st_mtim};
-    return with_time && entry_date_of_copy(entry) != baseline->modified
+    return with_time && baseline_time_of(entry) != baseline->modified
                ? utimensat(AT_FDCWD, entry->target, times, 0)
                : 0;
 }

@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/message.h"
-#include "job/journal/fingerprint.h"
 #include "job/stage_out/marker.h"
 #include "job/stage_out/one_rule.h"
 #include "job/state/log.h"
@@ -15,7 +14,7 @@ static bool is_due(const struct rule *rule, bool failing)
 
 static bool script_failed(const struct job *job)
 {
-    return job->journal.fields[FIELD_VERDICT] != VERDICT_SUCCESS;
+    return journal_field(&job->journal, FIELD_VERDICT) != VERDICT_SUCCESS;
 }
 
 static bool has_landed(struct job *job, size_t rule)
@@ -67,7 +66,7 @@ static int send_rule(struct output_union *outputs, const struct round *round,
 static void clear_marker_again(struct job *job, uint64_t files_before)
 {
     struct error error;
-    if (job->journal.fields[FIELD_OUT_FILES] == files_before)
+    if (journal_field(&job->journal, FIELD_OUT_FILES) == files_before)
         return;
     journal_set(&job->journal, FIELD_MARKER_CLEARED, false);
     if (marker_clear(job, &error) < 0)
@@ -79,7 +78,7 @@ int sequence_finish(struct job *job)
     bool failing = script_failed(job);
     bool blocked = false;
     bool has_torn_files = false;
-    uint64_t files_before = job->journal.fields[FIELD_OUT_FILES];
+    uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
     struct output_union outputs = {0};
     int result = 0;
     AUTO_FREE bool *due = memory_new(job->route_count);
@@ -152,7 +151,7 @@ int sequence_push(struct job *job, const bool *chosen, bool may_be_absent, struc
 {
     struct output_union outputs = {0};
     struct round round = {job, .due = chosen, .script_runs = true};
-    uint64_t files_before = job->journal.fields[FIELD_OUT_FILES];
+    uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
     int result = 0;
     for (size_t i = 0; result == 0 && i < job->route_count; i++)
         if (chosen[i])

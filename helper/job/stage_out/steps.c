@@ -116,13 +116,13 @@ static int decide(const struct step *step, struct step_result *result, struct er
     result->has_files = !changes->is_empty && !changes->is_absent;
     /* An archive that was pushed stands for its files. */
     result->has_removals = job->baselines.rule_has_any[step->rule] &&
-                           job->journal.fields[FIELD_VERDICT] != VERDICT_FAILURE;
+                           journal_field(&job->journal, FIELD_VERDICT) != VERDICT_FAILURE;
     for (size_t i = 0; i < changes->count; i++)
         result->has_removals |= changes->files[i].removal != 0;
     result->has_undeclared = !result->has_files && !step->round.script_runs &&
-                             job->journal.fields[FIELD_VERDICT] == VERDICT_SUCCESS &&
+                             journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
                              retention_has_undeclared(job);
-    if (job->journal.fields[FIELD_UNSYNCED]) {
+    if (journal_field(&job->journal, FIELD_UNSYNCED)) {
         journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
         return error_set(error, "the node went down before the outputs were safely on its disk, so "
                                 "they may be incomplete; copy them with --to=DEST, and check them");
@@ -204,7 +204,7 @@ static void describe_result(const struct job *job, const struct step_result *res
     json_set_flag(json, "has-removals", result->has_removals);
     json_set_flag(json, "has-undeclared", result->has_undeclared);
     json_set_flag(json, "is-tree", result->is_tree);
-    json_set_flag(json, "undeliverable", job->journal.fields[FIELD_UNDELIVERABLE]);
+    json_set_flag(json, "undeliverable", journal_field(&job->journal, FIELD_UNDELIVERABLE));
 }
 
 static void merge_result(struct job *job, const char *node, struct json_object *json,

@@ -161,7 +161,7 @@ static void note_if_shared(struct job *job, const struct rule *rule, const struc
         AUTO_FREE char *own_url = location_url(&own->target, own_file);
         AUTO_FREE char *other_url = location_url(&route.target, other_file);
         if (text_equal(own_url, other_url) && !rule_option(rule, OPTION_OPTIONAL) &&
-            !job->journal.fields[FIELD_SCRIPT_STARTED])
+            !journal_field(&job->journal, FIELD_SCRIPT_STARTED))
             strings_add(&job->shared_targets, own_url);
         is_shared |= text_equal(own->target.bucket, route.target.bucket) &&
                      text_equal(own->target.path, route.target.path);

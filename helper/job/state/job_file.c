@@ -1,8 +1,8 @@
 #include "job/state/job_file.h"
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "common/plugin_protocol.h"
-#include "job/journal/fingerprint.h"
 #include "job/state/attempt_id.h"
 #include "plan/plan_json.h"
 
@@ -97,7 +97,7 @@ int job_file_save(struct job *job, struct error *error)
     hide_signatures(job, json);
     AUTO_FREE char *path = job_path(job, JOB_RECORD);
     /* The first is synced as the script starts. A later one replaces a record that was. */
-    if (!job->journal.fields[FIELD_SCRIPT_STARTED])
+    if (!journal_field(&job->journal, FIELD_SCRIPT_STARTED))
         return json_save(path, json, error);
     return io_save_file_synced(path, json_line(json), strlen(json_line(json)), error);
 }

@@ -60,12 +60,14 @@ void log_transfer(struct job *job, const struct transfer *transfer)
     tell_syslog(job, transfer->route, figures);
 }
 
-/* A phase's facts are its state, files, bytes and time, in that order. */
-static struct audit_phase read_phase(const uint64_t *fields)
+/* A phase's fields are its state, files, bytes and time, in that order. */
+static struct audit_phase read_phase(const struct journal *journal, enum field first)
 {
-    return (struct audit_phase){fields[0] <= AUDIT_RESCUED ? (enum audit_state)fields[0]
-                                                           : AUDIT_FAILED,
-                                fields[1], fields[2], (double)fields[3] / 1000};
+    uint64_t state = journal_field(journal, first);
+    return (struct audit_phase){state <= AUDIT_RESCUED ? (enum audit_state)state : AUDIT_FAILED,
+                                journal_field(journal, first + 1),
+                                journal_field(journal, first + 2),
+                                (double)journal_field(journal, first + 3) / 1000};
 }
 
 void log_token(struct job *job)
@@ -73,13 +75,13 @@ void log_token(struct job *job)
     if (!job->ask_root || !job_is_leader(job))
         return;
     AUTO_FREE char *nodes = job_list_nodes(job, "+");
-    const uint64_t *fields = job->journal.fields;
-    struct audit audit = {.in = read_phase(fields + FIELD_IN_STATE),
-                          .out = read_phase(fields + FIELD_OUT_STATE),
-                          .cache_hits = fields[FIELD_CACHE_HITS],
-                          .cache_bytes = fields[FIELD_CACHE_BYTES]};
-    if (fields[FIELD_KEEP])
-        audit.kept = fields[FIELD_MOVED] ? "rescue-dir" : nodes;
+    const struct journal *journal = &job->journal;
+    struct audit audit = {.in = read_phase(journal, FIELD_IN_STATE),
+                          .out = read_phase(journal, FIELD_OUT_STATE),
+                          .cache_hits = journal_field(journal, FIELD_CACHE_HITS),
+                          .cache_bytes = journal_field(journal, FIELD_CACHE_BYTES)};
+    if (journal_field(journal, FIELD_KEEP))
+        audit.kept = journal_field(journal, FIELD_MOVED) ? "rescue-dir" : nodes;
     for (size_t i = 0; i < job->route_count; i++) {
         struct strings *list = job->plan.rules[i].kind == RULE_IN ? &audit.from : &audit.to;
         AUTO_FREE char *name = location_public_name(route_remote(&job->routes[i]));
