@@ -11,7 +11,7 @@
 #include "common/plugin_protocol.h"
 #include "common/process.h"
 #include "config/site.h"
-#include "job/recovery/undeclared_eviction.h"
+#include "job/retention/undeclared_eviction.h"
 
 #include <grp.h>
 #include <stdio.h>

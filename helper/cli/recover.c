@@ -7,7 +7,7 @@
 #include "common/plugin_protocol.h"
 #include "common/slurm_command.h"
 #include "config/site.h"
-#include "job/recovery/undeclared_eviction.h"
+#include "job/retention/undeclared_eviction.h"
 #include "slurm/job_nodes.h"
 
 #include <signal.h>

@@ -19,14 +19,14 @@ helper_sources += \
 	helper/job/journal/journal.c helper/job/journal/journal.h \
 	helper/job/nodes/leader.c helper/job/nodes/leader.h \
 	helper/job/recovery/close_attempt.c helper/job/recovery/close_attempt.h \
-	helper/job/recovery/file_status.c helper/job/recovery/file_status.h \
 	helper/job/recovery/recover.c helper/job/recovery/recover.h \
 	helper/job/recovery/rescue_dir.c helper/job/recovery/rescue_dir.h \
 	helper/job/recovery/rescue_limit.c helper/job/recovery/rescue_limit.h \
 	helper/job/recovery/resume.c helper/job/recovery/resume.h \
-	helper/job/recovery/retention.c helper/job/recovery/retention.h \
-	helper/job/recovery/undeclared.c helper/job/recovery/undeclared.h \
-	helper/job/recovery/undeclared_eviction.c helper/job/recovery/undeclared_eviction.h \
+	helper/job/retention/file_status.c helper/job/retention/file_status.h \
+	helper/job/retention/retention.c helper/job/retention/retention.h \
+	helper/job/retention/undeclared.c helper/job/retention/undeclared.h \
+	helper/job/retention/undeclared_eviction.c helper/job/retention/undeclared_eviction.h \
 	helper/job/services/aws_credential_server.c helper/job/services/aws_credential_server.h \
 	helper/job/services/credential_broker.c helper/job/services/credential_broker.h \
 	helper/job/services/epilog_credentials.c helper/job/services/epilog_credentials.h \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/audit.h"
-#include "job/recovery/retention.h"
+#include "job/retention/retention.h"
 
 /* Ends the attempt, with `state` as the outcome of stage-out so far, and reports the token. */
 void close_attempt(struct job *job, enum audit_state state);

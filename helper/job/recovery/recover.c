@@ -6,7 +6,7 @@
 #include "job/nodes/leader.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
-#include "job/recovery/undeclared.h"
+#include "job/retention/undeclared.h"
 #include "job/stage_out/delivered_check.h"
 #include "job/stage_out/overwrite_check.h"
 #include "job/stage_out/sequence.h"

@@ -1,6 +1,6 @@
 #include "job/recovery/rescue_limit.h"
 
-#include "job/recovery/retention.h"
+#include "job/retention/retention.h"
 
 #include <stdlib.h>
 #include <string.h>

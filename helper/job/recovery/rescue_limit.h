@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "job/recovery/undeclared.h"
+#include "job/retention/undeclared.h"
 
 struct rescue_limit {
     struct undeclared note; /* for the new place */

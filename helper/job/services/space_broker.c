@@ -5,7 +5,7 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "job/recovery/undeclared_eviction.h"
+#include "job/retention/undeclared_eviction.h"
 #include "job/state/job.h"
 
 #include <errno.h>

@@ -4,7 +4,7 @@
 #include "fs/digest.h"
 #include "job/changes/destination.h"
 #include "job/nodes/leader.h"
-#include "job/recovery/retention.h"
+#include "job/retention/retention.h"
 #include "job/stage_out/delete.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "job/recovery/retention.h"
+#include "job/retention/retention.h"
 
 #include "cache/cache_dir.h"
 #include "common/clock.h"
@@ -6,7 +6,7 @@
 #include "common/path.h"
 #include "fs/tree.h"
 #include "job/journal/fingerprint.h"
-#include "job/recovery/file_status.h"
+#include "job/retention/file_status.h"
 
 #include <fcntl.h>
 

@@ -1,12 +1,12 @@
-#include "job/recovery/undeclared_eviction.h"
+#include "job/retention/undeclared_eviction.h"
 
 #include "cache/cache_dir.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "job/recovery/resume.h"
-#include "job/recovery/retention.h"
-#include "job/recovery/undeclared.h"
+#include "job/retention/retention.h"
+#include "job/retention/undeclared.h"
 #include "job/state/job_file.h"
 
 #include <errno.h>

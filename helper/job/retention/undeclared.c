@@ -1,9 +1,9 @@
-#include "job/recovery/undeclared.h"
+#include "job/retention/undeclared.h"
 
 #include "common/clock.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/recovery/retention.h"
+#include "job/retention/retention.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "job/recovery/file_status.h"
+#include "job/retention/file_status.h"
 
 #include "job/changes/destination_key.h"
 #include "job/journal/fingerprint.h"
