@@ -11,6 +11,7 @@
 #include "job/agent/follower_main.h"
 #include "job/agent/leader_main.h"
 #include "job/state/plan_codec.h"
+#include "job/state/prepare.h"
 #include "job/state/work_dir.h"
 
 #include <errno.h>
@@ -63,10 +64,11 @@ static int prepare(struct job *job, int count, char **words, struct error *error
     AUTO_CLOSE int fd = AGENT_PLAN_FD;
     if (io_read_all(fd, PLAN_SIZE_LIMIT, &text) < 0)
         return error_system(error, "cannot read the plan");
-    bool good = plan_codec_unpack(text.data, &job->declared, error) == 0 &&
-                settings_apply_site(&job->settings, (size_t)count - WORD_SETTINGS,
+    bool good = plan_codec_unpack(text.data, &job->plan.declared, error) == 0 &&
+                settings_apply_site(&job->plan.settings, (size_t)count - WORD_SETTINGS,
                                     words + WORD_SETTINGS, error) == 0 &&
-                job_find_nodes(job, error) == 0 && work_dir_find(job, error) == 0 &&
+                job_find_nodes(&job->identity, error) == 0 &&
+                work_dir_find(&job->identity, &job->plan, error) == 0 &&
                 job_prepare(job, words[WORD_DIRECTORY], error) == 0;
     return good ? 0 : -1;
 }
@@ -86,24 +88,27 @@ int command_agent(int count, char **words)
     script_adopt(&script, (pid_t)script_pid, AGENT_SCRIPT_ENV_FD);
     struct job job;
     job_init(&job);
-    settings_init(&job.settings);
+    struct agent agent;
+    agent_init(&agent, &job);
+    settings_init(&job.plan.settings);
     const char *node = getenv("SLURMD_NODENAME");
-    job.id = text_copy(words[WORD_ID]);
-    job.attempt = (unsigned)attempt;
-    job.node = text_copy(node ? node : "unknown");
-    job.has_plugin = true;
-    job.ask_root = ask_root;
-    job.space.ask_root = ask_root_for_room;
+    job.identity.id = text_copy(words[WORD_ID]);
+    job.identity.attempt = (unsigned)attempt;
+    job.identity.node = text_copy(node ? node : "unknown");
+    job.identity.has_plugin = true;
+    job.host.ask_root = ask_root;
+    agent.space.ask_root = ask_root_for_room;
 
     int status;
     if (prepare(&job, count, words, &error) == 0) {
-        status = leader_run(&job, &script);
+        status = leader_run(&agent, &script);
     } else {
         status = W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
         ask_root(REQUEST_TOKEN, "stage{in=failed,out=skipped}");
         script_wait(&script);
     }
     ask_root(REQUEST_FLUSH, "");
+    agent_free(&agent);
     job_free(&job);
     poll(&(struct pollfd){.fd = AGENT_ROOT_FD, .events = POLLIN}, 1, FLUSH_PATIENCE_MILLISECONDS);
     return script_exit_like(status);
@@ -125,10 +130,14 @@ int command_follower(int count, char **words)
     sigprocmask(SIG_SETMASK, &all, NULL);
     struct job job;
     job_init(&job);
-    job.node = text_copy(node);
-    job.ask_root = monitored && fcntl(AGENT_ROOT_FD, F_SETFD, FD_CLOEXEC) == 0 ? ask_root : NULL;
-    job.space.ask_root = job.ask_root ? ask_root_for_room : NULL;
-    int result = follower_run(&job, words[0], &error);
+    struct agent agent;
+    agent_init(&agent, &job);
+    job.identity.node = text_copy(node);
+    job.host.ask_root =
+        monitored && fcntl(AGENT_ROOT_FD, F_SETFD, FD_CLOEXEC) == 0 ? ask_root : NULL;
+    agent.space.ask_root = job.host.ask_root ? ask_root_for_room : NULL;
+    int result = follower_run(&agent, words[0], &error);
+    agent_free(&agent);
     job_free(&job);
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }

@@ -9,12 +9,14 @@
 #include "common/plugin_protocol.h"
 #include "common/process.h"
 #include "job/recovery/close_attempt.h"
+#include "job/recovery/rescue_dir.h"
 #include "job/recovery/resume.h"
 #include "job/retention/retention.h"
 #include "job/retention/undeclared.h"
 #include "job/services/epilog_credentials.h"
 #include "job/state/job_file.h"
 #include "job/state/log.h"
+#include "rpc/control_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,14 +41,15 @@ static void interrupt(int number)
     (void)number;
 }
 
-static void append_to_job_log(const struct job *job)
+static void append_to_job_log(const struct job_identity *identity)
 {
     /* Without SA_RESTART, the alarm gets us past a file system that hangs, if it lets us. */
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
     alarm(LOG_PATIENCE_SECONDS);
-    AUTO_CLOSE int log = job->logs.count == 0 ? -1
-                                              : open(job->logs.items[0],
-                                                     O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int log =
+        identity->logs.count == 0
+            ? -1
+            : open(identity->logs.items[0], O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC);
     alarm(0);
     dup2(log, STDERR_FILENO);
 }
@@ -56,11 +59,11 @@ static int take_over(struct job *job, const char *directory, struct error *error
     process_settle_user_command();
     signal(SIGPIPE, SIG_IGN);
     job_init(job);
-    job->ask_root = ask_root;
+    job->host.ask_root = ask_root;
     if (job_file_open(job, directory, error) < 0)
         return -1;
     /* Left by a killed agent, it would tell `sstage recover` that the script still runs. */
-    AUTO_FREE char *socket = job_path(job, JOB_SOCKET);
+    AUTO_FREE char *socket = job_path(&job->identity, JOB_SOCKET);
     unlink(socket);
     return 0;
 }
@@ -79,13 +82,13 @@ int command_epilog(int count, char **words)
     struct error error;
     int status = take_over(&job, words[0], &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     const struct journal *journal = &job.journal;
-    bool moves = job.settings.text[SETTING_RESCUE_DIR] != NULL;
+    bool moves = job.plan.settings.text[SETTING_RESCUE_DIR] != NULL;
     if (status == EXIT_SUCCESS &&
         (!journal_field(journal, FIELD_CLOSED) || (moves && journal_field(journal, FIELD_KEEP)))) {
         AUTO_BUFFER struct buffer deposit = {0};
         io_read_all(STDIN_FILENO, REQUEST_SIZE_LIMIT, &deposit);
         epilog_credentials_restore(&job, buffer_text(&deposit));
-        append_to_job_log(&job);
+        append_to_job_log(&job.identity);
         if (rescue_deliver(&job, started + seconds * (moves ? 1 - SHARE_FOR_MOVING : 1), timing))
             rescue_move(&job, started + seconds);
         else
@@ -98,22 +101,25 @@ int command_epilog(int count, char **words)
 static int tidy_job(struct job *job, bool expired, struct error *error)
 {
     const struct journal *journal = &job->journal;
-    AUTO_FREE char *place = journal_field(journal, FIELD_MOVED) ? rescue_place(job) : NULL;
+    AUTO_FREE char *place =
+        journal_field(journal, FIELD_MOVED) ? rescue_dir_place(&job->identity, &job->plan) : NULL;
     if (expired)
-        return (place && rescue_remove(place, error) < 0) ||
-                       rescue_remove(job->directory, error) < 0
+        return (place && job_file_remove_directory(place, error) < 0) ||
+                       job_file_remove_directory(job->identity.directory, error) < 0
                    ? EXIT_FAILURE
                    : EXIT_SUCCESS;
     if (journal_field(journal, FIELD_CLOSED)) {
         log_token(job);
     } else {
-        append_to_job_log(job);
+        append_to_job_log(&job->identity);
         rescue_close(job);
     }
-    if (!retention_has_declared(job) && !journal_field(journal, FIELD_UNDECLARED_KEPT) && !place)
-        return rescue_remove(job->directory, error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (!retention_has_declared(&job->journal) && !journal_field(journal, FIELD_UNDECLARED_KEPT) &&
+        !place)
+        return job_file_remove_directory(job->identity.directory, error) < 0 ? EXIT_FAILURE
+                                                                             : EXIT_SUCCESS;
     undeclared_settle(job);
-    sync_kept(job);
+    sync_kept(&job->journal);
     return EXIT_TIDY_KEPT;
 }
 
@@ -131,10 +137,10 @@ int command_tidy(int count, char **words)
         status = EXIT_FAILURE;
     } else {
         /* With no readable record, what the script may have written is kept until it expires. */
-        bool had_script = rmdir(job.stage_dir) < 0 && errno != ENOENT;
-        status = had_script && !expired                ? EXIT_TIDY_KEPT
-                 : rescue_remove(words[0], &error) < 0 ? EXIT_FAILURE
-                                                       : EXIT_SUCCESS;
+        bool had_script = rmdir(job.identity.stage_dir) < 0 && errno != ENOENT;
+        status = had_script && !expired                            ? EXIT_TIDY_KEPT
+                 : job_file_remove_directory(words[0], &error) < 0 ? EXIT_FAILURE
+                                                                   : EXIT_SUCCESS;
     }
     if (status == EXIT_FAILURE) {
         AUTO_FREE char *shown = text_printable(error.text);

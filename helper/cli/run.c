@@ -7,9 +7,9 @@
 #include "common/plugin_protocol.h"
 #include "config/site.h"
 #include "job/agent/leader_main.h"
-#include "job/recovery/resume.h"
 #include "job/stage_in/dry_run.h"
 #include "job/state/job_file.h"
+#include "job/state/prepare.h"
 #include "plan/directives.h"
 
 #include <errno.h>
@@ -73,9 +73,10 @@ static void suppose(struct pattern_values *values, const char *name, const char 
 }
 
 /* Reads a script as sbatch would, and supposes that it runs as its array's first task. */
-static int read_script(const char *path, struct job *job, char **tasks, struct error *error)
+static int read_script(const char *path, struct job_identity *identity, struct job_plan *plan,
+                       char **tasks, struct error *error)
 {
-    struct pattern_values *values = &job->values;
+    struct pattern_values *values = &plan->values;
     AUTO_STRINGS struct strings words = {0};
     AUTO_STRINGS struct strings options = {0};
     if (directives_read(path, &words, error) < 0)
@@ -92,16 +93,17 @@ static int read_script(const char *path, struct job *job, char **tasks, struct e
     suppose(values, "SLURM_ARRAY_TASK_COUNT", array && strpbrk(array, ",-") ? "2" : NULL);
     *tasks = text_copy(array);
     if (directory)
-        job->work_dir = realpath(directory, NULL);
-    return add_options(&job->declared, &options, error);
+        identity->work_dir = realpath(directory, NULL);
+    return add_options(&plan->declared, &options, error);
 }
 
 /* A script with an array is meant for sbatch, and gets its checks. */
-static int review_array(struct job *job, const char *tasks, struct error *error)
+static int review_array(const struct job_identity *identity, struct job_plan *plan,
+                        const char *tasks, struct error *error)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
-    struct known_context known_context = {FIRST_OF(job->work_dir, here, "/")};
-    return review_plan(&job->declared, &known_context, tasks, error);
+    struct known_context known_context = {FIRST_OF(identity->work_dir, here, "/")};
+    return review_plan(&plan->declared, &known_context, tasks, error);
 }
 
 static int dry_run(struct job *job, const struct invocation *invocation)
@@ -109,15 +111,16 @@ static int dry_run(struct job *job, const struct invocation *invocation)
     struct error error;
     const char *script = invocation->command[0];
     AUTO_FREE char *array = NULL;
-    suppose(&job->values, "SLURM_JOB_ID", "JOBID");
-    if ((script && directives_is_script(script) && read_script(script, job, &array, &error) < 0) ||
-        add_options(&job->declared, &invocation->stage_options, &error) < 0 ||
-        command_check_tasks(&job->declared, array, NULL, &error) < 0 ||
-        (array && review_array(job, array, &error) < 0))
+    suppose(&job->plan.values, "SLURM_JOB_ID", "JOBID");
+    if ((script && directives_is_script(script) &&
+         read_script(script, &job->identity, &job->plan, &array, &error) < 0) ||
+        add_options(&job->plan.declared, &invocation->stage_options, &error) < 0 ||
+        command_check_tasks(&job->plan.declared, array, NULL, &error) < 0 ||
+        (array && review_array(&job->identity, &job->plan, array, &error) < 0))
         return command_fail(EXIT_USAGE, &error);
-    suppose(&job->values, "SLURM_ARRAY_TASK_ID", job->declared.tasks.path ? "1" : NULL);
+    suppose(&job->plan.values, "SLURM_ARRAY_TASK_ID", job->plan.declared.tasks.path ? "1" : NULL);
     if (job_prepare(job, "/$STAGE_DIR", &error) < 0 ||
-        (!array && review_routes(job->routes, job->route_count, &error) < 0))
+        (!array && review_routes(job->plan.routes, job->plan.count, &error) < 0))
         return command_fail(EXIT_USAGE, &error);
     return dry_run_print(job, &error) < 0 ? command_fail(EXIT_STAGE_IN, &error) : EXIT_SUCCESS;
 }
@@ -169,45 +172,45 @@ static char *choose_directory(const struct settings *settings)
     return text_format("%s/sstage.%s", resolved ? resolved : root, chance);
 }
 
-static void identify(struct job *job)
+static void identify(struct job_identity *identity, struct job_plan *plan)
 {
-    struct pattern_values *values = &job->values;
+    struct pattern_values *values = &plan->values;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof(host) - 1);
     host[strcspn(host, ".")] = '\0';
     suppose(values, "SLURMD_NODENAME", host);
     const struct passwd *user = getenv("USER") ? NULL : getpwuid(getuid());
     suppose(values, "USER", user ? user->pw_name : NULL);
-    job->node = text_copy(pattern_variable(values, "SLURMD_NODENAME"));
+    identity->node = text_copy(pattern_variable(values, "SLURMD_NODENAME"));
     const char *array = text_from_environment("SLURM_ARRAY_JOB_ID");
     const char *task = text_from_environment("SLURM_ARRAY_TASK_ID");
-    job->id = array && task ? text_format("%s_%s", array, task)
-                            : text_copy(text_from_environment("SLURM_JOB_ID"));
+    identity->id = array && task ? text_format("%s_%s", array, task)
+                                 : text_copy(text_from_environment("SLURM_JOB_ID"));
     uint64_t restarts = 0;
     text_to_number(getenv("SLURM_RESTART_COUNT"), &restarts);
-    job->attempt = (unsigned)restarts;
+    identity->attempt = (unsigned)restarts;
 }
 
 /*
  * A job that a staged command submitted inherits that command's variables, such as the address of a
  * credential server that on this node is dead, or anybody's.
  */
-static void forget_other_job(const struct job *job)
+static void forget_other_job(const struct job_identity *identity)
 {
     const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
     AUTO_FREE char *directory = stage_dir ? path_parent(stage_dir) : NULL;
-    struct job outer;
+    struct job_identity outer = {0};
     struct error ignored;
-    job_init(&outer);
-    if (directory && (job_file_read(&outer, directory, &ignored) < 0 ||
-                      !text_equal(outer.id ?: "", job->id ?: ""))) {
+
+    if (directory && (job_file_read_identity(&outer, directory, &ignored) < 0 ||
+                      !text_equal(outer.id ?: "", identity->id ?: ""))) {
         AUTO_STRINGS struct strings names = {0};
         strings_split(&names, getenv(OWN_NAMES_VARIABLE) ?: "", ",");
         strings_add(&names, OWN_NAMES_VARIABLE);
         for (size_t i = 0; i < names.count; i++)
             unsetenv(names.items[i]);
     }
-    job_free(&outer);
+    job_identity_free(&outer);
 }
 
 /* A task of srun stages for itself alone. Slurm's own steps have numbers near the top. */
@@ -224,22 +227,26 @@ static int run(struct job *job, const struct invocation *invocation)
     struct error error;
     if (!invocation->command[0])
         return W_EXITCODE(command_misused("run", "no command to run"), 0);
-    AUTO_FREE char *directory = choose_directory(&job->settings);
-    if (add_options(&job->declared, &invocation->stage_options, &error) < 0 ||
-        command_check_tasks(&job->declared, NULL, NULL, &error) < 0 ||
-        (has_whole_allocation() && job_find_nodes(job, &error) < 0) ||
+    AUTO_FREE char *directory = choose_directory(&job->plan.settings);
+    if (add_options(&job->plan.declared, &invocation->stage_options, &error) < 0 ||
+        command_check_tasks(&job->plan.declared, NULL, NULL, &error) < 0 ||
+        (has_whole_allocation() && job_find_nodes(&job->identity, &error) < 0) ||
         job_prepare(job, directory, &error) < 0 ||
-        review_routes(job->routes, job->route_count, &error) < 0)
+        review_routes(job->plan.routes, job->plan.count, &error) < 0)
         return W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);
-    job->scratch_may_vanish =
-        job->id && job->settings.origin[SETTING_SCRATCH] != ORIGIN_COMMAND_LINE;
+
     struct script script;
     if (hold_command(&script, invocation->command, &error) < 0 ||
         (mkdir(directory, S_IRWXU) < 0 && error_system(&error, "cannot create %s", directory)))
         return W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
-    int status = leader_run(job, &script);
-    if (rescue_tidy_up(job, &error) < 0)
+    struct agent agent;
+    agent_init(&agent, job);
+    agent.scratch_may_vanish =
+        job->identity.id && job->plan.settings.origin[SETTING_SCRATCH] != ORIGIN_COMMAND_LINE;
+    int status = leader_run(&agent, &script);
+    if (agent_tidy_up(&agent, &error) < 0)
         message("%s", error.text);
+    agent_free(&agent);
     return status;
 }
 
@@ -251,10 +258,10 @@ int command_run(int count, char **words)
     struct error error;
     int status;
     job_init(&job);
-    identify(&job);
-    forget_other_job(&job);
-    if (site_load_settings(&job.settings, &error) < 0 ||
-        read_words(words, &invocation, &job.settings, &error) < 0)
+    identify(&job.identity, &job.plan);
+    forget_other_job(&job.identity);
+    if (site_load_settings(&job.plan.settings, &error) < 0 ||
+        read_words(words, &invocation, &job.plan.settings, &error) < 0)
         status = W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);
     else if (invocation.dry_run)
         status = W_EXITCODE(dry_run(&job, &invocation), 0);

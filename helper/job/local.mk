@@ -1,4 +1,5 @@
 helper_sources += \
+	helper/job/agent/agent.c helper/job/agent/agent.h \
 	helper/job/agent/control_handlers.c helper/job/agent/control_handlers.h \
 	helper/job/agent/follower_main.c helper/job/agent/follower_main.h \
 	helper/job/agent/leader_main.c helper/job/agent/leader_main.h \
@@ -6,6 +7,7 @@ helper_sources += \
 	helper/job/agent/script.c helper/job/agent/script.h \
 	helper/job/agent/script_result.c helper/job/agent/script_result.h \
 	helper/job/changes/baseline.c helper/job/changes/baseline.h \
+	helper/job/changes/change_set.h \
 	helper/job/changes/changes.c helper/job/changes/changes.h \
 	helper/job/changes/decision.c helper/job/changes/decision.h \
 	helper/job/changes/destination.c helper/job/changes/destination.h \
@@ -14,6 +16,7 @@ helper_sources += \
 	helper/job/changes/exclusion.c helper/job/changes/exclusion.h \
 	helper/job/changes/own_copies.c helper/job/changes/own_copies.h \
 	helper/job/changes/removed_files.c helper/job/changes/removed_files.h \
+	helper/job/changes/tracker.c helper/job/changes/tracker.h \
 	helper/job/changes/write_watch.c helper/job/changes/write_watch.h \
 	helper/job/journal/fingerprint.c helper/job/journal/fingerprint.h \
 	helper/job/journal/journal.c helper/job/journal/journal.h \
@@ -46,11 +49,15 @@ helper_sources += \
 	helper/job/stage_out/sequence.c helper/job/stage_out/sequence.h \
 	helper/job/stage_out/steps.c helper/job/stage_out/steps.h \
 	helper/job/state/attempt_id.c helper/job/state/attempt_id.h \
+	helper/job/state/due.c helper/job/state/due.h \
+	helper/job/state/identity.c helper/job/state/identity.h \
 	helper/job/state/job.c helper/job/state/job.h \
 	helper/job/state/job_file.c helper/job/state/job_file.h \
+	helper/job/state/job_plan.c helper/job/state/job_plan.h \
 	helper/job/state/log.c helper/job/state/log.h \
 	helper/job/state/parent_job.c helper/job/state/parent_job.h \
 	helper/job/state/plan_codec.c helper/job/state/plan_codec.h \
+	helper/job/state/prepare.c helper/job/state/prepare.h \
 	helper/job/state/stage_report.c helper/job/state/stage_report.h \
 	helper/job/state/start_checks.c helper/job/state/start_checks.h \
 	helper/job/state/work_dir.c helper/job/state/work_dir.h

@@ -3,7 +3,7 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "job/state/job.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

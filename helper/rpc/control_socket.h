@@ -7,6 +7,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* In the job's directory. */
+#define JOB_SOCKET "socket"
+
 /* Fills in `reply`, or fails. */
 typedef int control_handler(void *context, struct json_object *request, struct json_object *reply,
                             struct error *error);

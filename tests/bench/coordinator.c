@@ -9,10 +9,12 @@
 #include "common/clock.h"
 #include "common/message.h"
 #include "job/changes/duplicates.h"
+#include "job/changes/tracker.h"
 #include "job/nodes/leader.h"
 #include "job/stage_in/split.h"
 #include "job/stage_out/all_nodes.h"
 #include "job/state/job_file.h"
+#include "job/state/prepare.h"
 #include "rpc/follower.h"
 
 #include <signal.h>
@@ -105,26 +107,27 @@ static void describe_start(void *job, const struct strings *nodes, struct string
 
 static struct json_object *introduce(void *job, const char *node)
 {
-    return job_file_describe(job, node);
+    return job_file_describe(&job->identity, &job->plan, node);
 }
 
-static void assemble(struct job *job, const char *directory)
+static void assemble(struct followers *followers, const char *directory)
 {
+    struct job *job = followers->job;
     struct error error;
     job_init(job);
-    settings_init(&job->settings);
-    job->node = text_copy("first");
-    strings_add(&job->nodes, job->node);
+    settings_init(&job->plan.settings);
+    job->identity.node = text_copy("first");
+    strings_add(&job->identity.nodes, job->identity.node);
     for (size_t i = 0; i < agent_count; i++)
-        strings_take(&job->nodes, text_format("n%zu", i));
-    must(plan_add_option(&job->declared, "--stage-out=out", &error) == 0 &&
+        strings_take(&job->identity.nodes, text_format("n%zu", i));
+    must(plan_add_option(&job->plan.declared, "--stage-out=out", &error) == 0 &&
              job_prepare(job, directory, &error) == 0 && job_file_create(job, &error) == 0,
          &error);
-    job->other_nodes = (struct strings){job->nodes.items + 1, agent_count};
-    job->leader_log = job_path(job, "agents.log");
+    followers->nodes = (struct strings){job->identity.nodes.items + 1, agent_count};
+    followers->log = job_path(&job->identity, "agents.log");
     job->fanout =
-        fanout_start(&(struct supervisor_plan){&job->other_nodes, &job->leader_environment,
-                                               job->leader_log, job->settings.stall_seconds,
+        fanout_start(&(struct supervisor_plan){&followers->nodes, &followers->environment,
+                                               followers->log, job->plan.settings.stall_seconds,
                                                .describe_start = describe_start, .context = job},
                      &error);
     must(job->fanout, &error);
@@ -143,13 +146,13 @@ static void split_inputs(struct job *job, bool split)
                                               .name = name});
     }
     struct split deal;
-    split_init(&deal, job->nodes.count);
+    split_init(&deal, job->identity.nodes.count);
     if (split)
         split_split(&deal, 0, &records, 1);
     else
         split_to_all(&deal, 0, &records);
     buffer_free(&records);
-    AUTO_JSON struct json_object *order = leader_new_request(job, "stage-in");
+    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, "stage-in");
     for (size_t i = 0; i < agent_count; i++)
         fanout_request(job->fanout, i, order, &deal.shared, &deal.own[i + 1]);
     struct error error;
@@ -188,13 +191,18 @@ int main(int count, char **words)
     if (text_equal(words[3], "agents"))
         return simulate(words + 4);
     struct job job;
+    struct followers followers = {&job};
+    struct tracker tracker;
     double started = clock_monotonic();
-    assemble(&job, words[4]);
+    assemble(&followers, words[4]);
+    tracker_attach(&tracker, &job);
     double connected = clock_monotonic();
     split_inputs(&job, text_equal(words[3], "split"));
     double dealt = clock_monotonic();
     gather_outputs(&job);
     printf("%f %f %f ", connected - started, dealt - connected, clock_monotonic() - dealt);
+    tracker_detach(&job);
+    leader_stop(&followers);
     job_free(&job);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);

@@ -111,11 +111,11 @@ static bool rewrite_job(struct buffer *saved)
     struct job job;
     struct error error;
     job_init(&job);
-    bool opened = job_file_read(&job, "/proc/self/cwd", &error) == 0;
-    for (size_t i = 0; opened && i < job.route_count; i++)
-        require_inside(&job.routes[i], job.stage_dir);
+    bool opened = job_file_read(&job.identity, &job.plan, "/proc/self/cwd", &error) == 0;
+    for (size_t i = 0; opened && i < job.plan.count; i++)
+        require_inside(&job.plan.routes[i], job.identity.stage_dir);
     /* That setting names another file to read. */
-    opened = opened && !job.settings.text[SETTING_CONFIG];
+    opened = opened && !job.plan.settings.text[SETTING_CONFIG];
     unlink(JOB_RECORD);
     REQUIRE(!opened || (job_file_save(&job, &error) == 0 &&
                         io_read_file(JOB_RECORD, GIB, saved, &error) == 0));

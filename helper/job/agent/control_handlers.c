@@ -1,36 +1,39 @@
 #include "job/agent/control_handlers.h"
 
 #include "common/path.h"
+#include "job/changes/write_watch.h"
 #include "job/nodes/leader.h"
 #include "job/services/credential_broker.h"
 #include "job/stage_out/sequence.h"
 #include "job/state/job_file.h"
+#include "job/state/prepare.h"
 #include "plan/rule_text.h"
 #include "rpc/control_socket.h"
 
 #include <string.h>
 
-static bool is_named(const struct job *job, const struct route *route, const char *name)
+static bool is_named(const struct job_identity *identity, const struct route *route,
+                     const char *name)
 {
     AUTO_FREE char *declared = glob_unescape(route->rule->path, strlen(route->rule->path));
-    AUTO_FREE char *own = path_absolute(job->stage_dir, declared);
-    AUTO_FREE char *asked = path_absolute(job->stage_dir, name);
+    AUTO_FREE char *own = path_absolute(identity->stage_dir, declared);
+    AUTO_FREE char *asked = path_absolute(identity->stage_dir, name);
     return text_equal(own, asked);
 }
 
-static int choose(const struct job *job, const struct strings *names, bool *chosen,
-                  struct error *error)
+static int choose(const struct job_identity *identity, const struct job_plan *plan,
+                  const struct strings *names, bool *chosen, struct error *error)
 {
     bool any = false;
-    for (size_t i = 0; names->count == 0 && i < job->route_count; i++)
-        any |= chosen[i] = rule_when(&job->plan.rules[i]) == WHEN_ALWAYS;
+    for (size_t i = 0; names->count == 0 && i < plan->count; i++)
+        any |= chosen[i] = rule_when(&plan->expanded.rules[i]) == WHEN_ALWAYS;
     if (names->count == 0 && !any)
         return error_set(error, "no stage-out rule has when=always; name the PATH of a rule");
     for (size_t n = 0; n < names->count; n++) {
         any = false;
-        for (size_t i = 0; i < job->route_count; i++)
-            if (job->plan.rules[i].kind == RULE_OUT &&
-                is_named(job, &job->routes[i], names->items[n]))
+        for (size_t i = 0; i < plan->count; i++)
+            if (plan->expanded.rules[i].kind == RULE_OUT &&
+                is_named(identity, &plan->routes[i], names->items[n]))
                 any = chosen[i] = true;
         if (!any)
             return error_set(error, "no stage-out rule has the PATH '%s'", names->items[n]);
@@ -41,8 +44,8 @@ static int choose(const struct job *job, const struct strings *names, bool *chos
 static int push(struct job *job, const struct strings *names, struct json_object *reply,
                 struct error *error)
 {
-    AUTO_FREE bool *chosen = memory_new(job->route_count);
-    if (choose(job, names, chosen, error) < 0) {
+    AUTO_FREE bool *chosen = memory_new(job->plan.count);
+    if (choose(&job->identity, &job->plan, names, chosen, error) < 0) {
         json_set_flag(reply, CONTROL_MISUSE, true);
         return -1;
     }

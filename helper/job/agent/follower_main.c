@@ -3,10 +3,8 @@
 #include "common/clock.h"
 #include "common/plugin_protocol.h"
 #include "fs/tree.h"
-#include "job/nodes/leader.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
-#include "job/services/credential_broker.h"
 #include "job/services/epilog_credentials.h"
 #include "job/stage_in/split.h"
 #include "job/stage_in/this_node.h"
@@ -22,7 +20,7 @@
 #define LOCK_POLL_INTERVAL 0.05
 
 struct member {
-    struct job *job;
+    struct agent *agent;
     struct follower follower;
     const char *directory;
 };
@@ -52,53 +50,57 @@ static int forward(void *follower, struct json_object *request, struct json_obje
 
 static int listen_to_job(struct member *member, struct error *error)
 {
-    struct job *job = member->job;
-    if (job->control.server.listener >= 0)
+    struct agent *agent = member->agent;
+    struct job *job = agent->job;
+    if (agent->control.server.listener >= 0)
         return 0;
-    space_watch(job);
+    space_watch(&agent->space);
     write_watch_start(job, true);
     struct script_env script_env = {0};
-    job_file_read_script_env(job, &script_env);
-    aws_credential_server_wish(&job->roles, script_env_get(&script_env, ROLE_URL_VARIABLE),
+    job_file_read_script_env(&job->identity, &script_env);
+    aws_credential_server_wish(&agent->credentials.aws_server,
+                               script_env_get(&script_env, ROLE_URL_VARIABLE),
                                script_env_get(&script_env, ROLE_TOKEN_VARIABLE));
-    int result = credential_broker_begin(job, &script_env, error);
+    int result = credential_broker_begin(&agent->credentials, &script_env, error);
     script_env_free(&script_env);
-    return result < 0
-               ? -1
-               : control_start(&job->control, job->directory, forward, &member->follower, error);
+    return result < 0 ? -1
+                      : control_start(&agent->control, job->identity.directory, forward,
+                                      &member->follower, error);
 }
 
 static int meet(void *context, struct json_object *introduction, struct error *error)
 {
     struct member *member = context;
-    struct job *job = member->job;
+    struct agent *agent = member->agent;
+    struct job *job = agent->job;
     struct json_object *description = json_member(introduction, "job", json_type_object);
     epilog_credentials_adopt(job, json_member(introduction, "secrets", json_type_object));
     if (description && job_file_adopt(job, member->directory, description, error) < 0)
         return -1;
-    if (!job->directory)
+    if (!job->identity.directory)
         return error_set(error, "nothing of the job is left in %s", member->directory);
-    if (job->control.server.listener >= 0 && !journal_field(&job->journal, FIELD_VERDICT))
+    if (agent->control.server.listener >= 0 && !journal_field(&job->journal, FIELD_VERDICT))
         write_watch_start(job, true);
     job->engine.memory = json_number(introduction, "memory");
     epilog_credentials_deposit(job);
     return 0;
 }
 
-static int stage_in_here(struct job *job, const struct frame *order, struct frame *reply,
+static int stage_in_here(struct agent *agent, const struct frame *order, struct frame *reply,
                          struct error *error)
 {
+    struct job *job = agent->job;
     /* An agent before us may have got halfway. */
-    if (tree_empty(job->stage_dir, error) < 0)
+    if (tree_empty(job->identity.stage_dir, error) < 0)
         return -1;
-    AUTO_FREE struct manifest *manifests = memory_new(job->route_count * sizeof(*manifests));
-    split_read(&order->body, manifests, job->route_count);
+    AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
+    split_read(&order->body, manifests, job->plan.count);
     struct node_stage_in intake;
     struct script_env script_env = {0};
-    node_stage_in_init(&intake, job);
+    node_stage_in_init(&intake, job, &agent->space);
     int result = node_stage_in_run(&intake, manifests, &script_env, error);
     struct json_object *outcomes = json_object_new_array();
-    for (size_t i = 0; i < job->route_count; i++)
+    for (size_t i = 0; i < job->plan.count; i++)
         json_object_array_add(outcomes, leader_describe_transfer(&intake.transfers[i]));
     json_object_object_add(reply->head, "rules", outcomes);
     node_stage_in_free(&intake);
@@ -109,20 +111,22 @@ static int stage_in_here(struct job *job, const struct frame *order, struct fram
 static int obey(void *context, const struct frame *order, struct frame *reply, struct error *error)
 {
     struct member *member = context;
-    struct job *job = member->job;
+    struct agent *agent = member->agent;
+    struct job *job = agent->job;
     const char *name = json_text(order->head, "order");
-    leader_apply_state(job, order->head);
+    leader_apply_state(&job->journal, order->head);
     if (journal_field(&job->journal, FIELD_VERDICT))
         write_watch_stop(job);
     if (text_equal(name, "stage-in"))
-        return stage_in_here(job, order, reply, error);
+        return stage_in_here(agent, order, reply, error);
     if (text_equal(name, "recheck"))
         return delivered_check_here(job, error);
     if (text_equal(name, "start")) {
         write_watch_start(job, true);
-        job_file_note_start(job);
+        job_file_note_start(&job->identity, &job->journal);
         engine_rest(&job->engine);
-        aws_credential_server_wish(&job->roles, json_text(order->head, "role-url"),
+        aws_credential_server_wish(&agent->credentials.aws_server,
+                                   json_text(order->head, "role-url"),
                                    json_text(order->head, "role-token"));
         return listen_to_job(member, error);
     }
@@ -131,7 +135,7 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
     else if (text_equal(name, "stock"))
         json_set_flag(reply->head, "keeps", retention_decide(job) != KEEP_NOTHING);
     else if (text_equal(name, "close"))
-        close_attempt_on_follower(job, json_flag(order->head, "keeps"));
+        close_attempt_on_follower(&job->identity, &job->journal, json_flag(order->head, "keeps"));
     else if (text_equal(name, "bring-home"))
         rescue_bring_home(job);
     else if (!text_equal(name, "learn"))
@@ -142,17 +146,19 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
 /* The directory is ours to go on with only if it is this node's. */
 static int resume(struct member *member, struct error *error)
 {
-    struct job *job = member->job;
-    AUTO_FREE char *node = text_copy(job->node);
+    struct agent *agent = member->agent;
+    struct job *job = agent->job;
+    AUTO_FREE char *node = text_copy(job->identity.node);
     AUTO_FREE char *record = text_format("%s/" JOB_RECORD, member->directory);
     if (access(record, F_OK) < 0)
         return 0;
-    if (job_file_read(job, member->directory, error) < 0)
+    if (job_file_read(&job->identity, &job->plan, member->directory, error) < 0)
         return -1;
-    if (!text_equal(job->node, node))
+    if (!text_equal(job->identity.node, node))
         return error_set(error, "%s shares %s with %s; scratch must be local to each node", node,
-                         member->directory, job->node);
-    for (double until = clock_monotonic() + LOCK_PATIENCE; job_file_open_journal(job, error) < 0;
+                         member->directory, job->identity.node);
+    for (double until = clock_monotonic() + LOCK_PATIENCE;
+         job_file_open_journal(&job->identity, &job->journal, error) < 0;
          clock_sleep(LOCK_POLL_INTERVAL))
         if (error->kind != ERROR_TRANSIENT || clock_monotonic() > until)
             return -1;
@@ -162,24 +168,25 @@ static int resume(struct member *member, struct error *error)
                : 0;
 }
 
-int follower_run(struct job *job, const char *directory, struct error *error)
+int follower_run(struct agent *agent, const char *directory, struct error *error)
 {
-    AUTO_FREE char *node = text_copy(job->node);
-    struct member member = {job, {node, meet, obey, &member}, directory};
-    job->is_quiet = true;
-    credential_broker_init(job, ask_leader, &member.follower);
+    struct job *job = agent->job;
+    AUTO_FREE char *node = text_copy(job->identity.node);
+    struct member member = {agent, {node, meet, obey, &member}, directory};
+    job->role = ROLE_FOLLOWER;
+    credential_broker_connect(job, ask_leader, &member.follower);
     job_stop_when(job, is_cancelled, &member.follower);
     int result = follower_init(&member.follower, error);
     if (result == 0)
         result = resume(&member, error);
     if (result == 0)
         result = follower_serve(&member.follower, error);
-    control_stop(&job->control);
-    server_stop(&job->roles.server);
+    control_stop(&agent->control);
+    server_stop(&agent->credentials.aws_server.server);
     keyring_stop_refreshing(job->engine.stores.keyring);
     follower_free(&member.follower);
     /* Without root's own record of this run, no epilog will tidy up. */
-    if (result == 0 && !job->ask_root && journal_field(&job->journal, FIELD_CLOSED))
-        result = rescue_tidy_up(job, error);
+    if (result == 0 && !job->host.ask_root && journal_field(&job->journal, FIELD_CLOSED))
+        result = agent_tidy_up(agent, error);
     return result;
 }

@@ -1,7 +1,7 @@
 /* The agent on each of a job's nodes but the first. */
 #pragma once
 
-#include "job/state/job.h"
+#include "job/agent/agent.h"
 
 /* Serves until the first node hangs up. The job is initialised, and knows its node. */
-int follower_run(struct job *job, const char *directory, struct error *error);
+int follower_run(struct agent *agent, const char *directory, struct error *error);

@@ -5,15 +5,14 @@
 #include "job/agent/control_handlers.h"
 #include "job/agent/orphans.h"
 #include "job/agent/script_result.h"
-#include "job/nodes/leader.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
-#include "job/services/credential_broker.h"
 #include "job/services/epilog_credentials.h"
 #include "job/stage_in/all_nodes.h"
 #include "job/stage_out/marker.h"
 #include "job/stage_out/overwrite_check.h"
 #include "job/stage_out/sequence.h"
+#include "job/state/due.h"
 #include "job/state/job_file.h"
 #include "job/state/log.h"
 
@@ -25,23 +24,26 @@ static bool control_is_closing(void *control)
     return ((struct control *)control)->closing;
 }
 
-static enum audit_state get_ready(struct job *job, struct script *script,
+static enum audit_state get_ready(struct agent *agent, struct script *script,
                                   struct script_env *script_env)
 {
+    struct job *job = agent->job;
     struct error error;
     bool done = false;
     job_stop_when(job, script_stop_requested, script);
     int result = job_file_create(job, &error);
     log_state(job, FIELD_IN_STATE, AUDIT_RUNNING);
-    if (result == 0 && job->plan.skip_done)
+    if (result == 0 && job->plan.expanded.skip_done)
         result = marker_exists(job, &done, &error);
     if (done) {
-        log_rule(job, job_marker(job), "exists, so the job is skipped");
+        log_rule(job, job_marker(&job->plan), "exists, so the job is skipped");
         return AUDIT_SKIPPED;
     }
-    if (result == 0 && leader_start(job, FOLLOWERS_FRESH, &error) == 0)
-        return stage_in(job, script_env) < 0 || script_stop_requested(script) ? AUDIT_FAILED
-                                                                              : AUDIT_OK;
+    if (result == 0 && leader_start(&agent->followers, FOLLOWERS_FRESH, &error) == 0)
+        return stage_in(job, &agent->space, &agent->credentials, script_env) < 0 ||
+                       script_stop_requested(script)
+                   ? AUDIT_FAILED
+                   : AUDIT_OK;
     message("%s", error.text);
     return AUDIT_FAILED;
 }
@@ -59,18 +61,20 @@ static bool has_crashed(const struct script *script)
     return number > 0 && number < NSIG / 2 && number != script->stop_signal;
 }
 
-static void run_script(struct job *job, struct script *script, const struct script_env *script_env,
-                       uint64_t oom_kills)
+static void run_script(struct agent *agent, struct script *script,
+                       const struct script_env *script_env, uint64_t oom_kills)
 {
+    struct job *job = agent->job;
     struct error error;
     epilog_credentials_deposit(job);
     engine_rest(&job->engine);
     write_watch_start(job, false);
-    job_file_note_start(job);
-    job_stop_when(job, control_is_closing, &job->control);
-    if (control_start(&job->control, job->directory, control_handlers_handle, job, &error) < 0)
+    job_file_note_start(&job->identity, &job->journal);
+    job_stop_when(job, control_is_closing, &agent->control);
+    if (control_start(&agent->control, job->identity.directory, control_handlers_handle, job,
+                      &error) < 0)
         message("%s; sstage push and sstage out will not work", error.text);
-    space_watch(job);
+    space_watch(&agent->space);
     script_release(script, script_env);
     script->before_stop_signal = note_stop_signal;
     script->context = job;
@@ -79,12 +83,12 @@ static void run_script(struct job *job, struct script *script, const struct scri
         journal_set(&job->journal, FIELD_KILLED, clock_nanoseconds());
     else if (WIFSIGNALED(script->status) && !script->catches_stop_signal)
         journal_set(&job->journal, FIELD_SCRIPT_DIED, clock_nanoseconds());
-    control_stop(&job->control);
+    control_stop(&agent->control);
     job_stop_when(job, NULL, NULL);
     orphans_end(job);
     write_watch_stop(job);
     journal_set(&job->journal, FIELD_SCRIPT_ENDED, clock_nanoseconds());
-    space_stop_watching(&job->space);
+    space_stop_watching(&agent->space);
 }
 
 /* SIGTERM only starts Slurm's countdown, which is best spent delivering. Ctrl-C means now. */
@@ -95,14 +99,16 @@ static bool interrupted_by_hand(void *context)
     return script_stop_requested(script) && script->stop_signal == SIGINT;
 }
 
-static void stage_out(struct job *job, struct script *script, bool superseded)
+static void stage_out(struct agent *agent, struct script *script, bool superseded)
 {
+    struct job *job = agent->job;
     struct error error;
-    bool any = sequence_first_pending(job) < job->route_count ||
-               journal_field(&job->journal, FIELD_OUT_FILES) > 0 ||
-               (journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS && job_marker(job));
+    bool any =
+        due_first_pending(&job->plan, &job->journal) < job->plan.count ||
+        journal_field(&job->journal, FIELD_OUT_FILES) > 0 ||
+        (journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS && job_marker(&job->plan));
     script_stop_requested(script);
-    if (!job->has_plugin)
+    if (!job->identity.has_plugin)
         job_stop_when(job, interrupted_by_hand, script);
     log_state(job, FIELD_OUT_STATE, AUDIT_RUNNING);
     int result = superseded ? overwrite_check(job, false, &error) : 0;
@@ -111,7 +117,7 @@ static void stage_out(struct job *job, struct script *script, bool superseded)
     else
         result = sequence_finish(job);
     close_attempt(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_OK : AUDIT_SKIPPED);
-    if (job->scratch_may_vanish && journal_field(&job->journal, FIELD_KEEP) != KEEP_NOTHING) {
+    if (agent->scratch_may_vanish && journal_field(&job->journal, FIELD_KEEP) != KEEP_NOTHING) {
         job_stop_when(job, interrupted_by_hand, script);
         rescue_bring_home(job);
     }
@@ -134,23 +140,23 @@ static void record_verdict(struct job *job, enum verdict verdict)
     journal_set(&job->journal, FIELD_VERDICT, verdict);
 }
 
-static bool all_was_delivered(const struct job *job)
+static bool all_was_delivered(const struct job_plan *plan, const struct journal *journal)
 {
-    const struct journal *journal = &job->journal;
     bool needs_success = false;
-    for (size_t i = 0; i < job->plan.count; i++)
-        needs_success |=
-            job->plan.rules[i].kind != RULE_IN && rule_when(&job->plan.rules[i]) == WHEN_SUCCESS;
+    for (size_t i = 0; i < plan->expanded.count; i++)
+        needs_success |= plan->expanded.rules[i].kind != RULE_IN &&
+                         rule_when(&plan->expanded.rules[i]) == WHEN_SUCCESS;
     return journal_field(journal, FIELD_COMPLETE) &&
            !journal_field(journal, FIELD_OUTPUT_EXCUSED) &&
            (journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS || !needs_success);
 }
 
-int leader_run(struct job *job, struct script *script)
+int leader_run(struct agent *agent, struct script *script)
 {
+    struct job *job = agent->job;
     struct script_env script_env = {0};
-    credential_broker_init(job, NULL, NULL);
-    enum audit_state readiness = get_ready(job, script, &script_env);
+    credential_broker_connect(job, NULL, NULL);
+    enum audit_state readiness = get_ready(agent, script, &script_env);
     log_state(job, FIELD_IN_STATE, readiness);
     if (readiness != AUDIT_OK) {
         script_env_free(&script_env);
@@ -164,11 +170,12 @@ int leader_run(struct job *job, struct script *script)
     }
 
     uint64_t oom_kills = script_result_count_oom_kills();
-    run_script(job, script, &script_env, oom_kills);
+    run_script(agent, script, &script_env, oom_kills);
     script_env_free(&script_env);
     bool superseded;
-    record_verdict(job, script_result_decide(job, script, oom_kills, &superseded));
-    stage_out(job, script, superseded);
-    return script->status != 0 || all_was_delivered(job) ? script->status
-                                                         : W_EXITCODE(EXIT_STAGE_OUT, 0);
+    record_verdict(job, script_result_decide(&job->identity, script, oom_kills, &superseded));
+    stage_out(agent, script, superseded);
+    return script->status != 0 || all_was_delivered(&job->plan, &job->journal)
+               ? script->status
+               : W_EXITCODE(EXIT_STAGE_OUT, 0);
 }

@@ -1,8 +1,8 @@
 /* The life of a staged job: stage in, release the script, wait for it, stage out. */
 #pragma once
 
+#include "job/agent/agent.h"
 #include "job/agent/script.h"
-#include "job/state/job.h"
 
 /* The job is prepared and its directory exists. Returns the job's status, as waitpid() would. */
-int leader_run(struct job *job, struct script *script);
+int leader_run(struct agent *agent, struct script *script);

@@ -4,6 +4,7 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
+#include "job/changes/write_watch.h"
 #include "job/nodes/leader.h"
 #include "slurm/query.h"
 
@@ -66,10 +67,10 @@ static void signal_children(int number, struct strings *names)
         closedir(processes);
 }
 
-static void note_kill(struct job *job)
+static void note_kill(struct journal *journal)
 {
-    if (!journal_field(&job->journal, FIELD_KILLED))
-        journal_set(&job->journal, FIELD_KILLED, clock_nanoseconds());
+    if (!journal_field(journal, FIELD_KILLED))
+        journal_set(journal, FIELD_KILLED, clock_nanoseconds());
 }
 
 static bool end_processes(struct job *job)
@@ -84,19 +85,19 @@ static bool end_processes(struct job *job)
     double until = clock_monotonic() + SECONDS_AFTER_TERM + SECONDS_AFTER_KILL;
     for (double pause = SECONDS_AFTER_TERM; outlasted(pause) && clock_monotonic() < until;
          pause = POLL_INTERVAL) {
-        note_kill(job);
+        note_kill(&job->journal);
         signal_children(SIGKILL, NULL);
     }
     return true;
 }
 
-static void find_steps(const struct job *job, struct strings *steps)
+static void find_steps(const struct job_identity *identity, struct strings *steps)
 {
     AUTO_STRINGS struct strings lines = {0};
     struct error ignored;
-    query_slurm((const char *[]){"squeue", "-hs", "-o%i %j", "-j", job->id, NULL}, "\n", &lines,
-                &ignored);
-    AUTO_FREE char *own = text_format("%s.", job->id);
+    query_slurm((const char *[]){"squeue", "-hs", "-o%i %j", "-j", identity->id, NULL}, "\n",
+                &lines, &ignored);
+    AUTO_FREE char *own = text_format("%s.", identity->id);
     for (size_t i = 0; i < lines.count; i++) {
         char *name = lines.items[i];
         const char *step = strsep(&name, " ");
@@ -106,12 +107,12 @@ static void find_steps(const struct job *job, struct strings *steps)
     }
 }
 
-static void end_steps(struct job *job)
+static void end_steps(const struct job_identity *identity, struct journal *journal)
 {
     AUTO_STRINGS struct strings cancelled = {0};
     for (double until = clock_monotonic() + SECONDS_AFTER_KILL; clock_monotonic() < until;) {
         AUTO_STRINGS struct strings steps = {0};
-        find_steps(job, &steps);
+        find_steps(identity, &steps);
         if (steps.count == 0)
             return;
         for (size_t i = 0; i < steps.count; i++) {
@@ -119,7 +120,7 @@ static void end_steps(struct job *job)
                 continue;
             AUTO_STRINGS struct strings output = {0};
             struct error ignored;
-            note_kill(job);
+            note_kill(journal);
             query_slurm((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL}, "\n",
                         &output, &ignored);
             strings_add(&cancelled, steps.items[i]);
@@ -132,7 +133,7 @@ void orphans_end(struct job *job)
 {
     bool had_processes = end_processes(job);
     /* Without the plugin, the allocation's other steps are not ours to end. */
-    AUTO_FREE char *trace = job_path(job, JOB_STEP_TRACE);
-    if (job->has_plugin && (had_processes || job->fanout || access(trace, F_OK) == 0))
-        end_steps(job);
+    AUTO_FREE char *trace = job_path(&job->identity, JOB_STEP_TRACE);
+    if (job->identity.has_plugin && (had_processes || job->fanout || access(trace, F_OK) == 0))
+        end_steps(&job->identity, &job->journal);
 }

@@ -52,11 +52,11 @@ uint64_t script_result_count_oom_kills(void)
     return kills;
 }
 
-static bool ask_once(const struct job *job, struct strings *fields)
+static bool ask_once(const struct job_identity *identity, struct strings *fields)
 {
     const char *argv[] = {
-        "squeue", "-h", "--states=all", "-OState:|,PreemptTime:|,RestartCnt:|", "-j",
-        job->id,  NULL};
+        "squeue",     "-h", "--states=all", "-OState:|,PreemptTime:|,RestartCnt:|", "-j",
+        identity->id, NULL};
     struct error ignored;
     strings_free(fields);
     query_slurm(argv, "|", fields, &ignored);
@@ -71,13 +71,13 @@ static bool is_passing_state(const char *state)
 }
 
 /* Waits for a controller that is down. Without the plugin, the job may be unknown to any. */
-static bool ask_controller(const struct job *job, bool insist, struct strings *fields)
+static bool ask_controller(const struct job_identity *identity, bool insist, struct strings *fields)
 {
     for (double pause = 0.1;; pause = MIN(pause * 2, LONGEST_PAUSE)) {
-        bool answered = ask_once(job, fields);
+        bool answered = ask_once(identity, fields);
         if (answered && (!insist || !is_passing_state(fields->items[COLUMN_STATE])))
             return true;
-        if (!answered && (!insist || (!job->has_plugin && !query_controller_is_down())))
+        if (!answered && (!insist || (!identity->has_plugin && !query_controller_is_down())))
             return false;
         if (!answered && pause < 0.2)
             message("waiting for Slurm's controller, to learn how the job stands");
@@ -85,30 +85,31 @@ static bool ask_controller(const struct job *job, bool insist, struct strings *f
     }
 }
 
-static const char *find_fault(const struct job *job, const struct script *script, bool *superseded)
+static const char *find_fault(const struct job_identity *identity, const struct script *script,
+                              bool *superseded)
 {
     bool exited_well = script->status == 0;
     AUTO_STRINGS struct strings fields = {0};
-    if (!job->id || !ask_controller(job, exited_well, &fields)) {
-        *superseded = job->has_plugin;
+    if (!identity->id || !ask_controller(identity, exited_well, &fields)) {
+        *superseded = identity->has_plugin;
         return script->stop_signal ? "it was told to stop" : NULL;
     }
     const char *state = fields.items[COLUMN_STATE];
-    uint64_t restarts = job->attempt;
+    uint64_t restarts = identity->attempt;
     text_to_number(fields.items[COLUMN_RESTARTS], &restarts);
     /* Our own number can be too high: it may be inherited from the job that submitted this one. */
-    bool ours = text_equal(state, "RUNNING") && restarts <= job->attempt;
+    bool ours = text_equal(state, "RUNNING") && restarts <= identity->attempt;
     *superseded = !ours && !text_equal(state, "COMPLETING");
     if (!ours)
         return "Slurm is ending the job";
     return strpbrk(fields.items[COLUMN_PREEMPTED], DIGITS) ? "the job was preempted" : NULL;
 }
 
-enum verdict script_result_decide(const struct job *job, const struct script *script,
+enum verdict script_result_decide(const struct job_identity *identity, const struct script *script,
                                   uint64_t oom_kills_before, bool *superseded)
 {
     *superseded = false;
-    const char *fault = find_fault(job, script, superseded);
+    const char *fault = find_fault(identity, script, superseded);
     if (!fault && script_result_count_oom_kills() > oom_kills_before)
         fault = "a process was killed for lack of memory";
     if (fault && script->status == 0)

@@ -5,7 +5,6 @@
 #include "fs/digest.h"
 #include "job/changes/destination_key.h"
 #include "job/journal/fingerprint.h"
-#include "job/state/job.h"
 #include "plan/url.h"
 
 #include <inttypes.h>
@@ -33,8 +32,9 @@ static uint64_t remote_size(const struct route *route, const struct entry *entry
     return strlen(entry->link_text);
 }
 
-struct baseline baseline_of(const struct job *job, const struct route *route,
-                            const struct entry *entry, const char *remote)
+struct baseline baseline_of(const struct job_identity *identity, const struct job_plan *plan,
+                            const struct route *route, const struct entry *entry,
+                            const char *remote)
 {
     bool is_input = route->rule->kind == RULE_IN;
     bool is_directory = entry->kind == ENTRY_DIRECTORY;
@@ -43,14 +43,14 @@ struct baseline baseline_of(const struct job *job, const struct route *route,
         .fingerprint = fingerprint_of(&entry->status),
         .size = remote_size(route, entry),
         .modified = baseline_time_of(entry),
-        .rule = (uint32_t)(route - job->routes),
+        .rule = (uint32_t)(route - plan->routes),
         .mode = entry->status.st_mode & ACCESSPERMS,
         .flags = is_directory                ? BASELINE_DIRECTORY
                  : entry->kind == ENTRY_LINK ? BASELINE_LINK
                                              : 0,
         .is_delivered = !is_input,
         .remote = (char *)remote,
-        .local = (char *)path_below(job->stage_dir, is_input ? entry->target : entry->source),
+        .local = (char *)path_below(identity->stage_dir, is_input ? entry->target : entry->source),
         .version = is_input && route->source.scheme != SCHEME_FILE ? entry->version : NULL};
 }
 
@@ -58,7 +58,7 @@ struct baseline baseline_of(const struct job *job, const struct route *route,
  * In the journal: "RULE FLAGS SIZE MODIFIED REMOTE DIGEST MODE LOCAL VERSION", in hexadecimal or
  * percent-encoded. Format 1 ends after REMOTE.
  */
-void baseline_record(struct job *job, const struct baseline *baseline)
+void baseline_record(struct journal *journal, const struct baseline *baseline)
 {
     AUTO_BUFFER struct buffer text = {0};
     buffer_add_format(&text, "%x %x %" PRIx64 " %" PRIx64 " ", baseline->rule, baseline->flags,
@@ -68,7 +68,7 @@ void baseline_record(struct job *job, const struct baseline *baseline)
     url_add_encoded(&text, FIRST_OF(baseline->local, ""), true);
     buffer_add_char(&text, ' ');
     url_add_encoded(&text, FIRST_OF(baseline->version, ""), true);
-    journal_put_described(&job->journal, baseline->is_delivered ? TABLE_DELIVERED : TABLE_INPUTS,
+    journal_put_described(journal, baseline->is_delivered ? TABLE_DELIVERED : TABLE_INPUTS,
                           baseline->key, baseline->fingerprint, text.data);
 }
 
@@ -120,14 +120,14 @@ static void add(struct baselines *baselines, const struct described *line, uint3
 
 int baselines_load(struct job *job, const bool *wanted, struct error *error)
 {
-    struct baselines *baselines = &job->baselines;
+    struct baselines *baselines = job->tracking.baselines;
     /* A rule that was added may lead to inputs that were passed over. */
-    if (baselines->rule_count != job->route_count) {
+    if (baselines->rule_count != job->plan.count) {
         baselines_free(baselines);
-        baselines->rule_count = job->route_count;
-        baselines->rule_has_any = memory_new(job->route_count);
+        baselines->rule_count = job->plan.count;
+        baselines->rule_has_any = memory_new(job->plan.count);
     }
-    if (!memchr(wanted, true, job->route_count) &&
+    if (!memchr(wanted, true, job->plan.count) &&
         journal_count(&job->journal, TABLE_DELIVERED) == 0)
         return 0;
 
@@ -139,8 +139,8 @@ int baselines_load(struct job *job, const bool *wanted, struct error *error)
     while (!failed && journal_next_described(stream, &line)) {
         char *rest = line.text;
         uint64_t rule = take_number(&rest);
-        failed = rule >= job->route_count ||
-                 job->plan.rules[rule].kind != (line.table == TABLE_INPUTS ? RULE_IN : RULE_OUT);
+        failed = rule >= job->plan.count || job->plan.expanded.rules[rule].kind !=
+                                                (line.table == TABLE_INPUTS ? RULE_IN : RULE_OUT);
         if (!failed && (line.table == TABLE_DELIVERED || wanted[rule]))
             add(baselines, &line, (uint32_t)rule, rest);
     }
@@ -192,8 +192,8 @@ bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint6
            digest_of(path, false, baseline->size) == baseline->digest;
 }
 
-bool baseline_stamp_holds(struct job *job, const char *path, const struct stat *status)
+bool baseline_stamp_holds(struct journal *journal, const char *path, const struct stat *status)
 {
-    uint64_t digest = journal_get(&job->journal, TABLE_DIGESTS, fingerprint_of(status));
+    uint64_t digest = journal_get(journal, TABLE_DIGESTS, fingerprint_of(status));
     return !digest || digest_of(path, false, DIGEST_WHOLE) == digest;
 }

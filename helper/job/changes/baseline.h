@@ -6,6 +6,7 @@
 
 #include "engine/transfer/transfer.h"
 #include "job/journal/journal.h"
+#include "job/state/job.h"
 
 /* Journals store these numbers. */
 enum {
@@ -43,17 +44,16 @@ struct baselines {
     off_t read_up_to; /* in the journal */
 };
 
-struct job;
-
 /* Directories have keys of their own, so that a file can give way to one. */
 uint64_t baseline_key(const struct route *route, const char *remote, bool is_directory);
 /* The modification time that the entry gets when it is delivered to a file system. */
 uint64_t baseline_time_of(const struct entry *entry);
 /* Describes an entry that has landed, in scratch or at its destination. Owns no text. */
-struct baseline baseline_of(const struct job *job, const struct route *route,
-                            const struct entry *entry, const char *remote);
+struct baseline baseline_of(const struct job_identity *identity, const struct job_plan *plan,
+                            const struct route *route, const struct entry *entry,
+                            const char *remote);
 /* From any thread. */
-void baseline_record(struct job *job, const struct baseline *baseline);
+void baseline_record(struct journal *journal, const struct baseline *baseline);
 
 /* Takes in what has been recorded since the last call. Inputs count only for the rules `wanted`. */
 int baselines_load(struct job *job, const bool *wanted, struct error *error);
@@ -65,4 +65,4 @@ bool baseline_matches(const struct baseline *baseline, const struct entry *entry
 /* Whether it has that content and more after it, as a log would. */
 bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint64_t size);
 /* For a file whose stamp is in the journal: false if it has been written to all the same. */
-bool baseline_stamp_holds(struct job *job, const char *path, const struct stat *status);
+bool baseline_stamp_holds(struct journal *journal, const char *path, const struct stat *status);

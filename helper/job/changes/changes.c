@@ -5,11 +5,11 @@
 #include "fs/digest.h"
 #include "fs/link_text.h"
 #include "fs/tree.h"
+#include "job/changes/baseline.h"
 #include "job/changes/exclusion.h"
 #include "job/changes/own_copies.h"
 #include "job/changes/removed_files.h"
 #include "job/journal/fingerprint.h"
-#include "job/state/job.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,23 +27,23 @@ struct change *changes_look_up(const struct rule_changes *rule, uint64_t key)
     return number ? &rule->files[number - 1] : NULL;
 }
 
-char *change_source(const struct job *job, size_t rule, const struct change *change)
+char *change_source(const struct job_plan *plan, size_t rule, const struct change *change)
 {
-    return path_join(job->routes[rule].source.path, change->name);
+    return path_join(plan->routes[rule].source.path, change->name);
 }
 
 char *change_target(const struct job *job, size_t rule, const struct change *change)
 {
-    const struct rule_changes *changes = &job->changes.rules[rule];
+    const struct rule_changes *changes = &job->tracking.changes->rules[rule];
     if (change->removal)
-        return text_copy(baselines_find(&job->baselines, change->key)->remote);
+        return text_copy(baselines_find(job->tracking.baselines, change->key)->remote);
     return changes->file_target ? text_copy(changes->file_target)
                                 : path_join(changes->target, change->name);
 }
 
 uint64_t changes_hash_content(struct job *job, const char *path)
 {
-    bool is_reliable = job->times_are_reliable && !digest_may_have_writer(path);
+    bool is_reliable = job->tracking.times_are_reliable && !digest_may_have_writer(path);
     return is_reliable ? 0 : digest_of(path, false, DIGEST_WHOLE);
 }
 
@@ -57,21 +57,21 @@ static void add_change(struct rule_changes *changes, const struct change *change
 static bool is_unchanged_input(struct job *job, const struct entry *entry)
 {
     uint64_t fingerprint = fingerprint_of(&entry->status);
-    bool can_tell = job->times_are_reliable || entry->kind == ENTRY_LINK ||
+    bool can_tell = job->tracking.times_are_reliable || entry->kind == ENTRY_LINK ||
                     entry_change_time(&entry->status).tv_sec == 0 ||
                     journal_get(&job->journal, TABLE_DIGESTS, fingerprint);
     return can_tell && journal_get(&job->journal, TABLE_INPUTS, fingerprint) &&
-           baseline_stamp_holds(job, entry->source, &entry->status);
+           baseline_stamp_holds(&job->journal, entry->source, &entry->status);
 }
 
 static void compare(struct job *job, const struct entry *entry, struct change *change)
 {
-    const struct baseline *baseline = baselines_find(&job->baselines, change->key);
+    const struct baseline *baseline = baselines_find(job->tracking.baselines, change->key);
     /* A journal of format 1 has only the stamps of its inputs. */
-    change->is_unchanged =
-        baseline
-            ? baseline_matches(baseline, entry)
-            : job->format == 1 && fingerprint_is_at(&job->journal, change->key, &entry->status);
+    change->is_unchanged = baseline
+                               ? baseline_matches(baseline, entry)
+                               : job->identity.format == 1 &&
+                                     fingerprint_is_at(&job->journal, change->key, &entry->status);
     change->is_touched = change->is_unchanged && baseline && baseline->local &&
                          entry->kind == ENTRY_FILE && !entry->is_archive &&
                          ((entry->status.st_mode & ACCESSPERMS) != baseline->mode ||
@@ -84,7 +84,7 @@ static void compare(struct job *job, const struct entry *entry, struct change *c
     else if (change->is_touched)
         change->rank = RANK_TOUCHED;
     else if (change->is_unchanged || holds_nothing ||
-             (job->nodes.count > 1 && is_unchanged_input(job, entry)))
+             (job->identity.nodes.count > 1 && is_unchanged_input(job, entry)))
         change->rank = RANK_INPUT;
     else
         change->rank = RANK_WRITTEN;
@@ -120,7 +120,7 @@ static uint64_t hash_content(struct transfer *transfer, const char *path, const 
     (void)status;
     const struct lister *lister = transfer->context;
     struct job *job = lister->job;
-    return job->baselines.rule_has_any[transfer->route - job->routes]
+    return job->tracking.baselines->rule_has_any[transfer->route - job->plan.routes]
                ? changes_hash_content(job, path)
                : 0;
 }
@@ -129,10 +129,10 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
 {
     static const struct transfer_hooks HOOKS = {note_entry, .hash_content = hash_content};
     struct job *job = round->job;
-    struct rule_changes *changes = &job->changes.rules[rule];
+    struct rule_changes *changes = &job->tracking.changes->rules[rule];
     struct lister lister = {job, changes, .lock = PTHREAD_MUTEX_INITIALIZER};
     exclusions_init(&lister.exclusions, round, rule);
-    struct transfer transfer = {&job->routes[rule], TRANSFER_LIST, &HOOKS, &lister};
+    struct transfer transfer = {&job->plan.routes[rule], TRANSFER_LIST, &HOOKS, &lister};
 
     int result = job_run_transfers(job, NULL, &transfer, 1, error);
     exclusions_free(&lister.exclusions);
@@ -163,28 +163,29 @@ static bool overlap(const struct rule_changes *left, const struct rule_changes *
 
 int changes_load_baselines(struct job *job, struct error *error)
 {
-    struct changes *changes = &job->changes;
+    struct changes *changes = job->tracking.changes;
     changes_free(changes);
-    changes->rule_count = job->route_count;
-    changes->rules = memory_new(job->route_count * sizeof(struct rule_changes));
+    changes->rule_count = job->plan.count;
+    changes->rules = memory_new(job->plan.count * sizeof(struct rule_changes));
     bool has_scheme[SCHEME_HTTP + 1] = {0};
-    for (size_t i = 0; i < job->route_count; i++) {
-        if (job->plan.rules[i].kind != RULE_OUT)
+    for (size_t i = 0; i < job->plan.count; i++) {
+        if (job->plan.expanded.rules[i].kind != RULE_OUT)
             continue;
-        locate(&job->routes[i], &changes->rules[i]);
-        has_scheme[job->routes[i].target.scheme] = true;
+        locate(&job->plan.routes[i], &changes->rules[i]);
+        has_scheme[job->plan.routes[i].target.scheme] = true;
     }
 
-    AUTO_FREE bool *returns = memory_new(job->route_count);
-    for (size_t i = 0; i < job->route_count; i++) {
-        if (job->plan.rules[i].kind != RULE_IN || !has_scheme[job->routes[i].source.scheme])
+    AUTO_FREE bool *returns = memory_new(job->plan.count);
+    for (size_t i = 0; i < job->plan.count; i++) {
+        if (job->plan.expanded.rules[i].kind != RULE_IN ||
+            !has_scheme[job->plan.routes[i].source.scheme])
             continue;
-        locate(&job->routes[i], &changes->rules[i]);
-        for (size_t out = 0; !returns[i] && out < job->route_count; out++)
-            returns[i] = job->plan.rules[out].kind == RULE_OUT &&
+        locate(&job->plan.routes[i], &changes->rules[i]);
+        for (size_t out = 0; !returns[i] && out < job->plan.count; out++)
+            returns[i] = job->plan.expanded.rules[out].kind == RULE_OUT &&
                          overlap(&changes->rules[i], &changes->rules[out]);
     }
-    job->times_are_reliable = digest_times_are_reliable(job->stage_dir);
+    job->tracking.times_are_reliable = digest_times_are_reliable(job->identity.stage_dir);
     own_copies_load(job);
     return baselines_load(job, returns, error);
 }
@@ -197,12 +198,12 @@ static bool is_pending(const struct round *round, size_t rule)
 static bool needs_listing(const struct round *round, const bool *pending, size_t rule)
 {
     const struct job *job = round->job;
-    if (round->lists_all || job->nodes.count > 1 || job->format == 1 ||
-        rule_deletion(&job->plan.rules[rule]) == DELETE_ALL)
+    if (round->lists_all || job->identity.nodes.count > 1 || job->identity.format == 1 ||
+        rule_deletion(&job->plan.expanded.rules[rule]) == DELETE_ALL)
         return true;
-    for (size_t i = 0; i < job->route_count; i++)
-        if (((pending[i] && i != rule) || job->baselines.rule_has_any[i]) &&
-            overlap(&job->changes.rules[i], &job->changes.rules[rule]))
+    for (size_t i = 0; i < job->plan.count; i++)
+        if (((pending[i] && i != rule) || job->tracking.baselines->rule_has_any[i]) &&
+            overlap(&job->tracking.changes->rules[i], &job->tracking.changes->rules[rule]))
             return true;
     return false;
 }
@@ -210,15 +211,15 @@ static bool needs_listing(const struct round *round, const bool *pending, size_t
 /* A single file lands inside its to= if an earlier rule will have made that a directory by then. */
 static void foresee_directory(struct job *job, const bool *pending, size_t rule)
 {
-    struct route *route = &job->routes[rule];
+    struct route *route = &job->plan.routes[rule];
     if (route->target.scheme != SCHEME_FILE || !rule_option(route->rule, OPTION_TO) ||
         rule_option(route->rule, OPTION_PACK))
         return;
     for (size_t i = 0; i < rule && !route->into_target; i++) {
-        const struct route *earlier = &job->routes[i];
-        const char *inside =
-            pending[i] ? path_below(job->changes.rules[rule].place, job->changes.rules[i].place)
-                       : NULL;
+        const struct route *earlier = &job->plan.routes[i];
+        const char *inside = pending[i] ? path_below(job->tracking.changes->rules[rule].place,
+                                                     job->tracking.changes->rules[i].place)
+                                        : NULL;
         struct stat status;
         route->into_target =
             inside && stat(earlier->source.path, &status) == 0 &&
@@ -230,23 +231,23 @@ static void foresee_directory(struct job *job, const bool *pending, size_t rule)
 static void add_removals(const struct round *round)
 {
     struct job *job = round->job;
-    struct changes *changes = &job->changes;
+    struct changes *changes = job->tracking.changes;
     struct removal_finder finder;
     removal_finder_init(&finder, job);
-    AUTO_FREE bool *is_present = memory_new(job->baselines.count);
+    AUTO_FREE bool *is_present = memory_new(job->tracking.baselines->count);
     for (size_t rule = 0; rule < changes->rule_count; rule++)
         for (size_t i = 0; i < changes->rules[rule].count; i++) {
             const struct baseline *baseline =
-                baselines_find(&job->baselines, changes->rules[rule].files[i].key);
+                baselines_find(job->tracking.baselines, changes->rules[rule].files[i].key);
             if (baseline) {
-                is_present[baseline - job->baselines.all] = true;
+                is_present[baseline - job->tracking.baselines->all] = true;
                 removal_note_present(&finder, baseline);
             }
         }
 
-    for (size_t i = 0; i < job->baselines.count; i++)
+    for (size_t i = 0; i < job->tracking.baselines->count; i++)
         for (size_t rule = 0; !is_present[i] && rule < changes->rule_count; rule++) {
-            const struct baseline *baseline = &job->baselines.all[i];
+            const struct baseline *baseline = &job->tracking.baselines->all[i];
             struct rule_changes *own = &changes->rules[rule];
             enum removal removal = own->is_listed && !own->failure
                                        ? removal_find(&finder, rule, baseline)
@@ -254,13 +255,14 @@ static void add_removals(const struct round *round)
             if (removal == NOT_REMOVED)
                 continue;
             add_change(
-                own,
-                &(struct change){
-                    text_copy(path_below(own->target, baseline->remote) ?: ""), NULL, baseline->key,
-                    .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY : ENTRY_FILE,
-                    .rank = rule_deletion(&job->plan.rules[rule]) ? RANK_REMOVED
-                                                                  : RANK_REMOVED_BY_DEFAULT,
-                    .removal = removal});
+                own, &(struct change){text_copy(path_below(own->target, baseline->remote) ?: ""),
+                                      NULL, baseline->key,
+                                      .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY
+                                                                                   : ENTRY_FILE,
+                                      .rank = rule_deletion(&job->plan.expanded.rules[rule])
+                                                  ? RANK_REMOVED
+                                                  : RANK_REMOVED_BY_DEFAULT,
+                                      .removal = removal});
         }
     removal_finder_free(&finder);
 }
@@ -268,17 +270,17 @@ static void add_removals(const struct round *round)
 int changes_find(const struct round *round, struct error *error)
 {
     struct job *job = round->job;
-    if (job->changes.round == round->number)
+    if (job->tracking.changes->round == round->number)
         return 0;
     if (changes_load_baselines(job, error) < 0)
         return -1;
-    AUTO_FREE bool *pending = memory_new(job->route_count);
-    for (size_t i = 0; i < job->route_count; i++)
+    AUTO_FREE bool *pending = memory_new(job->plan.count);
+    for (size_t i = 0; i < job->plan.count; i++)
         pending[i] = is_pending(round, i);
 
-    for (size_t i = 0; i < job->route_count; i++) {
-        struct rule_changes *changes = &job->changes.rules[i];
-        const char *source = job->routes[i].source.path;
+    for (size_t i = 0; i < job->plan.count; i++) {
+        struct rule_changes *changes = &job->tracking.changes->rules[i];
+        const char *source = job->plan.routes[i].source.path;
         if (!pending[i])
             continue;
         changes->is_empty = path_is_directory(source) && !tree_has_files(source);
@@ -289,7 +291,7 @@ int changes_find(const struct round *round, struct error *error)
             return -1;
     }
     add_removals(round);
-    job->changes.round = round->number;
+    job->tracking.changes->round = round->number;
     return 0;
 }
 

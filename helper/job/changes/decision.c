@@ -3,8 +3,10 @@
 #include "common/clock.h"
 #include "common/path.h"
 #include "fs/tree.h"
+#include "job/changes/baseline.h"
 #include "job/changes/destination.h"
 #include "job/changes/removed_files.h"
+#include "job/changes/write_watch.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -51,7 +53,7 @@ static void name_in(const struct subject *subject, struct named_files *files)
     struct decider *decider = subject->decider;
     const char *name = subject->change->removal
                            ? subject->baseline->local
-                           : path_below(decider->job->stage_dir, subject->source);
+                           : path_below(decider->job->identity.stage_dir, subject->source);
     pthread_mutex_lock(&decider->lock);
     named_files_add(files, name);
     decider->decision->are_in_the_way |= subject->change->removal == REMOVAL_REPLACED;
@@ -61,7 +63,7 @@ static void name_in(const struct subject *subject, struct named_files *files)
 static int look(struct subject *subject, struct error *error)
 {
     struct job *job = subject->decider->job;
-    return destination_look(job, &job->routes[subject->decider->rule], subject->target,
+    return destination_look(job, &job->plan.routes[subject->decider->rule], subject->target,
                             subject->baseline, &subject->found, error);
 }
 
@@ -85,14 +87,14 @@ static int refuse(const struct subject *subject, const char *what, struct error 
 {
     const struct job *job = subject->decider->job;
     AUTO_FREE char *url =
-        location_url(&job->routes[subject->decider->rule].target, subject->target);
+        location_url(&job->plan.routes[subject->decider->rule].target, subject->target);
     return error_set(error, "%s %s", url, what);
 }
 
 /* An answer to `sstage recover` does not reach the inputs that the question was not about. */
 static enum deletion find_deletion(const struct decider *decider, bool is_tidied_input)
 {
-    enum deletion stated = rule_deletion(&decider->job->plan.rules[decider->rule]);
+    enum deletion stated = rule_deletion(&decider->job->plan.expanded.rules[decider->rule]);
     enum deletion answer = (enum deletion)journal_field(&decider->job->journal, FIELD_DELETION);
     return stated >= DELETE_REMOVED || !answer || is_tidied_input ? stated : answer;
 }
@@ -117,8 +119,8 @@ static int decide_removal(struct subject *subject, struct error *error)
     if ((deletion == DELETE_NO && !is_in_the_way) || !is_file)
         return 0;
 
-    bool is_final =
-        !decider->round->script_runs && rule_when(&job->plan.rules[decider->rule]) == WHEN_SUCCESS;
+    bool is_final = !decider->round->script_runs &&
+                    rule_when(&job->plan.expanded.rules[decider->rule]) == WHEN_SUCCESS;
     bool asks = is_harmful || (change->removal == REMOVAL_UPDATE && is_final);
     if (asks && look(subject, error) < 0)
         return -1;
@@ -131,8 +133,9 @@ static enum tree_action find_torn(void *context, const char *path, const struct 
 {
     struct subject *subject = context;
     struct job *job = subject->decider->job;
-    AUTO_FREE char *target = route_destination(&job->routes[subject->decider->rule], path, false);
-    if (target && S_ISREG(status->st_mode) && !write_watch_is_whole(job, status) &&
+    AUTO_FREE char *target =
+        route_destination(&job->plan.routes[subject->decider->rule], path, false);
+    if (target && S_ISREG(status->st_mode) && !write_watch_is_whole(&job->journal, status) &&
         nanoseconds_of_time(status->st_mtim) > journal_field(&job->journal, FIELD_SCRIPT_STARTED)) {
         text_replace(&subject->source, text_copy(path));
         name_in(subject, &subject->decider->decision->torn);
@@ -148,13 +151,13 @@ static void check_whole(struct subject *subject)
     bool has_copy = baseline ? !(baseline->flags & BASELINE_REMOVED)
                              : journal_get(&job->journal, TABLE_KNOWN, subject->change->key);
     struct stat status;
-    if (!has_copy || subject->change->kind != ENTRY_FILE || !write_watch_was_interrupted(job) ||
-        stat(subject->source, &status) < 0)
+    if (!has_copy || subject->change->kind != ENTRY_FILE ||
+        !write_watch_was_interrupted(&job->journal) || stat(subject->source, &status) < 0)
         return;
     AUTO_FREE char *root = S_ISDIR(status.st_mode) ? text_copy(subject->source) : NULL;
     if (root)
         tree_visit(root, find_torn, subject);
-    else if (!write_watch_is_whole(job, &status) &&
+    else if (!write_watch_is_whole(&job->journal, &status) &&
              !(baseline && baseline_is_prefix(baseline, subject->source, subject->change->size)))
         name_in(subject, &subject->decider->decision->torn);
 }
@@ -201,7 +204,7 @@ static int decide_changed(struct subject *subject, struct error *error)
         return 0;
     }
     /* Rules that are sent together are compared in advance, but this one has landed already. */
-    const char *local = path_below(job->stage_dir, subject->source);
+    const char *local = path_below(job->identity.stage_dir, subject->source);
     bool is_other_rules = baseline->is_delivered && baseline->local &&
                           !(baseline->flags & BASELINE_REMOVED) &&
                           journal_get(&job->journal, TABLE_RULES, baseline->rule) &&
@@ -240,7 +243,7 @@ static int decide_unchanged(struct subject *subject, struct error *error)
     const struct decider *decider = subject->decider;
     const struct baseline *baseline = subject->baseline;
     struct change *change = subject->change;
-    bool on_file_system = decider->job->routes[decider->rule].target.scheme == SCHEME_FILE;
+    bool on_file_system = decider->job->plan.routes[decider->rule].target.scheme == SCHEME_FILE;
     bool sets_attributes = change->is_touched && on_file_system;
     if (!baseline || (decider->round->script_runs && !sets_attributes))
         return 0;
@@ -285,7 +288,7 @@ static int check_overwrite(struct subject *subject, struct error *error)
                   change->is_unchanged
                       ? "has been replaced, perhaps by a later attempt, since this "
                         "attempt delivered it"
-                  : subject->decider->job->is_alone
+                  : subject->decider->job->role == ROLE_ALONE
                       ? "was written by a later attempt or another node, and is not replaced"
                       : "was written by a later attempt or someone else, and is not replaced",
                   error);
@@ -295,13 +298,13 @@ static int decide(void *context, size_t index, struct error *error)
 {
     struct decider *decider = context;
     struct job *job = decider->job;
-    struct change *change = &job->changes.rules[decider->rule].files[index];
+    struct change *change = &job->tracking.changes->rules[decider->rule].files[index];
     if (decider->decision)
         change->action = ACTION_SKIP;
     if (change->yields)
         return 0;
-    struct subject subject = {decider, change, baselines_find(&job->baselines, change->key),
-                              change_source(job, decider->rule, change),
+    struct subject subject = {decider, change, baselines_find(job->tracking.baselines, change->key),
+                              change_source(&job->plan, decider->rule, change),
                               change_target(job, decider->rule, change)};
     int result = !decider->decision     ? check_overwrite(&subject, error)
                  : change->removal      ? decide_removal(&subject, error)
@@ -315,9 +318,10 @@ static int decide(void *context, size_t index, struct error *error)
 /* Threads may share a store once it is open, but may not open one. */
 static int open_stores(struct job *job, struct error *error)
 {
-    for (size_t i = 0; i < job->route_count; i++) {
-        const struct route *route = &job->routes[i];
-        if (job->baselines.rule_has_any[i] && route_remote(route)->scheme != SCHEME_FILE &&
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const struct route *route = &job->plan.routes[i];
+        if (job->tracking.baselines->rule_has_any[i] &&
+            route_remote(route)->scheme != SCHEME_FILE &&
             !registry_open(&job->engine.stores, route_remote(route), route->rule, error))
             return -1;
     }
@@ -328,14 +332,15 @@ static int run(const struct round *round, size_t rule, struct decision *decision
                struct error *error)
 {
     struct job *job = round->job;
-    const struct rule_changes *changes = &job->changes.rules[rule];
+    const struct rule_changes *changes = &job->tracking.changes->rules[rule];
     struct decider decider = {round, job, rule, decision, PTHREAD_MUTEX_INITIALIZER};
     if (changes->failure) {
         *error = *changes->failure;
         return -1;
     }
     /* New files need no look, and are not worth a task each. */
-    if (decision && job->baselines.count == 0 && !write_watch_was_interrupted(job)) {
+    if (decision && job->tracking.baselines->count == 0 &&
+        !write_watch_was_interrupted(&job->journal)) {
         for (size_t i = 0; i < changes->count; i++)
             changes->files[i].action = changes->files[i].yields || changes->files[i].is_unchanged
                                            ? ACTION_SKIP
@@ -344,14 +349,14 @@ static int run(const struct round *round, size_t rule, struct decision *decision
     }
     if (open_stores(job, error) < 0)
         return -1;
-    return engine_for_each(&job->engine, &job->routes[rule], changes->count, decide, &decider,
+    return engine_for_each(&job->engine, &job->plan.routes[rule], changes->count, decide, &decider,
                            error);
 }
 
 int decision_make(const struct round *round, size_t rule, struct decision *decision,
                   struct error *error)
 {
-    struct rule_changes *changes = &round->job->changes.rules[rule];
+    struct rule_changes *changes = &round->job->tracking.changes->rules[rule];
     if (run(round, rule, decision, error) < 0)
         return -1;
     for (size_t i = 0; i < changes->count; i++) {

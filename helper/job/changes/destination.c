@@ -132,7 +132,7 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
     found->modified = modified;
     found->written = nanoseconds_of(status.stx_ctime);
     /* While our script ran, a change of no more than the mode may have been its own. */
-    uint64_t began = attempt_id_began(job->writer);
+    uint64_t began = attempt_id_began(job->identity.writer);
     uint64_t born = status.stx_mask & STATX_BTIME ? nanoseconds_of(status.stx_btime) : 0;
     found->is_recent = !S_ISDIR(status.stx_mode) && found->written > began &&
                        (MAX(modified, born) > began ||
@@ -141,7 +141,7 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
     uint64_t version =
         destination_version(destination_key(found->route, found->path), found->size, modified);
     found->finding = baseline && has_attributes(journal, baseline, &status) ? FOUND_KNOWN
-                     : u64_map_get(&job->copied, version)                   ? FOUND_COPIED
+                     : u64_map_get(&job->tracking.copied, version)          ? FOUND_COPIED
                      : journal_get(&job->journal, TABLE_KNOWN, version)     ? FOUND_KNOWN
                                                                             : FOUND_OTHER;
     return 0;
@@ -163,7 +163,7 @@ static int look_at_object(struct job *job, const struct baseline *baseline,
     /* An object's own time is in whole seconds. */
     found->written =
         *object.writer ? attempt_id_began(object.writer) : (uint64_t)object.modified * NANOSECONDS;
-    found->is_recent = found->written >= attempt_id_began(job->writer);
+    found->is_recent = found->written >= attempt_id_began(job->identity.writer);
 
     enum authorship author = attempt_id_compare(job, object.writer);
     bool is_input = baseline && baseline->version && strstr(object.version, baseline->version);
@@ -181,7 +181,7 @@ int destination_look(struct job *job, const struct route *route, const char *pat
         baseline = NULL;
     /* The credentials that read an input may look at it, even if the output's may not. */
     if (baseline && baseline->input_rule)
-        route = &job->routes[baseline->input_rule - 1];
+        route = &job->plan.routes[baseline->input_rule - 1];
     *found = (struct destination){route, path};
     bool is_file = route_remote(route)->scheme == SCHEME_FILE;
     if ((is_file ? look_at_file : look_at_object)(job, baseline, found, error) < 0)
@@ -218,8 +218,9 @@ int destination_equals(struct job *job, const struct destination *found, const c
 bool destination_is_siblings(const struct job *job, struct destination *found)
 {
     /* Where a file cannot name its writer, only its time tells. */
-    uint64_t since = job->attempt == 0 && job->plan.submitted ? job->plan.submitted * NANOSECONDS
-                                                              : attempt_id_began(job->writer);
+    uint64_t since = job->identity.attempt == 0 && job->plan.expanded.submitted
+                         ? job->plan.expanded.submitted * NANOSECONDS
+                         : attempt_id_began(job->identity.writer);
     if (route_remote(found->route)->scheme == SCHEME_FILE &&
         lgetxattr(found->path, WRITER_ATTRIBUTE, found->writer, sizeof(found->writer) - 1) < 0 &&
         (errno == ENOTSUP || S_ISLNK(found->mode)))

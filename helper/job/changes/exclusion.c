@@ -37,14 +37,14 @@ static bool is_same_store(const struct route *left, const struct route *right)
 void exclusions_init(struct exclusions *exclusions, const struct round *round, size_t rule)
 {
     const struct job *job = round->job;
-    const struct route *route = &job->routes[rule];
+    const struct route *route = &job->plan.routes[rule];
     *exclusions = (struct exclusions){job, route};
-    for (size_t i = rule + 1; i < job->route_count; i++)
-        if (round->due[i] && may_hold_back(route, &job->routes[i]) &&
-            is_same_store(route, &job->routes[i]))
-            *ARRAY_APPEND(exclusions->later, exclusions->later_count) = &job->routes[i];
+    for (size_t i = rule + 1; i < job->plan.count; i++)
+        if (round->due[i] && may_hold_back(route, &job->plan.routes[i]) &&
+            is_same_store(route, &job->plan.routes[i]))
+            *ARRAY_APPEND(exclusions->later, exclusions->later_count) = &job->plan.routes[i];
 
-    const struct route *marker = job_marker(job);
+    const struct route *marker = job_marker(&job->plan);
     if (marker && is_same_store(route, marker))
         exclusions->marker = marker->target.scheme == SCHEME_FILE
                                  ? link_text_follow(marker->target.path)
@@ -71,7 +71,7 @@ enum exclusion exclusions_find_reserved(const struct exclusions *exclusions, con
     if (text_equal(exclusions->marker, target))
         return EXCLUDED_MARKER;
     return exclusions->route->target.scheme == SCHEME_FILE &&
-                   strings_contain(&exclusions->job->logs, target)
+                   strings_contain(&exclusions->job->identity.logs, target)
                ? EXCLUDED_LOG
                : NOT_EXCLUDED;
 }

@@ -1,7 +1,7 @@
 /* The files that a stage-out rule selects but does not send. */
 #pragma once
 
-#include "job/changes/changes.h"
+#include "job/changes/change_set.h"
 
 enum exclusion {
     NOT_EXCLUDED,

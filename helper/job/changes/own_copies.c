@@ -37,16 +37,16 @@ void own_copies_begin(struct copy_notes *notes, struct transfer *transfer)
     if (!stage_dir)
         return;
     AUTO_FREE char *directory = path_parent(stage_dir);
-    struct job job;
+    struct job_identity identity;
     struct error ignored;
-    job_init(&job);
-    if (job_file_read(&job, directory, &ignored) == 0) {
-        transfer->writer = notes->writer = attempt_id_for_copy(&job);
-        AUTO_FREE char *path = job_path(&job, COPIED_FILE);
+
+    if (job_file_read_identity(&identity, directory, &ignored) == 0) {
+        transfer->writer = notes->writer = attempt_id_for_copy(&identity);
+        AUTO_FREE char *path = job_path(&identity, COPIED_FILE);
         if (transfer->route->target.scheme == SCHEME_FILE)
             notes->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     }
-    job_free(&job);
+    job_identity_free(&identity);
     if (notes->fd >= 0) {
         notes->stage_dir = path_resolve(stage_dir, NULL);
         transfer->hooks = &HOOKS;
@@ -63,10 +63,10 @@ void own_copies_end(struct copy_notes *notes)
 
 void own_copies_load(struct job *job)
 {
-    AUTO_FREE char *path = job_path(job, COPIED_FILE);
+    AUTO_FREE char *path = job_path(&job->identity, COPIED_FILE);
     FILE *file = fopen(path, "re");
     for (uint64_t version; file && fread(&version, sizeof(version), 1, file) == 1;)
-        u64_map_put(&job->copied, le64toh(version), true);
+        u64_map_put(&identity->copied, le64toh(version), true);
     if (file)
         fclose(file);
 }

@@ -16,5 +16,5 @@ struct copy_notes {
 void own_copies_begin(struct copy_notes *notes, struct transfer *transfer);
 void own_copies_end(struct copy_notes *notes);
 
-/* For the job: fills in `job->copied`. */
+/* For the job: fills in `job->tracking.copied`. */
 void own_copies_load(struct job *job);

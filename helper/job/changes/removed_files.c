@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "fs/tree.h"
+#include "job/changes/change_set.h"
 #include "job/state/job.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ size_t removal_database_length(const char *name)
 
 void removal_finder_init(struct removal_finder *finder, struct job *job)
 {
-    *finder = (struct removal_finder){job, memory_new(job->route_count)};
+    *finder = (struct removal_finder){job, memory_new(job->plan.count)};
 }
 
 void removal_note_present(struct removal_finder *finder, const struct baseline *baseline)
@@ -40,21 +41,23 @@ static bool is_tidying(struct removal_finder *finder, const struct route *route,
                        const struct baseline *baseline, const char *local)
 {
     const struct job *job = finder->job;
-    const struct route *input = &job->routes[baseline->input_rule - 1];
-    bool is_single = text_equal(baseline->remote, job->changes.rules[input - job->routes].target);
+    const struct route *input = &job->plan.routes[baseline->input_rule - 1];
+    bool is_single =
+        text_equal(baseline->remote, job->tracking.changes->rules[input - job->plan.routes].target);
     if (is_single || !has_files(finder, input->target.path) ||
-        (selection_is_glob(&input->selection) && !finder->input_remains[input - job->routes]))
+        (selection_is_glob(&input->selection) && !finder->input_remains[input - job->plan.routes]))
         return true;
 
     if (!finder->work_dir)
-        finder->work_dir = path_resolve(job->work_dir, NULL);
+        finder->work_dir = path_resolve(job->identity.work_dir, NULL);
     AUTO_FREE char *parent = path_parent(baseline->remote);
     if (route->target.scheme == SCHEME_FILE && text_equal(parent, finder->work_dir))
         return true;
 
-    const char *slash = strchr(local + strlen(job->stage_dir) + 1, '/');
+    const char *slash = strchr(local + strlen(job->identity.stage_dir) + 1, '/');
     AUTO_FREE char *top = slash ? text_slice(local, (size_t)(slash - local)) : NULL;
-    return top && text_equal(route->source.path, job->stage_dir) && !has_files(finder, top);
+    return top && text_equal(route->source.path, job->identity.stage_dir) &&
+           !has_files(finder, top);
 }
 
 /* Whether something of another kind now stands at the path, or at a directory above it. */
@@ -88,9 +91,9 @@ static bool is_replaced(const struct route *route, const struct baseline *baseli
 static char *find_source(const struct job *job, size_t rule, const struct baseline *baseline,
                          const char *local)
 {
-    const struct route *route = &job->routes[rule];
-    const struct rule_changes *changes = &job->changes.rules[rule];
-    const char *place = job->changes.rules[baseline->rule].place;
+    const struct route *route = &job->plan.routes[rule];
+    const struct rule_changes *changes = &job->tracking.changes->rules[rule];
+    const char *place = job->tracking.changes->rules[baseline->rule].place;
     const char *name = path_below(changes->target, baseline->remote);
     if (!name || rule_option(route->rule, OPTION_PACK) ||
         !(path_below(changes->place, place) || path_below(place, changes->place)))
@@ -128,12 +131,13 @@ enum removal removal_find(struct removal_finder *finder, size_t rule,
                           const struct baseline *baseline)
 {
     struct job *job = finder->job;
-    AUTO_FREE char *local = baseline->local ? path_join(job->stage_dir, baseline->local) : NULL;
+    AUTO_FREE char *local =
+        baseline->local ? path_join(job->identity.stage_dir, baseline->local) : NULL;
     AUTO_FREE char *source = local ? find_source(job, rule, baseline, local) : NULL;
     if (!source)
         return NOT_REMOVED;
     if (text_equal(source, local))
-        return classify(finder, &job->routes[rule], baseline, source, local);
+        return classify(finder, &job->plan.routes[rule], baseline, source, local);
 
     /* An input outside the rule is pruned when the attempt closes, so the answer is stored. */
     uint64_t noted = journal_get(&job->journal, TABLE_REMOVED, baseline->key);
@@ -142,7 +146,7 @@ enum removal removal_find(struct removal_finder *finder, size_t rule,
         return noted <= REMOVAL_REPLACED ? (enum removal)noted : NOT_REMOVED;
     enum removal removal = lstat(local, &status) == 0
                                ? NOT_REMOVED
-                               : classify(finder, &job->routes[rule], baseline, source, local);
+                               : classify(finder, &job->plan.routes[rule], baseline, source, local);
     if (removal != noted)
         journal_put(&job->journal, TABLE_REMOVED, baseline->key, removal);
     return removal;

@@ -4,7 +4,6 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/state/job.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -53,7 +52,7 @@ static void note_closed(struct write_watch *watch, const char *path, const struc
 
 static void save(struct job *job)
 {
-    struct write_watch *watch = &job->write_watch;
+    struct write_watch *watch = job->tracking.write_watch;
     for (size_t i = 0; i < watch->closed_count; i++) {
         const struct closed_file *file = &watch->closed[i];
         journal_put(&job->journal, TABLE_CLOSED, key_of(file->inode, false), file->closed);
@@ -129,7 +128,7 @@ static void take_in(struct write_watch *watch, const char *path, enum arrival ar
 
 static void handle(struct job *job, const struct inotify_event *event)
 {
-    struct write_watch *watch = &job->write_watch;
+    struct write_watch *watch = job->tracking.write_watch;
     bool is_opening = event->mask & IN_OPEN;
     if (event->len == 0 || (size_t)event->wd >= watch->directories.count ||
         (is_opening && !journal_field(&job->journal, FIELD_SIGNALLED)))
@@ -154,7 +153,8 @@ static void handle(struct job *job, const struct inotify_event *event)
 static void read_events(struct job *job)
 {
     _Alignas(struct inotify_event) char bytes[16 * KIB];
-    for (ssize_t count; (count = read(job->write_watch.events, bytes, sizeof(bytes))) > 0;) {
+    for (ssize_t count;
+         (count = read(job->tracking.write_watch->events, bytes, sizeof(bytes))) > 0;) {
         for (size_t at = 0; at < (size_t)count;) {
             const struct inotify_event *event = (const struct inotify_event *)(bytes + at);
             handle(job, event);
@@ -167,7 +167,7 @@ static void read_events(struct job *job)
 
 void write_watch_note_signal(struct job *job)
 {
-    struct write_watch *watch = &job->write_watch;
+    struct write_watch *watch = job->tracking.write_watch;
     struct journal *journal = &job->journal;
     if (!journal_field(journal, FIELD_WATCHED))
         return;
@@ -183,7 +183,7 @@ void write_watch_note_signal(struct job *job)
 static void *keep_watch(void *context)
 {
     struct job *job = context;
-    struct write_watch *watch = &job->write_watch;
+    struct write_watch *watch = job->tracking.write_watch;
     struct pollfd sources[] = {
         {watch->stop, POLLIN}, {watch->signals, POLLIN}, {watch->events, POLLIN}};
     for (double save_at = 0; !sources[0].revents;) {
@@ -212,7 +212,7 @@ static void *keep_watch(void *context)
 
 static void start_thread(struct job *job, bool takes_signals)
 {
-    struct write_watch *watch = &job->write_watch;
+    struct write_watch *watch = job->tracking.write_watch;
     sigset_t term;
     sigemptyset(&term);
     sigaddset(&term, SIGTERM);
@@ -230,20 +230,20 @@ static void start_thread(struct job *job, bool takes_signals)
 
 void write_watch_start(struct job *job, bool takes_signals)
 {
-    struct write_watch *watch = &job->write_watch;
+    struct write_watch *watch = job->tracking.write_watch;
     pthread_mutex_lock(&watch->lock);
     size_t before = watch->sources.count;
     strings_free(&watch->sources);
-    for (size_t i = 0; i < job->route_count; i++)
-        if (rule_when(&job->plan.rules[i]) != WHEN_SUCCESS)
-            strings_add(&watch->sources, job->routes[i].source.path);
+    for (size_t i = 0; i < job->plan.count; i++)
+        if (rule_when(&job->plan.expanded.rules[i]) != WHEN_SUCCESS)
+            strings_add(&watch->sources, job->plan.routes[i].source.path);
     if (watch->sources.count > before) {
         bool script_has_run = journal_field(&job->journal, FIELD_SCRIPT_STARTED);
         if (before == 0) {
             journal_set(&job->journal, FIELD_WATCHED, true);
             start_thread(job, takes_signals);
         }
-        take_in(watch, job->stage_dir, script_has_run ? CREATED : THERE_BEFORE);
+        take_in(watch, job->identity.stage_dir, script_has_run ? CREATED : THERE_BEFORE);
         save(job);
     }
     pthread_mutex_unlock(&watch->lock);
@@ -251,7 +251,7 @@ void write_watch_start(struct job *job, bool takes_signals)
 
 void write_watch_stop(struct job *job)
 {
-    struct write_watch *watch = &job->write_watch;
+    struct write_watch *watch = job->tracking.write_watch;
     if (watch->events >= 0) {
         eventfd_write(watch->stop, 1);
         pthread_join(watch->thread, NULL);
@@ -264,9 +264,8 @@ void write_watch_stop(struct job *job)
     u64_map_free(&watch->opened);
 }
 
-bool write_watch_was_interrupted(const struct job *job)
+bool write_watch_was_interrupted(const struct journal *journal)
 {
-    const struct journal *journal = &job->journal;
     return journal_field(journal, FIELD_WATCHED) &&
            journal_field(journal, FIELD_VERDICT) == VERDICT_FAILURE &&
            (journal_field(journal, FIELD_SIGNALLED) || journal_field(journal, FIELD_KILLED) ||
@@ -274,11 +273,10 @@ bool write_watch_was_interrupted(const struct job *job)
             !journal_field(journal, FIELD_SCRIPT_ENDED));
 }
 
-bool write_watch_is_whole(struct job *job, const struct stat *status)
+bool write_watch_is_whole(struct journal *journal, const struct stat *status)
 {
-    const struct journal *journal = &job->journal;
-    uint64_t closed = journal_get(&job->journal, TABLE_CLOSED, key_of(status->st_ino, false));
-    uint64_t opened = journal_get(&job->journal, TABLE_CLOSED, key_of(status->st_ino, true));
+    uint64_t closed = journal_get(journal, TABLE_CLOSED, key_of(status->st_ino, false));
+    uint64_t opened = journal_get(journal, TABLE_CLOSED, key_of(status->st_ino, true));
     uint64_t modified = nanoseconds_of_time(status->st_mtim);
     if (!closed || modified > closed)
         return false;

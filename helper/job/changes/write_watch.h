@@ -6,11 +6,10 @@
 
 #include "common/text.h"
 #include "common/u64_map.h"
+#include "job/state/job.h"
 
 #include <pthread.h>
 #include <sys/stat.h>
-
-struct job;
 
 struct write_watch {
     int events; /* -1 unless it runs */
@@ -36,6 +35,6 @@ void write_watch_note_signal(struct job *job);
 void write_watch_stop(struct job *job);
 
 /* Whether the script failed in a way that may have left files half written. */
-bool write_watch_was_interrupted(const struct job *job);
+bool write_watch_was_interrupted(const struct journal *journal);
 /* Whether the file was closed by its writer, rather than by that writer's death. */
-bool write_watch_is_whole(struct job *job, const struct stat *status);
+bool write_watch_is_whole(struct journal *journal, const struct stat *status);

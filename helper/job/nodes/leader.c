@@ -8,7 +8,6 @@
 #include "job/services/credential_broker.h"
 #include "job/services/epilog_credentials.h"
 #include "job/state/job_file.h"
-#include "rpc/control_socket.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,16 +18,16 @@
 #define FIRST_NOTE_AFTER 30.0
 #define NODES_NAMED 5
 
-static void add_member_command(const struct job *job, struct strings *argv)
+static void add_member_command(const struct job_plan *plan, struct strings *argv)
 {
-    strings_take(argv,
-                 realpath("/proc/self/exe", NULL) ?: text_copy(job->settings.text[SETTING_HELPER]));
+    strings_take(argv, realpath("/proc/self/exe", NULL)
+                           ?: text_copy(plan->settings.text[SETTING_HELPER]));
     strings_add(argv, "member");
 }
 
 static void describe_step(void *context, const struct strings *nodes, struct strings *argv)
 {
-    const struct job *job = context;
+    const struct job *job = ((struct followers *)context)->job;
     AUTO_FREE char *list = strings_join(nodes, ",");
     /* The step shares everything with the user's, and no node's end is the end of another's. */
     strings_take(argv, slurm_command_path("srun"));
@@ -41,41 +40,43 @@ static void describe_step(void *context, const struct strings *nodes, struct str
     strings_take(argv, text_format("--nodes=%zu", nodes->count));
     strings_take(argv, text_format("--ntasks=%zu", nodes->count));
     strings_take(argv, text_format("--nodelist=%s", list));
-    add_member_command(job, argv);
-    strings_add(argv, job->directory);
+    add_member_command(&job->plan, argv);
+    strings_add(argv, job->identity.directory);
 }
 
 /* In rescue-dir, a directory's name ends in its node's. */
 static void describe_local(void *context, const struct strings *nodes, struct strings *argv)
 {
-    const struct job *job = context;
-    int stem = (int)(strlen(job->directory) - strlen(job->node));
-    add_member_command(job, argv);
-    strings_take(argv, text_format("%.*s%s", stem, job->directory, nodes->items[0]));
+    const struct job *job = ((struct followers *)context)->job;
+    int stem = (int)(strlen(job->identity.directory) - strlen(job->identity.node));
+    add_member_command(&job->plan, argv);
+    strings_take(argv, text_format("%.*s%s", stem, job->identity.directory, nodes->items[0]));
     strings_add(argv, nodes->items[0]);
 }
 
 /* The job's own SLURM_ variables would shape our step like the user's. */
-static void describe_environment(struct job *job, enum leader_start start)
+static void describe_environment(const struct job_identity *identity, struct strings *environment,
+                                 enum leader_start start)
 {
     for (char **variable = environ; *variable; variable++) {
         bool is_slurms = text_starts(*variable, "SLURM_") || text_starts(*variable, "SRUN_") ||
                          text_starts(*variable, "_SLURM_") || text_starts(*variable, "SLURMD_");
         if (!is_slurms || text_starts(*variable, "SLURM_CONF=") ||
             text_starts(*variable, "SLURM_JOB_ID="))
-            strings_add(&job->leader_environment, *variable);
+            strings_add(environment, *variable);
     }
-    if (job->has_plugin && start == FOLLOWERS_FRESH)
-        strings_take(&job->leader_environment,
-                     text_format(FOLLOWER_VARIABLE "=%s", path_name(job->directory)));
+    if (identity->has_plugin && start == FOLLOWERS_FRESH)
+        strings_take(environment,
+                     text_format(FOLLOWER_VARIABLE "=%s", path_name(identity->directory)));
 }
 
 static struct json_object *introduce(void *context, const char *node)
 {
-    struct job *job = context;
+    struct job *job = ((struct followers *)context)->job;
     struct json_object *introduction = json_object_new_object();
-    if (job->is_fresh)
-        json_object_object_add(introduction, "job", job_file_describe(job, node));
+    if (job->role == ROLE_LEADER)
+        json_object_object_add(introduction, "job",
+                               job_file_describe(&job->identity, &job->plan, node));
     json_object_object_add(introduction, "secrets", epilog_credentials_describe(job, false));
     json_set_number(introduction, "memory", job->engine.memory);
     return introduction;
@@ -83,27 +84,29 @@ static struct json_object *introduce(void *context, const char *node)
 
 static void answer(void *context, struct json_object *request, struct json_object *reply)
 {
-    control_answer(&((struct job *)context)->control, request, reply);
+    control_answer(((struct followers *)context)->control, request, reply);
 }
 
-int leader_start(struct job *job, enum leader_start start, struct error *error)
+int leader_start(struct followers *followers, enum leader_start start, struct error *error)
 {
-    if (job->nodes.count < 2)
+    struct job *job = followers->job;
+    if (job->identity.nodes.count < 2)
         return 0;
-    if (!job->is_fresh)
-        credential_broker_init(job, NULL, NULL);
-    job->other_nodes = (struct strings){job->nodes.items + 1, job->nodes.count - 1};
-    job->leader_log = job_path(job, "agents.log");
-    describe_environment(job, start);
-    struct supervisor_plan plan = {.nodes = &job->other_nodes,
-                                   .environment = &job->leader_environment,
-                                   .log = job->leader_log,
-                                   .timeout = job->settings.stall_seconds,
+    if (job->role != ROLE_LEADER)
+        credential_broker_connect(job, NULL, NULL);
+    followers->nodes =
+        (struct strings){job->identity.nodes.items + 1, job->identity.nodes.count - 1};
+    followers->log = job_path(&job->identity, "agents.log");
+    describe_environment(&job->identity, &followers->environment, start);
+    struct supervisor_plan plan = {.nodes = &followers->nodes,
+                                   .environment = &followers->environment,
+                                   .log = followers->log,
+                                   .timeout = job->plan.settings.stall_seconds,
                                    .one_by_one = start == FOLLOWERS_MOVED,
                                    .describe_start =
                                        start == FOLLOWERS_MOVED ? describe_local : describe_step,
                                    .answer = answer,
-                                   .context = job};
+                                   .context = followers};
     job->fanout = fanout_start(&plan, error);
     if (!job->fanout)
         return -1;
@@ -111,7 +114,16 @@ int leader_start(struct job *job, enum leader_start start, struct error *error)
     return 0;
 }
 
-struct json_object *leader_new_request(struct job *job, const char *name)
+void leader_stop(struct followers *followers)
+{
+    fanout_free(followers->job->fanout);
+    followers->job->fanout = NULL;
+    strings_free(&followers->environment);
+    free(followers->log);
+}
+
+struct json_object *leader_new_request(const struct job_plan *plan, struct journal *journal,
+                                       const char *name)
 {
     struct json_object *order = json_object_new_object();
     struct json_object *values = json_object_new_array();
@@ -120,29 +132,29 @@ struct json_object *leader_new_request(struct job *job, const char *name)
     for (const struct field_owner *row = FIELD_OWNERS; row < FIELD_OWNERS + FIELD_COUNT; row++)
         if (row->owner == OWNER_LEADER)
             json_object_array_add(values,
-                                  json_object_new_uint64(journal_field(&job->journal, row->field)));
+                                  json_object_new_uint64(journal_field(journal, row->field)));
     json_object_object_add(order, "facts", values);
-    for (size_t i = 0; i < job->route_count; i++)
-        buffer_add_char(&landed, journal_get(&job->journal, TABLE_RULES, i) ? '1' : '0');
+    for (size_t i = 0; i < plan->count; i++)
+        buffer_add_char(&landed, journal_get(journal, TABLE_RULES, i) ? '1' : '0');
     json_set_text(order, "landed", buffer_text(&landed));
     return order;
 }
 
-void leader_apply_state(struct job *job, struct json_object *order)
+void leader_apply_state(struct journal *journal, struct json_object *order)
 {
     struct json_object *values = json_member(order, "facts", json_type_array);
     const char *landed = json_text(order, "landed");
     for (size_t i = 0; landed && landed[i]; i++)
-        if (landed[i] == '1' && !journal_get(&job->journal, TABLE_RULES, i))
-            journal_put(&job->journal, TABLE_RULES, i, true);
+        if (landed[i] == '1' && !journal_get(journal, TABLE_RULES, i))
+            journal_put(journal, TABLE_RULES, i, true);
     size_t taken = 0;
     for (const struct field_owner *row = FIELD_OWNERS; values && row < FIELD_OWNERS + FIELD_COUNT;
          row++) {
         if (row->owner != OWNER_LEADER)
             continue;
         uint64_t value = json_object_get_uint64(json_object_array_get_idx(values, taken++));
-        if (value != journal_field(&job->journal, row->field))
-            journal_set(&job->journal, row->field, value);
+        if (value != journal_field(journal, row->field))
+            journal_set(journal, row->field, value);
     }
 }
 
@@ -190,7 +202,7 @@ int leader_request(struct job *job, const char *name, struct error *error)
 {
     if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order = leader_new_request(job, name);
+    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, name);
     leader_request_all(job, order);
     return leader_wait(job, error);
 }

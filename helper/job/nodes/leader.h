@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/state/job.h"
+#include "rpc/control_socket.h"
 #include "rpc/fanout.h"
 
 #define FOLLOWERS_STEP_NAME "sstage-agents"
@@ -13,13 +14,24 @@ enum leader_start {
     FOLLOWERS_MOVED,    /* all are in rescue-dir, and their agents run here */
 };
 
+/* Owns what `job->fanout` refers to. */
+struct followers {
+    struct job *job;
+    struct control *control; /* answers the requests that the followers pass on */
+    struct strings nodes;    /* a view of the job's, without the leader */
+    struct strings environment;
+    char *log;
+};
+
 /* Does nothing in a job of one node. Call while this process has one thread. */
-int leader_start(struct job *job, enum leader_start start, struct error *error);
+int leader_start(struct followers *followers, enum leader_start start, struct error *error);
+void leader_stop(struct followers *followers);
 
 /* An order, with what every node must know of how the job stands. */
-struct json_object *leader_new_request(struct job *job, const char *name);
+struct json_object *leader_new_request(const struct job_plan *plan, struct journal *journal,
+                                       const char *name);
 /* On another node: takes that knowledge into the journal. */
-void leader_apply_state(struct job *job, struct json_object *order);
+void leader_apply_state(struct journal *journal, struct json_object *order);
 void leader_request_all(struct job *job, struct json_object *order);
 /* Waits for every reply. Fails with the first node's error, by name. */
 int leader_wait(struct job *job, struct error *error);

@@ -8,18 +8,18 @@
 
 #include <unistd.h>
 
-void announce_kept(const struct job *job, const char *directory)
+void announce_kept(const struct job_identity *identity, const struct journal *journal,
+                   const char *directory)
 {
-    const struct journal *journal = &job->journal;
     AUTO_FREE char *until =
         journal_field(journal, FIELD_EXPIRES)
             ? text_format(" until %s",
                           units_date((double)journal_field(journal, FIELD_EXPIRES) / 1e9).text)
             : text_copy("");
-    const char *handle = job->has_plugin ? job->id : directory;
-    bool is_local = text_equal(directory, job->directory);
-    AUTO_FREE char *nodes = job_list_nodes(job, ",");
-    if (!job_is_leader(job))
+    const char *handle = identity->has_plugin ? identity->id : directory;
+    bool is_local = text_equal(directory, identity->directory);
+    AUTO_FREE char *nodes = job_list_nodes(identity, ",");
+    if (!job_is_leader(identity))
         return;
     message("kept%s%s in %s/data%s", is_local ? " on " : "", is_local ? nodes : "", directory,
             until);
@@ -39,9 +39,8 @@ void announce_kept(const struct job *job, const char *directory)
     message("to copy what is kept, run: sstage recover %s --to=DEST", handle);
 }
 
-void sync_kept(struct job *job)
+void sync_kept(struct journal *journal)
 {
-    struct journal *journal = &job->journal;
     if (journal_field(journal, FIELD_SYNCED) || journal_field(journal, FIELD_UNSYNCED) ||
         syncfs(journal->fd) < 0)
         return;
@@ -49,19 +48,20 @@ void sync_kept(struct job *job)
     fdatasync(journal->fd);
 }
 
-void close_attempt_on_follower(struct job *job, bool any_node_keeps)
+void close_attempt_on_follower(const struct job_identity *identity, struct journal *journal,
+                               bool any_node_keeps)
 {
-    if (any_node_keeps && journal_field(&job->journal, FIELD_KEEP) == KEEP_NOTHING)
-        journal_set(&job->journal, FIELD_KEEP, KEEP_DECLARED);
-    journal_set(&job->journal, FIELD_CLOSED, clock_nanoseconds());
-    job_file_remove_script_env(job);
+    if (any_node_keeps && journal_field(journal, FIELD_KEEP) == KEEP_NOTHING)
+        journal_set(journal, FIELD_KEEP, KEEP_DECLARED);
+    journal_set(journal, FIELD_CLOSED, clock_nanoseconds());
+    job_file_remove_script_env(identity);
 }
 
 /* If one node keeps something, all keep their records. A node that is lost may keep anything. */
 static enum keep take_stock_everywhere(struct job *job)
 {
     struct error error;
-    AUTO_JSON struct json_object *stock = leader_new_request(job, "stock");
+    AUTO_JSON struct json_object *stock = leader_new_request(&job->plan, &job->journal, "stock");
     leader_request_all(job, stock);
     enum keep keep = retention_decide(job);
     const struct journal *journal = &job->journal;
@@ -71,7 +71,7 @@ static enum keep take_stock_everywhere(struct job *job)
     bool keeps = keep != KEEP_NOTHING || unsure;
     for (size_t i = 0; i < job->fanout->count; i++)
         keeps |= json_flag(job->fanout->members[i].reply.head, "keeps");
-    AUTO_JSON struct json_object *close = leader_new_request(job, "close");
+    AUTO_JSON struct json_object *close = leader_new_request(&job->plan, &job->journal, "close");
     json_set_flag(close, "keeps", keeps);
     leader_request_all(job, close);
     leader_wait(job, &error);
@@ -82,8 +82,9 @@ void close_attempt(struct job *job, enum audit_state state)
 {
     struct journal *journal = &job->journal;
     uint64_t now = clock_nanoseconds();
-    if (job->has_plugin && !journal_field(journal, FIELD_EXPIRES))
-        journal_set(journal, FIELD_EXPIRES, now + (uint64_t)(job->settings.keep_seconds * 1e9));
+    if (job->identity.has_plugin && !journal_field(journal, FIELD_EXPIRES))
+        journal_set(journal, FIELD_EXPIRES,
+                    now + (uint64_t)(job->plan.settings.keep_seconds * 1e9));
     job_stop_when(job, NULL, NULL);
     enum keep keep = job->fanout ? take_stock_everywhere(job) : retention_decide(job);
     journal_set(journal, FIELD_KEEP, keep);
@@ -91,8 +92,8 @@ void close_attempt(struct job *job, enum audit_state state)
         state = AUDIT_KEPT;
     journal_set(journal, FIELD_OUT_STATE, state);
     journal_set(journal, FIELD_CLOSED, now);
-    job_file_remove_script_env(job);
+    job_file_remove_script_env(&job->identity);
     if (keep != KEEP_NOTHING)
-        announce_kept(job, job->directory);
+        announce_kept(&job->identity, &job->journal, job->identity.directory);
     log_token(job);
 }

@@ -7,8 +7,10 @@
 /* Ends the attempt, with `state` as the outcome of stage-out so far, and reports the token. */
 void close_attempt(struct job *job, enum audit_state state);
 /* The same on another node, once it has taken stock. */
-void close_attempt_on_follower(struct job *job, bool any_node_keeps);
+void close_attempt_on_follower(const struct job_identity *identity, struct journal *journal,
+                               bool any_node_keeps);
 /* Once scratch has been pruned: makes what is kept outlast a power cut, and records that. */
-void sync_kept(struct job *job);
+void sync_kept(struct journal *journal);
 /* Says where the kept outputs are, until when, and how to get them. */
-void announce_kept(const struct job *job, const char *directory);
+void announce_kept(const struct job_identity *identity, const struct journal *journal,
+                   const char *directory);

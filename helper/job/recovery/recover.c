@@ -3,15 +3,18 @@
 #include "common/clock.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "job/changes/tracker.h"
 #include "job/nodes/leader.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
 #include "job/retention/undeclared.h"
+#include "job/services/credential_broker.h"
 #include "job/stage_out/delivered_check.h"
 #include "job/stage_out/overwrite_check.h"
 #include "job/stage_out/sequence.h"
 #include "job/state/job_file.h"
 #include "plan/rule_text.h"
+#include "rpc/control_socket.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -48,28 +51,27 @@ void recovery_find(const char *root, const char *id, struct strings *directories
 }
 
 /* A directory that has left its node has the node's name at the end of its own. */
-static bool has_moved(const struct job *job)
+static bool has_moved(const struct job_identity *identity)
 {
-    AUTO_FREE char *suffix = text_format(".%s", job->node);
-    return text_ends(job->directory, suffix);
+    AUTO_FREE char *suffix = text_format(".%s", identity->node);
+    return text_ends(identity->directory, suffix);
 }
 
 void recovery_find_beside(const char *directory, struct strings *directories)
 {
-    struct job job;
+    struct job_identity identity;
     struct error ignored;
-    job_init(&job);
-    if (job_file_read(&job, directory, &ignored) == 0 && has_moved(&job)) {
-        int stem = (int)(strlen(directory) - strlen(job.node));
-        for (size_t i = 0; i < job.nodes.count; i++) {
-            AUTO_FREE char *other = text_format("%.*s%s", stem, directory, job.nodes.items[i]);
+    if (job_file_read_identity(&identity, directory, &ignored) == 0 && has_moved(&identity)) {
+        int stem = (int)(strlen(directory) - strlen(identity.node));
+        for (size_t i = 0; i < identity.nodes.count; i++) {
+            AUTO_FREE char *other = text_format("%.*s%s", stem, directory, identity.nodes.items[i]);
             if (path_is_directory(other))
                 strings_add(directories, other);
         }
     }
     if (directories->count == 0)
         strings_add(directories, directory);
-    job_free(&job);
+    job_identity_free(&identity);
 }
 
 /* Meaningful while the journal is locked: a killed agent leaves its socket behind. */
@@ -100,11 +102,12 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
         return -1;
     char **target = &destination.values[OPTION_TO].items[0];
     if (one_of_several)
-        text_replace(target, text_format("%s/%s.%u", *target, job->id, job->attempt));
-    if (job->nodes.count > 1)
-        text_replace(target, text_format("%s/%s", *target, job->node));
+        text_replace(target,
+                     text_format("%s/%s.%u", *target, job->identity.id, job->identity.attempt));
+    if (job->identity.nodes.count > 1)
+        text_replace(target, text_format("%s/%s", *target, job->identity.node));
     AUTO_FREE char *here = getcwd(NULL, 0);
-    struct places places = {job->stage_dir, here ? here : "/"};
+    struct places places = {job->identity.stage_dir, here ? here : "/"};
     struct route route;
     struct transfer transfer = {.route = &route};
     retention_prune(job);
@@ -123,15 +126,16 @@ static int copy_kept(struct job *job, const char *to, bool one_of_several, struc
     return result;
 }
 
-static int finish(struct job *job, enum deletion deletion, struct error *error)
+static int finish_with(struct followers *followers, enum deletion deletion, struct error *error)
 {
+    struct job *job = followers->job;
     struct journal *journal = &job->journal;
     if (deletion)
         journal_set(journal, FIELD_DELETION, deletion);
     journal_set(journal, FIELD_REMOVALS_UNDECIDED, false);
-    bool moved = has_moved(job);
-    job->is_alone = false;
-    if (leader_start(job, moved ? FOLLOWERS_MOVED : FOLLOWERS_EXISTING, error) < 0 ||
+    bool moved = has_moved(&job->identity);
+    job->role = ROLE_RECOVERY;
+    if (leader_start(followers, moved ? FOLLOWERS_MOVED : FOLLOWERS_EXISTING, error) < 0 ||
         leader_request(job, "learn", error) < 0)
         return error_append(error, "; --to=DEST copies what the other nodes keep");
     if (delivered_check_everywhere(job, error) < 0 || overwrite_check(job, false, error) < 0)
@@ -148,26 +152,46 @@ static int finish(struct job *job, enum deletion deletion, struct error *error)
     if (journal_field(journal, FIELD_KEEP) != KEEP_NOTHING)
         return 0;
     /* Only root can correct the audit token. Its next sweep does, from the records left here. */
-    bool awaits_root = job->has_plugin && !moved;
-    return rescue_remove(awaits_root ? job->stage_dir : job->directory, error);
+    bool awaits_root = job->identity.has_plugin && !moved;
+    return job_file_remove_directory(
+        awaits_root ? job->identity.stage_dir : job->identity.directory, error);
+}
+
+/* Stands in for the job's leader. Of an agent's services, the followers need only credentials. */
+static int finish(struct job *job, enum deletion deletion, struct error *error)
+{
+    struct credential_broker credentials;
+    credential_broker_init(&credentials, job);
+    struct control control;
+    control_init(&control);
+    control.answer_at_once = credential_broker_answer;
+    control.quick_context = &credentials;
+    struct followers followers = {job, &control};
+    struct tracker tracker;
+    tracker_attach(&tracker, job);
+    int result = finish_with(&followers, deletion, error);
+    tracker_detach(job);
+    leader_stop(&followers);
+    return result;
 }
 
 static bool keeps_outputs(struct job *job)
 {
     rescue_close(job);
-    return retention_has_declared(job) || journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
+    return retention_has_declared(&job->journal) ||
+           journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
 }
 
 /* Its journal is for the agent that the first node starts here, so only its note is read. */
 static bool follows_another(const char *directory)
 {
-    struct job job;
+    struct job_identity identity;
     struct error ignored;
-    job_init(&job);
-    bool follows = job_file_read(&job, directory, &ignored) == 0 && !job_is_leader(&job);
+    bool follows =
+        job_file_read_identity(&identity, directory, &ignored) == 0 && !job_is_leader(&identity);
     if (follows)
-        undeclared_tell(&job, false);
-    job_free(&job);
+        undeclared_tell(&identity, false);
+    job_identity_free(&identity);
     return follows;
 }
 
@@ -183,18 +207,18 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
     if (open_patiently(&job, directory, &error) == 0) {
         if (!keeps_outputs(&job)) {
             outcome = RECOVERY_NOTHING_KEPT;
-        } else if (!to &&
-                   (journal_field(&job.journal, FIELD_COMPLETE) || !retention_has_declared(&job))) {
+        } else if (!to && (journal_field(&job.journal, FIELD_COMPLETE) ||
+                           !retention_has_declared(&job.journal))) {
             outcome = RECOVERY_NOTHING_DUE;
             undeclared_settle(&job);
             error_set(&error, "%s; --to=DEST copies whatever is kept",
-                      retention_has_declared(&job) ? "all that was due has been delivered"
-                                                   : "no declared output is kept here");
+                      retention_has_declared(&job.journal) ? "all that was due has been delivered"
+                                                           : "no declared output is kept here");
         } else if ((to ? copy_kept(&job, to, several, &error)
                        : finish(&job, options->deletion, &error)) == 0) {
             outcome = RECOVERY_DONE;
         }
-        undeclared_tell(&job, to != NULL);
+        undeclared_tell(&job.identity, to != NULL);
         job_free(&job);
     } else if (error.kind == ERROR_ABSENT) {
         outcome = RECOVERY_NOTHING_KEPT;

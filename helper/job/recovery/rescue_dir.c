@@ -5,12 +5,21 @@
 #include "common/path.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/rescue_limit.h"
-#include "job/recovery/resume.h"
+#include "job/state/job_file.h"
+#include "rpc/control_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
+
+char *rescue_dir_place(const struct job_identity *identity, const struct job_plan *plan)
+{
+    const char *root =
+        identity->has_plugin ? plan->settings.text[SETTING_RESCUE_DIR] : identity->work_dir;
+    return root ? text_format("%s/%s.%s", root, path_name(identity->directory), identity->node)
+                : NULL;
+}
 
 static enum admission admit_chosen(struct transfer *transfer, const struct entry *entry,
                                    struct error *error)
@@ -24,12 +33,12 @@ static int copy_directory(struct job *job, struct rescue_limit *choice, const ch
 {
     static const struct transfer_hooks HOOKS = {.admit = admit_chosen};
     AUTO_BUFFER struct buffer source = {0};
-    glob_add_escaped(&source, job->directory);
+    glob_add_escaped(&source, job->identity.directory);
     struct rule rule = {.kind = RULE_COPY, .path = text_copy(source.data)};
     strings_add(&rule.values[OPTION_TO], place);
     strings_add(&rule.values[OPTION_EXCLUDE], "/" JOB_SOCKET);
     strings_add(&rule.values[OPTION_EXCLUDE], "/" UNDECLARED_NOTE);
-    struct places places = job_places(job);
+    struct places places = job_places(&job->identity);
     struct route route;
     struct transfer transfer = {.route = &route, .hooks = &HOOKS, .context = choice};
     int result = route_init(&route, &rule, &places, error);
@@ -43,13 +52,13 @@ static int copy_directory(struct job *job, struct rescue_limit *choice, const ch
 }
 
 /* The copy was synced as it was made, and will be opened on other machines. */
-static int note_synced(const struct job *job, const char *place, struct error *error)
+static int note_synced(const struct journal *journal, const char *place, struct error *error)
 {
     AUTO_FREE char *path = path_join(place, JOB_JOURNAL);
     struct journal journal;
     journal_init(&journal);
     int result = journal_open(&journal, path, error);
-    if (result == 0 && !journal_field(&job->journal, FIELD_UNSYNCED)) {
+    if (result == 0 && !journal_field(journal, FIELD_UNSYNCED)) {
         journal_set(&journal, FIELD_SYNCED, true);
         fdatasync(journal.fd);
     }
@@ -80,13 +89,14 @@ static int put_in_place(const char *unfinished, const char *place, struct error 
     return -1;
 }
 
-static void tell_of_files_left(const struct job *job, uint64_t files)
+static void tell_of_files_left(const struct job_identity *identity, uint64_t files)
 {
-    AUTO_FREE char *how = job->has_plugin
-                              ? text_format("run: sstage recover %s --nodes=%s", job->id, job->node)
-                              : text_format("run on that node: sstage recover %s", job->directory);
-    message("too much to move, and left on %s%s: %s that no rule declared", job->node,
-            job->has_plugin ? "" : " for as long as $TMPDIR lasts", units_files(files).text);
+    AUTO_FREE char *how =
+        identity->has_plugin
+            ? text_format("run: sstage recover %s --nodes=%s", identity->id, identity->node)
+            : text_format("run on that node: sstage recover %s", identity->directory);
+    message("too much to move, and left on %s%s: %s that no rule declared", identity->node,
+            identity->has_plugin ? "" : " for as long as $TMPDIR lasts", units_files(files).text);
     message("to copy what is left, %s --to=DEST", how);
 }
 
@@ -98,35 +108,35 @@ static bool move_chosen(struct job *job, struct rescue_limit *choice, const char
                      ? error_system(&error, "cannot create %s", unfinished)
                      : copy_directory(job, choice, unfinished, &error);
     if (result == 0)
-        result = note_synced(job, unfinished, &error);
+        result = note_synced(&job->journal, unfinished, &error);
     if (result == 0)
         result = put_in_place(unfinished, place, &error);
     if (result < 0) {
-        message("the outputs stay on %s: %s", job->node, error.text);
-        rescue_remove(unfinished, &error);
+        message("the outputs stay on %s: %s", job->identity.node, error.text);
+        job_file_remove_directory(unfinished, &error);
         return false;
     }
     journal_set(&job->journal, FIELD_MOVED, true);
     journal_set(&job->journal, FIELD_UNDECLARED_KEPT, choice->note.left_on_node > 0);
-    if (job_is_leader(job))
+    if (job_is_leader(&job->identity))
         message("the kept outputs have moved to %s",
-                job->has_plugin ? "rescue-dir" : "the working directory");
-    announce_kept(job, place);
+                job->identity.has_plugin ? "rescue-dir" : "the working directory");
+    announce_kept(&job->identity, &job->journal, place);
     return true;
 }
 
 bool rescue_dir_move(struct job *job)
 {
-    AUTO_FREE char *place = rescue_place(job);
+    AUTO_FREE char *place = rescue_dir_place(&job->identity, &job->plan);
     const struct journal *journal = &job->journal;
     if (!place || journal_field(journal, FIELD_KEEP) == KEEP_NOTHING ||
         journal_field(journal, FIELD_MOVED))
         return false;
     struct rescue_limit choice = rescue_limit_make(job);
-    bool has_any = retention_has_declared(job) || choice.note.files > 0;
+    bool has_any = retention_has_declared(&job->journal) || choice.note.files > 0;
     bool moved = has_any && move_chosen(job, &choice, place);
     if (choice.note.left_on_node > 0 && (moved || !has_any))
-        tell_of_files_left(job, choice.note.left_on_node);
+        tell_of_files_left(&job->identity, choice.note.left_on_node);
     rescue_limit_free(&choice);
     return moved;
 }

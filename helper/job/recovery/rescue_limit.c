@@ -48,7 +48,7 @@ struct rescue_limit rescue_limit_make(struct job *job)
 {
     struct rescue_limit choice = {0};
     struct undeclared *note = &choice.note;
-    struct files files = {strlen(job->stage_dir)};
+    struct files files = {strlen(job->identity.stage_dir)};
     retention_prune_showing(job, add_file, &files);
     if (files.items)
         qsort(files.items, files.count, sizeof(struct file), by_cost);

@@ -21,9 +21,3 @@ void rescue_close(struct job *job);
 void rescue_move(struct job *job, double deadline);
 /* Without the plugin: the same to the working directory, on every node, until told to stop. */
 void rescue_bring_home(struct job *job);
-/* Where those two put this job, or NULL. */
-char *rescue_place(const struct job *job);
-/* Without an epilog, once the attempt is closed: removes all that need not stay on this node. */
-int rescue_tidy_up(struct job *job, struct error *error);
-/* Removes a job's directory, or as much of it as we may. */
-int rescue_remove(const char *directory, struct error *error);

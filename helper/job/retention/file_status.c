@@ -1,8 +1,9 @@
 #include "job/retention/file_status.h"
 
+#include "job/changes/baseline.h"
 #include "job/changes/destination_key.h"
 #include "job/journal/fingerprint.h"
-#include "job/stage_out/sequence.h"
+#include "job/state/due.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,14 +26,14 @@ void file_status_init(struct standings *rules, struct job *job)
     bool succeeded = journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
                      journal_field(journal, FIELD_COMPLETE);
     *rules = (struct standings){.job = job, .succeeded = succeeded};
-    for (size_t i = 0; i < job->route_count; i++) {
-        const struct route *route = &job->routes[i];
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const struct route *route = &job->plan.routes[i];
         if (route->rule->kind != RULE_OUT)
             continue;
         bool undelivered = !succeeded && !journal_get(&job->journal, TABLE_RULES, i);
         rules->has_undelivered_rules |= undelivered;
         *ARRAY_APPEND(rules->declarations, rules->count) =
-            (struct declaration){route, undelivered, sequence_is_pending(job, i)};
+            (struct declaration){route, undelivered, due_is_pending(&job->plan, &job->journal, i)};
     }
     if (rules->declarations)
         qsort(rules->declarations, rules->count, sizeof(struct declaration), by_source);
@@ -57,7 +58,7 @@ static size_t find_declaration(const struct standings *rules, const char *path)
     return low;
 }
 
-static enum standing file_status_in(struct job *job, const struct declaration *declaration,
+static enum standing file_status_in(struct journal *journal, const struct declaration *declaration,
                                     const char *path, const struct stat *status)
 {
     const struct route *route = declaration->route;
@@ -74,9 +75,9 @@ static enum standing file_status_in(struct job *job, const struct declaration *d
         return DISPENSABLE;
     /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
     uint64_t key = destination_key(route, destination);
-    bool is_input = journal_get(&job->journal, TABLE_INPUTS, key) == fingerprint_of(status);
-    if (!(is_input || fingerprint_is_at(&job->journal, key, status)) ||
-        !baseline_stamp_holds(job, path, status))
+    bool is_input = journal_get(journal, TABLE_INPUTS, key) == fingerprint_of(status);
+    if (!(is_input || fingerprint_is_at(journal, key, status)) ||
+        !baseline_stamp_holds(journal, path, status))
         return UNDELIVERED;
     return is_input && !declaration->is_pending ? DISPENSABLE : ANCHOR;
 }
@@ -86,13 +87,13 @@ enum standing file_status_of(const struct standings *rules, const char *path,
                              const struct stat *status)
 {
     enum standing strongest = UNDECLARED;
-    size_t shortest = strlen(rules->job->stage_dir);
+    size_t shortest = strlen(rules->job->identity.stage_dir);
     AUTO_FREE char *root = text_copy(path);
     for (; strlen(root) >= shortest; *strrchr(root, '/') = '\0')
         for (size_t i = find_declaration(rules, root);
              i < rules->count && text_equal(rules->declarations[i].route->source.path, root); i++) {
             enum standing standing =
-                file_status_in(rules->job, &rules->declarations[i], path, status);
+                file_status_in(&rules->job->journal, &rules->declarations[i], path, status);
             strongest = standing > strongest ? standing : strongest;
         }
     return strongest;
@@ -114,7 +115,7 @@ bool file_status_is_outside_rules(const struct standings *rules, const char *dir
     size_t next = find_declaration(rules, path);
     if (next < rules->count && text_starts(rules->declarations[next].route->source.path, path))
         return false;
-    while (strlen(path) > strlen(rules->job->stage_dir)) {
+    while (strlen(path) > strlen(rules->job->identity.stage_dir)) {
         *strrchr(path, '/') = '\0';
         next = find_declaration(rules, path);
         if (next < rules->count && text_equal(rules->declarations[next].route->source.path, path))

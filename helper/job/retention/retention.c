@@ -60,7 +60,8 @@ static bool is_cache_entry(struct survey *survey, const struct stat *status)
         nanoseconds_of_time(status->st_mtim) > journal_field(&job->journal, FIELD_SCRIPT_STARTED))
         return false;
     if (!survey->has_read_cache) {
-        AUTO_FREE char *cache_dir = cache_dir_of_job(job->directory, job->has_plugin);
+        AUTO_FREE char *cache_dir =
+            cache_dir_of_job(job->identity.directory, job->identity.has_plugin);
         cache_dir_each_inode(cache_dir, note_cached, &survey->cached);
         survey->has_read_cache = true;
     }
@@ -101,7 +102,8 @@ static enum tree_action count(void *context, const char *path, const struct stat
     } else if (standing == UNDECLARED && is_new(survey, status)) {
         survey->undeclared_bytes += (uint64_t)status->st_size;
         if (survey->undeclared_files++ < NAMES_SHOWN)
-            strings_add(&survey->undeclared_names, path_below(survey->job->stage_dir, path));
+            strings_add(&survey->undeclared_names,
+                        path_below(survey->job->identity.stage_dir, path));
     }
     return TREE_LEAVE;
 }
@@ -119,13 +121,13 @@ static enum keep decide(const struct survey *survey, bool saw_all)
                       !journal_field(journal, FIELD_COMPLETE) &&
                       !journal_field(journal, FIELD_OUTPUT_MISSING);
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
-    bool may_be_needed = (survey->job->is_alone && !survey->rules.succeeded) ||
+    bool may_be_needed = (survey->job->role == ROLE_ALONE && !survey->rules.succeeded) ||
                          journal_field(journal, FIELD_REMOVALS_UNDECIDED);
     if (survey->undelivered_files > 0 || can_finish || may_be_needed)
         return KEEP_DECLARED;
     if (survey->rules.succeeded || survey->undeclared_files == 0)
         return KEEP_NOTHING;
-    return survey->job->nodes.count > 1 ? KEEP_DECLARED : KEEP_UNDECLARED;
+    return survey->job->identity.nodes.count > 1 ? KEEP_DECLARED : KEEP_UNDECLARED;
 }
 
 static void tell_of_undeclared(const struct survey *survey, enum keep keep)
@@ -135,8 +137,9 @@ static void tell_of_undeclared(const struct survey *survey, enum keep keep)
     AUTO_FREE char *names = strings_join(&survey->undeclared_names, ", ");
     message("%s %s that no rule declared%s%s (%s%s): %s%s",
             keep == KEEP_EVERYTHING || gives_way ? "keeping" : "removing",
-            units_files(survey->undeclared_files).text, job->is_alone ? " on " : "",
-            job->is_alone ? job->node : "", units_size(survey->undeclared_bytes).text,
+            units_files(survey->undeclared_files).text, job->role == ROLE_ALONE ? " on " : "",
+            job->role == ROLE_ALONE ? job->identity.node : "",
+            units_size(survey->undeclared_bytes).text,
             gives_way ? ", unless the space is needed" : "", names,
             survey->undeclared_files > NAMES_SHOWN ? ", ..." : "");
 }
@@ -147,14 +150,15 @@ enum keep retention_decide(struct job *job)
         return KEEP_NOTHING;
     struct survey survey;
     survey_init(&survey, job);
-    enum keep keep = decide(&survey, tree_visit(job->stage_dir, count, &survey));
+    enum keep keep = decide(&survey, tree_visit(job->identity.stage_dir, count, &survey));
     journal_set(&job->journal, FIELD_UNDECLARED_KEPT,
                 !survey.rules.succeeded && survey.undeclared_files > 0 && keep != KEEP_EVERYTHING);
     if (survey.undeclared_files > 0)
         tell_of_undeclared(&survey, keep);
     if (survey.undelivered_files > 0)
-        message("not delivered%s%s: %s, %s", job->is_alone ? " from " : "",
-                job->is_alone ? job->node : "", units_files(survey.undelivered_files).text,
+        message("not delivered%s%s: %s, %s", job->role == ROLE_ALONE ? " from " : "",
+                job->role == ROLE_ALONE ? job->identity.node : "",
+                units_files(survey.undelivered_files).text,
                 units_size(survey.undelivered_bytes).text);
     survey_free(&survey);
     journal_set(&job->journal, FIELD_KEEP, keep);
@@ -165,14 +169,13 @@ bool retention_has_undeclared(struct job *job)
 {
     struct survey survey;
     survey_init(&survey, job);
-    tree_visit(job->stage_dir, count, &survey);
+    tree_visit(job->identity.stage_dir, count, &survey);
     survey_free(&survey);
     return survey.undeclared_files > 0;
 }
 
-bool retention_has_declared(const struct job *job)
+bool retention_has_declared(const struct journal *journal)
 {
-    const struct journal *journal = &job->journal;
     return !journal_field(journal, FIELD_MOVED) &&
            (journal_field(journal, FIELD_KEEP) == KEEP_DECLARED ||
             journal_field(journal, FIELD_KEEP) == KEEP_EVERYTHING);
@@ -187,7 +190,8 @@ static enum tree_action prune(void *context, const char *path, const struct stat
                                                                                        : TREE_ENTER;
     enum standing standing = file_status_of(&survey->rules, path, status);
     if (standing != UNDECLARED)
-        return standing >= ANCHOR && retention_has_declared(survey->job) ? TREE_LEAVE : TREE_REMOVE;
+        return standing >= ANCHOR && retention_has_declared(&survey->job->journal) ? TREE_LEAVE
+                                                                                   : TREE_REMOVE;
     if (!keeps_undeclared || !is_new(survey, status))
         return TREE_REMOVE;
     make_readable(path, status);
@@ -200,14 +204,14 @@ void retention_prune_showing(struct job *job, retention_visitor *visit, void *co
 {
     const struct journal *journal = &job->journal;
     struct error ignored;
-    if (!retention_has_declared(job) && !journal_field(journal, FIELD_UNDECLARED_KEPT)) {
-        tree_empty(job->stage_dir, &ignored);
+    if (!retention_has_declared(&job->journal) && !journal_field(journal, FIELD_UNDECLARED_KEPT)) {
+        tree_empty(job->identity.stage_dir, &ignored);
     } else if (journal_field(journal, FIELD_KEEP) != KEEP_EVERYTHING) {
         struct survey survey;
         survey_init(&survey, job);
         survey.visit = visit;
         survey.context = context;
-        tree_visit(job->stage_dir, prune, &survey);
+        tree_visit(job->identity.stage_dir, prune, &survey);
         survey_free(&survey);
     }
 }

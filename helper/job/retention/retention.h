@@ -20,7 +20,7 @@ enum keep retention_decide(struct job *job);
 /* Whether the script wrote a file that no rule declares. */
 bool retention_has_undeclared(struct job *job);
 /* Whether what the job declared is kept in this directory, or at least the record of it. */
-bool retention_has_declared(const struct job *job);
+bool retention_has_declared(const struct journal *journal);
 /* Removes from $STAGE_DIR what is not to be kept. */
 void retention_prune(struct job *job);
 /* The same, and shows each undeclared file that stays. */

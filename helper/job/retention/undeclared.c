@@ -54,24 +54,24 @@ static void add_file(void *context, const char *path, const struct stat *status)
 void undeclared_settle(struct job *job)
 {
     struct undeclared note = {0};
-    AUTO_FREE char *path = job_path(job, UNDECLARED_NOTE);
+    AUTO_FREE char *path = job_path(&job->identity, UNDECLARED_NOTE);
     retention_prune_showing(job, add_file, &note);
     struct undeclared old;
     if (note.files > 0)
-        undeclared_write(job->directory, &note);
-    else if (undeclared_read(job->directory, &old) && old.left_on_node == 0)
+        undeclared_write(job->identity.directory, &note);
+    else if (undeclared_read(job->identity.directory, &old) && old.left_on_node == 0)
         unlink(path);
 }
 
-void undeclared_tell(const struct job *job, bool is_copying)
+void undeclared_tell(const struct job_identity *identity, bool is_copying)
 {
     struct undeclared note;
-    if (!undeclared_read(job->directory, &note))
+    if (!undeclared_read(identity->directory, &note))
         return;
     if (note.files > 0 && !is_copying)
-        message("%s: keeps %s (%s) that no rule declared, in %s", job->node,
-                units_files(note.files).text, units_size(note.bytes).text, job->stage_dir);
+        message("%s: keeps %s (%s) that no rule declared, in %s", identity->node,
+                units_files(note.files).text, units_size(note.bytes).text, identity->stage_dir);
     if (note.left_on_node > 0)
         message("%s that no rule declared stayed on %s; the job's log says how to get what is left",
-                units_files(note.left_on_node).text, job->node);
+                units_files(note.left_on_node).text, identity->node);
 }

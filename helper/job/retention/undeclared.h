@@ -21,4 +21,4 @@ void undeclared_settle(struct job *job);
 bool undeclared_write(const char *directory, const struct undeclared *note);
 bool undeclared_read(const char *directory, struct undeclared *note);
 /* Tells the user what the note says, if there is one. The job's journal need not be open. */
-void undeclared_tell(const struct job *job, bool is_copying);
+void undeclared_tell(const struct job_identity *identity, bool is_copying);

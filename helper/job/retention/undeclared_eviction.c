@@ -4,7 +4,6 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/recovery/resume.h"
 #include "job/retention/retention.h"
 #include "job/retention/undeclared.h"
 #include "job/state/job_file.h"
@@ -131,8 +130,9 @@ static void remove_undeclared(const char *cache_dir, const struct failed_job *ca
     undeclared_settle(job);
     remember(cache_dir, candidate);
     /* What has moved to rescue-dir expires by the records here. */
-    if (!retention_has_declared(job) && !(journal_field(journal, FIELD_MOVED) && job->has_plugin))
-        rescue_remove(job->directory, &ignored);
+    if (!retention_has_declared(&job->journal) &&
+        !(journal_field(journal, FIELD_MOVED) && job->identity.has_plugin))
+        job_file_remove_directory(job->identity.directory, &ignored);
 }
 
 /* Waits for another eviction of the same job, whose work then counts as ours. */
@@ -147,8 +147,8 @@ static bool give_way(const char *cache_dir, const struct failed_job *candidate)
     struct error error;
     job_init(&job);
     /* Not job_file_open(), which would give this process the other job's umask. */
-    bool opened = job_file_read(&job, candidate->directory, &error) == 0 &&
-                  job_file_open_journal(&job, &error) == 0;
+    bool opened = job_file_read(&job.identity, &job.plan, candidate->directory, &error) == 0 &&
+                  job_file_open_journal(&job.identity, &job.journal, &error) == 0;
     if (opened)
         remove_undeclared(cache_dir, candidate, &job);
     job_free(&job);

@@ -4,6 +4,7 @@
 #include "common/plugin_protocol.h"
 #include "job/services/epilog_credentials.h"
 #include "job/state/job_file.h"
+#include "rpc/control_socket.h"
 #include "stores/store.h"
 
 #define REQUEST "credentials"
@@ -35,7 +36,8 @@ static enum upstream_answer ask_first_node(void *context, const char *name, uint
     struct job *job = context;
     AUTO_JSON struct json_object *request = new_request(name, rejected);
     json_set_flag(request, "other-node", true);
-    AUTO_JSON struct json_object *reply = job->ask_leader(job->leader_context, request, error);
+    AUTO_JSON struct json_object *reply =
+        job->host.ask_leader(job->host.leader_context, request, error);
     return reply ? read_reply(reply, credentials, error) : UPSTREAM_FAILED;
 }
 
@@ -44,13 +46,19 @@ static void deposit_again(void *job)
     epilog_credentials_deposit(job);
 }
 
-void credential_broker_init(struct job *job,
-                            struct json_object *(*ask)(void *context, struct json_object *request,
-                                                       struct error *error),
-                            void *context)
+void credential_broker_init(struct credential_broker *broker, struct job *job)
 {
-    job->ask_leader = ask;
-    job->leader_context = context;
+    *broker = (struct credential_broker){job, .aws_server.server = SERVER_IDLE};
+}
+
+void credential_broker_connect(struct job *job,
+                               struct json_object *(*ask)(void *context,
+                                                          struct json_object *request,
+                                                          struct error *error),
+                               void *context)
+{
+    job->host.ask_leader = ask;
+    job->host.leader_context = context;
     keyring_hook(job->engine.stores.keyring,
                  &(struct keyring_hooks){ask ? ask_first_node : NULL, deposit_again, job});
 }
@@ -71,27 +79,18 @@ void credential_broker_borrow(struct keyring *keyring)
         keyring_hook(keyring, &(struct keyring_hooks){ask_agent});
 }
 
-static enum upstream_answer refuse(void *context, const char *name, uint64_t rejected,
-                                   struct credentials *credentials, struct error *error)
+int credential_broker_begin(struct credential_broker *broker, struct script_env *script_env,
+                            struct error *error)
 {
-    (void)context, (void)name, (void)rejected, (void)credentials;
-    return error_set(
-        error, "the job's credentials are missing or have expired, and the epilog fetches none");
-}
-
-void credential_broker_seal(struct keyring *keyring)
-{
-    keyring_hook(keyring, &(struct keyring_hooks){refuse});
-}
-
-int credential_broker_begin(struct job *job, struct script_env *script_env, struct error *error)
-{
+    struct job *job = broker->job;
     struct keyring *keyring = job->engine.stores.keyring;
-    aws_credential_server_start(&job->roles, keyring);
-    aws_credential_server_describe(&job->roles, script_env);
-    job->own_aws = keyring_find(keyring, "aws:");
+    aws_credential_server_start(&broker->aws_server, keyring);
+    aws_credential_server_describe(&broker->aws_server, script_env);
+    broker->own_aws = keyring_find(keyring, "aws:");
     keyring_keep_fresh(keyring);
-    return job->roles.server.listener < 0 ? 0 : job_file_save_script_env(job, script_env, error);
+    return broker->aws_server.server.listener < 0
+               ? 0
+               : job_file_save_script_env(&job->identity, script_env, error);
 }
 
 static void resolve(struct job *job, const struct route *route)
@@ -107,22 +106,23 @@ static void resolve(struct job *job, const struct route *route)
 
 void credential_broker_cover_outputs(struct job *job)
 {
-    for (size_t i = 0; i < job->route_count; i++)
-        if (job->plan.rules[i].kind != RULE_IN)
-            resolve(job, &job->routes[i]);
+    for (size_t i = 0; i < job->plan.count; i++)
+        if (job->plan.expanded.rules[i].kind != RULE_IN)
+            resolve(job, &job->plan.routes[i]);
     epilog_credentials_deposit(job);
 }
 
-int credential_broker_answer(void *job, struct json_object *request, struct json_object *reply,
+int credential_broker_answer(void *context, struct json_object *request, struct json_object *reply,
                              struct error *error)
 {
     (void)error;
-    struct keyring *keyring = ((struct job *)job)->engine.stores.keyring;
+    const struct credential_broker *broker = context;
+    struct keyring *keyring = broker->job->engine.stores.keyring;
     const char *name = json_text(request, REQUEST);
     if (!name)
         return 1;
     if (text_equal(name, JOBS_OWN_AWS))
-        name = FIRST_OF(((struct job *)job)->own_aws, "aws:");
+        name = FIRST_OF(broker->own_aws, "aws:");
     /* A script that has set other credentials for a command means those. */
     uint64_t environment = json_number(request, "environment");
     if (environment && environment != sources_environment(name))

@@ -1,7 +1,6 @@
 #include "job/services/epilog_credentials.h"
 
 #include "common/plugin_protocol.h"
-#include "job/services/credential_broker.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,7 +40,7 @@ void epilog_credentials_adopt(struct job *job, struct json_object *description)
 
 void epilog_credentials_deposit(struct job *job)
 {
-    if (!job->ask_root)
+    if (!job->host.ask_root)
         return;
     AUTO_STRINGS struct strings variables = {0};
     for (char **variable = environ; *variable; variable++)
@@ -52,8 +51,16 @@ void epilog_credentials_deposit(struct job *job)
     pthread_mutex_lock(&lock);
     AUTO_JSON struct json_object *json = epilog_credentials_describe(job, true);
     json_set_strings(json, "environment", &variables);
-    job->ask_root(REQUEST_SECRETS, json_line(json));
+    job->host.ask_root(REQUEST_SECRETS, json_line(json));
     pthread_mutex_unlock(&lock);
+}
+
+static enum upstream_answer refuse(void *context, const char *name, uint64_t rejected,
+                                   struct credentials *credentials, struct error *error)
+{
+    (void)context, (void)name, (void)rejected, (void)credentials;
+    return error_set(
+        error, "the job's credentials are missing or have expired, and the epilog fetches none");
 }
 
 void epilog_credentials_restore(struct job *job, const char *deposit)
@@ -70,5 +77,5 @@ void epilog_credentials_restore(struct job *job, const char *deposit)
         }
     }
     epilog_credentials_adopt(job, json);
-    credential_broker_seal(job->engine.stores.keyring);
+    keyring_hook(job->engine.stores.keyring, &(struct keyring_hooks){refuse});
 }

@@ -6,7 +6,6 @@
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "job/retention/undeclared_eviction.h"
-#include "job/state/job.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -53,29 +52,32 @@ static void evict_undeclared(void *context, const char *cache_dir, struct idle_g
     undeclared_eviction_run(cache_dir, share);
 }
 
-void space_init(struct space *space)
+void space_init(struct space *space, struct job *job)
 {
-    *space = (struct space){
-        .room.promise.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .disk_watcher.stop = -1};
+    *space = (struct space){.job = job,
+                            .room.promise.fd = -1,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .disk_watcher.stop = -1};
 }
 
-int space_open(struct job *job, struct error *error)
+int space_open(struct space *space, struct error *error)
 {
-    struct space *space = &job->space;
+    struct job *job = space->job;
     if (space->cache_dir)
         return 0;
-    space->cache_dir = cache_dir_of_job(job->directory, space->ask_root != NULL);
-    space->timeout = space_manager_patience(&job->settings);
+    space->cache_dir = cache_dir_of_job(job->identity.directory, space->ask_root != NULL);
+    space->timeout = space_manager_patience(&job->plan.settings);
     struct statvfs disk;
-    if (statvfs(job->directory, &disk) < 0)
-        return error_system(error, "cannot measure %s", job->directory);
-    space->cache = (struct cache){
-        space->cache_dir, space_manager_cache_limit(&job->settings, disk.f_blocks * disk.f_frsize)};
+    if (statvfs(job->identity.directory, &disk) < 0)
+        return error_system(error, "cannot measure %s", job->identity.directory);
+    space->cache =
+        (struct cache){space->cache_dir, space_manager_cache_limit(&job->plan.settings,
+                                                                   disk.f_blocks * disk.f_frsize)};
     if (space->ask_root)
         return 0;
     AUTO_FREE char *ledger = path_join(space->cache_dir, RESERVATIONS_FILE);
     if (cache_dir_make_private(space->cache_dir, error) < 0 ||
-        space_manager_open(&space->room, ledger, &job->settings,
+        space_manager_open(&space->room, ledger, &job->plan.settings,
                            &(struct space_manager_caches){find_own, survey_own, evict_own, space},
                            error) < 0)
         return -1;
@@ -130,24 +132,28 @@ static void trim(void *context, uint64_t ahead)
     pthread_mutex_unlock(&space->lock);
 }
 
-int space_allow(struct job *job, struct reservation_client *reservation_client, struct error *error)
+int space_allow(struct space *space, struct reservation_client *reservation_client,
+                struct error *error)
 {
-    if (space_open(job, error) < 0 ||
-        reservation_client_init(reservation_client, job->stage_dir, job->engine.memory, error) < 0)
+    struct job *job = space->job;
+    if (space_open(space, error) < 0 ||
+        reservation_client_init(reservation_client, job->identity.stage_dir, job->engine.memory,
+                                error) < 0)
         return -1;
-    job->space.memory_limit = reservation_client->memory_limit;
+    space->memory_limit = reservation_client->memory_limit;
     reservation_client->ask = ask_for_agent;
-    reservation_client->context = &job->space;
+    reservation_client->context = space;
     return 0;
 }
 
-void space_watch(struct job *job)
+void space_watch(struct space *space)
 {
-    struct space *space = &job->space;
+    struct job *job = space->job;
     struct error ignored;
-    if (space->disk_watcher.stop >= 0 || space_open(job, &ignored) < 0)
+    if (space->disk_watcher.stop >= 0 || space_open(space, &ignored) < 0)
         return;
-    space->disk_watcher = (struct disk_watcher){job->directory, &job->settings, trim, space};
+    space->disk_watcher =
+        (struct disk_watcher){job->identity.directory, &job->plan.settings, trim, space};
     disk_watcher_start(&space->disk_watcher);
 }
 
@@ -156,10 +162,10 @@ void space_stop_watching(struct space *space)
     disk_watcher_stop(&space->disk_watcher);
 }
 
-void space_tidy(struct job *job)
+void space_tidy(struct space *space)
 {
-    if (job->space.room.promise.fd >= 0)
-        trim(&job->space, 0);
+    if (space->room.promise.fd >= 0)
+        trim(space, 0);
 }
 
 void space_free(struct space *space)
@@ -171,9 +177,9 @@ void space_free(struct space *space)
 }
 
 /* A tmpfs charges a file to the job that wrote it, even when only the cache still holds it. */
-static void spare_memory(struct job *job, uint64_t added)
+static void spare_memory(struct space *space, uint64_t added)
 {
-    struct space *space = &job->space;
+    struct job *job = space->job;
     if (!space->memory_limit)
         return;
     pthread_mutex_lock(&space->lock);
@@ -186,9 +192,9 @@ static void spare_memory(struct job *job, uint64_t added)
     pthread_mutex_unlock(&space->lock);
 }
 
-int space_answer(struct job *job, struct json_object *request, struct json_object *reply)
+int space_answer(struct space *space, struct json_object *request, struct json_object *reply)
 {
-    struct space *space = &job->space;
+    struct job *job = space->job;
     struct json_object *asked = json_member(request, SPACE_REQUEST, json_type_object);
     if (!asked)
         return 1;
@@ -196,7 +202,7 @@ int space_answer(struct job *job, struct json_object *request, struct json_objec
         return 0;
     journal_add(&job->journal, FIELD_CACHE_HITS, json_number(asked, "hits"));
     journal_add(&job->journal, FIELD_CACHE_BYTES, json_number(asked, "saved"));
-    spare_memory(job, json_number(asked, "added"));
+    spare_memory(space, json_number(asked, "added"));
     pthread_mutex_lock(&space->lock);
     bool is_trim_due = (space->added_since_trim += json_number(asked, "added")) >
                        space->cache.limit / TRIMS_PER_CACHE;

@@ -6,13 +6,12 @@
 
 #include "cache/cache_hooks.h"
 #include "cache/disk_watcher.h"
-#include "config/json.h"
+#include "job/state/job.h"
 
 #define SPACE_REQUEST "room"
 
-struct job;
-
 struct space {
+    struct job *job;
     char *cache_dir;
     struct cache cache;
     /* space_manager_ask(), or space_manager_trim() for the bytes, by root. NULL without the plugin.
@@ -29,18 +28,18 @@ struct space {
     struct disk_watcher disk_watcher;
 };
 
-void space_init(struct space *space);
+void space_init(struct space *space, struct job *job);
 /* Once the job's directory exists. */
-int space_open(struct job *job, struct error *error);
+int space_open(struct space *space, struct error *error);
 /* For the agent's own transfers. */
-int space_allow(struct job *job, struct reservation_client *reservation_client,
+int space_allow(struct space *space, struct reservation_client *reservation_client,
                 struct error *error);
-void space_watch(struct job *job);
+void space_watch(struct space *space);
 void space_stop_watching(struct space *space);
 /* Without the plugin, once the job is over: holds the cache to cache-size=, and restores min-free=.
  */
-void space_tidy(struct job *job);
+void space_tidy(struct space *space);
 void space_free(struct space *space);
 
 /* Answers a request of `sstage cp`. Returns 1 if it is some other request. */
-int space_answer(struct job *job, struct json_object *request, struct json_object *reply);
+int space_answer(struct space *space, struct json_object *request, struct json_object *reply);

@@ -4,7 +4,6 @@
 #include "common/message.h"
 #include "common/plugin_protocol.h"
 #include "job/nodes/leader.h"
-#include "job/services/credential_broker.h"
 #include "job/stage_in/split.h"
 #include "job/stage_in/this_node.h"
 #include "job/state/log.h"
@@ -46,15 +45,16 @@ static int list_and_deal(struct node_stage_in *intake, struct split *deal, bool 
 {
     static const struct transfer_hooks HOOKS = {.admit = note_entry};
     struct job *job = intake->job;
-    AUTO_FREE struct listing *listings = memory_new(job->route_count * sizeof(*listings));
-    AUTO_FREE struct transfer *transfers = memory_new(job->route_count * sizeof(*transfers));
+    AUTO_FREE struct listing *listings = memory_new(job->plan.count * sizeof(*listings));
+    AUTO_FREE struct transfer *transfers = memory_new(job->plan.count * sizeof(*transfers));
     size_t count = 0;
-    for (size_t i = 0; i < job->route_count; i++) {
-        if (job->plan.rules[i].kind != RULE_IN || job_source_depends_on_node(job, i))
+    for (size_t i = 0; i < job->plan.count; i++) {
+        if (job->plan.expanded.rules[i].kind != RULE_IN ||
+            job_source_depends_on_node(&job->plan, i))
             continue;
         listings[count] = (struct listing){intake, PTHREAD_MUTEX_INITIALIZER, .rule = i};
-        transfers[count] = (struct transfer){&job->routes[i], TRANSFER_LIST, &HOOKS,
-                                             &listings[count], .scratch = job->stage_dir};
+        transfers[count] = (struct transfer){&job->plan.routes[i], TRANSFER_LIST, &HOOKS,
+                                             &listings[count], .scratch = job->identity.stage_dir};
         count++;
     }
     int result = job_run_transfers(job, NULL, transfers, count, error);
@@ -62,8 +62,8 @@ static int list_and_deal(struct node_stage_in *intake, struct split *deal, bool 
         size_t rule = listings[i].rule;
         if (transfers[i].failed)
             leader_fail_transfer(&intake->transfers[rule], &transfers[i].error);
-        else if (rule_option(&job->plan.rules[rule], OPTION_SPLIT))
-            split_split(deal, rule, &listings[i].records, job->leads_from_outside);
+        else if (rule_option(&job->plan.expanded.rules[rule], OPTION_SPLIT))
+            split_split(deal, rule, &listings[i].records, job->identity.leads_from_outside);
         else
             split_to_all(deal, rule, &listings[i].records);
         absent[rule] = transfers[i].absent;
@@ -87,12 +87,12 @@ static int fetch_everywhere(struct node_stage_in *intake, struct split *deal,
 {
     struct job *job = intake->job;
     struct fanout *fanout = job->fanout;
-    AUTO_JSON struct json_object *order = leader_new_request(job, "stage-in");
+    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, "stage-in");
     for (size_t i = 0; i < fanout->count; i++)
         fanout_request(fanout, i, order, &deal->shared, &deal->own[i + 1]);
-    AUTO_FREE struct manifest *manifests = memory_new(job->route_count * sizeof(*manifests));
-    split_read(&deal->shared, manifests, job->route_count);
-    split_read(&deal->own[0], manifests, job->route_count);
+    AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
+    split_read(&deal->shared, manifests, job->plan.count);
+    split_read(&deal->own[0], manifests, job->plan.count);
 
     struct vigil vigil = {job, job->should_stop, job->stop_context};
     job_stop_when(job, any_node_failed, &vigil);
@@ -108,7 +108,7 @@ static int fetch_everywhere(struct node_stage_in *intake, struct split *deal,
     for (size_t i = 0; i < fanout->count; i++) {
         struct json_object *outcomes =
             json_member(fanout->members[i].reply.head, "rules", json_type_array);
-        for (size_t rule = 0; outcomes && rule < job->route_count; rule++)
+        for (size_t rule = 0; outcomes && rule < job->plan.count; rule++)
             leader_merge_transfer(&intake->transfers[rule], fanout->members[i].node,
                                   json_object_array_get_idx(outcomes, rule));
     }
@@ -120,12 +120,12 @@ static int fetch_with_crew(struct node_stage_in *intake, struct script_env *scri
 {
     struct job *job = intake->job;
     struct split deal;
-    split_init(&deal, job->nodes.count);
-    AUTO_FREE bool *absent = memory_new(job->route_count);
+    split_init(&deal, job->identity.nodes.count);
+    AUTO_FREE bool *absent = memory_new(job->plan.count);
     int result = list_and_deal(intake, &deal, absent, error);
     if (result == 0)
         result = fetch_everywhere(intake, &deal, script_env, error);
-    for (size_t i = 0; i < job->route_count; i++)
+    for (size_t i = 0; i < job->plan.count; i++)
         intake->transfers[i].absent |= absent[i];
     split_free(&deal);
     return result;
@@ -133,31 +133,33 @@ static int fetch_with_crew(struct node_stage_in *intake, struct script_env *scri
 
 static int announce_start(struct job *job, struct script_env *script_env, struct error *error)
 {
-    if (credential_broker_begin(job, script_env, error) < 0)
-        return -1;
+
     if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order = leader_new_request(job, "start");
+    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, "start");
     json_set_text(order, "role-url", script_env_get(script_env, ROLE_URL_VARIABLE));
     json_set_text(order, "role-token", script_env_get(script_env, ROLE_TOKEN_VARIABLE));
     leader_request_all(job, order);
     return leader_wait(job, error);
 }
 
-int stage_in(struct job *job, struct script_env *script_env)
+int stage_in(struct job *job, struct space *space, struct credential_broker *credentials,
+             struct script_env *script_env)
 {
     struct node_stage_in intake;
     struct error error;
-    node_stage_in_init(&intake, job);
+    node_stage_in_init(&intake, job, space);
     double started = clock_monotonic();
     int result = job->fanout ? fetch_with_crew(&intake, script_env, &error)
                              : node_stage_in_run(&intake, NULL, script_env, &error);
+    if (result == 0)
+        result = credential_broker_begin(credentials, script_env, &error);
     if (result == 0)
         result = announce_start(job, script_env, &error);
     journal_set(&job->journal, FIELD_IN_MILLISECONDS,
                 (uint64_t)((clock_monotonic() - started) * 1000));
     bool explained = result == 0 || error.kind == ERROR_CANCELLED;
-    for (size_t i = 0; i < job->route_count; i++) {
+    for (size_t i = 0; i < job->plan.count; i++) {
         const struct transfer *transfer = &intake.transfers[i];
         bool at_fault = transfer->failed && transfer->error.kind != ERROR_CANCELLED;
         if (at_fault || (transfer->mode == TRANSFER_MOVE && transfer->seconds > 0))

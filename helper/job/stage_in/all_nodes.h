@@ -1,8 +1,9 @@
 /* Fills $STAGE_DIR, and meanwhile checks that the outputs could be delivered. */
 #pragma once
 
-#include "common/script_env.h"
-#include "job/state/job.h"
+#include "job/services/credential_broker.h"
+#include "job/services/space_broker.h"
 
 /* Reports each rule. On success, `launch` says how to start the script. */
-int stage_in(struct job *job, struct script_env *script_env);
+int stage_in(struct job *job, struct space *space, struct credential_broker *credentials,
+             struct script_env *script_env);

@@ -16,9 +16,9 @@ static enum admission print_input(struct transfer *transfer, const struct entry 
     (void)error;
     const struct job *job = transfer->context;
     AUTO_FREE char *source = location_url(&transfer->route->source, entry->source);
-    AUTO_FREE char *what =
-        text_format("%s -> %s", source,
-                    entry->is_archive ? "its contents" : path_below(job->stage_dir, entry->target));
+    AUTO_FREE char *what = text_format(
+        "%s -> %s", source,
+        entry->is_archive ? "its contents" : path_below(job->identity.stage_dir, entry->target));
     print_line("in", what,
                entry->kind == ENTRY_FILE   ? units_size(entry->size).text
                : entry->kind == ENTRY_LINK ? "link"
@@ -26,10 +26,10 @@ static enum admission print_input(struct transfer *transfer, const struct entry 
     return ADMIT_MOVE;
 }
 
-static void print_rule(const struct job *job, const struct route *route, const char *kind,
-                       const char *remark)
+static void print_rule(const struct job_identity *identity, const struct route *route,
+                       const char *kind, const char *remark)
 {
-    struct places places = job_places(job);
+    struct places places = job_places(identity);
     AUTO_FREE char *what = route_describe(route, &places);
     print_line(kind, what, remark);
 }
@@ -40,23 +40,24 @@ int dry_run_print(struct job *job, struct error *error)
     static const char *const WHEN[] = {"on success", "on failure", "always"};
     uint64_t files = 0;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < job->route_count; i++) {
-        struct transfer transfer = {&job->routes[i], TRANSFER_LIST, &HOOKS, job,
-                                    .scratch = job->stage_dir};
-        if (job->plan.rules[i].kind != RULE_IN)
+    for (size_t i = 0; i < job->plan.count; i++) {
+        struct transfer transfer = {&job->plan.routes[i], TRANSFER_LIST, &HOOKS, job,
+                                    .scratch = job->identity.stage_dir};
+        if (job->plan.expanded.rules[i].kind != RULE_IN)
             continue;
         if (engine_run(&job->engine, &transfer, 1, error) < 0)
             return -1;
         if (transfer.absent)
-            print_rule(job, transfer.route, "in", "absent, optional");
+            print_rule(&job->identity, transfer.route, "in", "absent, optional");
         files += transfer.tally.files_found;
         bytes += transfer.tally.bytes_found;
     }
-    for (size_t i = 0; i < job->route_count; i++)
-        if (job->plan.rules[i].kind == RULE_OUT)
-            print_rule(job, &job->routes[i], "out", WHEN[rule_when(&job->plan.rules[i])]);
-    if (job_marker(job))
-        print_rule(job, job_marker(job), "done", "last, on success");
+    for (size_t i = 0; i < job->plan.count; i++)
+        if (job->plan.expanded.rules[i].kind == RULE_OUT)
+            print_rule(&job->identity, &job->plan.routes[i], "out",
+                       WHEN[rule_when(&job->plan.expanded.rules[i])]);
+    if (job_marker(&job->plan))
+        print_rule(&job->identity, job_marker(&job->plan), "done", "last, on success");
     printf("would stage in %s, %s\n", units_files(files).text, units_size(bytes).text);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "common/plugin_protocol.h"
 #include "fs/digest.h"
 #include "fs/mkdirs.h"
+#include "job/changes/baseline.h"
 #include "job/changes/destination_key.h"
 #include "job/state/job_file.h"
 
@@ -29,7 +30,7 @@ static int check_capacity(struct node_stage_in *intake, const struct entry *entr
 {
     uint64_t capacity = intake->reservation_client.capacity;
     uint64_t usable =
-        capacity - MIN(capacity, units_share_of(intake->job->settings.min_free, capacity));
+        capacity - MIN(capacity, units_share_of(intake->job->plan.settings.min_free, capacity));
     uint64_t size = entry->status.st_ino
                         ? MIN(entry->size, (uint64_t)entry->status.st_blocks * SECTOR_SIZE)
                         : entry->size;
@@ -73,7 +74,7 @@ static bool needs_digest(const struct input *input, const struct route *route,
     const struct job *job = input->intake->job;
     for (size_t i = 0; i < input->output_count; i++)
         if (path_below(input->outputs[i]->source.path, entry->target) &&
-            (!job->times_are_reliable || input->returns))
+            (!job->tracking.times_are_reliable || input->returns))
             return true;
     return false;
 }
@@ -87,26 +88,27 @@ static void landed(struct transfer *transfer, const struct entry *entry)
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
     if (is_single)
         text_replace(&input->local_path, text_copy(entry->target));
-    stage_report_add(job, transfer, entry);
+    stage_report_add(&job->report, &job->identity, &job->plan, transfer, entry);
 
     /* An output may name the same place by way of other links. */
     AUTO_FREE char *resolved =
         route->source.scheme == SCHEME_FILE ? path_join(input->resolved_root, entry->name) : NULL;
-    struct baseline baseline = baseline_of(job, route, entry, FIRST_OF(resolved, entry->source));
+    struct baseline baseline =
+        baseline_of(&job->identity, &job->plan, route, entry, FIRST_OF(resolved, entry->source));
     bool is_cached = rule_option(route->rule, OPTION_CACHE);
     if (needs_digest(input, route, entry))
         baseline.digest = digest_of(entry->target, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
-    if (!job->times_are_reliable && !is_cached && entry->kind == ENTRY_FILE)
+    if (!job->tracking.times_are_reliable && !is_cached && entry->kind == ENTRY_FILE)
         baseline.flags |= BASELINE_UNRELIABLE;
     if (baseline.digest && (baseline.flags & BASELINE_UNRELIABLE))
         journal_put(journal, TABLE_DIGESTS, baseline.fingerprint, baseline.digest);
-    if (job->nodes.count > 1 || is_cached)
+    if (job->identity.nodes.count > 1 || is_cached)
         journal_put(journal, TABLE_INPUTS, baseline.fingerprint, true);
 
     /* Nothing goes back into an archive, or to a web server. */
     if (rule_option(route->rule, OPTION_EXTRACT) || route->source.scheme == SCHEME_HTTP)
         return;
-    baseline_record(job, &baseline);
+    baseline_record(&job->journal, &baseline);
     if (resolved && !text_equal(resolved, entry->source))
         journal_put(journal, TABLE_INPUTS, destination_key(route, entry->source),
                     baseline.fingerprint);
@@ -125,10 +127,11 @@ static bool may_return(const struct input *input, const struct route *route,
     return path_below(source, target) || path_below(target, source);
 }
 
-static void find_outputs(const struct job *job, const struct route *route, struct input *input)
+static void find_outputs(const struct job_plan *plan, const struct route *route,
+                         struct input *input)
 {
-    for (size_t i = 0; i < job->route_count; i++) {
-        const struct route *output = &job->routes[i];
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct route *output = &plan->routes[i];
         if (output->rule->kind != RULE_OUT ||
             !(path_below(output->source.path, route->target.path) ||
               path_below(route->target.path, output->source.path)))
@@ -141,34 +144,36 @@ static void find_outputs(const struct job *job, const struct route *route, struc
 static int fetch(struct node_stage_in *intake, struct error *error)
 {
     struct job *job = intake->job;
-    if (space_allow(job, &intake->reservation_client, error) < 0)
+    if (space_allow(intake->space, &intake->reservation_client, error) < 0)
         return -1;
     int result = 0;
-    for (size_t i = 0; result == 0 && i < job->route_count; i++)
+    for (size_t i = 0; result == 0 && i < job->plan.count; i++)
         if (intake->transfers[i].mode == TRANSFER_MOVE)
             result = cache_hooks_begin(&intake->inputs[i].cache_hooks, &intake->transfers[i],
-                                       &job->engine, &intake->reservation_client, job->space.cache,
-                                       error);
+                                       &job->engine, &intake->reservation_client,
+                                       intake->space->cache, error);
     if (result == 0)
-        result = job_run_transfers(job, "stage-in", intake->transfers, job->route_count, error);
-    for (size_t i = 0; i < job->route_count; i++)
+        result = job_run_transfers(job, "stage-in", intake->transfers, job->plan.count, error);
+    for (size_t i = 0; i < job->plan.count; i++)
         cache_hooks_end(&intake->inputs[i].cache_hooks);
     reservation_client_end(&intake->reservation_client);
     return result;
 }
 
-static int make_output_directories(const struct job *job, struct error *error)
+static int make_output_directories(const struct job_identity *identity, const struct job_plan *plan,
+                                   struct error *error)
 {
     struct mkdirs directories;
     mkdirs_init(&directories);
-    mkdirs_trust(&directories, job->stage_dir);
+    mkdirs_trust(&directories, identity->stage_dir);
     int result = 0;
-    for (size_t i = 0; result == 0 && i < job->route_count; i++)
-        if (job->plan.rules[i].kind == RULE_OUT && text_ends(job->plan.rules[i].path, "/"))
-            result = mkdirs_ensure(&directories, job->routes[i].source.path, error);
-    for (size_t i = 0; result == 0 && i < job->path_variables.count; i++) {
-        AUTO_FREE char *folder = path_parent(strchr(job->path_variables.items[i], '=') + 1);
-        AUTO_FREE char *path = path_join(job->stage_dir, folder);
+    for (size_t i = 0; result == 0 && i < plan->count; i++)
+        if (plan->expanded.rules[i].kind == RULE_OUT &&
+            text_ends(plan->expanded.rules[i].path, "/"))
+            result = mkdirs_ensure(&directories, plan->routes[i].source.path, error);
+    for (size_t i = 0; result == 0 && i < plan->path_variables.count; i++) {
+        AUTO_FREE char *folder = path_parent(strchr(plan->path_variables.items[i], '=') + 1);
+        AUTO_FREE char *path = path_join(identity->stage_dir, folder);
         result = mkdirs_ensure(&directories, path, error);
     }
     mkdirs_free(&directories);
@@ -186,76 +191,80 @@ static void set_variables(struct script_env *script_env, const struct strings *p
     }
 }
 
-static void describe_launch(const struct job *job, const struct input *inputs,
-                            struct script_env *script_env)
+static void describe_launch(const struct job_identity *identity, const struct job_plan *plan,
+                            const struct input *inputs, struct script_env *script_env)
 {
-    set_variables(script_env, &job->variables, NULL);
-    set_variables(script_env, &job->path_variables, job->stage_dir);
-    script_env_set(script_env, STAGE_DIR_VARIABLE, job->stage_dir);
-    for (size_t i = 0; i < job->settings.stage_dir_aliases.count; i++)
-        script_env_set(script_env, job->settings.stage_dir_aliases.items[i], job->stage_dir);
-    for (size_t i = 0; i < job->route_count; i++)
-        if (rule_option(&job->plan.rules[i], OPTION_ENV))
-            script_env_set(script_env, rule_option(&job->plan.rules[i], OPTION_ENV),
+    set_variables(script_env, &plan->variables, NULL);
+    set_variables(script_env, &plan->path_variables, identity->stage_dir);
+    script_env_set(script_env, STAGE_DIR_VARIABLE, identity->stage_dir);
+    for (size_t i = 0; i < plan->settings.stage_dir_aliases.count; i++)
+        script_env_set(script_env, plan->settings.stage_dir_aliases.items[i], identity->stage_dir);
+    for (size_t i = 0; i < plan->count; i++)
+        if (rule_option(&plan->expanded.rules[i], OPTION_ENV))
+            script_env_set(script_env, rule_option(&plan->expanded.rules[i], OPTION_ENV),
                            inputs[i].local_path);
-    if (job->plan.chdir)
-        script_env->directory = text_copy(job->stage_dir);
+    if (plan->expanded.chdir)
+        script_env->directory = text_copy(identity->stage_dir);
 }
 
-static struct transfer describe_transfer(const struct job *job, const struct route *route,
+static struct transfer describe_transfer(const struct job_identity *identity,
+                                         const struct job_plan *plan, const struct route *route,
                                          struct input *input)
 {
     static const struct transfer_hooks HOOKS = {.admit = admit, .landed = landed};
     if (route->rule->kind != RULE_IN) {
         input->local_path = text_copy(route->source.path);
         /* Any node may lack a mount, but one answer from a store will do for all. */
-        bool checks = job_is_leader(job) || route->target.scheme == SCHEME_FILE;
+        bool checks = job_is_leader(identity) || route->target.scheme == SCHEME_FILE;
         return (struct transfer){.route = route,
                                  .mode = checks ? TRANSFER_CHECK : TRANSFER_NOTHING};
     }
     input->local_path = text_copy(route->target.path);
     if (route->source.scheme == SCHEME_FILE)
         input->resolved_root = path_resolve(route->source.path, NULL);
-    find_outputs(job, route, input);
+    find_outputs(plan, route, input);
     return (struct transfer){.route = route,
                              .hooks = &HOOKS,
                              .context = input,
-                             .scratch = job->stage_dir,
+                             .scratch = identity->stage_dir,
                              .tolerate_growth = true};
 }
 
-void node_stage_in_init(struct node_stage_in *intake, struct job *job)
+void node_stage_in_init(struct node_stage_in *intake, struct job *job, struct space *space)
 {
-    job->times_are_reliable = digest_times_are_reliable(job->stage_dir);
+    job->tracking.times_are_reliable = digest_times_are_reliable(job->identity.stage_dir);
     *intake =
         (struct node_stage_in){.job = job,
-                               .transfers = memory_new(job->route_count * sizeof(struct transfer)),
-                               .inputs = memory_new(job->route_count * sizeof(struct input))};
-    for (size_t i = 0; i < job->route_count; i++) {
+                               .space = space,
+                               .transfers = memory_new(job->plan.count * sizeof(struct transfer)),
+                               .inputs = memory_new(job->plan.count * sizeof(struct input))};
+    for (size_t i = 0; i < job->plan.count; i++) {
         intake->inputs[i].intake = intake;
-        intake->transfers[i] = describe_transfer(job, &job->routes[i], &intake->inputs[i]);
+        intake->transfers[i] =
+            describe_transfer(&job->identity, &job->plan, &job->plan.routes[i], &intake->inputs[i]);
     }
-    for (size_t i = 0; i < job->logs.count && i < COUNT_OF(intake->logs); i++)
-        intake->log_count += stat(job->logs.items[i], &intake->logs[intake->log_count]) == 0;
+    for (size_t i = 0; i < job->identity.logs.count && i < COUNT_OF(intake->logs); i++)
+        intake->log_count +=
+            stat(job->identity.logs.items[i], &intake->logs[intake->log_count]) == 0;
 }
 
 int node_stage_in_run(struct node_stage_in *intake, const struct manifest *manifests,
                       struct script_env *script_env, struct error *error)
 {
     struct job *job = intake->job;
-    for (size_t i = 0; manifests && i < job->route_count; i++)
+    for (size_t i = 0; manifests && i < job->plan.count; i++)
         if (manifests[i].records)
             intake->transfers[i].manifest = &manifests[i];
-    if (stage_report_open(job, error) < 0 || make_output_directories(job, error) < 0 ||
-        fetch(intake, error) < 0)
+    if (stage_report_open(&job->report, &job->identity, &job->plan, error) < 0 ||
+        make_output_directories(&job->identity, &job->plan, error) < 0 || fetch(intake, error) < 0)
         return -1;
-    describe_launch(job, intake->inputs, script_env);
-    return job_file_save_script_env(job, script_env, error);
+    describe_launch(&job->identity, &job->plan, intake->inputs, script_env);
+    return job_file_save_script_env(&job->identity, script_env, error);
 }
 
 void node_stage_in_free(struct node_stage_in *intake)
 {
-    for (size_t i = 0; i < intake->job->route_count; i++) {
+    for (size_t i = 0; i < intake->job->plan.count; i++) {
         free(intake->inputs[i].local_path);
         free(intake->inputs[i].resolved_root);
         free(intake->inputs[i].outputs);

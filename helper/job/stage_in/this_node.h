@@ -1,11 +1,13 @@
 /* This node's part of stage-in. */
 #pragma once
 
+#include "cache/cache_hooks.h"
 #include "common/script_env.h"
-#include "job/state/job.h"
+#include "job/services/space_broker.h"
 
 struct node_stage_in {
     struct job *job;
+    struct space *space;
     struct transfer *transfers; /* one for each rule: inputs move, and outputs are checked */
     struct input *inputs;
 
@@ -15,7 +17,7 @@ struct node_stage_in {
     _Atomic uint64_t found_bytes;
 };
 
-void node_stage_in_init(struct node_stage_in *intake, struct job *job);
+void node_stage_in_init(struct node_stage_in *intake, struct job *job, struct space *space);
 /* Whether the entry is the job's own log, which is never staged in. */
 bool node_stage_in_is_log(const struct node_stage_in *intake, const struct entry *entry);
 /*

@@ -1,6 +1,7 @@
 #include "job/stage_out/all_nodes.h"
 
 #include "common/clock.h"
+#include "job/changes/changes.h"
 #include "rpc/fanout.h"
 
 #include <stdlib.h>
@@ -31,24 +32,25 @@ static const char *path_of(const struct content *content)
     return space ? space + 1 : description;
 }
 
-static size_t rule_of(const struct job *job, const struct content *content)
+static size_t rule_of(const struct job_plan *plan, const struct content *content)
 {
-    return strtoul(strchrnul(content->record, ',') + 1, NULL, 16) % job->route_count;
+    return strtoul(strchrnul(content->record, ',') + 1, NULL, 16) % plan->count;
 }
 
 static void note_clash(struct output_union *outputs, const struct content *first,
                        const struct content *second)
 {
     struct job *job = outputs->round.job;
-    size_t rules[] = {rule_of(job, first), rule_of(job, second)};
+    size_t rules[] = {rule_of(&job->plan, first), rule_of(&job->plan, second)};
     struct error error;
     if (text_equal(path_of(first), path_of(second)) && first->node != second->node) {
         error_set(
             &error,
             "%s differs between %s and %s; give each node's file its own name, or put %%N in to=",
-            path_of(first), job->nodes.items[first->node], job->nodes.items[second->node]);
+            path_of(first), job->identity.nodes.items[first->node],
+            job->identity.nodes.items[second->node]);
     } else {
-        const struct location *target = &job->routes[rules[0]].target;
+        const struct location *target = &job->plan.routes[rules[0]].target;
         AUTO_FREE char *url = location_url(target, target->path);
         error_set(
             &error,
@@ -101,7 +103,7 @@ bool all_nodes_may_go_on(const struct output_union *outputs, const struct transf
         if (json_text(json_member(fanout->members[i].reply.head, "outcome", json_type_object),
                       "error"))
             return false;
-    AUTO_FREE char *own = text_format("%s: ", outputs->round.job->node);
+    AUTO_FREE char *own = text_format("%s: ", outputs->round.job->identity.node);
     return has_lost_nodes(fanout) && transfer->error.kind != ERROR_CANCELLED &&
            !text_starts(transfer->error.text, own);
 }
@@ -123,7 +125,7 @@ void all_nodes_find(struct output_union *outputs, const struct round *round)
     struct job *job = round->job;
     size_t count = 1 + (job->fanout ? job->fanout->count : 0);
     *outputs =
-        (struct output_union){*round, .clashes = memory_new(job->route_count * sizeof(void *))};
+        (struct output_union){*round, .clashes = memory_new(job->plan.count * sizeof(void *))};
     outputs->round.number = clock_nanoseconds();
     struct duplicates *claims = &outputs->claims;
     duplicates_init(claims, count);
@@ -160,7 +162,7 @@ void all_nodes_step(const struct output_union *outputs, struct step step,
         return;
     }
     *result = (struct step_result){
-        .transfer = {&step.round.job->routes[step.rule], .failed = true, .error = *failure}};
+        .transfer = {&step.round.job->plan.routes[step.rule], .failed = true, .error = *failure}};
 }
 
 struct u64_map all_nodes_keys(const struct output_union *outputs)
@@ -181,11 +183,11 @@ void all_nodes_free(struct output_union *outputs)
     if (!outputs->clashes)
         return;
     struct job *job = outputs->round.job;
-    for (size_t i = 0; i < job->route_count; i++)
+    for (size_t i = 0; i < job->plan.count; i++)
         free(outputs->clashes[i]);
     free(outputs->clashes);
     free(outputs->failure);
     duplicates_free(&outputs->claims);
-    changes_free(&job->changes);
+    changes_free(job->tracking.changes);
     *outputs = (struct output_union){0};
 }

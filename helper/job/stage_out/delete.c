@@ -6,6 +6,7 @@
 #include "engine/target/atomic_write.h"
 #include "engine/transfer/retry.h"
 #include "fs/tree.h"
+#include "job/changes/baseline.h"
 #include "job/changes/destination.h"
 #include "job/changes/exclusion.h"
 
@@ -84,8 +85,8 @@ static int run(struct remover remover, size_t size, indexed_work *work, uint64_t
                struct error *error)
 {
     struct job *job = remover.job;
-    remover.route = &job->routes[remover.rule];
-    remover.changes = &job->changes.rules[remover.rule];
+    remover.route = &job->plan.routes[remover.rule];
+    remover.changes = &job->tracking.changes->rules[remover.rule];
     int result = engine_for_each(&job->engine, remover.route, size, work, &remover, error);
     if (result == 0)
         result = settle_directories(&remover, error);
@@ -102,7 +103,7 @@ static int remove_removed(void *context, size_t index, struct error *error)
     const struct change *change = &remover->changes->files[index];
     if (change->action != remover->action)
         return 0;
-    struct baseline baseline = *baselines_find(&job->baselines, change->key);
+    struct baseline baseline = *baselines_find(job->tracking.baselines, change->key);
     bool is_directory = change->kind == ENTRY_DIRECTORY;
     struct destination found = {.finding = FOUND_KNOWN};
     if (!is_directory &&
@@ -121,7 +122,7 @@ static int remove_removed(void *context, size_t index, struct error *error)
     baseline.is_delivered = true;
     baseline.rule = (uint32_t)remover->rule;
     baseline.fingerprint = JOURNAL_UNSETTLED;
-    baseline_record(job, &baseline);
+    baseline_record(&job->journal, &baseline);
     return 0;
 }
 
@@ -130,7 +131,7 @@ int delete_of_removed(struct job *job, size_t rule, bool first, uint64_t *count,
 {
     struct remover remover = {job, rule, .action = first ? ACTION_REMOVE_FIRST : ACTION_REMOVE,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
-    return run(remover, job->changes.rules[rule].count, remove_removed, count, error);
+    return run(remover, job->tracking.changes->rules[rule].count, remove_removed, count, error);
 }
 
 static int remove_extra(void *context, size_t index, struct error *error)
@@ -163,17 +164,17 @@ struct search {
 static bool is_other_rules(const struct search *search, const char *path, uint64_t key)
 {
     const struct job *job = search->job;
-    const struct rule_changes *own = &job->changes.rules[search->rule];
-    const struct baseline *baseline = baselines_find(&job->baselines, key);
+    const struct rule_changes *own = &job->tracking.changes->rules[search->rule];
+    const struct baseline *baseline = baselines_find(job->tracking.baselines, key);
     if (baseline && baseline->is_delivered && baseline->rule != search->rule)
         return true;
-    for (size_t i = 0; i < job->route_count; i++) {
-        const struct rule_changes *other = &job->changes.rules[i];
-        const char *inside = job->plan.rules[i].kind == RULE_OUT && !other->is_listed
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const struct rule_changes *other = &job->tracking.changes->rules[i];
+        const char *inside = job->plan.expanded.rules[i].kind == RULE_OUT && !other->is_listed
                                  ? path_below(own->place, other->place)
                                  : NULL;
         const char *name = inside ? path_below(other->target, path) : NULL;
-        if (name && (*inside || text_equal(name, path_name(job->routes[i].source.path))))
+        if (name && (*inside || text_equal(name, path_name(job->plan.routes[i].source.path))))
             return true;
     }
     return false;
@@ -183,12 +184,13 @@ static bool is_other_rules(const struct search *search, const char *path, uint64
 static bool was_filtered_out(const struct search *search, const char *path, bool is_directory)
 {
     const struct job *job = search->job;
-    const char *place = job->changes.rules[search->rule].place;
-    for (size_t i = 0; i < job->route_count; i++) {
-        const struct rule_changes *input = &job->changes.rules[i];
-        bool returns = job->plan.rules[i].kind == RULE_IN && text_equal(input->place, place);
+    const char *place = job->tracking.changes->rules[search->rule].place;
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const struct rule_changes *input = &job->tracking.changes->rules[i];
+        bool returns =
+            job->plan.expanded.rules[i].kind == RULE_IN && text_equal(input->place, place);
         const char *name = returns ? path_below(input->target, path) : NULL;
-        if (name && !selection_wants(&job->routes[i].selection, name, is_directory))
+        if (name && !selection_wants(&job->plan.routes[i].selection, name, is_directory))
             return true;
     }
     return false;
@@ -197,7 +199,7 @@ static bool was_filtered_out(const struct search *search, const char *path, bool
 static bool is_in_the_way(const struct search *search, const char *path, const char *name,
                           bool is_directory)
 {
-    const struct route *route = &search->job->routes[search->rule];
+    const struct route *route = &search->job->plan.routes[search->rule];
     if (!is_directory && has_directory(route, name))
         return true;
     size_t shortest = strlen(path) - strlen(name);
@@ -210,8 +212,8 @@ static bool is_in_the_way(const struct search *search, const char *path, const c
 
 static void consider(struct search *search, const char *path, bool is_directory)
 {
-    const struct route *route = &search->job->routes[search->rule];
-    const char *name = path_below(search->job->changes.rules[search->rule].target, path);
+    const struct route *route = &search->job->plan.routes[search->rule];
+    const char *name = path_below(search->job->tracking.changes->rules[search->rule].target, path);
     uint64_t key = baseline_key(route, path, is_directory);
     if (!name || !*name || u64_map_get(search->sent, key) ||
         !selection_wants(&route->selection, name, is_directory) ||
@@ -229,17 +231,18 @@ static enum tree_action consider_file(void *context, const char *path, const str
 {
     struct search *search = context;
     const struct job *job = search->job;
-    const char *name = path_below(job->changes.rules[search->rule].target, path);
-    if (text_equal(path, job->directory))
+    const char *name = path_below(job->tracking.changes->rules[search->rule].target, path);
+    if (text_equal(path, job->identity.directory))
         return TREE_LEAVE;
     consider(search, path, S_ISDIR(status->st_mode));
-    return selection_enters(&job->routes[search->rule].selection, name) ? TREE_ENTER : TREE_LEAVE;
+    return selection_enters(&job->plan.routes[search->rule].selection, name) ? TREE_ENTER
+                                                                             : TREE_LEAVE;
 }
 
 static int search_store(struct search *search, struct error *error)
 {
     struct engine *engine = &search->job->engine;
-    const struct route *route = &search->job->routes[search->rule];
+    const struct route *route = &search->job->plan.routes[search->rule];
     struct store *store = registry_open(&engine->stores, &route->target, route->rule, error);
     if (!store)
         return -1;
@@ -265,14 +268,15 @@ int delete_find_extra(const struct round *round, size_t rule, const struct u64_m
                       struct extra_files *extra, struct error *error)
 {
     struct job *job = round->job;
-    const char *target = job->changes.rules[rule].target;
+    const char *target = job->tracking.changes->rules[rule].target;
     struct search search = {job, rule, sent, .extra = extra};
-    AUTO_FREE char *report =
-        job->plan.report ? path_absolute(job->work_dir, job->plan.report) : NULL;
+    AUTO_FREE char *report = job->plan.expanded.report
+                                 ? path_absolute(job->identity.work_dir, job->plan.expanded.report)
+                                 : NULL;
     AUTO_FREE char *resolved = search.report = report ? path_resolve(report, NULL) : NULL;
     exclusions_init(&search.exclusions, round, rule);
     int result = 0;
-    if (job->routes[rule].target.scheme != SCHEME_FILE)
+    if (job->plan.routes[rule].target.scheme != SCHEME_FILE)
         result = search_store(&search, error);
     else if (path_is_directory(target) && !tree_visit(target, consider_file, &search))
         result = error_set(error, "delete=all: cannot list all of %s", target);

@@ -1,5 +1,6 @@
 #include "job/stage_out/delivered_check.h"
 
+#include "job/changes/changes.h"
 #include "job/changes/destination.h"
 #include "job/nodes/leader.h"
 
@@ -13,13 +14,13 @@ static int check(void *context, size_t index, struct error *error)
     const struct rechecker *rechecker = context;
     struct job *job = rechecker->job;
     /* It is looked at with the credentials that delivered it. */
-    struct baseline baseline = job->baselines.all[index];
+    struct baseline baseline = job->tracking.baselines->all[index];
     baseline.input_rule = 0;
     /* A script may remove what it pushed. Whatever its rule still had at the end is noted again. */
     if (baseline.rule != rechecker->rule ||
         (baseline.flags & (BASELINE_PUSHED | BASELINE_DIRECTORY | BASELINE_REMOVED)))
         return 0;
-    const struct route *route = &job->routes[baseline.rule];
+    const struct route *route = &job->plan.routes[baseline.rule];
     struct destination found;
     if (destination_look(job, route, baseline.remote, &baseline, &found, error) < 0)
         return -1;
@@ -37,10 +38,11 @@ int delivered_check_here(struct job *job, struct error *error)
         return error_set(error, "scratch was too full to record which files were delivered, so "
                                 "they cannot be checked");
     int result = changes_load_baselines(job, error);
-    for (size_t i = 0; result == 0 && i < job->route_count; i++)
-        if (job->baselines.rule_has_any[i] && journal_get(&job->journal, TABLE_RULES, i))
-            result = engine_for_each(&job->engine, &job->routes[i], job->baselines.count, check,
-                                     &(struct rechecker){job, i}, error);
+    for (size_t i = 0; result == 0 && i < job->plan.count; i++)
+        if (job->tracking.baselines->rule_has_any[i] && journal_get(&job->journal, TABLE_RULES, i))
+            result =
+                engine_for_each(&job->engine, &job->plan.routes[i], job->tracking.baselines->count,
+                                check, &(struct rechecker){job, i}, error);
     return result;
 }
 

@@ -10,7 +10,7 @@
 
 int marker_exists(struct job *job, bool *exists, struct error *error)
 {
-    const struct route *marker = job_marker(job);
+    const struct route *marker = job_marker(&job->plan);
     struct object object;
     *exists = marker && target_stat(&job->engine, marker, marker->target.path, &object, error) == 0;
     if (marker && !*exists && error->kind != ERROR_ABSENT)
@@ -18,19 +18,19 @@ int marker_exists(struct job *job, bool *exists, struct error *error)
     return 0;
 }
 
-bool marker_is_own(const struct job *job)
+bool marker_is_own(const struct job_identity *identity, const struct job_plan *plan)
 {
-    const struct route *marker = job_marker(job);
+    const struct route *marker = job_marker(plan);
     struct error ignored;
     AUTO_JSON struct json_object *receipt = marker && marker->target.scheme == SCHEME_FILE
                                                 ? json_load(marker->target.path, &ignored)
                                                 : NULL;
-    return text_equal(json_text(receipt, "writer"), job->writer);
+    return text_equal(json_text(receipt, "writer"), identity->writer);
 }
 
 int marker_clear(struct job *job, struct error *error)
 {
-    const struct route *marker = job_marker(job);
+    const struct route *marker = job_marker(&job->plan);
     if (!marker || journal_field(&job->journal, FIELD_MARKER_CLEARED))
         return 0;
     if (target_remove(&job->engine, marker, error) < 0)
@@ -42,15 +42,15 @@ int marker_clear(struct job *job, struct error *error)
 static char *compose_receipt(struct job *job)
 {
     AUTO_STRINGS struct strings outputs = {0};
-    for (size_t i = 0; i < job->route_count; i++)
+    for (size_t i = 0; i < job->plan.count; i++)
         if (journal_get(&job->journal, TABLE_RULES, i))
-            strings_take(&outputs,
-                         location_url(&job->routes[i].target, job->routes[i].target.path));
+            strings_take(&outputs, location_url(&job->plan.routes[i].target,
+                                                job->plan.routes[i].target.path));
 
     AUTO_JSON struct json_object *json = json_object_new_object();
-    json_set_text(json, "job", job->id);
-    json_set_number(json, "attempt", job->attempt);
-    json_set_text(json, "writer", job->writer);
+    json_set_text(json, "job", job->identity.id);
+    json_set_number(json, "attempt", job->identity.attempt);
+    json_set_text(json, "writer", job->identity.writer);
     json_set_text(json, "finished", units_timestamp(clock_wall()).text);
     json_set_number(json, "files", journal_field(&job->journal, FIELD_OUT_FILES));
     json_set_number(json, "bytes", journal_field(&job->journal, FIELD_OUT_BYTES));
@@ -64,18 +64,18 @@ static int send_receipt(struct job *job, const struct route *marker, struct erro
     AUTO_FREE char *receipt = compose_receipt(job);
     AUTO_CLOSE int fd = memfd_create("receipt", MFD_CLOEXEC);
     if (fd < 0 || io_write(fd, receipt, strlen(receipt)) < 0 ||
-        fchmod(fd, (DEFFILEMODE & ~job->umask) | S_IRUSR) < 0)
+        fchmod(fd, (DEFFILEMODE & ~job->identity.umask) | S_IRUSR) < 0)
         return error_system(error, "cannot compose the marker");
     AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
     struct route route = *marker;
     route.source.path = path;
-    struct transfer transfer = {.route = &route, .writer = job->writer};
+    struct transfer transfer = {.route = &route, .writer = job->identity.writer};
     return job_run_transfers(job, "stage-done", &transfer, 1, error);
 }
 
 int marker_write(struct job *job)
 {
-    const struct route *marker = job_marker(job);
+    const struct route *marker = job_marker(&job->plan);
     if (!marker)
         return 0;
     struct error error;

@@ -5,7 +5,7 @@
 
 int marker_exists(struct job *job, bool *exists, struct error *error);
 /* Whether a marker on a file system is this attempt's, written just before it was killed. */
-bool marker_is_own(const struct job *job);
+bool marker_is_own(const struct job_identity *identity, const struct job_plan *plan);
 /* Removes an earlier run's marker, once. */
 int marker_clear(struct job *job, struct error *error);
 /* Reports the outcome. */

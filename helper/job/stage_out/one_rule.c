@@ -34,7 +34,7 @@ static bool is_missing(const struct attempt *attempt, struct error *error)
     if (decided->has_files || !decided->is_tree || selection_is_glob(&attempt->route->selection) ||
         decided->has_removals ||
         (is_optional ? !rule_option(rule, OPTION_PACK)
-                     : !decided->has_undeclared || attempt->job->format == 1))
+                     : !decided->has_undeclared || attempt->job->identity.format == 1))
         return false;
     error_set_kind(error, ERROR_ABSENT,
                    "%s is empty, while the script wrote files that no rule declares; correct the "
@@ -98,7 +98,7 @@ static bool may_remove(const struct attempt *attempt)
 {
     const struct round *round = &attempt->outputs->round;
     bool succeeded = journal_field(&attempt->job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
-    return !attempt->outputs->lacks_nodes && !attempt->job->is_alone &&
+    return !attempt->outputs->lacks_nodes && attempt->job->role != ROLE_ALONE &&
            !attempt->delivery->has_torn_files && !attempt->delivery->sends_only_logs &&
            (attempt->decided.has_files || succeeded || round->script_runs);
 }
@@ -193,11 +193,12 @@ static int carry_out(struct attempt *attempt, struct transfer *transfer, struct 
 }
 
 /* A new user's commonest mistake: the script wrote its output where it started. */
-static void point_to_stray(const struct job *job, const struct route *route)
+static void point_to_stray(const struct job_identity *identity, const struct job_plan *plan,
+                           const struct route *route)
 {
-    const char *relative = path_below(job->stage_dir, route->source.path);
-    AUTO_FREE char *stray = relative && *relative ? path_join(job->work_dir, relative) : NULL;
-    if (stray && !job->plan.chdir && access(stray, F_OK) == 0)
+    const char *relative = path_below(identity->stage_dir, route->source.path);
+    AUTO_FREE char *stray = relative && *relative ? path_join(identity->work_dir, relative) : NULL;
+    if (stray && !plan->expanded.chdir && access(stray, F_OK) == 0)
         message("%s exists, but outputs are taken from $STAGE_DIR; write it there, or add "
                 "--stage-chdir",
                 stray);
@@ -207,7 +208,7 @@ int rule_delivery_run(const struct output_union *outputs, struct rule_delivery *
                       struct error *error)
 {
     struct job *job = outputs->round.job;
-    const struct route *route = &job->routes[delivery->rule];
+    const struct route *route = &job->plan.routes[delivery->rule];
     struct attempt attempt = {outputs, job, route, delivery};
     struct transfer transfer = {route};
     int result = carry_out(&attempt, &transfer, error);
@@ -217,7 +218,7 @@ int rule_delivery_run(const struct output_union *outputs, struct rule_delivery *
     delivery->is_absent = transfer.absent;
     log_transfer(job, &transfer);
     if (transfer.failed && transfer.absent)
-        point_to_stray(job, route);
+        point_to_stray(&job->identity, &job->plan, route);
     decision_free(&attempt.decided.decision);
     strings_free(&attempt.extra.in_the_way);
     strings_free(&attempt.extra.others);

@@ -4,13 +4,13 @@
 #include "job/changes/destination.h"
 #include "job/stage_out/all_nodes.h"
 #include "job/stage_out/marker.h"
-#include "job/stage_out/sequence.h"
+#include "job/state/due.h"
 
 static int check_marker(struct job *job, struct error *error)
 {
-    const struct route *marker = job_marker(job);
+    const struct route *marker = job_marker(&job->plan);
     struct destination found;
-    if (!marker || marker_is_own(job))
+    if (!marker || marker_is_own(&job->identity, &job->plan))
         return 0;
     AUTO_FREE char *path = marker->target.scheme == SCHEME_FILE
                                ? link_text_follow(marker->target.path)
@@ -25,15 +25,15 @@ static int check_marker(struct job *job, struct error *error)
 
 int overwrite_check(struct job *job, bool lenient, struct error *error)
 {
-    AUTO_FREE bool *due = memory_new(job->route_count);
+    AUTO_FREE bool *due = memory_new(job->plan.count);
     bool any = journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
-    for (size_t i = 0; i < job->route_count; i++)
-        any |= due[i] = sequence_is_pending(job, i);
+    for (size_t i = 0; i < job->plan.count; i++)
+        any |= due[i] = due_is_pending(&job->plan, &job->journal, i);
     int result = any ? check_marker(job, error) : 0;
 
     struct output_union outputs;
     all_nodes_find(&outputs, &(struct round){job, .due = due, .lists_all = true});
-    for (size_t i = 0; i < job->route_count; i++) {
+    for (size_t i = 0; i < job->plan.count; i++) {
         if (!due[i] || (result < 0 && !(lenient && error->kind == ERROR_DENIED)))
             continue;
         struct step_result checked;

@@ -4,11 +4,13 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "fs/digest.h"
+#include "job/changes/baseline.h"
 #include "job/changes/decision.h"
 #include "job/changes/destination.h"
 #include "job/changes/destination_key.h"
 #include "job/changes/exclusion.h"
 #include "job/changes/removed_files.h"
+#include "job/changes/write_watch.h"
 #include "job/journal/fingerprint.h"
 #include "job/state/attempt_id.h"
 
@@ -41,7 +43,7 @@ static bool is_stamp_reliable(const struct sender *sender, const struct entry *e
     changed.tv_sec += changed.tv_nsec == 0;
     return nanoseconds_of_time(changed) <= sender->settled &&
            (entry->kind != ENTRY_FILE || entry->is_archive ||
-            (sender->job->times_are_reliable && !digest_may_have_writer(entry->source)));
+            (sender->job->tracking.times_are_reliable && !digest_may_have_writer(entry->source)));
 }
 
 static void take_digest(struct sender *sender, const struct entry *entry, uint64_t key)
@@ -60,7 +62,7 @@ static void take_digest(struct sender *sender, const struct entry *entry, uint64
 static void record_sent(struct sender *sender, const struct route *route, const struct entry *entry)
 {
     struct job *job = sender->job;
-    struct baseline baseline = baseline_of(job, route, entry, entry->target);
+    struct baseline baseline = baseline_of(&job->identity, &job->plan, route, entry, entry->target);
     if (sender->round->script_runs) {
         pthread_mutex_lock(&sender->lock);
         baseline.digest = u64_map_get(&sender->digests, baseline.key);
@@ -72,7 +74,7 @@ static void record_sent(struct sender *sender, const struct route *route, const 
         else if (is_unreliable && entry->kind == ENTRY_FILE)
             journal_put(&job->journal, TABLE_DIGESTS, baseline.fingerprint, baseline.digest);
     }
-    baseline_record(job, &baseline);
+    baseline_record(&job->journal, &baseline);
 }
 
 /* The content is the baseline's, and the destination has been seen to hold it. */
@@ -85,12 +87,12 @@ static void record_confirmed(const struct sender *sender, const struct baseline 
     baseline.rule = (uint32_t)sender->rule;
     baseline.fingerprint = fingerprint_of(&entry->status);
     baseline.mode = entry->status.st_mode & ACCESSPERMS;
-    baseline.local = (char *)path_below(sender->job->stage_dir, entry->source);
+    baseline.local = (char *)path_below(sender->job->identity.stage_dir, entry->source);
     baseline.flags &= BASELINE_LINK;
     baseline.flags |= script_runs ? BASELINE_PUSHED | BASELINE_UNRELIABLE : 0;
     if (has_new_time)
         baseline.modified = baseline_time_of(entry);
-    baseline_record(sender->job, &baseline);
+    baseline_record(&sender->job->journal, &baseline);
 }
 
 /* Only the bits that the script changed, since the destination may have changed others. */
@@ -122,7 +124,7 @@ static bool is_harmless(const struct sender *sender, const struct baseline *base
                baseline_is_prefix(baseline, entry->source, entry->size);
     return !journal_get(&job->journal, TABLE_KNOWN, key) &&
            (sender->restraint == SEND_NEW_AND_GROWN ||
-            (entry->kind == ENTRY_FILE && !write_watch_is_whole(job, &entry->status)));
+            (entry->kind == ENTRY_FILE && !write_watch_is_whole(&job->journal, &entry->status)));
 }
 
 static bool is_excluded(const struct sender *sender, const struct entry *entry)
@@ -133,7 +135,7 @@ static bool is_excluded(const struct sender *sender, const struct entry *entry)
         journal_set(&sender->job->journal, FIELD_LOG_SPARED, true);
     } else if (exclusion == EXCLUDED_MARKER && !sender->round->script_runs) {
         message("skipped %s: only --stage-done writes the marker",
-                path_below(sender->job->stage_dir, entry->source));
+                path_below(sender->job->identity.stage_dir, entry->source));
     }
     return exclusion != NOT_EXCLUDED;
 }
@@ -144,15 +146,16 @@ static enum admission admit_in_array(const struct sender *sender, const struct r
 {
     struct job *job = sender->job;
     AUTO_FREE char *path =
-        !*entry->name && entry->kind == ENTRY_FILE && job->shared_targets.count > 0
+        !*entry->name && entry->kind == ENTRY_FILE && job->plan.shared_targets.count > 0
             ? route_destination(route, entry->source, false)
             : NULL;
     AUTO_FREE char *url = path ? location_url(&route->target, path) : NULL;
-    if (url && strings_contain(&job->shared_targets, url)) {
+    if (url && strings_contain(&job->plan.shared_targets, url)) {
         journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
         return error_set(error, "every task of the array would write %s; put %%a in its name", url);
     }
-    return job_shares_target(job, sender->rule) && !rule_option(route->rule, OPTION_NO_CLOBBER)
+    return job_shares_target(&job->plan, sender->rule) &&
+                   !rule_option(route->rule, OPTION_NO_CLOBBER)
                ? ADMIT_SHARED
                : admission;
 }
@@ -165,8 +168,8 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
     if (is_excluded(sender, entry))
         return ADMIT_SKIP;
     uint64_t key = key_of(transfer, entry);
-    const struct change *change = changes_look_up(&job->changes.rules[sender->rule], key);
-    const struct baseline *baseline = baselines_find(&job->baselines, key);
+    const struct change *change = changes_look_up(&job->tracking.changes->rules[sender->rule], key);
+    const struct baseline *baseline = baselines_find(job->tracking.baselines, key);
     enum action action = change ? (enum action)change->action : ACTION_SEND;
     if (sender->restraint != SEND_ALL &&
         (action != ACTION_SEND || !is_harmless(sender, baseline, entry, key)))
@@ -205,7 +208,7 @@ static int check_target(struct transfer *transfer, const struct entry *entry, st
     struct job *job = sender->job;
     struct destination found;
     if (destination_look(job, transfer->route, entry->target,
-                         baselines_find(&job->baselines, key_of(transfer, entry)), &found,
+                         baselines_find(job->tracking.baselines, key_of(transfer, entry)), &found,
                          error) < 0)
         return error_prefix(error, "the array's tasks share this destination");
     if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found) ||
@@ -230,17 +233,19 @@ static bool keeps_mode(struct transfer *transfer, const struct entry *entry)
 {
     const struct sender *sender = transfer->context;
     const struct baseline *baseline =
-        baselines_find(&sender->job->baselines, key_of(transfer, entry));
+        baselines_find(sender->job->tracking.baselines, key_of(transfer, entry));
     mode_t mode = entry->status.st_mode & ACCESSPERMS;
     if (baseline && !(baseline->flags & BASELINE_REMOVED))
         return mode == baseline->mode;
-    return entry->is_archive || (mode & DEFFILEMODE) == (DEFFILEMODE & ~sender->job->umask);
+    return entry->is_archive ||
+           (mode & DEFFILEMODE) == (DEFFILEMODE & ~sender->job->identity.umask);
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)
 {
     struct sender *sender = transfer->context;
-    stage_report_add(sender->job, transfer, entry);
+    stage_report_add(&sender->job->report, &sender->job->identity, &sender->job->plan, transfer,
+                     entry);
     record_sent(sender, transfer->route, entry);
 }
 
@@ -274,7 +279,7 @@ static uint64_t hash_content(struct transfer *transfer, const char *path, const 
 {
     (void)status;
     const struct sender *sender = transfer->context;
-    return sender->round->script_runs || sender->job->baselines.rule_has_any[sender->rule]
+    return sender->round->script_runs || sender->job->tracking.baselines->rule_has_any[sender->rule]
                ? changes_hash_content(sender->job, path)
                : 0;
 }
@@ -285,21 +290,21 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
     static const struct transfer_hooks HOOKS = {admit,        landed,     remember,    recall,
                                                 check_target, keeps_mode, hash_content};
     struct job *job = round->job;
-    const struct route *route = &job->routes[rule];
+    const struct route *route = &job->plan.routes[rule];
     struct sender sender = {round,
                             job,
                             rule,
                             restraint,
                             .settled = round->script_runs ? clock_next_tick() : UINT64_MAX,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    AUTO_FREE char *writer = job->is_alone && route->target.scheme != SCHEME_FILE
-                                 ? attempt_id_when_alone(job)
-                                 : text_copy(job->writer);
+    AUTO_FREE char *writer = job->role == ROLE_ALONE && route->target.scheme != SCHEME_FILE
+                                 ? attempt_id_when_alone(&job->identity)
+                                 : text_copy(job->identity.writer);
     *transfer =
         (struct transfer){.route = route, .hooks = &HOOKS, .context = &sender, .writer = writer};
     exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
-    stage_report_open(job, &ignored);
+    stage_report_open(&job->report, &job->identity, &job->plan, &ignored);
     job_run_transfers(job, "stage-out", transfer, 1, &ignored);
     exclusions_free(&sender.exclusions);
     u64_map_free(&sender.digests);

@@ -4,41 +4,23 @@
 #include "common/message.h"
 #include "job/stage_out/marker.h"
 #include "job/stage_out/one_rule.h"
+#include "job/state/due.h"
 #include "job/state/log.h"
 
-static bool is_due(const struct rule *rule, bool failing)
+static bool script_failed(const struct journal *journal)
 {
-    enum when when = rule_when(rule);
-    return rule->kind == RULE_OUT && (when == WHEN_ALWAYS || (when == WHEN_FAILURE) == failing);
+    return journal_field(journal, FIELD_VERDICT) != VERDICT_SUCCESS;
 }
 
-static bool script_failed(const struct job *job)
+static bool has_landed(struct journal *journal, size_t rule)
 {
-    return journal_field(&job->journal, FIELD_VERDICT) != VERDICT_SUCCESS;
+    return journal_get(journal, TABLE_RULES, rule);
 }
 
-static bool has_landed(struct job *job, size_t rule)
+static void find_due(const struct job_plan *plan, struct journal *journal, bool failing, bool *due)
 {
-    return journal_get(&job->journal, TABLE_RULES, rule);
-}
-
-bool sequence_is_pending(struct job *job, size_t rule)
-{
-    return is_due(&job->plan.rules[rule], script_failed(job)) && !has_landed(job, rule);
-}
-
-size_t sequence_first_pending(struct job *job)
-{
-    size_t rule = 0;
-    while (rule < job->route_count && !sequence_is_pending(job, rule))
-        rule++;
-    return rule;
-}
-
-static void find_due(struct job *job, bool failing, bool *due)
-{
-    for (size_t i = 0; i < job->route_count; i++)
-        due[i] = is_due(&job->plan.rules[i], failing) || has_landed(job, i);
+    for (size_t i = 0; i < plan->count; i++)
+        due[i] = due_by_when(&plan->expanded.rules[i], failing) || has_landed(journal, i);
 }
 
 /* The outputs are worked out when the first rule needs them. */
@@ -54,7 +36,7 @@ static int send_rule(struct output_union *outputs, const struct round *round,
         result = rule_delivery_run(outputs, delivery, error);
     } else {
         AUTO_FREE char *outcome = text_format("failed: %s", error->text);
-        log_rule(job, &job->routes[delivery->rule], outcome);
+        log_rule(job, &job->plan.routes[delivery->rule], outcome);
     }
     journal_add(&job->journal, FIELD_OUT_MILLISECONDS,
                 (uint64_t)((clock_monotonic() - started) * 1000));
@@ -75,20 +57,20 @@ static void clear_marker_again(struct job *job, uint64_t files_before)
 
 int sequence_finish(struct job *job)
 {
-    bool failing = script_failed(job);
+    bool failing = script_failed(&job->journal);
     bool blocked = false;
     bool has_torn_files = false;
     uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
     struct output_union outputs = {0};
     int result = 0;
-    AUTO_FREE bool *due = memory_new(job->route_count);
-    find_due(job, failing, due);
-    for (size_t i = 0; i < job->route_count; i++) {
-        const struct rule *rule = &job->plan.rules[i];
-        if (rule->kind != RULE_OUT || has_landed(job, i) || (!due[i] && !failing))
+    AUTO_FREE bool *due = memory_new(job->plan.count);
+    find_due(&job->plan, &job->journal, failing, due);
+    for (size_t i = 0; i < job->plan.count; i++) {
+        const struct rule *rule = &job->plan.expanded.rules[i];
+        if (rule->kind != RULE_OUT || has_landed(&job->journal, i) || (!due[i] && !failing))
             continue;
         if (blocked || !due[i]) {
-            log_rule(job, &job->routes[i],
+            log_rule(job, &job->plan.routes[i],
                      result < 0 ? "withheld, as an earlier rule failed"
                                 : "withheld, as the job failed");
             continue;
@@ -99,15 +81,15 @@ int sequence_finish(struct job *job)
         bool absent = delivery.is_absent;
         has_torn_files |= delivery.has_torn_files;
         if (sent && has_torn_files) {
-            log_rule(job, &job->routes[i], "withheld but for logs, as an earlier rule failed");
+            log_rule(job, &job->plan.routes[i], "withheld but for logs, as an earlier rule failed");
             continue;
         }
         if (sent) {
             bool lacking = absent && !rule_option(rule, OPTION_OPTIONAL);
-            if (lacking && script_failed(job))
+            if (lacking && script_failed(&job->journal))
                 journal_set(&job->journal, FIELD_OUTPUT_EXCUSED, true);
             /* If recovery makes the job a success after all, this output is required again. */
-            if (!lacking || script_failed(job))
+            if (!lacking || script_failed(&job->journal))
                 journal_put(&job->journal, TABLE_RULES, i, true);
             continue;
         }
@@ -119,13 +101,13 @@ int sequence_finish(struct job *job)
         if (!failing)
             all_nodes_free(&outputs);
         failing = true;
-        find_due(job, failing, due);
+        find_due(&job->plan, &job->journal, failing, due);
     }
     all_nodes_free(&outputs);
     if (failing)
         clear_marker_again(job, files_before);
-    if (failing && job_marker(job))
-        log_rule(job, job_marker(job), "withheld");
+    if (failing && job_marker(&job->plan))
+        log_rule(job, job_marker(&job->plan), "withheld");
     else if (!failing)
         result = marker_write(job);
     if (result == 0)
@@ -135,11 +117,12 @@ int sequence_finish(struct job *job)
 
 int sequence_go_on_alone(struct job *job)
 {
-    AUTO_FREE bool *due = memory_new(job->route_count);
-    find_due(job, script_failed(job), due);
-    struct rule_delivery delivery = {sequence_first_pending(job), .may_be_absent = true};
-    if (delivery.rule == job->route_count)
-        return job_is_leader(job) ? sequence_finish(job) : 0;
+    AUTO_FREE bool *due = memory_new(job->plan.count);
+    find_due(&job->plan, &job->journal, script_failed(&job->journal), due);
+    struct rule_delivery delivery = {due_first_pending(&job->plan, &job->journal),
+                                     .may_be_absent = true};
+    if (delivery.rule == job->plan.count)
+        return job_is_leader(&job->identity) ? sequence_finish(job) : 0;
     struct output_union outputs = {0};
     struct error error;
     int result = send_rule(&outputs, &(struct round){job, .due = due}, &delivery, &error);
@@ -153,7 +136,7 @@ int sequence_push(struct job *job, const bool *chosen, bool may_be_absent, struc
     struct round round = {job, .due = chosen, .script_runs = true};
     uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
     int result = 0;
-    for (size_t i = 0; result == 0 && i < job->route_count; i++)
+    for (size_t i = 0; result == 0 && i < job->plan.count; i++)
         if (chosen[i])
             result = send_rule(&outputs, &round, &(struct rule_delivery){i, may_be_absent}, error);
     all_nodes_free(&outputs);

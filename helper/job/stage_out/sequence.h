@@ -1,12 +1,8 @@
-/* The order of stage-out: which rules are due, what a failure withholds, and the marker last. */
+/* The order of stage-out: rule by rule, what a failure withholds, and the marker last. */
 #pragma once
 
 #include "job/state/job.h"
 
-/* Whether the rule is due, and has not landed, after the script's ending as the journal has it. */
-bool sequence_is_pending(struct job *job, size_t rule);
-/* The number of rules if none is. */
-size_t sequence_first_pending(struct job *job);
 /* Delivers what is pending, and reports each rule. Fails unless all that was due has landed. */
 int sequence_finish(struct job *job);
 /*

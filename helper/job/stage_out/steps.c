@@ -17,10 +17,10 @@ static const char *const NAMES[STEP_KIND_COUNT] = {
 
 static void add_claims(const struct job *job, struct buffer *records)
 {
-    for (size_t rule = 0; rule < job->changes.rule_count; rule++)
-        for (size_t i = 0; i < job->changes.rules[rule].count; i++) {
-            const struct change *change = &job->changes.rules[rule].files[i];
-            AUTO_FREE char *source = change_source(job, rule, change);
+    for (size_t rule = 0; rule < job->tracking.changes->rule_count; rule++)
+        for (size_t i = 0; i < job->tracking.changes->rules[rule].count; i++) {
+            const struct change *change = &job->tracking.changes->rules[rule].files[i];
+            AUTO_FREE char *source = change_source(&job->plan, rule, change);
             struct candidate claim = {change->key,
                                       change->size,
                                       (uint32_t)(change->modified / NANOSECONDS),
@@ -33,8 +33,8 @@ static void add_claims(const struct job *job, struct buffer *records)
 
 static struct change *find_claimed(const struct job *job, const struct candidate *claim)
 {
-    return claim->rule < job->changes.rule_count
-               ? changes_look_up(&job->changes.rules[claim->rule], claim->key)
+    return claim->rule < job->tracking.changes->rule_count
+               ? changes_look_up(&job->tracking.changes->rules[claim->rule], claim->key)
                : NULL;
 }
 
@@ -54,9 +54,9 @@ static int describe_content(void *context, size_t index, struct error *error)
     const struct change *change = find_claimed(job, &claim);
     if (!change)
         return 0;
-    AUTO_FREE char *source = change_source(job, claim.rule, change);
+    AUTO_FREE char *source = change_source(&job->plan, claim.rule, change);
     /* Two trees never make the same archive. */
-    const char *text = change->is_archive ? job->node : change->link_text;
+    const char *text = change->is_archive ? job->identity.node : change->link_text;
     uint64_t digest = text ? text_hash(text, strlen(text), change->is_archive ? claim.rule : 0)
                       : claim.size > 0 ? digest_of(source, false, DIGEST_WHOLE)
                                        : 1;
@@ -65,7 +65,7 @@ static int describe_content(void *context, size_t index, struct error *error)
     pthread_mutex_lock(&comparison->lock);
     buffer_add_format(comparison->records, "%016" PRIx64 ",%04x %d,%" PRIu64 ",%" PRIx64 " %s",
                       claim.key, claim.rule, change->kind, change->size, digest,
-                      path_below(job->stage_dir, source));
+                      path_below(job->identity.stage_dir, source));
     buffer_add_char(comparison->records, '\0');
     pthread_mutex_unlock(&comparison->lock);
     return 0;
@@ -76,8 +76,8 @@ static int compare(struct job *job, const struct buffer *claims, struct buffer *
                    struct error *error)
 {
     struct comparison comparison = {job, claims, records, PTHREAD_MUTEX_INITIALIZER};
-    struct route local = {&(struct rule){RULE_COPY}, .source.path = job->stage_dir,
-                          .target.path = job->stage_dir};
+    struct route local = {&(struct rule){RULE_COPY}, .source.path = job->identity.stage_dir,
+                          .target.path = job->identity.stage_dir};
     return engine_for_each(&job->engine, &local, claims->length / sizeof(struct candidate),
                            describe_content, &comparison, error);
 }
@@ -92,7 +92,7 @@ static void yield(const struct step *step, const struct buffer *claims)
         if (!change || change->yields)
             continue;
         change->yields = true;
-        if (job->nodes.count > 1 && claim.rank == RANK_WRITTEN) {
+        if (job->identity.nodes.count > 1 && claim.rank == RANK_WRITTEN) {
             journal_put(
                 &job->journal, TABLE_KNOWN,
                 destination_version(claim.key, claim.size, (uint64_t)claim.modified * NANOSECONDS),
@@ -102,20 +102,20 @@ static void yield(const struct step *step, const struct buffer *claims)
         }
     }
     /* With no word from the other nodes, one of them may have changed an input. */
-    const struct rule_changes *changes = &job->changes.rules[step->rule];
-    for (size_t i = 0; (step->lacks_nodes || job->is_alone) && i < changes->count; i++)
+    const struct rule_changes *changes = &job->tracking.changes->rules[step->rule];
+    for (size_t i = 0; (step->lacks_nodes || job->role == ROLE_ALONE) && i < changes->count; i++)
         changes->files[i].yields |= changes->files[i].rank >= RANK_TOUCHED;
 }
 
 static int decide(const struct step *step, struct step_result *result, struct error *error)
 {
     struct job *job = step->round.job;
-    const struct rule_changes *changes = &job->changes.rules[step->rule];
-    const char *source = job->routes[step->rule].source.path;
+    const struct rule_changes *changes = &job->tracking.changes->rules[step->rule];
+    const char *source = job->plan.routes[step->rule].source.path;
     result->is_tree = path_is_directory(source);
     result->has_files = !changes->is_empty && !changes->is_absent;
     /* An archive that was pushed stands for its files. */
-    result->has_removals = job->baselines.rule_has_any[step->rule] &&
+    result->has_removals = job->tracking.baselines->rule_has_any[step->rule] &&
                            journal_field(&job->journal, FIELD_VERDICT) != VERDICT_FAILURE;
     for (size_t i = 0; i < changes->count; i++)
         result->has_removals |= changes->files[i].removal != 0;
@@ -145,7 +145,7 @@ static int take_step(const struct step *step, const struct buffer *given, struct
     yield(step, given);
     if (step->kind == STEP_CHECK_OVERWRITES)
         return decision_check_overwrites(&step->round, step->rule, error);
-    if (step->kind == STEP_DECIDE || !job->changes.rules[step->rule].is_decided) {
+    if (step->kind == STEP_DECIDE || !job->tracking.changes->rules[step->rule].is_decided) {
         if (decide(step, result, error) < 0)
             return -1;
     }
@@ -162,7 +162,7 @@ static void take_step_here(const struct step *step, const struct buffer *given,
                            struct buffer *records, struct step_result *result)
 {
     struct error error;
-    *result = (struct step_result){.transfer.route = &step->round.job->routes[step->rule]};
+    *result = (struct step_result){.transfer.route = &step->round.job->plan.routes[step->rule]};
     if (take_step(step, given, records, result, &error) < 0)
         leader_fail_transfer(&result->transfer, &error);
     else if (result->transfer.absent)
@@ -189,7 +189,7 @@ static void merge_files(struct json_object *json, const char *key, struct named_
     files->count = total;
 }
 
-static void describe_result(const struct job *job, const struct step_result *result,
+static void describe_result(const struct journal *journal, const struct step_result *result,
                             struct json_object *json)
 {
     json_object_object_add(json, "outcome", leader_describe_transfer(&result->transfer));
@@ -204,10 +204,10 @@ static void describe_result(const struct job *job, const struct step_result *res
     json_set_flag(json, "has-removals", result->has_removals);
     json_set_flag(json, "has-undeclared", result->has_undeclared);
     json_set_flag(json, "is-tree", result->is_tree);
-    json_set_flag(json, "undeliverable", journal_field(&job->journal, FIELD_UNDELIVERABLE));
+    json_set_flag(json, "undeliverable", journal_field(journal, FIELD_UNDELIVERABLE));
 }
 
-static void merge_result(struct job *job, const char *node, struct json_object *json,
+static void merge_result(struct journal *journal, const char *node, struct json_object *json,
                          struct step_result *result)
 {
     leader_merge_transfer(&result->transfer, node, json_member(json, "outcome", json_type_object));
@@ -223,7 +223,7 @@ static void merge_result(struct job *job, const char *node, struct json_object *
     result->has_undeclared |= json_flag(json, "has-undeclared");
     result->is_tree |= json_flag(json, "is-tree");
     if (json_flag(json, "undeliverable"))
-        journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
+        journal_set(journal, FIELD_UNDELIVERABLE, true);
 }
 
 int steps_handle(struct job *job, const struct frame *order, struct frame *reply,
@@ -232,7 +232,7 @@ int steps_handle(struct job *job, const struct frame *order, struct frame *reply
     struct json_object *head = order->head;
     const char *name = json_text(head, "order");
     const char *marks = json_text(head, "due");
-    AUTO_FREE bool *due = memory_new(job->route_count);
+    AUTO_FREE bool *due = memory_new(job->plan.count);
     struct step step = {0,
                         {job, json_number(head, "round"), due, json_flag(head, "script-runs"),
                          json_flag(head, "lists-all")},
@@ -241,15 +241,15 @@ int steps_handle(struct job *job, const struct frame *order, struct frame *reply
                         json_flag(head, "lacks-nodes")};
     while (step.kind < STEP_KIND_COUNT && !text_equal(name, NAMES[step.kind]))
         step.kind++;
-    if (step.kind == STEP_KIND_COUNT || !marks || strlen(marks) != job->route_count ||
-        step.rule >= job->route_count)
+    if (step.kind == STEP_KIND_COUNT || !marks || strlen(marks) != job->plan.count ||
+        step.rule >= job->plan.count)
         return error_set(error, "the order '%s' makes no sense here", name);
-    for (size_t i = 0; i < job->route_count; i++)
+    for (size_t i = 0; i < job->plan.count; i++)
         due[i] = marks[i] == '1';
 
     struct step_result result;
     take_step_here(&step, &order->body, &reply->body, &result);
-    describe_result(job, &result, reply->head);
+    describe_result(&job->journal, &result, reply->head);
     decision_free(&result.decision);
     return 0;
 }
@@ -257,9 +257,10 @@ int steps_handle(struct job *job, const struct frame *order, struct frame *reply
 static void order_others(const struct step *step, const struct buffer *given)
 {
     struct job *job = step->round.job;
-    AUTO_JSON struct json_object *order = leader_new_request(job, NAMES[step->kind]);
+    AUTO_JSON struct json_object *order =
+        leader_new_request(&job->plan, &job->journal, NAMES[step->kind]);
     AUTO_BUFFER struct buffer marks = {0};
-    for (size_t i = 0; i < job->route_count; i++)
+    for (size_t i = 0; i < job->plan.count; i++)
         buffer_add_char(&marks, step->round.due[i] ? '1' : '0');
     json_set_text(order, "due", buffer_text(&marks));
     json_set_number(order, "round", step->round.number);
@@ -290,12 +291,12 @@ void steps_run(const struct step *step, const struct buffer *given, struct buffe
 
     struct error error;
     if (result->transfer.failed)
-        error_prefix(&result->transfer.error, "%s", job->node);
+        error_prefix(&result->transfer.error, "%s", job->identity.node);
     if (leader_wait(job, &error) < 0)
         leader_fail_transfer(&result->transfer, &error);
     for (size_t i = 0; i < job->fanout->count; i++) {
         struct frame *reply = &job->fanout->members[i].reply;
-        merge_result(job, job->fanout->members[i].node, reply->head, result);
+        merge_result(&job->journal, job->fanout->members[i].node, reply->head, result);
         if (replies) {
             replies[i + 1] = reply->body;
             reply->body = (struct buffer){0};

@@ -14,11 +14,11 @@ enum authorship {
 };
 
 /* Sets the name of a new attempt, which knows its id. */
-void attempt_id_set(struct job *job);
-char *attempt_id_for_node(const struct job *job, const char *node);
-char *attempt_id_for_copy(const struct job *job);
+void attempt_id_set(struct job_identity *identity);
+char *attempt_id_for_node(const struct job_identity *identity, const char *node);
+char *attempt_id_for_copy(const struct job_identity *identity);
 /* For what a node sends while the others are out of reach, and which they must not replace. */
-char *attempt_id_when_alone(const struct job *job);
+char *attempt_id_when_alone(const struct job_identity *identity);
 
 /* In nanoseconds since the epoch. */
 uint64_t attempt_id_began(const char *writer);

@@ -8,23 +8,23 @@
 
 static void tell_syslog(struct job *job, const struct route *route, const char *outcome)
 {
-    if (!job->ask_root)
+    if (!job->host.ask_root)
         return;
     const struct location *remote = route_remote(route);
     AUTO_FREE char *url = location_url(remote, remote->path);
     AUTO_FREE char *shown = text_printable(url);
     AUTO_FREE char *line =
         text_format("%s %s url=%s", RULE_KIND_NAMES[route->rule->kind], outcome, shown);
-    job->ask_root(REQUEST_LOG, line);
+    job->host.ask_root(REQUEST_LOG, line);
 }
 
 static void tell_user(struct job *job, const struct route *route, const char *outcome)
 {
-    struct places places = job_places(job);
+    struct places places = job_places(&job->identity);
     AUTO_FREE char *description = route_describe(route, &places);
-    AUTO_FREE char *where = job->is_alone ? text_format(" on %s", job->node)
+    AUTO_FREE char *where = job->role == ROLE_ALONE ? text_format(" on %s", job->identity.node)
                             : job->fanout && route->rule->kind != RULE_DONE
-                                ? text_format(" on %zu nodes", job->nodes.count)
+                                ? text_format(" on %zu nodes", job->identity.nodes.count)
                                 : text_copy("");
     message("%s %s%s: %s", RULE_KIND_NAMES[route->rule->kind], description, where, outcome);
 }
@@ -72,9 +72,9 @@ static struct audit_phase read_phase(const struct journal *journal, enum field f
 
 void log_token(struct job *job)
 {
-    if (!job->ask_root || !job_is_leader(job))
+    if (!job->host.ask_root || !job_is_leader(&job->identity))
         return;
-    AUTO_FREE char *nodes = job_list_nodes(job, "+");
+    AUTO_FREE char *nodes = job_list_nodes(&job->identity, "+");
     const struct journal *journal = &job->journal;
     struct audit audit = {.in = read_phase(journal, FIELD_IN_STATE),
                           .out = read_phase(journal, FIELD_OUT_STATE),
@@ -82,14 +82,15 @@ void log_token(struct job *job)
                           .cache_bytes = journal_field(journal, FIELD_CACHE_BYTES)};
     if (journal_field(journal, FIELD_KEEP))
         audit.kept = journal_field(journal, FIELD_MOVED) ? "rescue-dir" : nodes;
-    for (size_t i = 0; i < job->route_count; i++) {
-        struct strings *list = job->plan.rules[i].kind == RULE_IN ? &audit.from : &audit.to;
-        AUTO_FREE char *name = location_public_name(route_remote(&job->routes[i]));
+    for (size_t i = 0; i < job->plan.count; i++) {
+        struct strings *list =
+            job->plan.expanded.rules[i].kind == RULE_IN ? &audit.from : &audit.to;
+        AUTO_FREE char *name = location_public_name(route_remote(&job->plan.routes[i]));
         if (!strings_contain(list, name))
             strings_add(list, name);
     }
     AUTO_FREE char *token = audit_format(&audit);
-    job->ask_root(REQUEST_TOKEN, token);
+    job->host.ask_root(REQUEST_TOKEN, token);
     strings_free(&audit.from);
     strings_free(&audit.to);
 }

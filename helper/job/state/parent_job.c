@@ -3,7 +3,8 @@
 #include "common/io.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "job/state/job.h"
+#include "job/state/identity.h"
+#include "rpc/control_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "job/state/job.h"
+#include "config/json.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,16 +14,16 @@
 #define FLUSH_SIZE (64 * KIB)
 
 /* Each other node has a file of its own, so that a large job's nodes do not queue for one lock. */
-int stage_report_open(struct job *job, struct error *error)
+int stage_report_open(struct stage_report *report, const struct job_identity *identity,
+                      const struct job_plan *plan, struct error *error)
 {
-    if (!job->plan.report || job->file_report.fd >= 0)
+    if (!plan->expanded.report || report->fd >= 0)
         return 0;
-    AUTO_FREE char *path = path_absolute(job->work_dir, job->plan.report);
-    if (!job_is_leader(job))
-        text_replace(&path, text_format("%s.%s", path, job->node));
-    job->file_report.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
-    return job->file_report.fd < 0 ? error_system(error, "--stage-report: cannot write %s", path)
-                                   : 0;
+    AUTO_FREE char *path = path_absolute(identity->work_dir, plan->expanded.report);
+    if (!job_is_leader(identity))
+        text_replace(&path, text_format("%s.%s", path, identity->node));
+    report->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
+    return report->fd < 0 ? error_system(error, "--stage-report: cannot write %s", path) : 0;
 }
 
 /* A file system that has no locks is left to keep appends whole by itself. */
@@ -47,19 +47,21 @@ static void write_lines(struct stage_report *report)
     buffer_truncate(&report->lines, 0);
 }
 
-void stage_report_add(struct job *job, const struct transfer *transfer, const struct entry *entry)
+void stage_report_add(struct stage_report *report, const struct job_identity *identity,
+                      const struct job_plan *plan, const struct transfer *transfer,
+                      const struct entry *entry)
 {
-    struct stage_report *report = &job->file_report;
-    if (!job->plan.report || entry->kind == ENTRY_DIRECTORY)
+
+    if (!plan->expanded.report || entry->kind == ENTRY_DIRECTORY)
         return;
     const struct route *route = transfer->route;
     AUTO_FREE char *source = location_url(&route->source, entry->source);
     AUTO_FREE char *target = location_url(&route->target, entry->target);
     AUTO_JSON struct json_object *json = json_object_new_object();
     json_set_text(json, "time", units_timestamp(clock_wall()).text);
-    json_set_text(json, "job", job->id);
-    json_set_number(json, "attempt", job->attempt);
-    json_set_text(json, "node", job->node);
+    json_set_text(json, "job", identity->id);
+    json_set_number(json, "attempt", identity->attempt);
+    json_set_text(json, "node", identity->node);
     json_set_text(json, "direction", route->rule->kind == RULE_IN ? "in" : "out");
     json_set_text(json, "source", source);
     json_set_text(json, "target", target);

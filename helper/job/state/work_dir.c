@@ -23,12 +23,12 @@ static bool can_enter(const char *path)
 }
 
 /* Only the controller knows: no variable holds --chdir, and scontrol can change it. */
-int work_dir_find(struct job *job, struct error *error)
+int work_dir_find(struct job_identity *identity, const struct job_plan *plan, struct error *error)
 {
     if (!is_here(FALLBACK))
         return 0;
     AUTO_STRINGS struct strings answer = {0};
-    const char *argv[] = {"squeue", "-h", "--states=all", "-o%Z", "-j", job->id, NULL};
+    const char *argv[] = {"squeue", "-h", "--states=all", "-o%Z", "-j", identity->id, NULL};
     bool knows = query_slurm(argv, "", &answer, error) == 0 && answer.count > 0;
     const char *meant = knows ? answer.items[0] : text_from_environment("SLURM_SUBMIT_DIR");
     if (is_here(meant))
@@ -37,20 +37,21 @@ int work_dir_find(struct job *job, struct error *error)
         return error_set(error, "the job started in " FALLBACK ", as it does on a node that lacks "
                                 "its working directory, and squeue does not say which that is; "
                                 "submit again");
-    job->work_dir = path_clean(meant);
+    identity->work_dir = path_clean(meant);
     /* A script that starts in $STAGE_DIR needs the directory only if a rule does. */
-    if (job->declared.chdir)
+    if (plan->declared.chdir)
         return 0;
     return error_set(error,
                      "the working directory %s is missing or closed to you on %s, so the script "
                      "would run in " FALLBACK "; " CURE,
-                     meant, job->node);
+                     meant, identity->node);
 }
 
-int work_dir_check_path(const struct job *job, const char *path, struct error *error)
+int work_dir_check_path(const struct job_identity *identity, const char *path, struct error *error)
 {
-    if (!path_below(job->work_dir, path) || can_enter(job->work_dir))
+    if (!path_below(identity->work_dir, path) || can_enter(identity->work_dir))
         return 0;
-    error_system(error, "cannot enter the working directory %s on %s", job->work_dir, job->node);
+    error_system(error, "cannot enter the working directory %s on %s", identity->work_dir,
+                 identity->node);
     return error_append(error, "; " CURE);
 }

@@ -1,0 +1,23 @@
+/* What a leader or a follower runs beside its job, for as long as it lives. */
+#pragma once
+
+#include "job/changes/tracker.h"
+#include "job/nodes/leader.h"
+#include "job/services/credential_broker.h"
+#include "job/services/space_broker.h"
+
+struct agent {
+    struct job *job;
+    struct control control;
+    struct credential_broker credentials;
+    struct space space;
+    struct followers followers;
+    struct tracker tracker;
+    bool scratch_may_vanish; /* at the end of the Slurm job, as a $TMPDIR often does */
+};
+
+/* The job is initialised, and is freed after the agent. */
+void agent_init(struct agent *agent, struct job *job);
+/* Without an epilog, once the attempt is closed: removes all that need not stay on this node. */
+int agent_tidy_up(struct agent *agent, struct error *error);
+void agent_free(struct agent *agent);
