@@ -1,9 +1,10 @@
 /*
  * sstage cache list|prune, and what the plugin runs as a cache's owner:
- *   sstage survey SHELF [undeclared,]
- *   sstage evict SHELF [undeclared,]BYTES,INODES[,LAST_USE]
+ *   sstage survey CACHE_DIR [undeclared,]
+ *   sstage evict CACHE_DIR [undeclared,]BYTES,INODES[,LAST_USE]
  */
 #include "cache/cache_dir.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "common/io.h"
 #include "common/message.h"
@@ -67,40 +68,47 @@ static bool visit(const char *cache_dir, void (*action)(const char *cache_dir))
     return true;
 }
 
-static void find_shelves(const struct settings *settings, struct strings *shelves)
+static void find_cache_dirs(const struct settings *settings, struct strings *cache_dirs)
 {
     const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
     AUTO_FREE char *job = stage_dir ? path_parent(stage_dir) : NULL;
     AUTO_FREE char *beside_job = job ? path_parent(job) : NULL;
     bool is_named = settings->origin[SETTING_SCRATCH] == ORIGIN_COMMAND_LINE;
-    strings_take(shelves, cache_dir_private_path(
-                              FIRST_OF(is_named ? settings->text[SETTING_SCRATCH] : NULL,
-                                       beside_job, text_from_environment("TMPDIR"), "/tmp")));
+    strings_take(cache_dirs, cache_dir_private_path(
+                                 FIRST_OF(is_named ? settings->text[SETTING_SCRATCH] : NULL,
+                                          beside_job, text_from_environment("TMPDIR"), "/tmp")));
     AUTO_FREE char *root = path_join(settings->text[SETTING_SCRATCH], SCRATCH_CACHE);
     AUTO_STRINGS struct strings owners = {0};
     io_list_directory(root, &owners);
     for (size_t i = 0; i < owners.count; i++)
-        strings_take(shelves, path_join(root, owners.items[i]));
+        strings_take(cache_dirs, path_join(root, owners.items[i]));
 }
 
 int command_cache(int count, char **words)
 {
+    static const struct option OPTIONS[] = {{"scratch", required_argument, NULL, 's'}, {0}};
     bool prunes = text_equal(words[0], "prune");
-    if ((!prunes && !text_equal(words[0], "list")) || count > 2 ||
-        (count == 2 && !text_starts(words[1], "--scratch=")))
+    if (count == 0 || (!prunes && !text_equal(words[0], "list")))
         return command_misused("cache", "say list or prune");
+    AUTO_FREE char *scratch = NULL;
+    for (struct arguments arguments = {words + 1, OPTIONS}; *arguments.rest;) {
+        int kind = arguments_next(&arguments);
+        if (kind != 's')
+            return arguments_refuse(&arguments, kind, "cache");
+        text_replace(&scratch, text_format("--scratch=%s", arguments.value));
+    }
     struct settings settings;
     struct error error;
-    AUTO_STRINGS struct strings shelves = {0};
+    AUTO_STRINGS struct strings cache_dirs = {0};
     site_load_settings(&settings, &error);
-    int result = count == 2 ? settings_apply_option(&settings, words[1], REACH_JOBS, &error) : 0;
-    find_shelves(&settings, &shelves);
+    int result = scratch ? settings_apply_option(&settings, scratch, REACH_JOBS, &error) : 0;
+    find_cache_dirs(&settings, &cache_dirs);
     settings_free(&settings);
     if (result < 0)
         return command_fail(EXIT_USAGE, &error);
     bool any = false;
-    for (size_t i = 0; i < shelves.count; i++)
-        any |= visit(shelves.items[i], prunes ? prune : list);
+    for (size_t i = 0; i < cache_dirs.count; i++)
+        any |= visit(cache_dirs.items[i], prunes ? prune : list);
     if (!any)
         message(
             "you have no cache on this node; to look at another, use: srun -w NODE sstage cache %s",

@@ -1,4 +1,5 @@
 /* sstage cp: one transfer. */
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "common/io.h"
 #include "common/message.h"
@@ -183,22 +184,23 @@ static int parse_and_copy(const struct settings *settings, const char *source, c
 
 int command_cp(int count, char **words)
 {
+    (void)count;
     struct settings settings;
     AUTO_STRINGS struct strings operands = {0};
     struct error error;
     int result = site_load_settings(&settings, &error);
-    bool options_ended = false;
-    for (int i = 0; result == 0 && i < count; i++) {
-        if (options_ended || *words[i] != '-')
-            strings_add(&operands, words[i]);
-        else if (text_equal(words[i], "--"))
-            options_ended = true;
-        else if (text_starts(words[i], "--"))
-            result = settings_apply_option(&settings, words[i], REACH_TRANSFERS, &error);
+    struct arguments arguments = {words};
+    for (int kind; result == 0 && (kind = arguments_next(&arguments)) != ARGUMENT_END;) {
+        if (kind == ARGUMENT_OPERAND)
+            strings_add(&operands, arguments.word);
+        else if (text_starts(arguments.word, "--"))
+            result = settings_apply_option(&settings, arguments.word, REACH_TRANSFERS, &error);
         else
             result = error_set(&error, "unknown option %s; directories are always copied whole",
-                               words[i]);
+                               arguments.word);
     }
+    while (*arguments.rest)
+        strings_add(&operands, *arguments.rest++);
     int status;
     if (result < 0)
         status = command_fail(EXIT_USAGE, &error);

@@ -1,5 +1,6 @@
 helper_sources += \
 	helper/cli/agent.c \
+	helper/cli/arguments.c helper/cli/arguments.h \
 	helper/cli/cache.c \
 	helper/cli/commands.h \
 	helper/cli/config.c \

@@ -1,6 +1,7 @@
 /* sstage recover: finds where a job's outputs are kept, and goes there. */
 #include "job/recovery/recover.h"
 #include "cache/cache_dir.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "common/message.h"
 #include "common/path.h"
@@ -24,7 +25,7 @@ static const int STATUSES[] = {
     [RECOVERY_FOLLOWS] = EXIT_SUCCESS, [RECOVERY_NOTHING_DUE] = 65,
     [RECOVERY_DONE] = EXIT_SUCCESS,    [RECOVERY_FAILED] = EXIT_STAGE_OUT};
 
-struct wish {
+struct invocation {
     const char *job;
     struct recovery_options options;
     const char *nodes;
@@ -33,30 +34,35 @@ struct wish {
     char **srun_options;
 };
 
-/* Returns the word that does not belong, or NULL. */
-static const char *read_words(char **words, struct wish *wish)
+/* Returns an exit status. */
+static int read_arguments(char **words, struct invocation *invocation)
 {
-    for (; *words && !text_equal(*words, "--"); words++) {
-        if (text_starts(*words, "--to="))
-            wish->options.to = *words + strlen("--to=");
-        else if (text_equal(*words, "--delete") || text_equal(*words, "--delete=no"))
-            wish->options.deletion = strchr(*words, '=') ? DELETE_NO : DELETE_REMOVED;
-        else if (text_starts(*words, "--nodes="))
-            wish->nodes = *words + strlen("--nodes=");
-        else if (text_equal(*words, "--here"))
-            wish->here = true;
-        else if (text_equal(*words, "--several"))
-            wish->several = true;
-        else if (**words == '-' || wish->job)
-            return *words;
+    static const struct option OPTIONS[] = {
+        {"to", required_argument, NULL, 't'},    {"delete", optional_argument, NULL, 'd'},
+        {"nodes", required_argument, NULL, 'n'}, {"here", no_argument, NULL, 'h'},
+        {"several", no_argument, NULL, 's'},     {0}};
+    struct arguments arguments = {words, OPTIONS};
+    for (int kind; (kind = arguments_next(&arguments)) != ARGUMENT_END;) {
+        if (kind == 't')
+            invocation->options.to = arguments.value;
+        else if (kind == 'd' && (!arguments.value || text_equal(arguments.value, "no")))
+            invocation->options.deletion = arguments.value ? DELETE_NO : DELETE_REMOVED;
+        else if (kind == 'n')
+            invocation->nodes = arguments.value;
+        else if (kind == 'h')
+            invocation->here = true;
+        else if (kind == 's')
+            invocation->several = true;
+        else if (kind == ARGUMENT_OPERAND && !invocation->job)
+            invocation->job = arguments.word;
         else
-            wish->job = *words;
+            return arguments_refuse(&arguments, kind, "recover");
     }
-    wish->srun_options = words + (*words != NULL);
-    return NULL;
+    invocation->srun_options = arguments.rest;
+    return EXIT_SUCCESS;
 }
 
-static enum recovery recover_on(const struct node_group *site, const struct wish *wish,
+static enum recovery recover_on(const struct node_group *site, const struct invocation *invocation,
                                 const struct settings *settings)
 {
     AUTO_STRINGS struct strings argv = {0};
@@ -72,15 +78,15 @@ static enum recovery recover_on(const struct node_group *site, const struct wish
         strings_take(&argv, text_format("--partition=%s", site->partition));
     if (site->account && *site->account && *site->account != '(')
         strings_take(&argv, text_format("--account=%s", site->account));
-    for (char **option = wish->srun_options; *option; option++)
+    for (char **option = invocation->srun_options; *option; option++)
         strings_add(&argv, *option);
     strings_add(&argv, settings->text[SETTING_HELPER]);
-    strings_split(&argv, wish->several ? "recover --here --several" : "recover --here", " ");
-    strings_add(&argv, wish->job);
-    if (wish->options.to)
-        strings_take(&argv, text_format("--to=%s", wish->options.to));
-    if (wish->options.deletion)
-        strings_add(&argv, wish->options.deletion == DELETE_NO ? "--delete=no" : "--delete");
+    strings_split(&argv, invocation->several ? "recover --here --several" : "recover --here", " ");
+    strings_add(&argv, invocation->job);
+    if (invocation->options.to)
+        strings_take(&argv, text_format("--to=%s", invocation->options.to));
+    if (invocation->options.deletion)
+        strings_add(&argv, invocation->options.deletion == DELETE_NO ? "--delete=no" : "--delete");
 
     message("starting a job on %s", nodes);
     pid_t child;
@@ -96,19 +102,20 @@ static enum recovery recover_on(const struct node_group *site, const struct wish
     return RECOVERY_FAILED;
 }
 
-static enum recovery recover_everywhere(struct wish *wish, const struct settings *settings)
+static enum recovery recover_everywhere(struct invocation *invocation,
+                                        const struct settings *settings)
 {
     AUTO_STRINGS struct strings moved = {0};
     if (settings->text[SETTING_RESCUE_DIR])
-        recovery_find(settings->text[SETTING_RESCUE_DIR], wish->job, &moved);
-    struct job_nodes found = job_nodes_find(wish->job, wish->nodes, &moved);
-    wish->several = (moved.count > 0) + found.count > 1;
-    enum recovery outcome = recovery_run(&moved, &wish->options, wish->several);
+        recovery_find(settings->text[SETTING_RESCUE_DIR], invocation->job, &moved);
+    struct job_nodes found = job_nodes_find(invocation->job, invocation->nodes, &moved);
+    invocation->several = (moved.count > 0) + found.count > 1;
+    enum recovery outcome = recovery_run(&moved, &invocation->options, invocation->several);
     /* Inside a job, srun would start a step of that job, on its nodes. */
     unsetenv("SLURM_JOB_ID");
     unsetenv("SLURM_JOBID");
     for (size_t i = found.count; i-- > 0;) {
-        enum recovery there = recover_on(&found.sites[i], wish, settings);
+        enum recovery there = recover_on(&found.sites[i], invocation, settings);
         outcome = MAX(outcome, there);
     }
     job_nodes_free(&found);
@@ -134,13 +141,13 @@ static int final_status(enum recovery outcome)
 int command_recover(int count, char **words)
 {
     (void)count;
-    struct wish wish = {0};
-    const char *stray = read_words(words, &wish);
-    if (stray)
-        return command_misused("recover", "unexpected '%s'", stray);
-    if (!wish.job || !(text_made_of(wish.job, DIGITS "_") || strchr(wish.job, '/')))
+    struct invocation invocation = {0};
+    if (read_arguments(words, &invocation) != EXIT_SUCCESS)
+        return EXIT_USAGE;
+    if (!invocation.job ||
+        !(text_made_of(invocation.job, DIGITS "_") || strchr(invocation.job, '/')))
         return command_misused("recover", "give a job id, or the path of a kept directory");
-    if (wish.options.to && wish.options.deletion)
+    if (invocation.options.to && invocation.options.deletion)
         return command_misused("recover", "--to only copies, so --delete does not go with it");
     signal(SIGPIPE, SIG_IGN);
     struct settings settings;
@@ -148,30 +155,32 @@ int command_recover(int count, char **words)
     site_load_settings(&settings, &ignored);
     AUTO_STRINGS struct strings directories = {0};
     AUTO_FREE char *jobs = path_join(settings.text[SETTING_SCRATCH], SCRATCH_JOBS);
-    AUTO_FREE char *resolved = strchr(wish.job, '/') ? realpath(wish.job, NULL) : NULL;
-    if (strchr(wish.job, '/'))
-        recovery_find_beside(FIRST_OF(resolved, wish.job), &directories);
-    else if (wish.here)
-        recovery_find(jobs, wish.job, &directories);
-    enum recovery outcome = directories.count > 0 || wish.here
-                                ? recovery_run(&directories, &wish.options, wish.several)
-                                : recover_everywhere(&wish, &settings);
+    AUTO_FREE char *resolved = strchr(invocation.job, '/') ? realpath(invocation.job, NULL) : NULL;
+    if (strchr(invocation.job, '/'))
+        recovery_find_beside(FIRST_OF(resolved, invocation.job), &directories);
+    else if (invocation.here)
+        recovery_find(jobs, invocation.job, &directories);
+    enum recovery outcome =
+        directories.count > 0 || invocation.here
+            ? recovery_run(&directories, &invocation.options, invocation.several)
+            : recover_everywhere(&invocation, &settings);
     AUTO_FREE char *here = getcwd(NULL, 0);
     AUTO_FREE char *sought =
         resolved ? text_copy(resolved)
-                 : path_absolute(strchr(wish.job, '/') ? FIRST_OF(here, "/") : jobs, wish.job);
-    if ((wish.here || strchr(wish.job, '/')) && tell_what_gave_way(sought))
+                 : path_absolute(strchr(invocation.job, '/') ? FIRST_OF(here, "/") : jobs,
+                                 invocation.job);
+    if ((invocation.here || strchr(invocation.job, '/')) && tell_what_gave_way(sought))
         outcome = MAX(outcome, RECOVERY_GAVE_WAY);
-    if (outcome == RECOVERY_NOTHING_KEPT && !wish.here)
+    if (outcome == RECOVERY_NOTHING_KEPT && !invocation.here)
         message("found no kept outputs of yours for %s: they were delivered, or have expired",
-                wish.job);
-    if (outcome == RECOVERY_FOLLOWS && !wish.here) {
+                invocation.job);
+    if (outcome == RECOVERY_FOLLOWS && !invocation.here) {
         message(
             "only the job's first node can finish its stage-out; --to=DEST copies what is here");
         outcome = RECOVERY_FAILED;
     }
-    if (outcome == RECOVERY_FAILED && !wish.here)
+    if (outcome == RECOVERY_FAILED && !invocation.here)
         message("not everything was recovered");
     settings_free(&settings);
-    return wish.here ? STATUSES[outcome] : final_status(outcome);
+    return invocation.here ? STATUSES[outcome] : final_status(outcome);
 }

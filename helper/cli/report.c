@@ -1,4 +1,5 @@
 /* sstage report: what jobs moved, from their audit tokens. */
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "common/audit.h"
 #include "common/units.h"
@@ -16,7 +17,7 @@
 #define ROW_FORMAT "%-14s %-13s %-8s %10s %-8s %10s %9s %9s  %s\n"
 #define USER_FORMAT "%-14s %7s %7s %10s %10s %10s %9s %9s\n"
 
-struct wish {
+struct invocation {
     const char *job;
     struct strings selection;
     bool as_json;
@@ -28,26 +29,35 @@ struct user_figures {
     struct figures figures;
 };
 
-static const char *read_words(char **words, struct wish *wish)
+/* Returns an exit status. */
+static int read_arguments(char **words, struct invocation *invocation)
 {
-    static const char *const PASSED_ON[][2] = {
-        {"--since=", "--starttime="}, {"--until=", "--endtime="}, {"--user=", "--user="}};
-    for (; *words; words++) {
-        size_t i = 0;
-        while (i < COUNT_OF(PASSED_ON) && !text_starts(*words, PASSED_ON[i][0]))
-            i++;
-        wish->has_user |= text_starts(*words, "--user=");
-        if (i < COUNT_OF(PASSED_ON))
-            strings_take(&wish->selection,
-                         text_format("%s%s", PASSED_ON[i][1], *words + strlen(PASSED_ON[i][0])));
-        else if (text_equal(*words, "--json"))
-            wish->as_json = true;
-        else if (!wish->job && text_made_of(*words, DIGITS "_"))
-            wish->job = *words;
+    static const struct option OPTIONS[] = {{"since", required_argument, NULL, 's'},
+                                            {"until", required_argument, NULL, 'e'},
+                                            {"user", required_argument, NULL, 'u'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {0}};
+    struct arguments arguments = {words, OPTIONS};
+    while (*arguments.rest) {
+        int kind = arguments_next(&arguments);
+        const char *for_sacct = kind == 's'   ? "starttime"
+                                : kind == 'e' ? "endtime"
+                                : kind == 'u' ? "user"
+                                              : NULL;
+        invocation->has_user |= kind == 'u';
+        if (for_sacct)
+            strings_take(&invocation->selection,
+                         text_format("--%s=%s", for_sacct, arguments.value));
+        else if (kind == 'j')
+            invocation->as_json = true;
+        else if (!invocation->job && text_made_of(arguments.word, DIGITS "_"))
+            invocation->job = arguments.word;
         else
-            return *words;
+            return arguments_refuse(&arguments, kind, "report");
     }
-    return NULL;
+    if (!invocation->job == !invocation->selection.count)
+        return command_misused("report", "give either a job id, or a time or a user");
+    return EXIT_SUCCESS;
 }
 
 static double staging_seconds(const struct figures *figures)
@@ -161,7 +171,7 @@ static struct json_object *job_to_json(const struct past_job *job)
     return json;
 }
 
-static void report_job(const struct accounting *history, const struct wish *wish)
+static void report_job(const struct accounting *history, const struct invocation *invocation)
 {
     struct figures total = {0};
     bool any_kept = false;
@@ -170,13 +180,13 @@ static void report_job(const struct accounting *history, const struct wish *wish
         any_kept |= history->jobs[i].token && strstr(history->jobs[i].token, ",kept=");
     }
     AUTO_FREE char *failed = accounting_failed_tasks(history);
-    if (!wish->as_json) {
+    if (!invocation->as_json) {
         print_jobs(history);
         print_totals(&total);
         if (*failed)
             printf("to run the failed tasks again: --array=%s\n", failed);
         if (any_kept)
-            printf("to get what was kept: sstage recover %s [--to=DEST]\n", wish->job);
+            printf("to get what was kept: sstage recover %s [--to=DEST]\n", invocation->job);
         return;
     }
     AUTO_JSON struct json_object *json = json_object_new_object();
@@ -194,7 +204,7 @@ static int by_user(const void *left, const void *right)
     return strcmp(((const struct past_job *)left)->user, ((const struct past_job *)right)->user);
 }
 
-static void report_users(struct accounting *history, const struct wish *wish)
+static void report_users(struct accounting *history, const struct invocation *invocation)
 {
     AUTO_FREE struct user_figures *users = NULL;
     size_t count = 0;
@@ -210,7 +220,7 @@ static void report_users(struct accounting *history, const struct wish *wish)
         figures_add(&users[count - 1].figures, job);
         figures_add(&total, job);
     }
-    if (!wish->as_json) {
+    if (!invocation->as_json) {
         print_users(users, count);
         print_totals(&total);
         return;
@@ -227,25 +237,23 @@ static void report_users(struct accounting *history, const struct wish *wish)
 int command_report(int count, char **words)
 {
     (void)count;
-    struct wish wish = {0};
-    const char *stray = read_words(words, &wish);
-    if (stray || !wish.job == !wish.selection.count) {
-        strings_free(&wish.selection);
-        return stray ? command_misused("report", "unexpected '%s'", stray)
-                     : command_misused("report", "give either a job id, or a time or a user");
+    struct invocation invocation = {0};
+    if (read_arguments(words, &invocation) != EXIT_SUCCESS) {
+        strings_free(&invocation.selection);
+        return EXIT_USAGE;
     }
-    if (wish.job)
-        strings_take(&wish.selection, text_format("--jobs=%s", wish.job));
-    else if (!wish.has_user)
-        strings_add(&wish.selection, "--allusers");
+    if (invocation.job)
+        strings_take(&invocation.selection, text_format("--jobs=%s", invocation.job));
+    else if (!invocation.has_user)
+        strings_add(&invocation.selection, "--allusers");
     struct accounting history;
     struct error error;
-    int result = accounting_load(&history, &wish.selection, wish.job, &error);
-    if (result == 0 && wish.job)
-        report_job(&history, &wish);
+    int result = accounting_load(&history, &invocation.selection, invocation.job, &error);
+    if (result == 0 && invocation.job)
+        report_job(&history, &invocation);
     else if (result == 0)
-        report_users(&history, &wish);
+        report_users(&history, &invocation);
     accounting_free(&history);
-    strings_free(&wish.selection);
+    strings_free(&invocation.selection);
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }

@@ -1,4 +1,5 @@
 /* sstage run: the life of a staged job around a command, with no plugin. */
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/plan_checks.h"
 #include "common/io.h"
@@ -30,31 +31,33 @@ struct invocation {
     char **command;
 };
 
-/* Takes "--stage-x=VALUE" or "--stage-x VALUE" from the front of `words`. Returns how many. */
-static size_t take_stage_option(char *const *words, struct strings *options)
+static const struct option OPTIONS[] = {
+#define LIST_OPTION(name, placeholder, help)                                                       \
+    {name, _Generic(placeholder, char * : required_argument, default : no_argument), NULL, 's'},
+    STAGE_OPTIONS(LIST_OPTION){"dry-run", no_argument, NULL, 'n'}, {0}};
+
+/* Adds it as one word. One that is misspelt or misused is refused later, by the plan. */
+static void add_stage_option(const struct arguments *arguments, int kind, struct strings *options)
 {
-    bool takes_value = false;
-    bool detached = plan_knows_option(words[0] + 2, &takes_value) && takes_value && words[1];
-    strings_take(options,
-                 detached ? text_format("%s=%s", words[0], words[1]) : text_copy(words[0]));
-    return detached ? 2 : 1;
+    strings_take(options, kind == 's' && arguments->value
+                              ? text_format("--%s=%s", arguments->name, arguments->value)
+                              : text_copy(arguments->word));
 }
 
-static int read_words(char **words, struct invocation *invocation, struct settings *settings,
-                      struct error *error)
+static int read_arguments(char **words, struct invocation *invocation, struct settings *settings,
+                          struct error *error)
 {
-    while (*words && text_starts(*words, "--") && !text_equal(*words, "--")) {
-        if (text_starts(*words, "--stage-")) {
-            words += take_stage_option(words, &invocation->stage_options);
-            continue;
-        }
-        if (text_equal(*words, "--dry-run"))
+    struct arguments arguments = {words, OPTIONS};
+    for (int kind; *arguments.rest && text_starts(*arguments.rest, "--") &&
+                   (kind = arguments_next(&arguments)) != ARGUMENT_END;) {
+        if (text_starts(arguments.word, "--stage-"))
+            add_stage_option(&arguments, kind, &invocation->stage_options);
+        else if (kind == 'n')
             invocation->dry_run = true;
-        else if (settings_apply_option(settings, *words, REACH_JOBS, error) < 0)
+        else if (settings_apply_option(settings, arguments.word, REACH_JOBS, error) < 0)
             return -1;
-        words++;
     }
-    invocation->command = words + text_equal(*words, "--");
+    invocation->command = arguments.rest;
     return 0;
 }
 
@@ -80,9 +83,11 @@ static int read_script(const char *path, struct job *job, char **tasks, struct e
     AUTO_STRINGS struct strings options = {0};
     if (directives_read(path, &words, error) < 0)
         return -1;
-    for (size_t i = 0; i < words.count;)
-        i += text_starts(words.items[i], "--stage-") ? take_stage_option(words.items + i, &options)
-                                                     : 1;
+    for (struct arguments arguments = {words.items, OPTIONS}; words.count > 0 && *arguments.rest;) {
+        int kind = arguments_next(&arguments);
+        if (text_starts(arguments.word, "--stage-"))
+            add_stage_option(&arguments, kind, &options);
+    }
     const char *name = directives_value(&words, "job-name", 'J');
     const char *array = directives_value(&words, "array", 'a');
     const char *directory = directives_value(&words, "chdir", 'D');
@@ -254,7 +259,7 @@ int command_run(int count, char **words)
     identify(&job);
     forget_other_job(&job);
     if (site_load_settings(&job.settings, &error) < 0 ||
-        read_words(words, &invocation, &job.settings, &error) < 0)
+        read_arguments(words, &invocation, &job.settings, &error) < 0)
         status = W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);
     else if (invocation.dry_run)
         status = W_EXITCODE(dry_run(&job, &invocation), 0);
