@@ -38,13 +38,11 @@ static struct {
 /* This early, Slurm 22.05 gives neither S_SLURM_RESTART_COUNT nor SLURM_RESTART_COUNT. */
 static bool ask_attempt(struct record *record)
 {
-    AUTO_BUFFER struct buffer output = {0};
-    struct error ignored;
+    AUTO_SLURM_TABLE struct slurm_table answer = {0};
     uint64_t attempt;
-    if (slurm_command_run((const char *[]){"squeue", "-h", "--states=all", "-ORestartCnt:", "-j",
-                                           record->id, NULL},
-                          clock_monotonic() + CONTROLLER_PATIENCE, &output, &ignored) < 0 ||
-        !text_to_number(buffer_text(&output), &attempt))
+    if (slurm_table_read_job(&answer, record->id, "RestartCnt",
+                             clock_monotonic() + CONTROLLER_PATIENCE) != 1 ||
+        !text_to_number(answer.rows[0].cells[0], &attempt))
         return false;
     record->attempt = (uint32_t)attempt;
     return true;

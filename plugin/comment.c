@@ -13,34 +13,11 @@
 #define ACCOUNTING_PATIENCE 120.0
 
 enum {
-    FIELD_STATE,
-    FIELD_RESTARTS,
-    FIELD_COMMENT,
-    FIELD_ADMIN_COMMENT,
-    FIELD_COUNT
+    COLUMN_STATE,
+    COLUMN_RESTARTS,
+    COLUMN_COMMENT,
+    COLUMN_ADMIN_COMMENT,
 };
-
-/* A comment can hold any character, so each field ends in a mark that nobody can foresee. */
-static int read_job(const struct record *record, double deadline, struct strings *fields)
-{
-    char mark[18];
-    text_random(mark, sizeof(mark));
-    mark[0] = '@';
-    AUTO_FREE char *format =
-        text_format("-OState:%s,RestartCnt:%s,Comment:%s,Admin_Comment:%s", mark, mark, mark, mark);
-    AUTO_BUFFER struct buffer output = {0};
-    struct error ignored;
-    if (slurm_command_run(
-            (const char *[]){"squeue", "-h", "--states=all", format, "-j", record->id, NULL},
-            deadline, &output, &ignored) < 0)
-        return -1;
-    for (const char *at = buffer_text(&output), *end; (end = strstr(at, mark));
-         at = end + strlen(mark)) {
-        AUTO_FREE char *field = text_slice(at, (size_t)(end - at));
-        strings_add(fields, text_equal(field, "(null)") ? "" : field);
-    }
-    return fields->count == FIELD_COUNT ? 0 : -1;
-}
 
 static void add_change(struct strings *argv, const char *key, const char *old, const char *token)
 {
@@ -52,19 +29,20 @@ static void add_change(struct strings *argv, const char *key, const char *old, c
 int comment_update(const struct record *record, unsigned audit, const char *token)
 {
     double deadline = clock_monotonic() + CONTROLLER_PATIENCE;
-    AUTO_STRINGS struct strings fields = {0};
+    AUTO_SLURM_TABLE struct slurm_table job = {0};
     AUTO_FREE char *attempt = text_format("%u", record->attempt);
-    if (read_job(record, deadline, &fields) < 0 ||
-        !text_equal(fields.items[FIELD_RESTARTS], attempt) ||
-        text_equal(fields.items[FIELD_STATE], "COMPLETING"))
+    if (slurm_table_read_job(&job, record->id, "State,RestartCnt,Comment,Admin_Comment",
+                             deadline) != 1 ||
+        !text_equal(job.rows[0].cells[COLUMN_RESTARTS], attempt) ||
+        text_equal(job.rows[0].cells[COLUMN_STATE], "COMPLETING"))
         return -1;
     AUTO_STRINGS struct strings argv = {0};
     strings_split(&argv, "scontrol update", " ");
     strings_take(&argv, text_format("JobId=%s", record->id));
     if (audit & AUDIT_IN_COMMENT)
-        add_change(&argv, "Comment", fields.items[FIELD_COMMENT], token);
+        add_change(&argv, "Comment", job.rows[0].cells[COLUMN_COMMENT], token);
     if (audit & AUDIT_IN_ADMIN_COMMENT)
-        add_change(&argv, "AdminComment", fields.items[FIELD_ADMIN_COMMENT], token);
+        add_change(&argv, "AdminComment", job.rows[0].cells[COLUMN_ADMIN_COMMENT], token);
     AUTO_BUFFER struct buffer output = {0};
     struct error ignored;
     return slurm_command_run((const char *const *)argv.items, deadline, &output, &ignored);

@@ -46,14 +46,14 @@ static int rescue(const struct record *record, const struct settings *settings, 
 static bool is_completing(uint32_t job_id, double deadline)
 {
     AUTO_FREE char *id = text_format("%u", job_id);
-    AUTO_BUFFER struct buffer output = {0};
-    AUTO_STRINGS struct strings completing = {0};
-    struct error ignored;
-    slurm_command_run(
-        (const char *[]){"squeue", "-h", "--states=COMPLETING", "-o%A", "-j", id, NULL},
-        MIN(deadline, clock_monotonic() + CONTROLLER_PATIENCE), &output, &ignored);
-    strings_split(&completing, buffer_text(&output), "\n");
-    return strings_contain(&completing, id);
+    AUTO_SLURM_TABLE struct slurm_table jobs = {0};
+    slurm_table_read_job(&jobs, id, "JobID,State",
+                         MIN(deadline, clock_monotonic() + CONTROLLER_PATIENCE));
+    for (size_t i = 0; i < jobs.count; i++)
+        if (text_equal(jobs.rows[i].cells[0], id) &&
+            text_equal(jobs.rows[i].cells[1], "COMPLETING"))
+            return true;
+    return false;
 }
 
 void epilog_run(uint32_t job_id, const struct settings *settings)

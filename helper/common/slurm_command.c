@@ -5,6 +5,7 @@
 #include "common/units.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 char *slurm_command_path(const char *name)
@@ -46,4 +47,66 @@ int slurm_command_run(const char *const *argv, double deadline, struct buffer *o
     if (text_ends(buffer_text(output), "\n"))
         buffer_truncate(output, output->length - 1);
     return status;
+}
+
+static void split_rows(struct slurm_table *table, size_t columns, const char *mark)
+{
+    struct slurm_row row = {0};
+    size_t column = 0;
+    for (char *at = table->output.data, *end;
+         at && (end = memmem(at, table->output.length - (size_t)(at - table->output.data), mark,
+                             strlen(mark)));
+         at = end + strlen(mark)) {
+        *end = '\0';
+        at += column == 0 && *at == '\n';
+        row.cells[column] = text_equal(at, "(null)") ? "" : at;
+        if (++column == columns) {
+            *ARRAY_APPEND(table->rows, table->count) = row;
+            column = 0;
+        }
+    }
+}
+
+int slurm_table_read(struct slurm_table *table, const char *const *argv, const char *columns,
+                     double deadline, struct error *error)
+{
+    /* A comment or a path can hold any character, so each cell ends in a mark nobody can foresee.
+     */
+    char mark[18];
+    text_random(mark, sizeof(mark));
+    mark[0] = '@';
+    AUTO_STRINGS struct strings names = {0};
+    AUTO_STRINGS struct strings words = {0};
+    strings_split(&names, columns, ",");
+    for (size_t i = 0; argv[i]; i++)
+        strings_add(&words, argv[i]);
+    if (text_equal(argv[0], "sacct")) {
+        strings_take(&words, text_format("-npo%s", columns));
+        strings_take(&words, text_format("--delimiter=%s", mark));
+    } else {
+        AUTO_FREE char *separator = text_format(":%s,", mark);
+        AUTO_FREE char *format = strings_join(&names, separator);
+        strings_take(&words, text_format("-hO%s:%s", format, mark));
+    }
+    slurm_table_free(table);
+    if (slurm_command_run((const char *const *)words.items, deadline, &table->output, error) < 0)
+        return -1;
+    split_rows(table, names.count, mark);
+    return 0;
+}
+
+size_t slurm_table_read_job(struct slurm_table *table, const char *job, const char *columns,
+                            double deadline)
+{
+    struct error ignored;
+    slurm_table_read(table, (const char *[]){"squeue", "--states=all", "-j", job, NULL}, columns,
+                     deadline, &ignored);
+    return table->count;
+}
+
+void slurm_table_free(struct slurm_table *table)
+{
+    free(table->rows);
+    buffer_free(&table->output);
+    *table = (struct slurm_table){0};
 }

@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define PATIENCE 600.0
+#define TIMEOUT 600.0
 #define HIGHEST_TASK 4000000UL
 
 enum {
@@ -21,37 +21,25 @@ enum {
     COLUMN_ELAPSED,
     COLUMN_ADMIN_COMMENT,
     COLUMN_COMMENT,
-    COLUMN_COUNT
 };
 
-/* A comment can hold any character, so each field ends in a mark that nobody can foresee. */
-static int ask(struct accounting *history, const struct strings *argv, const char *mark,
-               bool is_live, struct error *error)
+static int add_jobs(struct accounting *history, const char *const *argv, const char *columns,
+                    bool is_live, struct error *error)
 {
-    AUTO_BUFFER struct buffer output = {0};
-    if (slurm_command_run((const char *const *)argv->items, clock_monotonic() + PATIENCE, &output,
-                          error) < 0)
-        return -1;
-    AUTO_STRINGS struct strings fields = {0};
-    const char *start = buffer_text(&output);
-    for (const char *at = start, *end;
-         (end = memmem(at, output.length - (size_t)(at - start), mark, strlen(mark)));
-         at = end + strlen(mark)) {
-        strings_take(&fields, text_slice(at, (size_t)(end - at)));
-        if (fields.count < COLUMN_COUNT)
-            continue;
-        char **field = fields.items;
+    AUTO_SLURM_TABLE struct slurm_table table = {0};
+    int result = slurm_table_read(&table, argv, columns, clock_monotonic() + TIMEOUT, error);
+    for (size_t i = 0; i < table.count; i++) {
+        const char *const *cells = table.rows[i].cells;
         struct past_job *job = ARRAY_APPEND(history->jobs, history->count);
-        /* Users cannot set AdminComment, so it is the better witness. */
-        char *token = audit_find(field[COLUMN_ADMIN_COMMENT]);
-        *job = (struct past_job){
-            text_copy(text_trim(field[COLUMN_ID])), text_copy(field[COLUMN_USER]),
-            text_slice(field[COLUMN_STATE], strcspn(field[COLUMN_STATE], " ")),
-            token ? token : audit_find(field[COLUMN_COMMENT]), .is_live = is_live};
-        units_parse_duration(field[COLUMN_ELAPSED], 1, &job->elapsed);
-        strings_free(&fields);
+        /* Users cannot set AdminComment, so it is trusted first. */
+        char *token = audit_find(cells[COLUMN_ADMIN_COMMENT]);
+        *job = (struct past_job){text_copy(cells[COLUMN_ID]), text_copy(cells[COLUMN_USER]),
+                                 text_slice(cells[COLUMN_STATE], strcspn(cells[COLUMN_STATE], " ")),
+                                 token ? token : audit_find(cells[COLUMN_COMMENT]),
+                                 .is_live = is_live};
+        units_parse_duration(cells[COLUMN_ELAPSED], 1, &job->elapsed);
     }
-    return 0;
+    return result;
 }
 
 static bool has_ended(const struct past_job *job)
@@ -133,26 +121,16 @@ static void drop_repeats(struct accounting *history)
 int accounting_load(struct accounting *history, const struct strings *selection, const char *job,
                     struct error *error)
 {
-    char mark[18];
-    text_random(mark, sizeof(mark));
-    mark[0] = '@';
     *history = (struct accounting){0};
     AUTO_STRINGS struct strings argv = {0};
-    strings_split(&argv, "sacct -npX -oJobID,User,State,Elapsed,AdminComment,Comment", " ");
-    strings_take(&argv, text_format("--delimiter=%s", mark));
+    strings_split(&argv, "sacct -X", " ");
     strings_append(&argv, selection);
-    int result = ask(history, &argv, mark, false, error);
+    int result = add_jobs(history, (const char *const *)argv.items,
+                          "JobID,User,State,Elapsed,AdminComment,Comment", false, error);
     /* Accounting lags, and nothing in its answer says by how much. */
     if (job) {
-        strings_free(&argv);
-        strings_split(&argv, "squeue -hr --states=all -j", " ");
-        strings_add(&argv, job);
-        strings_take(
-            &argv,
-            text_format(
-                "-OJobArrayID:%s,UserName:%s,State:%s,TimeUsed:%s,Admin_Comment:%s,Comment:%s",
-                mark, mark, mark, mark, mark, mark));
-        ask(history, &argv, mark, true, error);
+        add_jobs(history, (const char *[]){"squeue", "-r", "--states=all", "-j", job, NULL},
+                 "JobArrayID,UserName,State,TimeUsed,Admin_Comment,Comment", true, error);
         for (size_t i = history->count; i-- > 0;)
             expand_range(history, i);
     }

@@ -41,22 +41,18 @@ static bool may_keep_on_node(const char *comments)
 /* False if accounting knows nothing, or lags: a row then has no partition or node. */
 static bool search_accounting(const char *job, struct job_nodes *found)
 {
-    AUTO_STRINGS struct strings runs = {0};
+    AUTO_SLURM_TABLE struct slurm_table runs = {0};
     struct error ignored;
-    query_slurm((const char *[]){"sacct", "-nPXD",
-                                 "-oNodeList,Partition,Account,Comment,AdminComment", "-j", job,
-                                 NULL},
-                "\n", &runs, &ignored);
+    slurm_table_read(&runs, (const char *[]){"sacct", "-XD", "-j", job, NULL},
+                     "NodeList,Partition,Account,Comment,AdminComment", query_deadline(), &ignored);
     bool complete = runs.count > 0;
     for (size_t i = 0; i < runs.count; i++) {
-        char *rest = runs.items[i];
-        const char *nodes = strsep(&rest, "|");
-        const char *partition = strsep(&rest, "|");
-        const char *account = strsep(&rest, "|");
-        if (rest && (!*partition || strchr(nodes, ' ')))
+        const char *const *cells = runs.rows[i].cells;
+        AUTO_FREE char *comments = text_format("%s|%s", cells[3], cells[4]);
+        if (!*cells[1] || strchr(cells[0], ' '))
             complete = false;
-        else if (rest && may_keep_on_node(rest))
-            add_nodes(found, nodes, partition, account);
+        else if (may_keep_on_node(comments))
+            add_nodes(found, cells[0], cells[1], cells[2]);
     }
     return complete;
 }
@@ -73,21 +69,13 @@ static bool has_moved(const struct strings *moved, const char *id, const char *a
 /* The controller knows only the last attempt, and its token may be out of date. */
 static void search_controller(const char *job, const struct strings *moved, struct job_nodes *found)
 {
-    AUTO_STRINGS struct strings runs = {0};
-    struct error ignored;
-    query_slurm((const char *[]){"squeue", "-h", "--states=all",
-                                 "-ONodeList:|,Partition:|,Account:|,JobArrayID:|,RestartCnt:|",
-                                 "-j", job, NULL},
-                "\n", &runs, &ignored);
+    AUTO_SLURM_TABLE struct slurm_table runs = {0};
+    slurm_table_read_job(&runs, job, "NodeList,Partition,Account,JobArrayID,RestartCnt",
+                         query_deadline());
     for (size_t i = 0; i < runs.count; i++) {
-        char *rest = runs.items[i];
-        const char *nodes = strsep(&rest, "|");
-        const char *partition = strsep(&rest, "|");
-        const char *account = strsep(&rest, "|");
-        const char *id = strsep(&rest, "|");
-        const char *attempt = strsep(&rest, "|");
-        if (rest && !has_moved(moved, id, attempt))
-            add_nodes(found, nodes, partition, account);
+        const char *const *cells = runs.rows[i].cells;
+        if (!has_moved(moved, cells[3], cells[4]))
+            add_nodes(found, cells[0], cells[1], cells[2]);
     }
 }
 

@@ -1,12 +1,10 @@
 /* Short questions to Slurm's commands. */
 #pragma once
 
-#include "common/error.h"
-#include "common/text.h"
+#include "common/slurm_command.h"
 
-/* Adds the non-empty pieces of the command's output between any of `separators`. */
-int query_slurm(const char *const *argv, const char *separators, struct strings *pieces,
-                struct error *error);
+/* The monotonic time by which a command that starts now must have answered. */
+double query_deadline(void);
 /* Adds the names that a list such as "n[1-3]" stands for. */
 int query_node_names(const char *list, struct strings *names, struct error *error);
 /* Whether no controller answers, as opposed to one that does not know a job. */

@@ -93,14 +93,14 @@ static bool end_processes(struct job *job)
 
 static void find_steps(const struct job *job, struct strings *steps)
 {
-    AUTO_STRINGS struct strings lines = {0};
+    AUTO_SLURM_TABLE struct slurm_table table = {0};
     struct error ignored;
-    query_slurm((const char *[]){"squeue", "-hs", "-o%i %j", "-j", job->id, NULL}, "\n", &lines,
-                &ignored);
+    slurm_table_read(&table, (const char *[]){"squeue", "-s", "-j", job->id, NULL},
+                     "StepID,StepName", query_deadline(), &ignored);
     AUTO_FREE char *own = text_format("%s.", job->id);
-    for (size_t i = 0; i < lines.count; i++) {
-        char *name = lines.items[i];
-        const char *step = strsep(&name, " ");
+    for (size_t i = 0; i < table.count; i++) {
+        const char *step = table.rows[i].cells[0];
+        const char *name = table.rows[i].cells[1];
         if (text_starts(step, own) && text_made_of(step + strlen(own), DIGITS) &&
             !text_equal(name, FOLLOWERS_STEP_NAME))
             strings_add(steps, step);
@@ -118,11 +118,11 @@ static void end_steps(struct job *job)
         for (size_t i = 0; i < steps.count; i++) {
             if (strings_contain(&cancelled, steps.items[i]))
                 continue;
-            AUTO_STRINGS struct strings output = {0};
+            AUTO_BUFFER struct buffer output = {0};
             struct error ignored;
             note_kill(job);
-            query_slurm((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL}, "\n",
-                        &output, &ignored);
+            slurm_command_run((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL},
+                              query_deadline(), &output, &ignored);
             strings_add(&cancelled, steps.items[i]);
         }
         clock_sleep(STEP_POLL_INTERVAL);

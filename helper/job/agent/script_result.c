@@ -16,7 +16,6 @@ enum {
     COLUMN_STATE,
     COLUMN_PREEMPTED,
     COLUMN_RESTARTS,
-    COLUMN_COUNT
 };
 
 static uint64_t read_oom_kills(const char *hierarchy, const char *group, const char *file)
@@ -52,17 +51,6 @@ uint64_t script_result_count_oom_kills(void)
     return kills;
 }
 
-static bool ask_once(const struct job *job, struct strings *fields)
-{
-    const char *argv[] = {
-        "squeue", "-h", "--states=all", "-OState:|,PreemptTime:|,RestartCnt:|", "-j",
-        job->id,  NULL};
-    struct error ignored;
-    strings_free(fields);
-    query_slurm(argv, "|", fields, &ignored);
-    return fields->count >= COLUMN_COUNT;
-}
-
 static bool is_passing_state(const char *state)
 {
     return text_equal(state, "SIGNALING") || text_equal(state, "RESIZING") ||
@@ -71,11 +59,12 @@ static bool is_passing_state(const char *state)
 }
 
 /* Waits for a controller that is down. Without the plugin, the job may be unknown to any. */
-static bool ask_controller(const struct job *job, bool insist, struct strings *fields)
+static bool ask_controller(const struct job *job, bool insist, struct slurm_table *answer)
 {
     for (double pause = 0.1;; pause = MIN(pause * 2, LONGEST_PAUSE)) {
-        bool answered = ask_once(job, fields);
-        if (answered && (!insist || !is_passing_state(fields->items[COLUMN_STATE])))
+        bool answered = slurm_table_read_job(answer, job->id, "State,PreemptTime,RestartCnt",
+                                             query_deadline()) > 0;
+        if (answered && (!insist || !is_passing_state(answer->rows[0].cells[COLUMN_STATE])))
             return true;
         if (!answered && (!insist || (!job->has_plugin && !query_controller_is_down())))
             return false;
@@ -88,20 +77,20 @@ static bool ask_controller(const struct job *job, bool insist, struct strings *f
 static const char *find_fault(const struct job *job, const struct script *script, bool *superseded)
 {
     bool exited_well = script->status == 0;
-    AUTO_STRINGS struct strings fields = {0};
-    if (!job->id || !ask_controller(job, exited_well, &fields)) {
+    AUTO_SLURM_TABLE struct slurm_table answer = {0};
+    if (!job->id || !ask_controller(job, exited_well, &answer)) {
         *superseded = job->has_plugin;
         return script->stop_signal ? "it was told to stop" : NULL;
     }
-    const char *state = fields.items[COLUMN_STATE];
+    const char *state = answer.rows[0].cells[COLUMN_STATE];
     uint64_t restarts = job->attempt;
-    text_to_number(fields.items[COLUMN_RESTARTS], &restarts);
+    text_to_number(answer.rows[0].cells[COLUMN_RESTARTS], &restarts);
     /* Our own number can be too high: it may be inherited from the job that submitted this one. */
     bool ours = text_equal(state, "RUNNING") && restarts <= job->attempt;
     *superseded = !ours && !text_equal(state, "COMPLETING");
     if (!ours)
         return "Slurm is ending the job";
-    return strpbrk(fields.items[COLUMN_PREEMPTED], DIGITS) ? "the job was preempted" : NULL;
+    return strpbrk(answer.rows[0].cells[COLUMN_PREEMPTED], DIGITS) ? "the job was preempted" : NULL;
 }
 
 enum verdict script_result_decide(const struct job *job, const struct script *script,

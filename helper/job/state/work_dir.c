@@ -27,10 +27,10 @@ int work_dir_find(struct job *job, struct error *error)
 {
     if (!is_here(FALLBACK))
         return 0;
-    AUTO_STRINGS struct strings answer = {0};
-    const char *argv[] = {"squeue", "-h", "--states=all", "-o%Z", "-j", job->id, NULL};
-    bool knows = query_slurm(argv, "", &answer, error) == 0 && answer.count > 0;
-    const char *meant = knows ? answer.items[0] : text_from_environment("SLURM_SUBMIT_DIR");
+    AUTO_SLURM_TABLE struct slurm_table answer = {0};
+    bool knows = slurm_table_read_job(&answer, job->id, "WorkDir", query_deadline()) > 0 &&
+                 *answer.rows[0].cells[0];
+    const char *meant = knows ? answer.rows[0].cells[0] : text_from_environment("SLURM_SUBMIT_DIR");
     if (is_here(meant))
         return 0;
     if (!knows)
