@@ -21,6 +21,7 @@ helper_sources += \
 	helper/job/journal/fingerprint.c helper/job/journal/fingerprint.h \
 	helper/job/journal/journal.c helper/job/journal/journal.h \
 	helper/job/nodes/leader.c helper/job/nodes/leader.h \
+	helper/job/nodes/request.c helper/job/nodes/request.h \
 	helper/job/recovery/close_attempt.c helper/job/recovery/close_attempt.h \
 	helper/job/recovery/recover.c helper/job/recovery/recover.h \
 	helper/job/recovery/rescue_dir.c helper/job/recovery/rescue_dir.h \

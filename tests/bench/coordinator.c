@@ -50,18 +50,18 @@ static int obey(void *context, const struct frame *order, struct frame *reply, s
 {
     (void)error;
     const struct simulated *agent = context;
-    const char *name = json_text(order->head, "order");
+    enum request_kind kind = request_kind_of(order->head);
     struct transfer transfer = {0};
     struct manifest manifest = {0};
-    if (text_equal(name, "stage-in"))
+    if (kind == REQUEST_STAGE_IN)
         split_read(&order->body, &manifest, 1);
     for (struct manifest_entry entry; manifest_next(&manifest, &entry);)
         transfer.tally.files += entry.kind == ENTRY_FILE;
     for (size_t file = agent->number; file < file_count; file += agent_count) {
         struct candidate claim = {text_hash(&file, sizeof(file), 0), file};
-        if (text_equal(name, "list"))
+        if (kind == REQUEST_LIST_OUTPUTS)
             buffer_add(&reply->body, &claim, sizeof(claim));
-        transfer.tally.files += text_equal(name, "send");
+        transfer.tally.files += kind == REQUEST_SEND;
     }
     json_object_object_add(reply->head, "outcome", leader_describe_transfer(&transfer));
     return 0;
@@ -132,7 +132,7 @@ static void assemble(struct followers *followers, const char *directory)
                      &error);
     must(job->fanout, &error);
     job->fanout->introduce = introduce;
-    must(leader_request(job, "learn", &error) == 0, &error);
+    must(leader_request(job, REQUEST_LEARN, &error) == 0, &error);
 }
 
 static void split_inputs(struct job *job, bool split)
@@ -152,7 +152,8 @@ static void split_inputs(struct job *job, bool split)
     else
         split_to_all(&deal, 0, &records);
     buffer_free(&records);
-    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, "stage-in");
+    AUTO_JSON struct json_object *order =
+        leader_new_request(&job->plan, &job->journal, REQUEST_STAGE_IN);
     for (size_t i = 0; i < agent_count; i++)
         fanout_request(job->fanout, i, order, &deal.shared, &deal.own[i + 1]);
     struct error error;
@@ -172,8 +173,8 @@ static void gather_outputs(struct job *job)
     struct output_union outputs;
     struct step_result result;
     all_nodes_find(&outputs, &(struct round){job, .due = (bool[]){true}});
-    all_nodes_step(&outputs, (struct step){STEP_DECIDE}, &result);
-    all_nodes_step(&outputs, (struct step){STEP_SEND}, &result);
+    all_nodes_step(&outputs, (struct step){REQUEST_DECIDE}, &result);
+    all_nodes_step(&outputs, (struct step){REQUEST_SEND}, &result);
     all_nodes_free(&outputs);
     struct transfer total = result.transfer;
     must(!total.failed, &total.error);

@@ -51,7 +51,7 @@ static int push(struct job *job, const struct strings *names, struct json_object
     }
     int result = sequence_push(job, chosen, names->count == 0, error);
     struct error ignored;
-    leader_request(job, "rest", &ignored);
+    leader_request(job, REQUEST_REST, &ignored);
     engine_rest(&job->engine);
     return result;
 }
@@ -71,7 +71,7 @@ static int add_output(struct job *job, const char *text, struct error *error)
     write_watch_start(job, false);
     if (job->fanout)
         fanout_repeat_handshake(job->fanout);
-    return leader_request(job, "learn", error);
+    return leader_request(job, REQUEST_LEARN, error);
 }
 
 int control_handlers_handle(void *job, struct json_object *request, struct json_object *reply,

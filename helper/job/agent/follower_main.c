@@ -86,61 +86,113 @@ static int meet(void *context, struct json_object *introduction, struct error *e
     return 0;
 }
 
-static int stage_in_here(struct agent *agent, const struct frame *order, struct frame *reply,
-                         struct error *error)
+/* A request in hand, and what its handler fills in. */
+struct exchange {
+    struct member *member;
+    struct job *job;
+    const struct frame *request;
+    struct frame *reply;
+    struct error *error;
+};
+
+static int handle_stage_in(const struct exchange *exchange)
 {
-    struct job *job = agent->job;
+    struct job *job = exchange->job;
     /* An agent before us may have got halfway. */
-    if (tree_empty(job->identity.stage_dir, error) < 0)
+    if (tree_empty(job->identity.stage_dir, exchange->error) < 0)
         return -1;
     AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
-    split_read(&order->body, manifests, job->plan.count);
+    split_read(&exchange->request->body, manifests, job->plan.count);
     struct node_stage_in intake;
     struct script_env script_env = {0};
-    node_stage_in_init(&intake, job, &agent->space);
-    int result = node_stage_in_run(&intake, manifests, &script_env, error);
+    node_stage_in_init(&intake, job, &exchange->member->agent->space);
+    int result = node_stage_in_run(&intake, manifests, &script_env, exchange->error);
     struct json_object *outcomes = json_object_new_array();
     for (size_t i = 0; i < job->plan.count; i++)
         json_object_array_add(outcomes, leader_describe_transfer(&intake.transfers[i]));
-    json_object_object_add(reply->head, "rules", outcomes);
+    json_object_object_add(exchange->reply->head, "rules", outcomes);
     node_stage_in_free(&intake);
     script_env_free(&script_env);
     return result;
 }
 
+static int handle_start(const struct exchange *exchange)
+{
+    struct job *job = exchange->job;
+    struct json_object *head = exchange->request->head;
+    write_watch_start(job, true);
+    job_file_note_start(&job->identity, &job->journal);
+    engine_rest(&job->engine);
+    aws_credential_server_wish(&exchange->member->agent->credentials.aws_server,
+                               json_text(head, "role-url"), json_text(head, "role-token"));
+    return listen_to_job(exchange->member, exchange->error);
+}
+
+static int handle_rest(const struct exchange *exchange)
+{
+    engine_rest(&exchange->job->engine);
+    return 0;
+}
+
+static int handle_step(const struct exchange *exchange)
+{
+    return steps_handle(exchange->job, exchange->request, exchange->reply, exchange->error);
+}
+
+static int handle_check_delivered(const struct exchange *exchange)
+{
+    return delivered_check_here(exchange->job, exchange->error);
+}
+
+static int handle_decide_retention(const struct exchange *exchange)
+{
+    json_set_flag(exchange->reply->head, "keeps", retention_decide(exchange->job) != KEEP_NOTHING);
+    return 0;
+}
+
+static int handle_close(const struct exchange *exchange)
+{
+    close_attempt_on_follower(&exchange->job->identity, &exchange->job->journal,
+                              json_flag(exchange->request->head, "keeps"));
+    return 0;
+}
+
+static int handle_move_to_work_dir(const struct exchange *exchange)
+{
+    rescue_bring_home(exchange->job);
+    return 0;
+}
+
+static int (*const HANDLERS[REQUEST_KIND_COUNT])(const struct exchange *exchange) = {
+    [REQUEST_LEARN] = NULL,
+    [REQUEST_STAGE_IN] = handle_stage_in,
+    [REQUEST_START] = handle_start,
+    [REQUEST_REST] = handle_rest,
+    [REQUEST_LIST_OUTPUTS] = handle_step,
+    [REQUEST_COMPARE] = handle_step,
+    [REQUEST_CHECK_OVERWRITES] = handle_step,
+    [REQUEST_DECIDE] = handle_step,
+    [REQUEST_REMOVE_FIRST] = handle_step,
+    [REQUEST_SEND] = handle_step,
+    [REQUEST_REMOVE] = handle_step,
+    [REQUEST_CHECK_DELIVERED] = handle_check_delivered,
+    [REQUEST_DECIDE_RETENTION] = handle_decide_retention,
+    [REQUEST_CLOSE] = handle_close,
+    [REQUEST_MOVE_TO_WORK_DIR] = handle_move_to_work_dir,
+};
+
 static int obey(void *context, const struct frame *order, struct frame *reply, struct error *error)
 {
     struct member *member = context;
-    struct agent *agent = member->agent;
-    struct job *job = agent->job;
-    const char *name = json_text(order->head, "order");
+    struct job *job = member->agent->job;
+    enum request_kind kind = request_kind_of(order->head);
     leader_apply_state(&job->journal, order->head);
     if (journal_field(&job->journal, FIELD_VERDICT))
         write_watch_stop(job);
-    if (text_equal(name, "stage-in"))
-        return stage_in_here(agent, order, reply, error);
-    if (text_equal(name, "recheck"))
-        return delivered_check_here(job, error);
-    if (text_equal(name, "start")) {
-        write_watch_start(job, true);
-        job_file_note_start(&job->identity, &job->journal);
-        engine_rest(&job->engine);
-        aws_credential_server_wish(&agent->credentials.aws_server,
-                                   json_text(order->head, "role-url"),
-                                   json_text(order->head, "role-token"));
-        return listen_to_job(member, error);
-    }
-    if (text_equal(name, "rest"))
-        engine_rest(&job->engine);
-    else if (text_equal(name, "stock"))
-        json_set_flag(reply->head, "keeps", retention_decide(job) != KEEP_NOTHING);
-    else if (text_equal(name, "close"))
-        close_attempt_on_follower(&job->identity, &job->journal, json_flag(order->head, "keeps"));
-    else if (text_equal(name, "bring-home"))
-        rescue_bring_home(job);
-    else if (!text_equal(name, "learn"))
-        return steps_handle(job, order, reply, error);
-    return 0;
+    if (kind == REQUEST_KIND_COUNT)
+        return request_refuse(order->head, error);
+    return HANDLERS[kind] ? HANDLERS[kind](&(struct exchange){member, job, order, reply, error})
+                          : 0;
 }
 
 /* The directory is ours to go on with only if it is this node's. */

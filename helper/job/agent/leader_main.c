@@ -132,7 +132,7 @@ static void record_verdict(struct job *job, enum verdict verdict)
     struct error error;
     if (job->fanout && verdict == VERDICT_SUCCESS) {
         journal_set(&job->journal, FIELD_VERDICT, VERDICT_PENDING);
-        if (leader_request(job, "learn", &error) < 0) {
+        if (leader_request(job, REQUEST_LEARN, &error) < 0) {
             message("%s; this counts as a failure", error.text);
             verdict = VERDICT_FAILURE;
         }

@@ -123,12 +123,12 @@ void leader_stop(struct followers *followers)
 }
 
 struct json_object *leader_new_request(const struct job_plan *plan, struct journal *journal,
-                                       const char *name)
+                                       enum request_kind kind)
 {
-    struct json_object *order = json_object_new_object();
+    struct json_object *order = request_new(kind);
     struct json_object *values = json_object_new_array();
     AUTO_BUFFER struct buffer landed = {0};
-    json_set_text(order, "order", name);
+
     for (const struct field_owner *row = FIELD_OWNERS; row < FIELD_OWNERS + FIELD_COUNT; row++)
         if (row->owner == OWNER_LEADER)
             json_object_array_add(values,
@@ -198,11 +198,11 @@ int leader_wait(struct job *job, struct error *error)
     return result;
 }
 
-int leader_request(struct job *job, const char *name, struct error *error)
+int leader_request(struct job *job, enum request_kind kind, struct error *error)
 {
     if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, name);
+    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, kind);
     leader_request_all(job, order);
     return leader_wait(job, error);
 }

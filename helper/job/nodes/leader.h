@@ -1,6 +1,7 @@
 /* The agents on a job's other nodes, as its first node directs them. */
 #pragma once
 
+#include "job/nodes/request.h"
 #include "job/state/job.h"
 #include "rpc/control_socket.h"
 #include "rpc/fanout.h"
@@ -29,14 +30,14 @@ void leader_stop(struct followers *followers);
 
 /* An order, with what every node must know of how the job stands. */
 struct json_object *leader_new_request(const struct job_plan *plan, struct journal *journal,
-                                       const char *name);
+                                       enum request_kind kind);
 /* On another node: takes that knowledge into the journal. */
 void leader_apply_state(struct journal *journal, struct json_object *order);
 void leader_request_all(struct job *job, struct json_object *order);
 /* Waits for every reply. Fails with the first node's error, by name. */
 int leader_wait(struct job *job, struct error *error);
 /* The last three in one, for an order that says no more than its name. Succeeds with no crew. */
-int leader_request(struct job *job, const char *name, struct error *error);
+int leader_request(struct job *job, enum request_kind kind, struct error *error);
 
 /* A node's reply about a transfer, and adding such replies to our own transfer. */
 struct json_object *leader_describe_transfer(const struct transfer *transfer);

@@ -61,7 +61,8 @@ void close_attempt_on_follower(const struct job_identity *identity, struct journ
 static enum keep take_stock_everywhere(struct job *job)
 {
     struct error error;
-    AUTO_JSON struct json_object *stock = leader_new_request(&job->plan, &job->journal, "stock");
+    AUTO_JSON struct json_object *stock =
+        leader_new_request(&job->plan, &job->journal, REQUEST_DECIDE_RETENTION);
     leader_request_all(job, stock);
     enum keep keep = retention_decide(job);
     const struct journal *journal = &job->journal;
@@ -71,7 +72,8 @@ static enum keep take_stock_everywhere(struct job *job)
     bool keeps = keep != KEEP_NOTHING || unsure;
     for (size_t i = 0; i < job->fanout->count; i++)
         keeps |= json_flag(job->fanout->members[i].reply.head, "keeps");
-    AUTO_JSON struct json_object *close = leader_new_request(&job->plan, &job->journal, "close");
+    AUTO_JSON struct json_object *close =
+        leader_new_request(&job->plan, &job->journal, REQUEST_CLOSE);
     json_set_flag(close, "keeps", keeps);
     leader_request_all(job, close);
     leader_wait(job, &error);

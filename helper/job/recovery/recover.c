@@ -136,7 +136,7 @@ static int finish_with(struct followers *followers, enum deletion deletion, stru
     bool moved = has_moved(&job->identity);
     job->role = ROLE_RECOVERY;
     if (leader_start(followers, moved ? FOLLOWERS_MOVED : FOLLOWERS_EXISTING, error) < 0 ||
-        leader_request(job, "learn", error) < 0)
+        leader_request(job, REQUEST_LEARN, error) < 0)
         return error_append(error, "; --to=DEST copies what the other nodes keep");
     if (delivered_check_everywhere(job, error) < 0 || overwrite_check(job, false, error) < 0)
         return error_append(error,

@@ -126,7 +126,8 @@ void rescue_move(struct job *job, double deadline)
 void rescue_bring_home(struct job *job)
 {
     AUTO_JSON struct json_object *order =
-        job->fanout ? leader_new_request(&job->plan, &job->journal, "bring-home") : NULL;
+        job->fanout ? leader_new_request(&job->plan, &job->journal, REQUEST_MOVE_TO_WORK_DIR)
+                    : NULL;
     if (order)
         leader_request_all(job, order);
     rescue_dir_move(job);

@@ -87,7 +87,8 @@ static int fetch_everywhere(struct node_stage_in *intake, struct split *deal,
 {
     struct job *job = intake->job;
     struct fanout *fanout = job->fanout;
-    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, "stage-in");
+    AUTO_JSON struct json_object *order =
+        leader_new_request(&job->plan, &job->journal, REQUEST_STAGE_IN);
     for (size_t i = 0; i < fanout->count; i++)
         fanout_request(fanout, i, order, &deal->shared, &deal->own[i + 1]);
     AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
@@ -136,7 +137,8 @@ static int announce_start(struct job *job, struct script_env *script_env, struct
 
     if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, "start");
+    AUTO_JSON struct json_object *order =
+        leader_new_request(&job->plan, &job->journal, REQUEST_START);
     json_set_text(order, "role-url", script_env_get(script_env, ROLE_URL_VARIABLE));
     json_set_text(order, "role-token", script_env_get(script_env, ROLE_TOKEN_VARIABLE));
     leader_request_all(job, order);

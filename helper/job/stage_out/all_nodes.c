@@ -9,7 +9,7 @@
 
 #define KEY_DIGITS 16
 
-/* One of the records of STEP_COMPARE. */
+/* One of the records of REQUEST_COMPARE. */
 struct content {
     const char *record;
     size_t node;
@@ -109,7 +109,7 @@ bool all_nodes_may_go_on(const struct output_union *outputs, const struct transf
 }
 
 /* Leaves each node's records in `replies`. */
-static bool gather(struct output_union *outputs, enum step_kind kind, const struct buffer *given,
+static bool gather(struct output_union *outputs, enum request_kind kind, const struct buffer *given,
                    struct buffer *replies)
 {
     struct step_result result;
@@ -131,7 +131,7 @@ void all_nodes_find(struct output_union *outputs, const struct round *round)
     duplicates_init(claims, count);
     AUTO_FREE struct buffer *replies = memory_new(count * sizeof(*replies));
 
-    bool listed = gather(outputs, STEP_LIST, claims->yielded, replies);
+    bool listed = gather(outputs, REQUEST_LIST_OUTPUTS, claims->yielded, replies);
     for (size_t node = 0; node < count; node++) {
         duplicates_add(claims, (uint32_t)node, &replies[node]);
         buffer_free(&replies[node]);
@@ -141,7 +141,7 @@ void all_nodes_find(struct output_union *outputs, const struct round *round)
     bool contested = false;
     for (size_t node = 0; node < count; node++)
         contested |= claims->contested[node].length > 0;
-    if (listed && contested && gather(outputs, STEP_COMPARE, claims->contested, replies))
+    if (listed && contested && gather(outputs, REQUEST_COMPARE, claims->contested, replies))
         find_clashes(outputs, replies);
     for (size_t node = 0; node < count; node++)
         buffer_free(&replies[node]);
@@ -154,7 +154,7 @@ void all_nodes_step(const struct output_union *outputs, struct step step,
     step.round = outputs->round;
     step.lacks_nodes = outputs->lacks_nodes;
     const struct error *failure = outputs->failure
-                                      ?: step.kind == STEP_CHECK_OVERWRITES
+                                      ?: step.kind == REQUEST_CHECK_OVERWRITES
                                          ? NULL
                                          : outputs->clashes[step.rule];
     if (!failure) {

@@ -48,5 +48,7 @@ int delivered_check_here(struct job *job, struct error *error)
 
 int delivered_check_everywhere(struct job *job, struct error *error)
 {
-    return delivered_check_here(job, error) < 0 ? -1 : leader_request(job, "recheck", error);
+    return delivered_check_here(job, error) < 0
+               ? -1
+               : leader_request(job, REQUEST_CHECK_DELIVERED, error);
 }

@@ -127,7 +127,7 @@ static int remove_files(struct attempt *attempt, bool first, struct error *error
     struct step_result result = {0};
     if ((first ? decision->early_removals : decision->removals) > 0)
         all_nodes_step(attempt->outputs,
-                       (struct step){first ? STEP_REMOVE_FIRST : STEP_REMOVE, .rule = rule},
+                       (struct step){first ? REQUEST_REMOVE_FIRST : REQUEST_REMOVE, .rule = rule},
                        &result);
     decision_free(&result.decision);
     *error = result.transfer.error;
@@ -140,7 +140,7 @@ static int remove_files(struct attempt *attempt, bool first, struct error *error
 static void send_files(struct attempt *attempt, struct transfer *transfer)
 {
     const struct rule_delivery *delivery = attempt->delivery;
-    struct step step = {STEP_SEND, .rule = delivery->rule,
+    struct step step = {REQUEST_SEND, .rule = delivery->rule,
                         .restraint = delivery->sends_only_logs  ? SEND_LOGS
                                      : delivery->has_torn_files ? SEND_NEW_AND_GROWN
                                                                 : SEND_ALL};
@@ -161,7 +161,7 @@ static int carry_out(struct attempt *attempt, struct transfer *transfer, struct 
     const struct decision *decision = &attempt->decided.decision;
     bool is_required =
         !delivery->may_be_absent && !rule_option(attempt->route->rule, OPTION_OPTIONAL);
-    all_nodes_step(attempt->outputs, (struct step){STEP_DECIDE, .rule = delivery->rule},
+    all_nodes_step(attempt->outputs, (struct step){REQUEST_DECIDE, .rule = delivery->rule},
                    &attempt->decided);
     *error = attempt->decided.transfer.error;
     if (!all_nodes_may_go_on(attempt->outputs, &attempt->decided.transfer))

@@ -37,7 +37,7 @@ int overwrite_check(struct job *job, bool lenient, struct error *error)
         if (!due[i] || (result < 0 && !(lenient && error->kind == ERROR_DENIED)))
             continue;
         struct step_result checked;
-        all_nodes_step(&outputs, (struct step){STEP_CHECK_OVERWRITES, .rule = i}, &checked);
+        all_nodes_step(&outputs, (struct step){REQUEST_CHECK_OVERWRITES, .rule = i}, &checked);
         decision_free(&checked.decision);
         result = checked.transfer.failed ? -1 : 0;
         *error = checked.transfer.error;

@@ -12,9 +12,6 @@
 
 #define NANOSECONDS 1000000000
 
-static const char *const NAMES[STEP_KIND_COUNT] = {
-    "list", "compare", "check-overwrites", "decide", "remove-first", "send", "remove"};
-
 static void add_claims(const struct job *job, struct buffer *records)
 {
     for (size_t rule = 0; rule < job->tracking.changes->rule_count; rule++)
@@ -136,24 +133,24 @@ static int take_step(const struct step *step, const struct buffer *given, struct
     struct job *job = step->round.job;
     if (changes_find(&step->round, error) < 0)
         return -1;
-    if (step->kind == STEP_LIST) {
+    if (step->kind == REQUEST_LIST_OUTPUTS) {
         add_claims(job, records);
         return 0;
     }
-    if (step->kind == STEP_COMPARE)
+    if (step->kind == REQUEST_COMPARE)
         return compare(job, given, records, error);
     yield(step, given);
-    if (step->kind == STEP_CHECK_OVERWRITES)
+    if (step->kind == REQUEST_CHECK_OVERWRITES)
         return decision_check_overwrites(&step->round, step->rule, error);
-    if (step->kind == STEP_DECIDE || !job->tracking.changes->rules[step->rule].is_decided) {
+    if (step->kind == REQUEST_DECIDE || !job->tracking.changes->rules[step->rule].is_decided) {
         if (decide(step, result, error) < 0)
             return -1;
     }
-    if (step->kind == STEP_SEND)
+    if (step->kind == REQUEST_SEND)
         send_rule_here(&step->round, step->rule, step->restraint, &result->transfer);
-    else if (step->kind != STEP_DECIDE)
-        return delete_of_removed(job, step->rule, step->kind == STEP_REMOVE_FIRST, &result->removed,
-                                 error);
+    else if (step->kind != REQUEST_DECIDE)
+        return delete_of_removed(job, step->rule, step->kind == REQUEST_REMOVE_FIRST,
+                                 &result->removed, error);
     return 0;
 }
 
@@ -230,20 +227,17 @@ int steps_handle(struct job *job, const struct frame *order, struct frame *reply
                  struct error *error)
 {
     struct json_object *head = order->head;
-    const char *name = json_text(head, "order");
+
     const char *marks = json_text(head, "due");
     AUTO_FREE bool *due = memory_new(job->plan.count);
-    struct step step = {0,
+    struct step step = {request_kind_of(head),
                         {job, json_number(head, "round"), due, json_flag(head, "script-runs"),
                          json_flag(head, "lists-all")},
                         json_number(head, "rule"),
                         (enum restraint)json_number(head, "restraint"),
                         json_flag(head, "lacks-nodes")};
-    while (step.kind < STEP_KIND_COUNT && !text_equal(name, NAMES[step.kind]))
-        step.kind++;
-    if (step.kind == STEP_KIND_COUNT || !marks || strlen(marks) != job->plan.count ||
-        step.rule >= job->plan.count)
-        return error_set(error, "the order '%s' makes no sense here", name);
+    if (!marks || strlen(marks) != job->plan.count || step.rule >= job->plan.count)
+        return request_refuse(head, error);
     for (size_t i = 0; i < job->plan.count; i++)
         due[i] = marks[i] == '1';
 
@@ -257,8 +251,7 @@ int steps_handle(struct job *job, const struct frame *order, struct frame *reply
 static void order_others(const struct step *step, const struct buffer *given)
 {
     struct job *job = step->round.job;
-    AUTO_JSON struct json_object *order =
-        leader_new_request(&job->plan, &job->journal, NAMES[step->kind]);
+    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, step->kind);
     AUTO_BUFFER struct buffer marks = {0};
     for (size_t i = 0; i < job->plan.count; i++)
         buffer_add_char(&marks, step->round.due[i] ? '1' : '0');
@@ -273,7 +266,7 @@ static void order_others(const struct step *step, const struct buffer *given)
         struct buffer own = {0};
         struct candidate claim;
         for (size_t at = 0; duplicates_next(&given[i + 1], &at, &claim);)
-            if (step->kind == STEP_COMPARE || claim.rule == step->rule)
+            if (step->kind == REQUEST_COMPARE || claim.rule == step->rule)
                 buffer_add(&own, &claim, sizeof(claim));
         fanout_request(job->fanout, i, order, NULL, &own);
     }

@@ -5,22 +5,12 @@
 #pragma once
 
 #include "job/changes/decision.h"
+#include "job/nodes/request.h"
 #include "job/stage_out/send.h"
 #include "rpc/tls_channel.h"
 
-enum step_kind {
-    STEP_LIST,    /* replies with the claims of all the round's rules */
-    STEP_COMPARE, /* replies with "KEY,RULE DESCRIPTION PATH" and a NUL for each claim given */
-    STEP_CHECK_OVERWRITES,
-    STEP_DECIDE,
-    STEP_REMOVE_FIRST,
-    STEP_SEND,
-    STEP_REMOVE,
-    STEP_KIND_COUNT,
-};
-
 struct step {
-    enum step_kind kind;
+    enum request_kind kind; /* from REQUEST_LIST_OUTPUTS to REQUEST_REMOVE */
     struct round round;
     size_t rule;
     enum restraint restraint;
