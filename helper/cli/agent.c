@@ -26,7 +26,7 @@
 #include <unistd.h>
 
 /* The audit token is not worth holding a finished job up for longer. */
-#define FLUSH_PATIENCE_MILLISECONDS 15000
+#define FLUSH_TIMEOUT_MILLISECONDS 15000
 
 enum {
     WORD_DIRECTORY,
@@ -43,7 +43,7 @@ static void ask_root(char request, const char *text)
 }
 
 /* Without an answer there is only the disk itself to say no. */
-static struct space_manager_answer ask_root_for_room(struct disk_usage wanted, bool trim)
+static struct space_manager_answer ask_root_for_space(struct disk_usage wanted, bool trim)
 {
     AUTO_FREE char *request =
         text_format("%" PRIu64 " %" PRIu64 " %d", wanted.bytes, wanted.inodes, trim);
@@ -97,7 +97,7 @@ int command_agent(int count, char **words)
     job.identity.node = text_copy(node ? node : "unknown");
     job.identity.has_plugin = true;
     job.host.ask_root = ask_root;
-    agent.space.ask_root = ask_root_for_room;
+    agent.space.ask_root = ask_root_for_space;
 
     int status;
     if (prepare(&job, count, words, &error) == 0) {
@@ -110,7 +110,7 @@ int command_agent(int count, char **words)
     ask_root(REQUEST_FLUSH, "");
     agent_free(&agent);
     job_free(&job);
-    poll(&(struct pollfd){.fd = AGENT_ROOT_FD, .events = POLLIN}, 1, FLUSH_PATIENCE_MILLISECONDS);
+    poll(&(struct pollfd){.fd = AGENT_ROOT_FD, .events = POLLIN}, 1, FLUSH_TIMEOUT_MILLISECONDS);
     return script_exit_like(status);
 }
 
@@ -135,7 +135,7 @@ int command_follower(int count, char **words)
     job.identity.node = text_copy(node);
     job.host.ask_root =
         monitored && fcntl(AGENT_ROOT_FD, F_SETFD, FD_CLOEXEC) == 0 ? ask_root : NULL;
-    agent.space.ask_root = job.host.ask_root ? ask_root_for_room : NULL;
+    agent.space.ask_root = job.host.ask_root ? ask_root_for_space : NULL;
     int result = follower_run(&agent, words[0], &error);
     agent_free(&agent);
     job_free(&job);

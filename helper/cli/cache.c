@@ -124,7 +124,7 @@ int command_survey(int count, char **words)
         return EXIT_USAGE;
     process_settle_user_command();
     if (undeclared)
-        undeclared_eviction_survey(words[0], &lines);
+        undeclared_eviction_usage(words[0], &lines);
     else
         cache_dir_survey(words[0], &lines);
     fputs(buffer_text(&lines), stdout);

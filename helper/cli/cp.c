@@ -63,18 +63,18 @@ static int copy(const struct settings *settings, const struct route *route, cons
     struct transfer transfer = {
         .route = route, .scratch = scratch, .writer = writer, .tolerate_growth = true};
     engine_init(&engine, settings, message);
-    credential_broker_borrow(engine.stores.keyring);
+    credential_broker_use_agent(engine.stores.keyring);
     engine.watch = watch;
     engine.watch_context = &progress;
     catch_signals();
     progress_start(&progress, "cp");
-    struct copy_notes notes;
+    struct own_copies notes;
     own_copies_begin(&notes, &transfer);
-    struct space_client loan;
-    int result = space_client_begin(&loan, &transfer, &engine, error) < 0
+    struct space_client client;
+    int result = space_client_begin(&client, &transfer, &engine, error) < 0
                      ? -1
                      : engine_run(&engine, &transfer, 1, error);
-    space_client_end(&loan);
+    space_client_end(&client);
     own_copies_end(&notes);
     progress_end(&progress);
     if (result < 0)

@@ -28,7 +28,7 @@
 
 /* With a rescue-dir, this share of the time is left for moving what could not be delivered. */
 #define SHARE_FOR_MOVING 0.33
-#define LOG_PATIENCE_SECONDS 5
+#define LOG_TIMEOUT_SECONDS 5
 
 static void ask_root(char request, const char *text)
 {
@@ -45,7 +45,7 @@ static void append_to_job_log(const struct job_identity *identity)
 {
     /* Without SA_RESTART, the alarm gets us past a file system that hangs, if it lets us. */
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
-    alarm(LOG_PATIENCE_SECONDS);
+    alarm(LOG_TIMEOUT_SECONDS);
     AUTO_CLOSE int log =
         identity->logs.count == 0
             ? -1
@@ -119,7 +119,7 @@ static int tidy_job(struct job *job, bool expired, struct error *error)
         return job_file_remove_directory(job->identity.directory, error) < 0 ? EXIT_FAILURE
                                                                              : EXIT_SUCCESS;
     undeclared_settle(job);
-    sync_kept(&job->journal);
+    close_attempt_sync(&job->journal);
     return EXIT_TIDY_KEPT;
 }
 

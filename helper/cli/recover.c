@@ -21,7 +21,7 @@
 
 /* How the job on a node reports back. */
 static const int STATUSES[] = {
-    [RECOVERY_NOTHING_KEPT] = 66,      [RECOVERY_GAVE_WAY] = 67,
+    [RECOVERY_NOTHING_KEPT] = 66,      [RECOVERY_EVICTED] = 67,
     [RECOVERY_FOLLOWS] = EXIT_SUCCESS, [RECOVERY_NOTHING_DUE] = 65,
     [RECOVERY_DONE] = EXIT_SUCCESS,    [RECOVERY_FAILED] = EXIT_STAGE_OUT};
 
@@ -123,7 +123,7 @@ static enum recovery recover_everywhere(struct invocation *invocation,
 }
 
 /* The directory may be gone, and with it the record of whether the plugin made it. */
-static bool tell_what_gave_way(const char *directory)
+static bool tell_of_evictions(const char *directory)
 {
     AUTO_FREE char *plugins = cache_dir_of_job(directory, true);
     AUTO_FREE char *own = cache_dir_of_job(directory, false);
@@ -135,7 +135,7 @@ static int final_status(enum recovery outcome)
 {
     return outcome == RECOVERY_NOTHING_DUE
                ? EXIT_STAGE_OUT
-               : STATUSES[outcome == RECOVERY_GAVE_WAY ? RECOVERY_NOTHING_KEPT : outcome];
+               : STATUSES[outcome == RECOVERY_EVICTED ? RECOVERY_NOTHING_KEPT : outcome];
 }
 
 int command_recover(int count, char **words)
@@ -169,8 +169,8 @@ int command_recover(int count, char **words)
         resolved ? text_copy(resolved)
                  : path_absolute(strchr(invocation.job, '/') ? FIRST_OF(here, "/") : jobs,
                                  invocation.job);
-    if ((invocation.here || strchr(invocation.job, '/')) && tell_what_gave_way(sought))
-        outcome = MAX(outcome, RECOVERY_GAVE_WAY);
+    if ((invocation.here || strchr(invocation.job, '/')) && tell_of_evictions(sought))
+        outcome = MAX(outcome, RECOVERY_EVICTED);
     if (outcome == RECOVERY_NOTHING_KEPT && !invocation.here)
         message("found no kept outputs of yours for %s: they were delivered, or have expired",
                 invocation.job);

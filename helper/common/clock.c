@@ -40,7 +40,7 @@ int clock_poll_timeout(double deadline)
     return milliseconds >= INT_MAX - 1 ? INT_MAX : (int)milliseconds + 1;
 }
 
-uint64_t nanoseconds_of_time(struct timespec time)
+uint64_t clock_to_nanoseconds(struct timespec time)
 {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
@@ -49,7 +49,7 @@ static uint64_t read_nanoseconds(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return nanoseconds_of_time(now);
+    return clock_to_nanoseconds(now);
 }
 
 uint64_t clock_nanoseconds(void)

@@ -13,7 +13,7 @@ void clock_sleep(double seconds);
 /* Milliseconds until a monotonic deadline, as poll() wants them. */
 int clock_poll_timeout(double deadline);
 
-uint64_t nanoseconds_of_time(struct timespec time);
+uint64_t clock_to_nanoseconds(struct timespec time);
 /* Since the epoch. */
 uint64_t clock_nanoseconds(void);
 /*

@@ -36,15 +36,15 @@ helper_sources += \
 	helper/job/services/epilog_credentials.c helper/job/services/epilog_credentials.h \
 	helper/job/services/space_broker.c helper/job/services/space_broker.h \
 	helper/job/services/space_client.c helper/job/services/space_client.h \
-	helper/job/stage_in/all_nodes.c helper/job/stage_in/all_nodes.h \
 	helper/job/stage_in/dry_run.c helper/job/stage_in/dry_run.h \
-	helper/job/stage_in/split.c helper/job/stage_in/split.h \
-	helper/job/stage_in/this_node.c helper/job/stage_in/this_node.h \
-	helper/job/stage_out/all_nodes.c helper/job/stage_out/all_nodes.h \
+	helper/job/stage_in/inputs.c helper/job/stage_in/inputs.h \
+	helper/job/stage_in/partition.c helper/job/stage_in/partition.h \
+	helper/job/stage_in/stage_in.c helper/job/stage_in/stage_in.h \
 	helper/job/stage_out/delete.c helper/job/stage_out/delete.h \
 	helper/job/stage_out/delivered_check.c helper/job/stage_out/delivered_check.h \
 	helper/job/stage_out/marker.c helper/job/stage_out/marker.h \
 	helper/job/stage_out/one_rule.c helper/job/stage_out/one_rule.h \
+	helper/job/stage_out/output_set.c helper/job/stage_out/output_set.h \
 	helper/job/stage_out/overwrite_check.c helper/job/stage_out/overwrite_check.h \
 	helper/job/stage_out/send.c helper/job/stage_out/send.h \
 	helper/job/stage_out/sequence.c helper/job/stage_out/sequence.h \

@@ -1,9 +1,9 @@
 /*
  * coordinator AGENTS FILES split|all DIRECTORY
  *
- * The first node's real code against simulated agents: threads of another process that speak the
- * real protocol but touch no file. The inputs' listing is made up and dealt out, and then one
- * stage-out rule is run, of which each agent claims an equal share. Prints the seconds taken to
+ * The leader's real code against simulated agents: threads of another process that speak the
+ * real protocol but touch no file. The inputs' listing is made up and partitioned, and then one
+ * stage-out rule is run, of which each agent has an equal share. Prints the seconds taken to
  * connect, for stage-in and for stage-out, then this process's CPU seconds and peak KiB.
  */
 #include "common/clock.h"
@@ -11,8 +11,8 @@
 #include "job/changes/duplicates.h"
 #include "job/changes/tracker.h"
 #include "job/nodes/leader.h"
-#include "job/stage_in/split.h"
-#include "job/stage_out/all_nodes.h"
+#include "job/stage_in/partition.h"
+#include "job/stage_out/output_set.h"
 #include "job/state/job_file.h"
 #include "job/state/prepare.h"
 #include "rpc/follower.h"
@@ -40,27 +40,28 @@ static void must(bool holds, const struct error *error)
     exit(EXIT_FAILURE);
 }
 
-static int meet(void *context, struct json_object *introduction, struct error *error)
+static int handle_handshake(void *context, struct json_object *handshake, struct error *error)
 {
-    (void)context, (void)introduction, (void)error;
+    (void)context, (void)handshake, (void)error;
     return 0;
 }
 
-static int obey(void *context, const struct frame *order, struct frame *reply, struct error *error)
+static int handle_request(void *context, const struct frame *request, struct frame *reply,
+                          struct error *error)
 {
     (void)error;
     const struct simulated *agent = context;
-    enum request_kind kind = request_kind_of(order->head);
+    enum request_kind kind = request_kind_of(request->head);
     struct transfer transfer = {0};
     struct manifest manifest = {0};
     if (kind == REQUEST_STAGE_IN)
-        split_read(&order->body, &manifest, 1);
+        partition_read(&request->body, &manifest, 1);
     for (struct manifest_entry entry; manifest_next(&manifest, &entry);)
         transfer.tally.files += entry.kind == ENTRY_FILE;
     for (size_t file = agent->number; file < file_count; file += agent_count) {
-        struct candidate claim = {text_hash(&file, sizeof(file), 0), file};
+        struct candidate candidate = {text_hash(&file, sizeof(file), 0), file};
         if (kind == REQUEST_LIST_OUTPUTS)
-            buffer_add(&reply->body, &claim, sizeof(claim));
+            buffer_add(&reply->body, &candidate, sizeof(candidate));
         transfer.tally.files += kind == REQUEST_SEND;
     }
     json_object_object_add(reply->head, "outcome", leader_describe_transfer(&transfer));
@@ -76,7 +77,7 @@ static void *serve(void *follower)
 
 static int simulate(char **nodes)
 {
-    struct follower model = {.meet = meet, .obey = obey};
+    struct follower model = {.meet = handle_handshake, .obey = handle_request};
     struct error error;
     must(follower_init(&model, &error) == 0, &error);
     AUTO_FREE struct simulated *agents = memory_new(agent_count * sizeof(*agents));
@@ -105,7 +106,7 @@ static void describe_start(void *job, const struct strings *nodes, struct string
         strings_add(argv, nodes->items[i]);
 }
 
-static struct json_object *introduce(void *job, const char *node)
+static struct json_object *describe_handshake(void *job, const char *node)
 {
     return job_file_describe(&job->identity, &job->plan, node);
 }
@@ -131,7 +132,7 @@ static void assemble(struct followers *followers, const char *directory)
                                                .describe_start = describe_start, .context = job},
                      &error);
     must(job->fanout, &error);
-    job->fanout->introduce = introduce;
+    job->fanout->introduce = describe_handshake;
     must(leader_request(job, REQUEST_LEARN, &error) == 0, &error);
 }
 
@@ -145,20 +146,20 @@ static void split_inputs(struct job *job, bool split)
                                               .version = "0123456789abcdef0123456789abcdef",
                                               .name = name});
     }
-    struct split deal;
-    split_init(&deal, job->identity.nodes.count);
+    struct partition partition;
+    partition_init(&partition, job->identity.nodes.count);
     if (split)
-        split_split(&deal, 0, &records, 1);
+        partition_divide(&partition, 0, &records, 1);
     else
-        split_to_all(&deal, 0, &records);
+        partition_give_to_all(&partition, 0, &records);
     buffer_free(&records);
-    AUTO_JSON struct json_object *order =
+    AUTO_JSON struct json_object *request =
         leader_new_request(&job->plan, &job->journal, REQUEST_STAGE_IN);
     for (size_t i = 0; i < agent_count; i++)
-        fanout_request(job->fanout, i, order, &deal.shared, &deal.own[i + 1]);
+        fanout_request(job->fanout, i, request, &partition.shared, &partition.own[i + 1]);
     struct error error;
     must(leader_wait(job, &error) == 0, &error);
-    split_free(&deal);
+    partition_free(&partition);
     struct transfer total = {0};
     for (size_t i = 0; i < agent_count; i++)
         leader_merge_transfer(
@@ -170,12 +171,12 @@ static void split_inputs(struct job *job, bool split)
 
 static void gather_outputs(struct job *job)
 {
-    struct output_union outputs;
+    struct output_set outputs;
     struct step_result result;
-    all_nodes_find(&outputs, &(struct round){job, .due = (bool[]){true}});
-    all_nodes_step(&outputs, (struct step){REQUEST_DECIDE}, &result);
-    all_nodes_step(&outputs, (struct step){REQUEST_SEND}, &result);
-    all_nodes_free(&outputs);
+    output_set_find(&outputs, &(struct round){job, .due = (bool[]){true}});
+    output_set_step(&outputs, (struct step){REQUEST_DECIDE}, &result);
+    output_set_step(&outputs, (struct step){REQUEST_SEND}, &result);
+    output_set_free(&outputs);
     struct transfer total = result.transfer;
     must(!total.failed, &total.error);
     error_set(&total.error, "the agents sent the wrong number of outputs");
@@ -199,9 +200,10 @@ int main(int count, char **words)
     tracker_attach(&tracker, &job);
     double connected = clock_monotonic();
     split_inputs(&job, text_equal(words[3], "split"));
-    double dealt = clock_monotonic();
+    double partitioned = clock_monotonic();
     gather_outputs(&job);
-    printf("%f %f %f ", connected - started, dealt - connected, clock_monotonic() - dealt);
+    printf("%f %f %f ", connected - started, partitioned - connected,
+           clock_monotonic() - partitioned);
     tracker_detach(&job);
     leader_stop(&followers);
     job_free(&job);

@@ -1,7 +1,7 @@
 /* The target for frames between agents. The linker puts these functions in place of TLS. */
 #include "fuzz.h"
 #include "job/changes/duplicates.h"
-#include "job/stage_in/split.h"
+#include "job/stage_in/partition.h"
 #include "rpc/tls_channel.h"
 
 #include <openssl/ssl.h>
@@ -23,10 +23,10 @@ int __wrap_SSL_accept(SSL *tls)
     return tls != NULL;
 }
 
-int __wrap_SSL_read_ex(SSL *tls, void *bytes, size_t room, size_t *count)
+int __wrap_SSL_read_ex(SSL *tls, void *bytes, size_t capacity, size_t *count)
 {
     (void)tls;
-    *count = MIN(MIN(room, incoming.length), LARGEST_READ);
+    *count = MIN(MIN(capacity, incoming.length), LARGEST_READ);
     memcpy(bytes, incoming.data, *count);
     incoming = (struct buffer){incoming.data + *count, incoming.length - *count};
     return *count > 0;
@@ -39,38 +39,38 @@ int __wrap_SSL_write_ex(SSL *tls, const void *bytes, size_t length, size_t *coun
     return 1;
 }
 
-/* A split deals out each file exactly once. */
-static void check_roster(struct manifest manifest)
+/* A partition gives each file to exactly one node. */
+static void check_manifest(struct manifest manifest)
 {
     AUTO_BUFFER struct buffer records = {0};
     struct manifest_entry entry;
     size_t files = 0;
     for (; manifest_next(&manifest, &entry); files += entry.kind != ENTRY_DIRECTORY)
         manifest_add(&records, &entry);
-    struct split deal;
-    split_init(&deal, 2);
-    split_split(&deal, 0, &records, 0);
-    for (size_t node = 0; node < deal.node_count; node++) {
-        split_read(&deal.own[node], &manifest, 1);
+    struct partition partition;
+    partition_init(&partition, 2);
+    partition_divide(&partition, 0, &records, 0);
+    for (size_t node = 0; node < partition.node_count; node++) {
+        partition_read(&partition.own[node], &manifest, 1);
         while (manifest_next(&manifest, &entry))
             files -= entry.kind != ENTRY_DIRECTORY;
         REQUIRE(manifest.length == 0);
     }
     REQUIRE(files == 0);
-    split_free(&deal);
+    partition_free(&partition);
 }
 
 /* Of two nodes with the same files, one sends each. */
-static void check_claims(const struct buffer *manifest)
+static void check_duplicates(const struct buffer *manifest)
 {
-    struct duplicates claims;
-    duplicates_init(&claims, 2);
-    duplicates_add(&claims, 0, manifest);
-    duplicates_add(&claims, 1, manifest);
-    duplicates_settle(&claims);
-    REQUIRE(claims.yielded[1].length == claims.count / 2 * sizeof(struct candidate));
-    REQUIRE(claims.count == 0 || claims.yielded[0].length < claims.yielded[1].length);
-    duplicates_free(&claims);
+    struct duplicates duplicates;
+    duplicates_init(&duplicates, 2);
+    duplicates_add(&duplicates, 0, manifest);
+    duplicates_add(&duplicates, 1, manifest);
+    duplicates_settle(&duplicates);
+    REQUIRE(duplicates.yielded[1].length == duplicates.count / 2 * sizeof(struct candidate));
+    REQUIRE(duplicates.count == 0 || duplicates.yielded[0].length < duplicates.yielded[1].length);
+    duplicates_free(&duplicates);
 }
 
 static void check_round_trip(struct tls_channel *link, const struct frame *frame)
@@ -98,10 +98,10 @@ void fuzz_frame(const struct buffer *input)
     REQUIRE(link);
     for (incoming = *input; tls_channel_receive(link, &frame, &error) == 0;) {
         struct manifest manifests[RULES] = {0};
-        split_read(&frame.body, manifests, RULES);
+        partition_read(&frame.body, manifests, RULES);
         for (size_t rule = 0; rule < RULES; rule++)
-            check_roster(manifests[rule]);
-        check_claims(&frame.body);
+            check_manifest(manifests[rule]);
+        check_duplicates(&frame.body);
         check_round_trip(link, &frame);
     }
     frame_free(&frame);

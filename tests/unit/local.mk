@@ -1,10 +1,10 @@
 if HAVE_CMOCKA
 unit_tests = tests/unit/test_audit \
 	tests/unit/test_checksum \
-	tests/unit/test_claims \
-	tests/unit/test_deal \
+	tests/unit/test_duplicates \
 	tests/unit/test_glob \
 	tests/unit/test_journal \
+	tests/unit/test_partition \
 	tests/unit/test_plan \
 	tests/unit/test_s3_reply \
 	tests/unit/test_settings \

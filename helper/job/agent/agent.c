@@ -12,7 +12,7 @@ static int answer_at_once(void *context, struct json_object *request, struct jso
                           struct error *error)
 {
     struct agent *agent = context;
-    return space_answer(&agent->space, request, reply) &&
+    return space_broker_answer(&agent->space, request, reply) &&
            credential_broker_answer(&agent->credentials, request, reply, error);
 }
 
@@ -23,7 +23,7 @@ void agent_init(struct agent *agent, struct job *job)
     agent->control.answer_at_once = answer_at_once;
     agent->control.quick_context = agent;
     credential_broker_init(&agent->credentials, job);
-    space_init(&agent->space, job);
+    space_broker_init(&agent->space, job);
     tracker_attach(&agent->tracker, job);
 }
 
@@ -34,13 +34,14 @@ int agent_tidy_up(struct agent *agent, struct error *error)
                  journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
     if (stays) {
         undeclared_settle(job);
-        sync_kept(&job->journal);
+        close_attempt_sync(&job->journal);
     }
     int result = stays ? 0 : job_file_remove_directory(job->identity.directory, error);
-    /* Without our lock, a job that has filled the disk gives way like any other. */
+    /* Without our lock, a job that has filled the disk can have its files evicted like any other.
+     */
     journal_flush(&job->journal);
     io_close(&job->journal.fd);
-    space_tidy(&agent->space);
+    space_broker_tidy(&agent->space);
     if (stays && agent->space.cache_dir)
         undeclared_eviction_tell(agent->space.cache_dir, path_name(job->identity.directory));
     return result;
@@ -50,6 +51,6 @@ void agent_free(struct agent *agent)
 {
     tracker_detach(agent->job);
     leader_stop(&agent->followers);
-    space_free(&agent->space);
+    space_broker_free(&agent->space);
     server_stop(&agent->credentials.aws_server.server);
 }

@@ -10,7 +10,7 @@ struct agent {
     struct job *job;
     struct control control;
     struct credential_broker credentials;
-    struct space space;
+    struct space_broker space;
     struct followers followers;
     struct tracker tracker;
     bool scratch_may_vanish; /* at the end of the Slurm job, as a $TMPDIR often does */

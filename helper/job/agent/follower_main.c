@@ -6,8 +6,8 @@
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
 #include "job/services/epilog_credentials.h"
-#include "job/stage_in/split.h"
-#include "job/stage_in/this_node.h"
+#include "job/stage_in/inputs.h"
+#include "job/stage_in/partition.h"
 #include "job/stage_out/delivered_check.h"
 #include "job/stage_out/steps.h"
 #include "job/state/job_file.h"
@@ -16,10 +16,10 @@
 #include <unistd.h>
 
 /* The agent that we replace may be slow to notice that it has been. */
-#define LOCK_PATIENCE 10.0
+#define LOCK_TIMEOUT 10.0
 #define LOCK_POLL_INTERVAL 0.05
 
-struct member {
+struct follower_agent {
     struct agent *agent;
     struct follower follower;
     const char *directory;
@@ -48,47 +48,47 @@ static int forward(void *follower, struct json_object *request, struct json_obje
     return 0;
 }
 
-static int listen_to_job(struct member *member, struct error *error)
+static int listen_to_job(struct follower_agent *self, struct error *error)
 {
-    struct agent *agent = member->agent;
+    struct agent *agent = self->agent;
     struct job *job = agent->job;
     if (agent->control.server.listener >= 0)
         return 0;
-    space_watch(&agent->space);
+    space_broker_watch(&agent->space);
     write_watch_start(job, true);
     struct script_env script_env = {0};
     job_file_read_script_env(&job->identity, &script_env);
-    aws_credential_server_wish(&agent->credentials.aws_server,
-                               script_env_get(&script_env, ROLE_URL_VARIABLE),
-                               script_env_get(&script_env, ROLE_TOKEN_VARIABLE));
+    aws_credential_server_reuse(&agent->credentials.aws_server,
+                                script_env_get(&script_env, ROLE_URL_VARIABLE),
+                                script_env_get(&script_env, ROLE_TOKEN_VARIABLE));
     int result = credential_broker_begin(&agent->credentials, &script_env, error);
     script_env_free(&script_env);
     return result < 0 ? -1
                       : control_start(&agent->control, job->identity.directory, forward,
-                                      &member->follower, error);
+                                      &self->follower, error);
 }
 
-static int meet(void *context, struct json_object *introduction, struct error *error)
+static int handle_handshake(void *context, struct json_object *handshake, struct error *error)
 {
-    struct member *member = context;
-    struct agent *agent = member->agent;
+    struct follower_agent *self = context;
+    struct agent *agent = self->agent;
     struct job *job = agent->job;
-    struct json_object *description = json_member(introduction, "job", json_type_object);
-    epilog_credentials_adopt(job, json_member(introduction, "secrets", json_type_object));
-    if (description && job_file_adopt(job, member->directory, description, error) < 0)
+    struct json_object *description = json_member(handshake, "job", json_type_object);
+    epilog_credentials_adopt(job, json_member(handshake, "secrets", json_type_object));
+    if (description && job_file_adopt(job, self->directory, description, error) < 0)
         return -1;
     if (!job->identity.directory)
-        return error_set(error, "nothing of the job is left in %s", member->directory);
+        return error_set(error, "nothing of the job is left in %s", self->directory);
     if (agent->control.server.listener >= 0 && !journal_field(&job->journal, FIELD_VERDICT))
         write_watch_start(job, true);
-    job->engine.memory = json_number(introduction, "memory");
+    job->engine.memory = json_number(handshake, "memory");
     epilog_credentials_deposit(job);
     return 0;
 }
 
 /* A request in hand, and what its handler fills in. */
 struct exchange {
-    struct member *member;
+    struct follower_agent *self;
     struct job *job;
     const struct frame *request;
     struct frame *reply;
@@ -102,16 +102,16 @@ static int handle_stage_in(const struct exchange *exchange)
     if (tree_empty(job->identity.stage_dir, exchange->error) < 0)
         return -1;
     AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
-    split_read(&exchange->request->body, manifests, job->plan.count);
-    struct node_stage_in intake;
+    partition_read(&exchange->request->body, manifests, job->plan.count);
+    struct inputs inputs;
     struct script_env script_env = {0};
-    node_stage_in_init(&intake, job, &exchange->member->agent->space);
-    int result = node_stage_in_run(&intake, manifests, &script_env, exchange->error);
+    inputs_init(&inputs, job, &exchange->self->agent->space);
+    int result = inputs_fetch(&inputs, manifests, &script_env, exchange->error);
     struct json_object *outcomes = json_object_new_array();
     for (size_t i = 0; i < job->plan.count; i++)
-        json_object_array_add(outcomes, leader_describe_transfer(&intake.transfers[i]));
+        json_object_array_add(outcomes, leader_describe_transfer(&inputs.transfers[i]));
     json_object_object_add(exchange->reply->head, "rules", outcomes);
-    node_stage_in_free(&intake);
+    inputs_free(&inputs);
     script_env_free(&script_env);
     return result;
 }
@@ -123,9 +123,9 @@ static int handle_start(const struct exchange *exchange)
     write_watch_start(job, true);
     job_file_note_start(&job->identity, &job->journal);
     engine_rest(&job->engine);
-    aws_credential_server_wish(&exchange->member->agent->credentials.aws_server,
-                               json_text(head, "role-url"), json_text(head, "role-token"));
-    return listen_to_job(exchange->member, exchange->error);
+    aws_credential_server_reuse(&exchange->self->agent->credentials.aws_server,
+                                json_text(head, "role-url"), json_text(head, "role-token"));
+    return listen_to_job(exchange->self, exchange->error);
 }
 
 static int handle_rest(const struct exchange *exchange)
@@ -159,7 +159,7 @@ static int handle_close(const struct exchange *exchange)
 
 static int handle_move_to_work_dir(const struct exchange *exchange)
 {
-    rescue_bring_home(exchange->job);
+    rescue_move_to_work_dir(exchange->job);
     return 0;
 }
 
@@ -181,42 +181,43 @@ static int (*const HANDLERS[REQUEST_KIND_COUNT])(const struct exchange *exchange
     [REQUEST_MOVE_TO_WORK_DIR] = handle_move_to_work_dir,
 };
 
-static int obey(void *context, const struct frame *order, struct frame *reply, struct error *error)
+static int handle_request(void *context, const struct frame *request, struct frame *reply,
+                          struct error *error)
 {
-    struct member *member = context;
-    struct job *job = member->agent->job;
-    enum request_kind kind = request_kind_of(order->head);
-    leader_apply_state(&job->journal, order->head);
+    struct follower_agent *self = context;
+    struct job *job = self->agent->job;
+    enum request_kind kind = request_kind_of(request->head);
+    leader_apply_state(&job->journal, request->head);
     if (journal_field(&job->journal, FIELD_VERDICT))
         write_watch_stop(job);
     if (kind == REQUEST_KIND_COUNT)
-        return request_refuse(order->head, error);
-    return HANDLERS[kind] ? HANDLERS[kind](&(struct exchange){member, job, order, reply, error})
+        return request_refuse(request->head, error);
+    return HANDLERS[kind] ? HANDLERS[kind](&(struct exchange){self, job, request, reply, error})
                           : 0;
 }
 
 /* The directory is ours to go on with only if it is this node's. */
-static int resume(struct member *member, struct error *error)
+static int resume(struct follower_agent *self, struct error *error)
 {
-    struct agent *agent = member->agent;
+    struct agent *agent = self->agent;
     struct job *job = agent->job;
     AUTO_FREE char *node = text_copy(job->identity.node);
-    AUTO_FREE char *record = text_format("%s/" JOB_RECORD, member->directory);
+    AUTO_FREE char *record = text_format("%s/" JOB_RECORD, self->directory);
     if (access(record, F_OK) < 0)
         return 0;
-    if (job_file_read(&job->identity, &job->plan, member->directory, error) < 0)
+    if (job_file_read(&job->identity, &job->plan, self->directory, error) < 0)
         return -1;
     if (!text_equal(job->identity.node, node))
         return error_set(error, "%s shares %s with %s; scratch must be local to each node", node,
-                         member->directory, job->identity.node);
-    for (double until = clock_monotonic() + LOCK_PATIENCE;
+                         self->directory, job->identity.node);
+    for (double until = clock_monotonic() + LOCK_TIMEOUT;
          job_file_open_journal(&job->identity, &job->journal, error) < 0;
          clock_sleep(LOCK_POLL_INTERVAL))
         if (error->kind != ERROR_TRANSIENT || clock_monotonic() > until)
             return -1;
     const struct journal *journal = &job->journal;
     return journal_field(journal, FIELD_SCRIPT_STARTED) && !journal_field(journal, FIELD_VERDICT)
-               ? listen_to_job(member, error)
+               ? listen_to_job(self, error)
                : 0;
 }
 
@@ -224,19 +225,20 @@ int follower_run(struct agent *agent, const char *directory, struct error *error
 {
     struct job *job = agent->job;
     AUTO_FREE char *node = text_copy(job->identity.node);
-    struct member member = {agent, {node, meet, obey, &member}, directory};
+    struct follower_agent self = {
+        agent, {node, handle_handshake, handle_request, &self}, directory};
     job->role = ROLE_FOLLOWER;
-    credential_broker_connect(job, ask_leader, &member.follower);
-    job_stop_when(job, is_cancelled, &member.follower);
-    int result = follower_init(&member.follower, error);
+    credential_broker_connect(job, ask_leader, &self.follower);
+    job_stop_when(job, is_cancelled, &self.follower);
+    int result = follower_init(&self.follower, error);
     if (result == 0)
-        result = resume(&member, error);
+        result = resume(&self, error);
     if (result == 0)
-        result = follower_serve(&member.follower, error);
+        result = follower_serve(&self.follower, error);
     control_stop(&agent->control);
     server_stop(&agent->credentials.aws_server.server);
     keyring_stop_refreshing(job->engine.stores.keyring);
-    follower_free(&member.follower);
+    follower_free(&self.follower);
     /* Without root's own record of this run, no epilog will tidy up. */
     if (result == 0 && !job->host.ask_root && journal_field(&job->journal, FIELD_CLOSED))
         result = agent_tidy_up(agent, error);

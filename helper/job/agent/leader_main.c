@@ -8,7 +8,7 @@
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
 #include "job/services/epilog_credentials.h"
-#include "job/stage_in/all_nodes.h"
+#include "job/stage_in/stage_in.h"
 #include "job/stage_out/marker.h"
 #include "job/stage_out/overwrite_check.h"
 #include "job/stage_out/sequence.h"
@@ -74,7 +74,7 @@ static void run_script(struct agent *agent, struct script *script,
     if (control_start(&agent->control, job->identity.directory, control_handlers_handle, job,
                       &error) < 0)
         message("%s; sstage push and sstage out will not work", error.text);
-    space_watch(&agent->space);
+    space_broker_watch(&agent->space);
     script_release(script, script_env);
     script->before_stop_signal = note_stop_signal;
     script->context = job;
@@ -88,7 +88,7 @@ static void run_script(struct agent *agent, struct script *script,
     orphans_end(job);
     write_watch_stop(job);
     journal_set(&job->journal, FIELD_SCRIPT_ENDED, clock_nanoseconds());
-    space_stop_watching(&agent->space);
+    space_broker_stop_watching(&agent->space);
 }
 
 /* SIGTERM only starts Slurm's countdown, which is best spent delivering. Ctrl-C means now. */
@@ -119,7 +119,7 @@ static void stage_out(struct agent *agent, struct script *script, bool supersede
     close_attempt(job, result < 0 ? AUDIT_FAILED : any ? AUDIT_OK : AUDIT_SKIPPED);
     if (agent->scratch_may_vanish && journal_field(&job->journal, FIELD_KEEP) != KEEP_NOTHING) {
         job_stop_when(job, interrupted_by_hand, script);
-        rescue_bring_home(job);
+        rescue_move_to_work_dir(job);
     }
 }
 

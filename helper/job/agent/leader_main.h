@@ -1,4 +1,4 @@
-/* The life of a staged job: stage in, release the script, wait for it, stage out. */
+/* The life of the leader: stage in, release the script, wait for it, stage out. */
 #pragma once
 
 #include "job/agent/agent.h"

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 /* Slurm signals a job's processes one after another. */
-#define WITNESS_PATIENCE_NANOSECONDS 100000000
+#define PROBE_TIMEOUT_NANOSECONDS 100000000
 #define CAUGHT_FIELD "SigCgt:"
 
 /* All but those of job control, which should stop us along with the script. */
@@ -31,10 +31,10 @@ static void signals_handled(sigset_t *set)
 }
 
 /*
- * Some signals are sent to us alone, and some to the whole group or job. The witness is an idle
- * bystander: a signal that it got too has reached the script already.
+ * Some signals are sent to us alone, and some to the whole group or job. The probe is an idle
+ * process beside the script: a signal that it got too has reached the script already.
  */
-static _Noreturn void witness(int fd)
+static _Noreturn void signal_probe(int fd)
 {
     prctl(PR_SET_NAME, "sstage-witness");
     fd = dup2(fd, STDIN_FILENO);
@@ -43,7 +43,7 @@ static _Noreturn void witness(int fd)
         sigset_t one;
         sigemptyset(&one);
         sigaddset(&one, number);
-        struct timespec timeout = {0, WITNESS_PATIENCE_NANOSECONDS};
+        struct timespec timeout = {0, PROBE_TIMEOUT_NANOSECONDS};
         bool seen = TEMP_FAILURE_RETRY(sigtimedwait(&one, NULL, &timeout)) == number;
         if (io_write(fd, &seen, sizeof(seen)) < 0)
             break;
@@ -51,11 +51,11 @@ static _Noreturn void witness(int fd)
     _exit(0);
 }
 
-static bool witness_saw(const struct script *script, int number)
+static bool probe_saw(const struct script *script, int number)
 {
     bool seen = false;
-    if (io_write(script->witness_fd, &number, sizeof(number)) < 0 ||
-        read(script->witness_fd, &seen, sizeof(seen)) != sizeof(seen))
+    if (io_write(script->probe_fd, &number, sizeof(number)) < 0 ||
+        read(script->probe_fd, &seen, sizeof(seen)) != sizeof(seen))
         return false;
     return seen;
 }
@@ -71,19 +71,19 @@ void script_adopt(struct script *script, pid_t pid, int release_fd)
     *script = (struct script){.pid = pid,
                               .release_fd = release_fd,
                               .signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK),
-                              .witness_fd = -1};
+                              .probe_fd = -1};
 }
 
-static void start_witness(struct script *script)
+static void start_signal_probe(struct script *script)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return;
-    script->witness = fork();
-    if (script->witness == 0)
-        witness(ends[1]);
+    script->signal_probe = fork();
+    if (script->signal_probe == 0)
+        signal_probe(ends[1]);
     close(ends[1]);
-    script->witness_fd = ends[0];
+    script->probe_fd = ends[0];
 }
 
 static bool asks_to_stop(int number)
@@ -118,7 +118,7 @@ bool script_stop_requested(void *script)
 
 void script_release(struct script *script, const struct script_env *script_env)
 {
-    start_witness(script);
+    start_signal_probe(script);
     AUTO_BUFFER struct buffer bytes = {0};
     script_env_encode(script_env, &bytes);
     io_write(script->release_fd, bytes.data, bytes.length);
@@ -133,8 +133,8 @@ static bool reap(struct script *script)
 {
     int status;
     for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG | __WNOTHREAD)) != 0;) {
-        if (ended == script->witness)
-            script->witness = 0;
+        if (ended == script->signal_probe)
+            script->signal_probe = 0;
         if (ended == script->pid)
             script->status = status;
         if (ended == script->pid || ended < 0)
@@ -163,14 +163,14 @@ void script_wait(struct script *script)
                 script->before_stop_signal(script->context);
                 script->catches_stop_signal = catches(script, number);
             }
-            if (!witness_saw(script, number))
+            if (!probe_saw(script, number))
                 kill(script->pid, number);
         }
     }
-    io_close(&script->witness_fd);
-    if (script->witness > 0) {
-        kill(script->witness, SIGKILL);
-        waitpid(script->witness, NULL, 0);
+    io_close(&script->probe_fd);
+    if (script->signal_probe > 0) {
+        kill(script->signal_probe, SIGKILL);
+        waitpid(script->signal_probe, NULL, 0);
     }
 }
 

@@ -9,8 +9,8 @@ struct script {
     pid_t pid;
     int release_fd;
     int signal_fd;
-    pid_t witness;
-    int witness_fd;
+    pid_t signal_probe;
+    int probe_fd;
     int stop_signal; /* the first signal that asked us to end; else 0 */
     int status;      /* as from waitpid() */
     bool catches_stop_signal;

@@ -19,7 +19,7 @@ uint64_t baseline_key(const struct route *route, const char *remote, bool is_dir
 
 uint64_t baseline_time_of(const struct entry *entry)
 {
-    return nanoseconds_of_time(entry->is_archive ? entry->status.st_ctim : entry->status.st_mtim);
+    return clock_to_nanoseconds(entry->is_archive ? entry->status.st_ctim : entry->status.st_mtim);
 }
 
 static uint64_t remote_size(const struct route *route, const struct entry *entry)
@@ -192,7 +192,8 @@ bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint6
            digest_of(path, false, baseline->size) == baseline->digest;
 }
 
-bool baseline_stamp_holds(struct journal *journal, const char *path, const struct stat *status)
+bool baseline_fingerprint_holds(struct journal *journal, const char *path,
+                                const struct stat *status)
 {
     uint64_t digest = journal_get(journal, TABLE_DIGESTS, fingerprint_of(status));
     return !digest || digest_of(path, false, DIGEST_WHOLE) == digest;

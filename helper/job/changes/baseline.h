@@ -11,7 +11,7 @@
 /* Journals store these numbers. */
 enum {
     BASELINE_PUSHED = 1,     /* delivered while the script ran */
-    BASELINE_UNRELIABLE = 2, /* the file in scratch can change and keep its stamp */
+    BASELINE_UNRELIABLE = 2, /* the file in scratch can change and keep its fingerprint */
     BASELINE_LINK = 4,
     BASELINE_DIRECTORY = 8,
     BASELINE_REMOVED = 16, /* by us, at the destination */
@@ -44,7 +44,7 @@ struct baselines {
     off_t read_up_to; /* in the journal */
 };
 
-/* Directories have keys of their own, so that a file can give way to one. */
+/* Directories have keys of their own, so that one can replace a file. */
 uint64_t baseline_key(const struct route *route, const char *remote, bool is_directory);
 /* The modification time that the entry gets when it is delivered to a file system. */
 uint64_t baseline_time_of(const struct entry *entry);
@@ -64,5 +64,6 @@ void baselines_free(struct baselines *baselines);
 bool baseline_matches(const struct baseline *baseline, const struct entry *entry);
 /* Whether it has that content and more after it, as a log would. */
 bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint64_t size);
-/* For a file whose stamp is in the journal: false if it has been written to all the same. */
-bool baseline_stamp_holds(struct journal *journal, const char *path, const struct stat *status);
+/* For a file whose fingerprint is in the journal: false if it has been written to all the same. */
+bool baseline_fingerprint_holds(struct journal *journal, const char *path,
+                                const struct stat *status);

@@ -61,13 +61,13 @@ static bool is_unchanged_input(struct job *job, const struct entry *entry)
                     entry_change_time(&entry->status).tv_sec == 0 ||
                     journal_get(&job->journal, TABLE_DIGESTS, fingerprint);
     return can_tell && journal_get(&job->journal, TABLE_INPUTS, fingerprint) &&
-           baseline_stamp_holds(&job->journal, entry->source, &entry->status);
+           baseline_fingerprint_holds(&job->journal, entry->source, &entry->status);
 }
 
 static void compare(struct job *job, const struct entry *entry, struct change *change)
 {
     const struct baseline *baseline = baselines_find(job->tracking.baselines, change->key);
-    /* A journal of format 1 has only the stamps of its inputs. */
+    /* A journal of format 1 has only the fingerprints of its inputs. */
     change->is_unchanged = baseline
                                ? baseline_matches(baseline, entry)
                                : job->identity.format == 1 &&

@@ -136,7 +136,8 @@ static enum tree_action find_torn(void *context, const char *path, const struct 
     AUTO_FREE char *target =
         route_destination(&job->plan.routes[subject->decider->rule], path, false);
     if (target && S_ISREG(status->st_mode) && !write_watch_is_whole(&job->journal, status) &&
-        nanoseconds_of_time(status->st_mtim) > journal_field(&job->journal, FIELD_SCRIPT_STARTED)) {
+        clock_to_nanoseconds(status->st_mtim) >
+            journal_field(&job->journal, FIELD_SCRIPT_STARTED)) {
         text_replace(&subject->source, text_copy(path));
         name_in(subject, &subject->decider->decision->torn);
     }
@@ -179,7 +180,7 @@ static bool was_written_through_link(const struct subject *subject)
         return false;
     struct timespec born = {copy.stx_btime.tv_sec, copy.stx_btime.tv_nsec};
     return !(copy.stx_mask & STATX_BTIME) ||
-           nanoseconds_of_time(born) <=
+           clock_to_nanoseconds(born) <=
                journal_field(&subject->decider->job->journal, FIELD_SCRIPT_STARTED);
 }
 

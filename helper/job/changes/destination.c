@@ -86,7 +86,7 @@ static bool is_same_time(uint64_t found, uint64_t given)
 
 static uint64_t nanoseconds_of(struct statx_timestamp time)
 {
-    return nanoseconds_of_time((struct timespec){time.tv_sec, time.tv_nsec});
+    return clock_to_nanoseconds((struct timespec){time.tv_sec, time.tv_nsec});
 }
 
 /*
@@ -132,7 +132,7 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
     found->modified = modified;
     found->written = nanoseconds_of(status.stx_ctime);
     /* While our script ran, a change of no more than the mode may have been its own. */
-    uint64_t began = attempt_id_began(job->identity.writer);
+    uint64_t began = attempt_id_began(job->identity.attempt_id);
     uint64_t born = status.stx_mask & STATX_BTIME ? nanoseconds_of(status.stx_btime) : 0;
     found->is_recent = !S_ISDIR(status.stx_mode) && found->written > began &&
                        (MAX(modified, born) > began ||
@@ -159,16 +159,16 @@ static int look_at_object(struct job *job, const struct baseline *baseline,
 
     found->size = object.size;
     found->mode = S_IFREG;
-    text_fit(found->writer, sizeof(found->writer), object.writer);
+    text_fit(found->attempt_id, sizeof(found->attempt_id), object.writer);
     /* An object's own time is in whole seconds. */
     found->written =
         *object.writer ? attempt_id_began(object.writer) : (uint64_t)object.modified * NANOSECONDS;
-    found->is_recent = found->written >= attempt_id_began(job->identity.writer);
+    found->is_recent = found->written >= attempt_id_began(job->identity.attempt_id);
 
     enum authorship author = attempt_id_compare(job, object.writer);
     bool is_input = baseline && baseline->version && strstr(object.version, baseline->version);
-    found->finding = is_input || author == WRITER_THIS_ATTEMPT ? FOUND_KNOWN
-                     : author == WRITER_OWN_COPY               ? FOUND_COPIED
+    found->finding = is_input || author == AUTHOR_THIS_ATTEMPT ? FOUND_KNOWN
+                     : author == AUTHOR_OWN_COPY               ? FOUND_COPIED
                                                                : FOUND_OTHER;
     return 0;
 }
@@ -217,15 +217,16 @@ int destination_equals(struct job *job, const struct destination *found, const c
 
 bool destination_is_siblings(const struct job *job, struct destination *found)
 {
-    /* Where a file cannot name its writer, only its time tells. */
+    /* Where a file cannot name the attempt that wrote it, only its time tells. */
     uint64_t since = job->identity.attempt == 0 && job->plan.expanded.submitted
                          ? job->plan.expanded.submitted * NANOSECONDS
-                         : attempt_id_began(job->identity.writer);
+                         : attempt_id_began(job->identity.attempt_id);
     if (route_remote(found->route)->scheme == SCHEME_FILE &&
-        lgetxattr(found->path, WRITER_ATTRIBUTE, found->writer, sizeof(found->writer) - 1) < 0 &&
+        lgetxattr(found->path, WRITER_ATTRIBUTE, found->attempt_id, sizeof(found->attempt_id) - 1) <
+            0 &&
         (errno == ENOTSUP || S_ISLNK(found->mode)))
         return found->written > since;
-    return attempt_id_compare(job, found->writer) == WRITER_SIBLING;
+    return attempt_id_compare(job, found->attempt_id) == AUTHOR_SIBLING;
 }
 
 int destination_remove(struct job *job, const struct route *route, const char *path,

@@ -20,7 +20,7 @@ struct destination {
     uint64_t modified;
     uint64_t written; /* when, at the latest, in nanoseconds */
     bool is_recent;   /* it was written after this attempt began */
-    char writer[ATTEMPT_ID_SIZE];
+    char attempt_id[ATTEMPT_ID_SIZE];
 };
 
 /* `baseline` may be NULL. From any thread, once the route's store is open. */

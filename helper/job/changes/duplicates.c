@@ -3,33 +3,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-void duplicates_init(struct duplicates *claims, size_t node_count)
+void duplicates_init(struct duplicates *duplicates, size_t node_count)
 {
-    *claims = (struct duplicates){.yielded = memory_new(node_count * sizeof(struct buffer)),
-                                  .contested = memory_new(node_count * sizeof(struct buffer)),
-                                  .node_count = node_count};
+    *duplicates = (struct duplicates){.yielded = memory_new(node_count * sizeof(struct buffer)),
+                                      .contested = memory_new(node_count * sizeof(struct buffer)),
+                                      .node_count = node_count};
 }
 
-bool duplicates_next(const struct buffer *manifest, size_t *at, struct candidate *claim)
+bool duplicates_next(const struct buffer *records, size_t *at, struct candidate *candidate)
 {
-    if (*at + sizeof(*claim) > manifest->length)
+    if (*at + sizeof(*candidate) > records->length)
         return false;
-    memcpy(claim, manifest->data + *at, sizeof(*claim));
-    *at += sizeof(*claim);
+    memcpy(candidate, records->data + *at, sizeof(*candidate));
+    *at += sizeof(*candidate);
     return true;
 }
 
-void duplicates_add(struct duplicates *claims, uint32_t node, const struct buffer *manifest)
+void duplicates_add(struct duplicates *duplicates, uint32_t node, const struct buffer *records)
 {
-    struct candidate claim;
-    for (size_t at = 0; duplicates_next(manifest, &at, &claim);) {
-        claim.node = node;
-        *ARRAY_APPEND(claims->all, claims->count) = claim;
+    struct candidate candidate;
+    for (size_t at = 0; duplicates_next(records, &at, &candidate);) {
+        candidate.node = node;
+        *ARRAY_APPEND(duplicates->all, duplicates->count) = candidate;
     }
 }
 
-/* Within one key, the claim that should be sent comes first. */
-static int by_key_then_merit(const void *left, const void *right)
+/* Within one key, the candidate that should be sent comes first. */
+static int by_key_then_rank(const void *left, const void *right)
 {
     const struct candidate *a = left;
     const struct candidate *b = right;
@@ -42,7 +42,7 @@ static int by_key_then_merit(const void *left, const void *right)
     return a->node < b->node ? -1 : a->node > b->node;
 }
 
-static void settle_key(struct duplicates *claims, const struct candidate *group, size_t count)
+static void settle_key(struct duplicates *duplicates, const struct candidate *group, size_t count)
 {
     size_t written = 0;
     bool same_size = true;
@@ -56,32 +56,32 @@ static void settle_key(struct duplicates *claims, const struct candidate *group,
         struct candidate lost = group[0];
         lost.rule = group[i].rule;
         if (i > 0)
-            buffer_add(&claims->yielded[group[i].node], &lost, sizeof(lost));
-        struct candidate claim = group[i];
-        claim.size = same_size ? claim.size : 0;
+            buffer_add(&duplicates->yielded[group[i].node], &lost, sizeof(lost));
+        struct candidate candidate = group[i];
+        candidate.size = same_size ? candidate.size : 0;
         if (!same_file && i < written)
-            buffer_add(&claims->contested[claim.node], &claim, sizeof(claim));
+            buffer_add(&duplicates->contested[candidate.node], &candidate, sizeof(candidate));
     }
 }
 
-void duplicates_settle(struct duplicates *claims)
+void duplicates_settle(struct duplicates *duplicates)
 {
-    if (claims->count > 0)
-        qsort(claims->all, claims->count, sizeof(struct candidate), by_key_then_merit);
-    for (size_t first = 0, end = 0; first < claims->count; first = end) {
-        while (end < claims->count && claims->all[end].key == claims->all[first].key)
+    if (duplicates->count > 0)
+        qsort(duplicates->all, duplicates->count, sizeof(struct candidate), by_key_then_rank);
+    for (size_t first = 0, end = 0; first < duplicates->count; first = end) {
+        while (end < duplicates->count && duplicates->all[end].key == duplicates->all[first].key)
             end++;
-        settle_key(claims, claims->all + first, end - first);
+        settle_key(duplicates, duplicates->all + first, end - first);
     }
 }
 
-void duplicates_free(struct duplicates *claims)
+void duplicates_free(struct duplicates *duplicates)
 {
-    for (size_t i = 0; i < claims->node_count; i++) {
-        buffer_free(&claims->yielded[i]);
-        buffer_free(&claims->contested[i]);
+    for (size_t i = 0; i < duplicates->node_count; i++) {
+        buffer_free(&duplicates->yielded[i]);
+        buffer_free(&duplicates->contested[i]);
     }
-    free(claims->yielded);
-    free(claims->contested);
-    free(claims->all);
+    free(duplicates->yielded);
+    free(duplicates->contested);
+    free(duplicates->all);
 }

@@ -1,11 +1,11 @@
-/* Settles which of several files with one destination is sent, across nodes and rules. */
+/* Chooses which node and rule sends a file, when several have one for the same destination. */
 #pragma once
 
 #include "common/text.h"
 
 #include <stdint.h>
 
-/* The claim with the lowest rank wins. */
+/* The candidate with the lowest rank wins. */
 enum candidate_rank {
     RANK_DELIVERED, /* by an earlier push, and unchanged since */
     RANK_WRITTEN,
@@ -15,7 +15,7 @@ enum candidate_rank {
     RANK_INPUT,              /* unchanged since stage-in, or a directory */
 };
 
-/* The nodes of a job share a byte order, so these travel as they are. */
+/* A file that a node could send. Nodes share a byte order, so these travel as they are. */
 struct candidate {
     uint64_t key; /* of the destination */
     uint64_t size;
@@ -29,18 +29,18 @@ struct candidate {
 struct duplicates {
     struct candidate *all;
     size_t count;
-    /* For each node, its claims that lost, with the winner's size, time and rank. */
+    /* For each node, its candidates that lost, with the winner's size, time and rank. */
     struct buffer *yielded;
-    /* For each node, its claims that must be compared. They have size 0 if the sizes differ. */
+    /* For each node, its candidates that must be compared. They have size 0 if the sizes differ. */
     struct buffer *contested;
     size_t node_count;
 };
 
-void duplicates_init(struct duplicates *claims, size_t node_count);
-void duplicates_add(struct duplicates *claims, uint32_t node, const struct buffer *manifest);
+void duplicates_init(struct duplicates *duplicates, size_t node_count);
+void duplicates_add(struct duplicates *duplicates, uint32_t node, const struct buffer *records);
 /* Fills in `yielded` and `contested`. */
-void duplicates_settle(struct duplicates *claims);
-void duplicates_free(struct duplicates *claims);
+void duplicates_settle(struct duplicates *duplicates);
+void duplicates_free(struct duplicates *duplicates);
 
-/* Takes the claim at `*at` in a manifest, and moves on. False at its end. */
-bool duplicates_next(const struct buffer *manifest, size_t *at, struct candidate *claim);
+/* Takes the candidate at `*at` in `records`, and moves on. False at its end. */
+bool duplicates_next(const struct buffer *records, size_t *at, struct candidate *candidate);

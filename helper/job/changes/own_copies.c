@@ -19,21 +19,21 @@
 
 static void note_landing(struct transfer *transfer, const struct entry *entry)
 {
-    const struct copy_notes *notes = transfer->context;
+    const struct own_copies *notes = transfer->context;
     struct stat status;
     if (path_below(notes->stage_dir, entry->target) || lstat(entry->target, &status) < 0)
         return;
-    uint64_t version =
-        htole64(destination_version(destination_key_of_file(entry->target),
-                                    (uint64_t)status.st_size, nanoseconds_of_time(status.st_mtim)));
+    uint64_t version = htole64(destination_version(destination_key_of_file(entry->target),
+                                                   (uint64_t)status.st_size,
+                                                   clock_to_nanoseconds(status.st_mtim)));
     io_write(notes->fd, &version, sizeof(version));
 }
 
-void own_copies_begin(struct copy_notes *notes, struct transfer *transfer)
+void own_copies_begin(struct own_copies *notes, struct transfer *transfer)
 {
     static const struct transfer_hooks HOOKS = {.landed = note_landing};
     const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
-    *notes = (struct copy_notes){-1};
+    *notes = (struct own_copies){-1};
     if (!stage_dir)
         return;
     AUTO_FREE char *directory = path_parent(stage_dir);
@@ -41,7 +41,7 @@ void own_copies_begin(struct copy_notes *notes, struct transfer *transfer)
     struct error ignored;
 
     if (job_file_read_identity(&identity, directory, &ignored) == 0) {
-        transfer->writer = notes->writer = attempt_id_for_copy(&identity);
+        transfer->writer = notes->attempt_id = attempt_id_for_copy(&identity);
         AUTO_FREE char *path = job_path(&identity, COPIED_FILE);
         if (transfer->route->target.scheme == SCHEME_FILE)
             notes->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -54,10 +54,10 @@ void own_copies_begin(struct copy_notes *notes, struct transfer *transfer)
     }
 }
 
-void own_copies_end(struct copy_notes *notes)
+void own_copies_end(struct own_copies *notes)
 {
     io_close(&notes->fd);
-    free(notes->writer);
+    free(notes->attempt_id);
     free(notes->stage_dir);
 }
 

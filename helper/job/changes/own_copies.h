@@ -1,20 +1,20 @@
 /*
  * The files that a job's own `sstage cp` commands wrote to a file system, so that its stage-out
- * does not take them for somebody else's. Objects name their writer themselves.
+ * does not take them for somebody else's. Objects carry an attempt id instead.
  */
 #pragma once
 
 #include "job/state/job.h"
 
 /* For `sstage cp`. Does nothing outside a job. */
-struct copy_notes {
+struct own_copies {
     int fd;
-    char *writer;
+    char *attempt_id;
     char *stage_dir;
 };
 
-void own_copies_begin(struct copy_notes *notes, struct transfer *transfer);
-void own_copies_end(struct copy_notes *notes);
+void own_copies_begin(struct own_copies *notes, struct transfer *transfer);
+void own_copies_end(struct own_copies *notes);
 
 /* For the job: fills in `job->tracking.copied`. */
 void own_copies_load(struct job *job);

@@ -277,7 +277,7 @@ bool write_watch_is_whole(struct journal *journal, const struct stat *status)
 {
     uint64_t closed = journal_get(journal, TABLE_CLOSED, key_of(status->st_ino, false));
     uint64_t opened = journal_get(journal, TABLE_CLOSED, key_of(status->st_ino, true));
-    uint64_t modified = nanoseconds_of_time(status->st_mtim);
+    uint64_t modified = clock_to_nanoseconds(status->st_mtim);
     if (!closed || modified > closed)
         return false;
     if (closed & RENAMED)

@@ -3,15 +3,15 @@
 #include "common/clock.h"
 #include "engine/transfer/transfer.h"
 
-#define DIRECTORY_STAMP 2
+#define DIRECTORY_FINGERPRINT 2
 
 uint64_t fingerprint_of(const struct stat *status)
 {
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
-        return DIRECTORY_STAMP;
+        return DIRECTORY_FINGERPRINT;
     uint64_t traits[] = {status->st_ino, (uint64_t)status->st_size,
-                         nanoseconds_of_time(status->st_mtim),
-                         nanoseconds_of_time(entry_change_time(status))};
+                         clock_to_nanoseconds(status->st_mtim),
+                         clock_to_nanoseconds(entry_change_time(status))};
     return text_hash(traits, sizeof(traits), 0) | 4;
 }
 

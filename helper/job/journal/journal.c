@@ -14,7 +14,7 @@
 
 #define LINE_FORMAT "%c %" PRIx64 " %" PRIx64
 #define FLUSH_SIZE (32 * KIB)
-/* Claimed ahead of the end, so that a job which fills the disk can still record its ending. */
+/* Allocated ahead of the end, so that a job which fills the disk can still record its ending. */
 #define RESERVED_SIZE (128 * KIB)
 
 /*
@@ -23,7 +23,7 @@
  */
 enum {
     LINE_OPENED = 'J', /* format, boot */
-    LINE_FACT = 'F',
+    LINE_FIELD = 'F',
     LINE_NOTE = 'N',
 };
 
@@ -81,12 +81,12 @@ static uint64_t current_boot(void)
     return text_hash(id.data, id.length, 0);
 }
 
-static struct u64_map *u64_map_of(struct journal *journal, enum table table)
+static struct u64_map *map_of(struct journal *journal, enum table table)
 {
     return &journal->tables[strchr(TABLE_LETTERS, (int)table) - TABLE_LETTERS];
 }
 
-/* A ledger wants keys that are spread out, and rule numbers are not. */
+/* The map wants keys that are spread out, and rule numbers are not. */
 static uint64_t spread(enum table table, uint64_t key)
 {
     return table == TABLE_RULES ? text_hash(&key, sizeof(key), 0) : key;
@@ -114,12 +114,12 @@ static int replay_line(struct journal *journal, const char *line, uint64_t boot,
         return error_set(error, "the journal was written by a newer sstage; upgrade this one");
     if (*line == LINE_OPENED)
         *opening = (struct opening){key, value == boot};
-    else if (*line == LINE_FACT && key < FIELD_COUNT)
+    else if (*line == LINE_FIELD && key < FIELD_COUNT)
         journal->fields[key] = value;
     else if (*line == LINE_NOTE && opening->is_this_boot)
         keep_note(journal, key, rest);
     else if (strchr(TABLE_LETTERS, *line))
-        u64_map_put(u64_map_of(journal, (enum table) * line), spread((enum table) * line, key),
+        u64_map_put(map_of(journal, (enum table) * line), spread((enum table) * line, key),
                     *line != TABLE_DELIVERED || opening->is_this_boot ? value : JOURNAL_UNSETTLED);
     return 0;
 }
@@ -166,7 +166,7 @@ static void write_vital(struct journal *journal, int letter, uint64_t key, uint6
     write_lines(journal, line, strlen(line));
 }
 
-static bool claim_ahead(const struct journal *journal, size_t length)
+static bool allocate_ahead(const struct journal *journal, size_t length)
 {
     off_t end = lseek(journal->fd, 0, SEEK_END);
     return fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, end, (off_t)length) == 0 ||
@@ -179,11 +179,11 @@ static void flush(struct journal *journal)
     struct buffer *lines = &journal->unwritten;
     if (lines->length == 0)
         return;
-    bool has_room = claim_ahead(journal, lines->length + RESERVED_SIZE) ||
-                    claim_ahead(journal, lines->length + RESERVED_SIZE / 2);
-    bool written = has_room && write_lines(journal, lines->data, lines->length);
+    bool has_space = allocate_ahead(journal, lines->length + RESERVED_SIZE) ||
+                     allocate_ahead(journal, lines->length + RESERVED_SIZE / 2);
+    bool written = has_space && write_lines(journal, lines->data, lines->length);
     if (!written && journal->has_unwritten_records && !journal->fields[FIELD_RECORDS_LOST])
-        write_vital(journal, LINE_FACT, FIELD_RECORDS_LOST,
+        write_vital(journal, LINE_FIELD, FIELD_RECORDS_LOST,
                     journal->fields[FIELD_RECORDS_LOST] = 1);
     journal->has_unwritten_records = false;
     buffer_truncate(lines, 0);
@@ -223,7 +223,7 @@ int journal_open(struct journal *journal, const char *path, struct error *error)
     struct opening last = {0};
     if (replay(journal, boot, &last, error) < 0)
         return -1;
-    claim_ahead(journal, RESERVED_SIZE);
+    allocate_ahead(journal, RESERVED_SIZE);
 
     /* Format 1 did not record a sync, so what it had closed and kept is believed. */
     const _Atomic uint64_t *fields = journal->fields;
@@ -256,7 +256,7 @@ void journal_set(struct journal *journal, enum field field, uint64_t value)
 {
     pthread_mutex_lock(&journal->lock);
     journal->fields[field] = value;
-    append(journal, LINE_FACT, field, value);
+    append(journal, LINE_FIELD, field, value);
     pthread_mutex_unlock(&journal->lock);
 }
 
@@ -265,14 +265,14 @@ void journal_add(struct journal *journal, enum field field, uint64_t amount)
     if (amount == 0)
         return;
     pthread_mutex_lock(&journal->lock);
-    append(journal, LINE_FACT, field, journal->fields[field] += amount);
+    append(journal, LINE_FIELD, field, journal->fields[field] += amount);
     pthread_mutex_unlock(&journal->lock);
 }
 
 void journal_put(struct journal *journal, enum table table, uint64_t key, uint64_t value)
 {
     pthread_mutex_lock(&journal->lock);
-    u64_map_put(u64_map_of(journal, table), spread(table, key), value);
+    u64_map_put(map_of(journal, table), spread(table, key), value);
     append(journal, (int)table, key, value);
     pthread_mutex_unlock(&journal->lock);
 }
@@ -281,7 +281,7 @@ void journal_put_described(struct journal *journal, enum table table, uint64_t k
                            const char *text)
 {
     pthread_mutex_lock(&journal->lock);
-    u64_map_put(u64_map_of(journal, table), key, value);
+    u64_map_put(map_of(journal, table), key, value);
     if (journal->unwritten.length >= FLUSH_SIZE)
         flush(journal);
     buffer_add_format(&journal->unwritten, LINE_FORMAT " %s\n", table, key, value, text);
@@ -292,7 +292,7 @@ void journal_put_described(struct journal *journal, enum table table, uint64_t k
 size_t journal_count(struct journal *journal, enum table table)
 {
     pthread_mutex_lock(&journal->lock);
-    size_t count = u64_map_of(journal, table)->count;
+    size_t count = map_of(journal, table)->count;
     pthread_mutex_unlock(&journal->lock);
     return count;
 }
@@ -300,7 +300,7 @@ size_t journal_count(struct journal *journal, enum table table)
 uint64_t journal_get(struct journal *journal, enum table table, uint64_t key)
 {
     pthread_mutex_lock(&journal->lock);
-    uint64_t value = u64_map_get(u64_map_of(journal, table), spread(table, key));
+    uint64_t value = u64_map_get(map_of(journal, table), spread(table, key));
     pthread_mutex_unlock(&journal->lock);
     return value;
 }

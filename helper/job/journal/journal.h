@@ -11,10 +11,10 @@
 #include <pthread.h>
 #include <stdio.h>
 
-/* Format 2 added baselines, the tables after TABLE_RULES and the facts after FIELD_UNDELIVERABLE.
+/* Format 2 added baselines, the tables after TABLE_RULES and the fields after FIELD_UNDELIVERABLE.
  */
 #define JOURNAL_FORMAT 2
-/* In TABLE_DELIVERED: no stamp has this value, so the file is sent again. */
+/* In TABLE_DELIVERED: no fingerprint has this value, so the file is sent again. */
 #define JOURNAL_UNSETTLED 1
 
 /* Journals store these numbers: add to the end only. Times are nanoseconds since the epoch. */
@@ -41,7 +41,7 @@ enum field {
     FIELD_CACHE_BYTES,
     FIELD_LOG_SPARED,         /* an output was not sent, as it would have replaced the job's log */
     FIELD_OUTPUT_EXCUSED,     /* a required output was missing, but the script had failed */
-    FIELD_RECORDS_LOST,       /* the disk had no room for some record of a file */
+    FIELD_RECORDS_LOST,       /* the disk had no space for some record of a file */
     FIELD_UNDELIVERABLE,      /* an output cannot be sent, however often that is tried */
     FIELD_DELETION,           /* what `sstage recover` was told to do with removed files */
     FIELD_REMOVALS_UNDECIDED, /* a rule failed for want of that answer */
@@ -83,11 +83,12 @@ enum {
 
 /* Tables of the journal. Their letters start its lines. */
 enum table {
-    TABLE_INPUTS = 'I',    /* source -> stamp of its copy */
-    TABLE_DELIVERED = 'D', /* destination -> stamp of the file that it was made from */
+    TABLE_INPUTS = 'I',    /* source -> fingerprint of its copy */
+    TABLE_DELIVERED = 'D', /* destination -> fingerprint of the file that it was made from */
     TABLE_RULES = 'R',     /* rule -> whether it has landed */
-    TABLE_DIGESTS = 'H',   /* stamp -> digest, of a file that can change and keep its stamp */
-    TABLE_KNOWN = 'K',     /* destinations and versions that another node delivered for this one */
+    TABLE_DIGESTS =
+        'H', /* fingerprint -> digest, of a file that can change and keep its fingerprint */
+    TABLE_KNOWN = 'K',   /* destinations and versions that another node delivered for this one */
     TABLE_REMOVED = 'X', /* destination -> whether its input, which landed elsewhere, was removed */
     TABLE_CLOSED = 'C',  /* inode -> when it was last closed after writing */
 };

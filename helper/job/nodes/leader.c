@@ -18,7 +18,7 @@
 #define FIRST_NOTE_AFTER 30.0
 #define NODES_NAMED 5
 
-static void add_member_command(const struct job_plan *plan, struct strings *argv)
+static void add_follower_command(const struct job_plan *plan, struct strings *argv)
 {
     strings_take(argv, realpath("/proc/self/exe", NULL)
                            ?: text_copy(plan->settings.text[SETTING_HELPER]));
@@ -40,7 +40,7 @@ static void describe_step(void *context, const struct strings *nodes, struct str
     strings_take(argv, text_format("--nodes=%zu", nodes->count));
     strings_take(argv, text_format("--ntasks=%zu", nodes->count));
     strings_take(argv, text_format("--nodelist=%s", list));
-    add_member_command(&job->plan, argv);
+    add_follower_command(&job->plan, argv);
     strings_add(argv, job->identity.directory);
 }
 
@@ -49,7 +49,7 @@ static void describe_local(void *context, const struct strings *nodes, struct st
 {
     const struct job *job = ((struct followers *)context)->job;
     int stem = (int)(strlen(job->identity.directory) - strlen(job->identity.node));
-    add_member_command(&job->plan, argv);
+    add_follower_command(&job->plan, argv);
     strings_take(argv, text_format("%.*s%s", stem, job->identity.directory, nodes->items[0]));
     strings_add(argv, nodes->items[0]);
 }
@@ -70,16 +70,16 @@ static void describe_environment(const struct job_identity *identity, struct str
                      text_format(FOLLOWER_VARIABLE "=%s", path_name(identity->directory)));
 }
 
-static struct json_object *introduce(void *context, const char *node)
+static struct json_object *describe_handshake(void *context, const char *node)
 {
     struct job *job = ((struct followers *)context)->job;
-    struct json_object *introduction = json_object_new_object();
+    struct json_object *handshake = json_object_new_object();
     if (job->role == ROLE_LEADER)
-        json_object_object_add(introduction, "job",
+        json_object_object_add(handshake, "job",
                                job_file_describe(&job->identity, &job->plan, node));
-    json_object_object_add(introduction, "secrets", epilog_credentials_describe(job, false));
-    json_set_number(introduction, "memory", job->engine.memory);
-    return introduction;
+    json_object_object_add(handshake, "secrets", epilog_credentials_describe(job, false));
+    json_set_number(handshake, "memory", job->engine.memory);
+    return handshake;
 }
 
 static void answer(void *context, struct json_object *request, struct json_object *reply)
@@ -110,7 +110,7 @@ int leader_start(struct followers *followers, enum leader_start start, struct er
     job->fanout = fanout_start(&plan, error);
     if (!job->fanout)
         return -1;
-    job->fanout->introduce = introduce;
+    job->fanout->introduce = describe_handshake;
     return 0;
 }
 
@@ -125,7 +125,7 @@ void leader_stop(struct followers *followers)
 struct json_object *leader_new_request(const struct job_plan *plan, struct journal *journal,
                                        enum request_kind kind)
 {
-    struct json_object *order = request_new(kind);
+    struct json_object *request = request_new(kind);
     struct json_object *values = json_object_new_array();
     AUTO_BUFFER struct buffer landed = {0};
 
@@ -133,17 +133,17 @@ struct json_object *leader_new_request(const struct job_plan *plan, struct journ
         if (row->owner == OWNER_LEADER)
             json_object_array_add(values,
                                   json_object_new_uint64(journal_field(journal, row->field)));
-    json_object_object_add(order, "facts", values);
+    json_object_object_add(request, "facts", values);
     for (size_t i = 0; i < plan->count; i++)
         buffer_add_char(&landed, journal_get(journal, TABLE_RULES, i) ? '1' : '0');
-    json_set_text(order, "landed", buffer_text(&landed));
-    return order;
+    json_set_text(request, "landed", buffer_text(&landed));
+    return request;
 }
 
-void leader_apply_state(struct journal *journal, struct json_object *order)
+void leader_apply_state(struct journal *journal, struct json_object *request)
 {
-    struct json_object *values = json_member(order, "facts", json_type_array);
-    const char *landed = json_text(order, "landed");
+    struct json_object *values = json_member(request, "facts", json_type_array);
+    const char *landed = json_text(request, "landed");
     for (size_t i = 0; landed && landed[i]; i++)
         if (landed[i] == '1' && !journal_get(journal, TABLE_RULES, i))
             journal_put(journal, TABLE_RULES, i, true);
@@ -158,13 +158,13 @@ void leader_apply_state(struct journal *journal, struct json_object *order)
     }
 }
 
-void leader_request_all(struct job *job, struct json_object *order)
+void leader_request_all(struct job *job, struct json_object *request)
 {
     for (size_t i = 0; i < job->fanout->count; i++)
-        fanout_request(job->fanout, i, order, NULL, NULL);
+        fanout_request(job->fanout, i, request, NULL, NULL);
 }
 
-static void name_the_slow(const struct fanout *fanout, size_t count)
+static void name_slow_followers(const struct fanout *fanout, size_t count)
 {
     AUTO_STRINGS struct strings nodes = {0};
     for (size_t i = 0; i < fanout->count && nodes.count < NODES_NAMED; i++)
@@ -183,17 +183,17 @@ int leader_wait(struct job *job, struct error *error)
         if (job->should_stop && job->should_stop(job->stop_context))
             fanout_cancel(fanout);
         if (clock_monotonic() - started > next_note) {
-            name_the_slow(fanout, waiting);
+            name_slow_followers(fanout, waiting);
             next_note *= 2;
         }
     }
     int result = 0;
     for (size_t i = 0; i < fanout->count; i++) {
-        const struct fanout_node *member = &fanout->members[i];
-        if (fanout_failure(member) && (result == 0 || error->kind == ERROR_CANCELLED))
-            result = error_set_kind(error,
-                                    (enum error_kind)json_number(member->reply.head, "error-kind"),
-                                    "%s: %s", member->node, fanout_failure(member));
+        const struct fanout_node *follower = &fanout->members[i];
+        if (fanout_failure(follower) && (result == 0 || error->kind == ERROR_CANCELLED))
+            result = error_set_kind(
+                error, (enum error_kind)json_number(follower->reply.head, "error-kind"), "%s: %s",
+                follower->node, fanout_failure(follower));
     }
     return result;
 }
@@ -202,8 +202,8 @@ int leader_request(struct job *job, enum request_kind kind, struct error *error)
 {
     if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, kind);
-    leader_request_all(job, order);
+    AUTO_JSON struct json_object *request = leader_new_request(&job->plan, &job->journal, kind);
+    leader_request_all(job, request);
     return leader_wait(job, error);
 }
 

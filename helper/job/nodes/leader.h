@@ -1,4 +1,4 @@
-/* The agents on a job's other nodes, as its first node directs them. */
+/* The leader's side of a job of several nodes: starts the followers, and sends them requests. */
 #pragma once
 
 #include "job/nodes/request.h"
@@ -8,7 +8,7 @@
 
 #define FOLLOWERS_STEP_NAME "sstage-agents"
 
-/* How the other agents come to their directories. */
+/* How the followers come to their directories. */
 enum leader_start {
     FOLLOWERS_FRESH,    /* each is made on its node */
     FOLLOWERS_EXISTING, /* each was left on its node */
@@ -28,15 +28,15 @@ struct followers {
 int leader_start(struct followers *followers, enum leader_start start, struct error *error);
 void leader_stop(struct followers *followers);
 
-/* An order, with what every node must know of how the job stands. */
+/* A request, with the leader's fields of the journal and the rules that have landed. */
 struct json_object *leader_new_request(const struct job_plan *plan, struct journal *journal,
                                        enum request_kind kind);
-/* On another node: takes that knowledge into the journal. */
-void leader_apply_state(struct journal *journal, struct json_object *order);
-void leader_request_all(struct job *job, struct json_object *order);
-/* Waits for every reply. Fails with the first node's error, by name. */
+/* On a follower: copies those into its own journal. */
+void leader_apply_state(struct journal *journal, struct json_object *request);
+void leader_request_all(struct job *job, struct json_object *request);
+/* Waits for every reply. Fails with the error of the first follower that failed. */
 int leader_wait(struct job *job, struct error *error);
-/* The last three in one, for an order that says no more than its name. Succeeds with no crew. */
+/* Sends all a request that has no arguments, and waits. Succeeds if there are no followers. */
 int leader_request(struct job *job, enum request_kind kind, struct error *error);
 
 /* A node's reply about a transfer, and adding such replies to our own transfer. */

@@ -8,8 +8,8 @@
 
 #include <unistd.h>
 
-void announce_kept(const struct job_identity *identity, const struct journal *journal,
-                   const char *directory)
+void close_attempt_announce(const struct job_identity *identity, const struct journal *journal,
+                            const char *directory)
 {
     AUTO_FREE char *until =
         journal_field(journal, FIELD_EXPIRES)
@@ -19,7 +19,7 @@ void announce_kept(const struct job_identity *identity, const struct journal *jo
     const char *handle = identity->has_plugin ? identity->id : directory;
     bool is_local = text_equal(directory, identity->directory);
     AUTO_FREE char *nodes = job_list_nodes(identity, ",");
-    if (!job_is_leader(identity))
+    if (!job_is_leader_node(identity))
         return;
     message("kept%s%s in %s/data%s", is_local ? " on " : "", is_local ? nodes : "", directory,
             until);
@@ -39,7 +39,7 @@ void announce_kept(const struct job_identity *identity, const struct journal *jo
     message("to copy what is kept, run: sstage recover %s --to=DEST", handle);
 }
 
-void sync_kept(struct journal *journal)
+void close_attempt_sync(struct journal *journal)
 {
     if (journal_field(journal, FIELD_SYNCED) || journal_field(journal, FIELD_UNSYNCED) ||
         syncfs(journal->fd) < 0)
@@ -58,13 +58,13 @@ void close_attempt_on_follower(const struct job_identity *identity, struct journ
 }
 
 /* If one node keeps something, all keep their records. A node that is lost may keep anything. */
-static enum keep take_stock_everywhere(struct job *job)
+static enum retention decide_retention_everywhere(struct job *job)
 {
     struct error error;
-    AUTO_JSON struct json_object *stock =
+    AUTO_JSON struct json_object *retention =
         leader_new_request(&job->plan, &job->journal, REQUEST_DECIDE_RETENTION);
-    leader_request_all(job, stock);
-    enum keep keep = retention_decide(job);
+    leader_request_all(job, retention);
+    enum retention keep = retention_decide(job);
     const struct journal *journal = &job->journal;
     bool unsure = leader_wait(job, &error) < 0 && journal_field(journal, FIELD_SCRIPT_STARTED) &&
                   !(journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
@@ -88,7 +88,7 @@ void close_attempt(struct job *job, enum audit_state state)
         journal_set(journal, FIELD_EXPIRES,
                     now + (uint64_t)(job->plan.settings.keep_seconds * 1e9));
     job_stop_when(job, NULL, NULL);
-    enum keep keep = job->fanout ? take_stock_everywhere(job) : retention_decide(job);
+    enum retention keep = job->fanout ? decide_retention_everywhere(job) : retention_decide(job);
     journal_set(journal, FIELD_KEEP, keep);
     if (keep != KEEP_NOTHING && state != AUDIT_FAILED)
         state = AUDIT_KEPT;
@@ -96,6 +96,6 @@ void close_attempt(struct job *job, enum audit_state state)
     journal_set(journal, FIELD_CLOSED, now);
     job_file_remove_script_env(&job->identity);
     if (keep != KEEP_NOTHING)
-        announce_kept(&job->identity, &job->journal, job->identity.directory);
+        close_attempt_announce(&job->identity, &job->journal, job->identity.directory);
     log_token(job);
 }

@@ -24,7 +24,7 @@
 #include <unistd.h>
 
 /* The epilog may still be tidying up. */
-#define LOCK_PATIENCE 60.0
+#define LOCK_TIMEOUT 60.0
 #define LOCK_POLL_INTERVAL 0.1
 
 static int latest_first(const void *left, const void *right)
@@ -81,9 +81,9 @@ static bool script_is_running(const char *directory)
     return access(socket, F_OK) == 0;
 }
 
-static int open_patiently(struct job *job, const char *directory, struct error *error)
+static int open_when_unlocked(struct job *job, const char *directory, struct error *error)
 {
-    for (double until = clock_monotonic() + LOCK_PATIENCE;; clock_sleep(LOCK_POLL_INTERVAL)) {
+    for (double until = clock_monotonic() + LOCK_TIMEOUT;; clock_sleep(LOCK_POLL_INTERVAL)) {
         job_init(job);
         if (job_file_open(job, directory, error) == 0)
             return 0;
@@ -182,13 +182,13 @@ static bool keeps_outputs(struct job *job)
            journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
 }
 
-/* Its journal is for the agent that the first node starts here, so only its note is read. */
+/* Its journal is for the agent that the leader starts here, so only its note is read. */
 static bool follows_another(const char *directory)
 {
     struct job_identity identity;
     struct error ignored;
-    bool follows =
-        job_file_read_identity(&identity, directory, &ignored) == 0 && !job_is_leader(&identity);
+    bool follows = job_file_read_identity(&identity, directory, &ignored) == 0 &&
+                   !job_is_leader_node(&identity);
     if (follows)
         undeclared_tell(&identity, false);
     job_identity_free(&identity);
@@ -204,7 +204,7 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
     struct job job;
     struct error error;
     enum recovery outcome = RECOVERY_FAILED;
-    if (open_patiently(&job, directory, &error) == 0) {
+    if (open_when_unlocked(&job, directory, &error) == 0) {
         if (!keeps_outputs(&job)) {
             outcome = RECOVERY_NOTHING_KEPT;
         } else if (!to && (journal_field(&job.journal, FIELD_COMPLETE) ||

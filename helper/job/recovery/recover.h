@@ -13,8 +13,8 @@ void recovery_find_beside(const char *directory, struct strings *directories);
 /* Of several outcomes, the later in this list stands for all. */
 enum recovery {
     RECOVERY_NOTHING_KEPT,
-    RECOVERY_GAVE_WAY,    /* nothing is kept, as its space was needed */
-    RECOVERY_FOLLOWS,     /* the job's first node sees to this directory */
+    RECOVERY_EVICTED,     /* nothing is kept, as its space was needed */
+    RECOVERY_FOLLOWS,     /* the job's leader sees to this directory */
     RECOVERY_NOTHING_DUE, /* the script failed, or still runs */
     RECOVERY_DONE,
     RECOVERY_FAILED,

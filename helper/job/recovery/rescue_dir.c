@@ -28,7 +28,7 @@ static enum admission admit_chosen(struct transfer *transfer, const struct entry
     return rescue_limit_leaves(transfer->context, entry->source) ? ADMIT_SKIP : ADMIT_MOVE;
 }
 
-static int copy_directory(struct job *job, struct rescue_limit *choice, const char *place,
+static int copy_directory(struct job *job, struct rescue_limit *limit, const char *place,
                           struct error *error)
 {
     static const struct transfer_hooks HOOKS = {.admit = admit_chosen};
@@ -40,12 +40,12 @@ static int copy_directory(struct job *job, struct rescue_limit *choice, const ch
     strings_add(&rule.values[OPTION_EXCLUDE], "/" UNDECLARED_NOTE);
     struct places places = job_places(&job->identity);
     struct route route;
-    struct transfer transfer = {.route = &route, .hooks = &HOOKS, .context = choice};
+    struct transfer transfer = {.route = &route, .hooks = &HOOKS, .context = limit};
     int result = route_init(&route, &rule, &places, error);
     if (result == 0)
         result = job_run_transfers(job, "rescue-dir", &transfer, 1, error);
     if (result == 0 && journal_field(&job->journal, FIELD_UNDECLARED_KEPT))
-        undeclared_write(place, &choice->note);
+        undeclared_write(place, &limit->note);
     route_free(&route);
     rule_free(&rule);
     return result;
@@ -100,13 +100,13 @@ static void tell_of_files_left(const struct job_identity *identity, uint64_t fil
     message("to copy what is left, %s --to=DEST", how);
 }
 
-static bool move_chosen(struct job *job, struct rescue_limit *choice, const char *place)
+static bool move_chosen(struct job *job, struct rescue_limit *limit, const char *place)
 {
     AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
     struct error error;
     int result = mkdir(unfinished, S_IRWXU) < 0
                      ? error_system(&error, "cannot create %s", unfinished)
-                     : copy_directory(job, choice, unfinished, &error);
+                     : copy_directory(job, limit, unfinished, &error);
     if (result == 0)
         result = note_synced(&job->journal, unfinished, &error);
     if (result == 0)
@@ -117,11 +117,11 @@ static bool move_chosen(struct job *job, struct rescue_limit *choice, const char
         return false;
     }
     journal_set(&job->journal, FIELD_MOVED, true);
-    journal_set(&job->journal, FIELD_UNDECLARED_KEPT, choice->note.left_on_node > 0);
-    if (job_is_leader(&job->identity))
+    journal_set(&job->journal, FIELD_UNDECLARED_KEPT, limit->note.left_on_node > 0);
+    if (job_is_leader_node(&job->identity))
         message("the kept outputs have moved to %s",
                 job->identity.has_plugin ? "rescue-dir" : "the working directory");
-    announce_kept(&job->identity, &job->journal, place);
+    close_attempt_announce(&job->identity, &job->journal, place);
     return true;
 }
 
@@ -132,11 +132,11 @@ bool rescue_dir_move(struct job *job)
     if (!place || journal_field(journal, FIELD_KEEP) == KEEP_NOTHING ||
         journal_field(journal, FIELD_MOVED))
         return false;
-    struct rescue_limit choice = rescue_limit_make(job);
-    bool has_any = retention_has_declared(&job->journal) || choice.note.files > 0;
-    bool moved = has_any && move_chosen(job, &choice, place);
-    if (choice.note.left_on_node > 0 && (moved || !has_any))
-        tell_of_files_left(&job->identity, choice.note.left_on_node);
-    rescue_limit_free(&choice);
+    struct rescue_limit limit = rescue_limit_make(job);
+    bool has_any = retention_has_declared(&job->journal) || limit.note.files > 0;
+    bool moved = has_any && move_chosen(job, &limit, place);
+    if (limit.note.left_on_node > 0 && (moved || !has_any))
+        tell_of_files_left(&job->identity, limit.note.left_on_node);
+    rescue_limit_free(&limit);
     return moved;
 }

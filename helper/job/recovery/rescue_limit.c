@@ -46,8 +46,8 @@ static int by_cost(const void *left, const void *right)
 
 struct rescue_limit rescue_limit_make(struct job *job)
 {
-    struct rescue_limit choice = {0};
-    struct undeclared *note = &choice.note;
+    struct rescue_limit limit = {0};
+    struct undeclared *note = &limit.note;
     struct files files = {strlen(job->identity.stage_dir)};
     retention_prune_showing(job, add_file, &files);
     if (files.items)
@@ -58,19 +58,19 @@ struct rescue_limit rescue_limit_make(struct job *job)
             note->bytes += files.items[i].size;
         } else {
             note->left_on_node++;
-            u64_map_put(&choice.staying, files.items[i].key, true);
+            u64_map_put(&limit.staying, files.items[i].key, true);
         }
     }
     free(files.items);
-    return choice;
+    return limit;
 }
 
-bool rescue_limit_leaves(const struct rescue_limit *choice, const char *path)
+bool rescue_limit_leaves(const struct rescue_limit *limit, const char *path)
 {
-    return u64_map_get(&choice->staying, key_of(path));
+    return u64_map_get(&limit->staying, key_of(path));
 }
 
-void rescue_limit_free(struct rescue_limit *choice)
+void rescue_limit_free(struct rescue_limit *limit)
 {
-    u64_map_free(&choice->staying);
+    u64_map_free(&limit->staying);
 }

@@ -1,6 +1,6 @@
 /*
  * Chooses the undeclared files that leave the node with a job's kept outputs. Most are temporary,
- * and nothing gives way where they go, so they are bounded.
+ * and nothing is evicted where they go, so they are bounded.
  */
 #pragma once
 
@@ -13,5 +13,5 @@ struct rescue_limit {
 
 /* Also prunes $STAGE_DIR. */
 struct rescue_limit rescue_limit_make(struct job *job);
-bool rescue_limit_leaves(const struct rescue_limit *choice, const char *path);
-void rescue_limit_free(struct rescue_limit *choice);
+bool rescue_limit_leaves(const struct rescue_limit *limit, const char *path);
+void rescue_limit_free(struct rescue_limit *limit);

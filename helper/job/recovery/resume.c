@@ -37,7 +37,7 @@ static bool deliver(struct job *job, double deadline, enum timing timing)
         close_attempt(job, AUDIT_FAILED);
         return true;
     }
-    if (any && job_is_leader(&job->identity) && timing == TIMING_UNKNOWN)
+    if (any && job_is_leader_node(&job->identity) && timing == TIMING_UNKNOWN)
         message(
             "the job was killed before its outputs were delivered; the epilog goes on with them");
 
@@ -78,7 +78,7 @@ void rescue_close(struct job *job)
     bool started = journal_field(journal, FIELD_SCRIPT_STARTED);
     if (job->identity.nodes.count > 1)
         job->role = ROLE_ALONE;
-    if (!started && job_is_leader(&job->identity) &&
+    if (!started && job_is_leader_node(&job->identity) &&
         journal_field(journal, FIELD_IN_STATE) != AUDIT_SKIPPED) {
         message("the job was killed during stage-in; the script was not started");
         journal_set(journal, FIELD_IN_STATE, AUDIT_FAILED);
@@ -123,15 +123,15 @@ void rescue_move(struct job *job, double deadline)
     job_stop_when(job, NULL, NULL);
 }
 
-void rescue_bring_home(struct job *job)
+void rescue_move_to_work_dir(struct job *job)
 {
-    AUTO_JSON struct json_object *order =
+    AUTO_JSON struct json_object *request =
         job->fanout ? leader_new_request(&job->plan, &job->journal, REQUEST_MOVE_TO_WORK_DIR)
                     : NULL;
-    if (order)
-        leader_request_all(job, order);
+    if (request)
+        leader_request_all(job, request);
     rescue_dir_move(job);
     struct error error;
-    if (order && leader_wait(job, &error) < 0)
+    if (request && leader_wait(job, &error) < 0)
         message("%s", error.text);
 }

@@ -1,4 +1,4 @@
-/* What happens to a job's directory after its agent: rescue, moving to rescue-dir, removal. */
+/* Goes on where a killed agent stopped: delivers, closes, and moves what is kept off the node. */
 #pragma once
 
 #include "job/state/job.h"
@@ -20,4 +20,4 @@ void rescue_close(struct job *job);
 /* Moves kept outputs to rescue-dir=, if that is set. They stay where they are if it fails. */
 void rescue_move(struct job *job, double deadline);
 /* Without the plugin: the same to the working directory, on every node, until told to stop. */
-void rescue_bring_home(struct job *job);
+void rescue_move_to_work_dir(struct job *job);

@@ -20,12 +20,12 @@ static int by_source(const void *left, const void *right)
                   ((const struct declaration *)right)->route->source.path);
 }
 
-void file_status_init(struct standings *rules, struct job *job)
+void file_status_init(struct output_rules *rules, struct job *job)
 {
     const struct journal *journal = &job->journal;
     bool succeeded = journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
                      journal_field(journal, FIELD_COMPLETE);
-    *rules = (struct standings){.job = job, .succeeded = succeeded};
+    *rules = (struct output_rules){.job = job, .succeeded = succeeded};
     for (size_t i = 0; i < job->plan.count; i++) {
         const struct route *route = &job->plan.routes[i];
         if (route->rule->kind != RULE_OUT)
@@ -39,13 +39,13 @@ void file_status_init(struct standings *rules, struct job *job)
         qsort(rules->declarations, rules->count, sizeof(struct declaration), by_source);
 }
 
-void file_status_free(struct standings *rules)
+void file_status_free(struct output_rules *rules)
 {
     free(rules->declarations);
 }
 
 /* The first declaration whose source is not before `path`. */
-static size_t find_declaration(const struct standings *rules, const char *path)
+static size_t find_declaration(const struct output_rules *rules, const char *path)
 {
     size_t low = 0;
     for (size_t high = rules->count; low < high;) {
@@ -58,48 +58,49 @@ static size_t find_declaration(const struct standings *rules, const char *path)
     return low;
 }
 
-static enum standing file_status_in(struct journal *journal, const struct declaration *declaration,
-                                    const char *path, const struct stat *status)
+static enum file_status file_status_in(struct journal *journal,
+                                       const struct declaration *declaration, const char *path,
+                                       const struct stat *status)
 {
     const struct route *route = declaration->route;
     bool is_root = text_equal(path, route->source.path);
     /* A link that the rule names is followed, and may lead to a directory. */
     if (is_root && S_ISLNK(status->st_mode))
-        return declaration->undelivered ? UNDELIVERED : DISPENSABLE;
+        return declaration->undelivered ? FILE_UNDELIVERED : FILE_DISPENSABLE;
     /* Finding a single file's exact destination would touch it, and it may hang. */
     AUTO_FREE char *destination =
         is_root ? text_copy(route->target.path) : route_destination(route, path, false);
     if (!destination)
-        return UNDECLARED;
+        return FILE_UNDECLARED;
     if (!declaration->undelivered)
-        return DISPENSABLE;
+        return FILE_DISPENSABLE;
     /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
     uint64_t key = destination_key(route, destination);
     bool is_input = journal_get(journal, TABLE_INPUTS, key) == fingerprint_of(status);
     if (!(is_input || fingerprint_is_at(journal, key, status)) ||
-        !baseline_stamp_holds(journal, path, status))
-        return UNDELIVERED;
-    return is_input && !declaration->is_pending ? DISPENSABLE : ANCHOR;
+        !baseline_fingerprint_holds(journal, path, status))
+        return FILE_UNDELIVERED;
+    return is_input && !declaration->is_pending ? FILE_DISPENSABLE : FILE_NEEDED_BY_RULE;
 }
 
 /* Asks the rules rooted at the path and at each directory above it. */
-enum standing file_status_of(const struct standings *rules, const char *path,
-                             const struct stat *status)
+enum file_status file_status_of(const struct output_rules *rules, const char *path,
+                                const struct stat *status)
 {
-    enum standing strongest = UNDECLARED;
+    enum file_status strongest = FILE_UNDECLARED;
     size_t shortest = strlen(rules->job->identity.stage_dir);
     AUTO_FREE char *root = text_copy(path);
     for (; strlen(root) >= shortest; *strrchr(root, '/') = '\0')
         for (size_t i = find_declaration(rules, root);
              i < rules->count && text_equal(rules->declarations[i].route->source.path, root); i++) {
-            enum standing standing =
+            enum file_status file_status =
                 file_status_in(&rules->job->journal, &rules->declarations[i], path, status);
-            strongest = standing > strongest ? standing : strongest;
+            strongest = file_status > strongest ? file_status : strongest;
         }
     return strongest;
 }
 
-bool file_status_leads_to_output(const struct standings *rules, const char *link)
+bool file_status_leads_to_output(const struct output_rules *rules, const char *link)
 {
     AUTO_FREE char *inside = text_format("%s/", link);
     for (size_t i = find_declaration(rules, inside);
@@ -109,7 +110,7 @@ bool file_status_leads_to_output(const struct standings *rules, const char *link
     return false;
 }
 
-bool file_status_is_outside_rules(const struct standings *rules, const char *directory)
+bool file_status_is_outside_rules(const struct output_rules *rules, const char *directory)
 {
     AUTO_FREE char *path = text_format("%s/", directory);
     size_t next = find_declaration(rules, path);
@@ -124,7 +125,7 @@ bool file_status_is_outside_rules(const struct standings *rules, const char *dir
     return true;
 }
 
-bool file_status_is_delivered_whole(const struct standings *rules, const char *directory)
+bool file_status_is_delivered_whole(const struct output_rules *rules, const char *directory)
 {
     size_t first = find_declaration(rules, directory);
     if (rules->has_undelivered_rules || first == rules->count)

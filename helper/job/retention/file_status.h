@@ -5,14 +5,14 @@
 
 #include <sys/stat.h>
 
-enum standing {
-    UNDECLARED,
-    DISPENSABLE, /* delivered, or an input that would only go back to where it came from */
-    ANCHOR,      /* at its destination already, but needed to complete its rule */
-    UNDELIVERED,
+enum file_status {
+    FILE_UNDECLARED,
+    FILE_DISPENSABLE,    /* delivered, or an input that would only go back to where it came from */
+    FILE_NEEDED_BY_RULE, /* at its destination already, but needed to complete its rule */
+    FILE_UNDELIVERED,
 };
 
-struct standings {
+struct output_rules {
     struct job *job;
     struct declaration *declarations; /* sorted by their source */
     size_t count;
@@ -20,13 +20,13 @@ struct standings {
     bool has_undelivered_rules;
 };
 
-void file_status_init(struct standings *rules, struct job *job);
-void file_status_free(struct standings *rules);
+void file_status_init(struct output_rules *rules, struct job *job);
+void file_status_free(struct output_rules *rules);
 
-enum standing file_status_of(const struct standings *rules, const char *path,
-                             const struct stat *status);
+enum file_status file_status_of(const struct output_rules *rules, const char *path,
+                                const struct stat *status);
 /* Whether an undelivered rule's path goes through the link. */
-bool file_status_leads_to_output(const struct standings *rules, const char *link);
+bool file_status_leads_to_output(const struct output_rules *rules, const char *link);
 /* Whether no rule is rooted above the directory, at it or in it. */
-bool file_status_is_outside_rules(const struct standings *rules, const char *directory);
-bool file_status_is_delivered_whole(const struct standings *rules, const char *directory);
+bool file_status_is_outside_rules(const struct output_rules *rules, const char *directory);
+bool file_status_is_delivered_whole(const struct output_rules *rules, const char *directory);

@@ -12,9 +12,9 @@
 
 #define NAMES_SHOWN 5
 
-struct survey {
+struct scan {
     struct job *job;
-    struct standings rules;
+    struct output_rules rules;
     uint64_t undelivered_files;
     uint64_t undelivered_bytes;
     bool has_links;
@@ -27,24 +27,24 @@ struct survey {
     void *context;
 };
 
-static void survey_init(struct survey *survey, struct job *job)
+static void scan_init(struct scan *scan, struct job *job)
 {
-    *survey = (struct survey){.job = job};
-    file_status_init(&survey->rules, job);
+    *scan = (struct scan){.job = job};
+    file_status_init(&scan->rules, job);
 }
 
-static void survey_free(struct survey *survey)
+static void scan_free(struct scan *scan)
 {
-    file_status_free(&survey->rules);
-    strings_free(&survey->undeclared_names);
-    u64_map_free(&survey->cached);
+    file_status_free(&scan->rules);
+    strings_free(&scan->undeclared_names);
+    u64_map_free(&scan->cached);
 }
 
-static bool is_unchanged_input(const struct survey *survey, const struct stat *status)
+static bool is_unchanged_input(const struct scan *scan, const struct stat *status)
 {
-    struct journal *journal = &survey->job->journal;
+    struct journal *journal = &scan->job->journal;
     return journal_get(journal, TABLE_INPUTS, fingerprint_of(status)) ||
-           nanoseconds_of_time(status->st_ctim) <= journal_field(journal, FIELD_SCRIPT_STARTED);
+           clock_to_nanoseconds(status->st_ctim) <= journal_field(journal, FIELD_SCRIPT_STARTED);
 }
 
 static void note_cached(void *cached, uint64_t inode)
@@ -53,26 +53,26 @@ static void note_cached(void *cached, uint64_t inode)
 }
 
 /* What `sstage cp` took through the cache is an input too. To keep it would pin its entry. */
-static bool is_cache_entry(struct survey *survey, const struct stat *status)
+static bool is_cache_entry(struct scan *scan, const struct stat *status)
 {
-    const struct job *job = survey->job;
+    const struct job *job = scan->job;
     if (status->st_nlink < 2 || (status->st_mode & S_IWUSR) ||
-        nanoseconds_of_time(status->st_mtim) > journal_field(&job->journal, FIELD_SCRIPT_STARTED))
+        clock_to_nanoseconds(status->st_mtim) > journal_field(&job->journal, FIELD_SCRIPT_STARTED))
         return false;
-    if (!survey->has_read_cache) {
+    if (!scan->has_read_cache) {
         AUTO_FREE char *cache_dir =
             cache_dir_of_job(job->identity.directory, job->identity.has_plugin);
-        cache_dir_each_inode(cache_dir, note_cached, &survey->cached);
-        survey->has_read_cache = true;
+        cache_dir_each_inode(cache_dir, note_cached, &scan->cached);
+        scan->has_read_cache = true;
     }
     uint64_t inode = status->st_ino;
-    return u64_map_get(&survey->cached, text_hash(&inode, sizeof(inode), 0));
+    return u64_map_get(&scan->cached, text_hash(&inode, sizeof(inode), 0));
 }
 
-static bool is_new(struct survey *survey, const struct stat *status)
+static bool is_new(struct scan *scan, const struct stat *status)
 {
     return (S_ISREG(status->st_mode) || S_ISLNK(status->st_mode)) &&
-           !is_cache_entry(survey, status) && !is_unchanged_input(survey, status);
+           !is_cache_entry(scan, status) && !is_unchanged_input(scan, status);
 }
 
 /* One undeclared file that its owner may not read would fail the copy of all that is kept. */
@@ -85,93 +85,91 @@ static bool make_readable(const char *path, const struct stat *status)
 
 static enum tree_action count(void *context, const char *path, const struct stat *status)
 {
-    struct survey *survey = context;
-    if (S_ISDIR(status->st_mode) && file_status_is_delivered_whole(&survey->rules, path))
+    struct scan *scan = context;
+    if (S_ISDIR(status->st_mode) && file_status_is_delivered_whole(&scan->rules, path))
         return TREE_SKIM;
-    if (S_ISDIR(status->st_mode) && !survey->rules.succeeded &&
-        file_status_is_outside_rules(&survey->rules, path))
+    if (S_ISDIR(status->st_mode) && !scan->rules.succeeded &&
+        file_status_is_outside_rules(&scan->rules, path))
         make_readable(path, status);
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         return TREE_ENTER;
-    enum standing standing = file_status_of(&survey->rules, path, status);
-    if (standing == UNDELIVERED ||
-        (S_ISLNK(status->st_mode) && file_status_leads_to_output(&survey->rules, path))) {
-        survey->undelivered_files++;
-        survey->undelivered_bytes += (uint64_t)status->st_size;
-        survey->has_links |= S_ISLNK(status->st_mode);
-    } else if (standing == UNDECLARED && is_new(survey, status)) {
-        survey->undeclared_bytes += (uint64_t)status->st_size;
-        if (survey->undeclared_files++ < NAMES_SHOWN)
-            strings_add(&survey->undeclared_names,
-                        path_below(survey->job->identity.stage_dir, path));
+    enum file_status file_status = file_status_of(&scan->rules, path, status);
+    if (file_status == FILE_UNDELIVERED ||
+        (S_ISLNK(status->st_mode) && file_status_leads_to_output(&scan->rules, path))) {
+        scan->undelivered_files++;
+        scan->undelivered_bytes += (uint64_t)status->st_size;
+        scan->has_links |= S_ISLNK(status->st_mode);
+    } else if (file_status == FILE_UNDECLARED && is_new(scan, status)) {
+        scan->undeclared_bytes += (uint64_t)status->st_size;
+        if (scan->undeclared_files++ < NAMES_SHOWN)
+            strings_add(&scan->undeclared_names, path_below(scan->job->identity.stage_dir, path));
     }
     return TREE_LEAVE;
 }
 
-static enum keep decide(const struct survey *survey, bool saw_all)
+static enum retention decide(const struct scan *scan, bool saw_all)
 {
-    const struct journal *journal = &survey->job->journal;
+    const struct journal *journal = &scan->job->journal;
     /* When an output is missing, the results are often there under another name. */
-    if (survey->has_links || journal_field(journal, FIELD_LOG_SPARED) ||
-        (survey->rules.has_undelivered_rules && !saw_all) ||
+    if (scan->has_links || journal_field(journal, FIELD_LOG_SPARED) ||
+        (scan->rules.has_undelivered_rules && !saw_all) ||
         (journal_field(journal, FIELD_OUTPUT_MISSING) && !journal_field(journal, FIELD_COMPLETE) &&
-         survey->undeclared_files > 0))
+         scan->undeclared_files > 0))
         return KEEP_EVERYTHING;
     bool can_finish = journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
                       !journal_field(journal, FIELD_COMPLETE) &&
                       !journal_field(journal, FIELD_OUTPUT_MISSING);
     /* Recovery needs every node, and one that is alone cannot tell whether it will be wanted. */
-    bool may_be_needed = (survey->job->role == ROLE_ALONE && !survey->rules.succeeded) ||
+    bool may_be_needed = (scan->job->role == ROLE_ALONE && !scan->rules.succeeded) ||
                          journal_field(journal, FIELD_REMOVALS_UNDECIDED);
-    if (survey->undelivered_files > 0 || can_finish || may_be_needed)
+    if (scan->undelivered_files > 0 || can_finish || may_be_needed)
         return KEEP_DECLARED;
-    if (survey->rules.succeeded || survey->undeclared_files == 0)
+    if (scan->rules.succeeded || scan->undeclared_files == 0)
         return KEEP_NOTHING;
-    return survey->job->identity.nodes.count > 1 ? KEEP_DECLARED : KEEP_UNDECLARED;
+    return scan->job->identity.nodes.count > 1 ? KEEP_DECLARED : KEEP_UNDECLARED;
 }
 
-static void tell_of_undeclared(const struct survey *survey, enum keep keep)
+static void tell_of_undeclared(const struct scan *scan, enum retention keep)
 {
-    const struct job *job = survey->job;
-    bool gives_way = journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
-    AUTO_FREE char *names = strings_join(&survey->undeclared_names, ", ");
+    const struct job *job = scan->job;
+    bool is_evictable = journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
+    AUTO_FREE char *names = strings_join(&scan->undeclared_names, ", ");
     message("%s %s that no rule declared%s%s (%s%s): %s%s",
-            keep == KEEP_EVERYTHING || gives_way ? "keeping" : "removing",
-            units_files(survey->undeclared_files).text, job->role == ROLE_ALONE ? " on " : "",
+            keep == KEEP_EVERYTHING || is_evictable ? "keeping" : "removing",
+            units_files(scan->undeclared_files).text, job->role == ROLE_ALONE ? " on " : "",
             job->role == ROLE_ALONE ? job->identity.node : "",
-            units_size(survey->undeclared_bytes).text,
-            gives_way ? ", unless the space is needed" : "", names,
-            survey->undeclared_files > NAMES_SHOWN ? ", ..." : "");
+            units_size(scan->undeclared_bytes).text,
+            is_evictable ? ", unless the space is needed" : "", names,
+            scan->undeclared_files > NAMES_SHOWN ? ", ..." : "");
 }
 
-enum keep retention_decide(struct job *job)
+enum retention retention_decide(struct job *job)
 {
     if (!journal_field(&job->journal, FIELD_SCRIPT_STARTED))
         return KEEP_NOTHING;
-    struct survey survey;
-    survey_init(&survey, job);
-    enum keep keep = decide(&survey, tree_visit(job->identity.stage_dir, count, &survey));
+    struct scan scan;
+    scan_init(&scan, job);
+    enum retention keep = decide(&scan, tree_visit(job->identity.stage_dir, count, &scan));
     journal_set(&job->journal, FIELD_UNDECLARED_KEPT,
-                !survey.rules.succeeded && survey.undeclared_files > 0 && keep != KEEP_EVERYTHING);
-    if (survey.undeclared_files > 0)
-        tell_of_undeclared(&survey, keep);
-    if (survey.undelivered_files > 0)
+                !scan.rules.succeeded && scan.undeclared_files > 0 && keep != KEEP_EVERYTHING);
+    if (scan.undeclared_files > 0)
+        tell_of_undeclared(&scan, keep);
+    if (scan.undelivered_files > 0)
         message("not delivered%s%s: %s, %s", job->role == ROLE_ALONE ? " from " : "",
                 job->role == ROLE_ALONE ? job->identity.node : "",
-                units_files(survey.undelivered_files).text,
-                units_size(survey.undelivered_bytes).text);
-    survey_free(&survey);
+                units_files(scan.undelivered_files).text, units_size(scan.undelivered_bytes).text);
+    scan_free(&scan);
     journal_set(&job->journal, FIELD_KEEP, keep);
     return keep;
 }
 
 bool retention_has_undeclared(struct job *job)
 {
-    struct survey survey;
-    survey_init(&survey, job);
-    tree_visit(job->identity.stage_dir, count, &survey);
-    survey_free(&survey);
-    return survey.undeclared_files > 0;
+    struct scan scan;
+    scan_init(&scan, job);
+    tree_visit(job->identity.stage_dir, count, &scan);
+    scan_free(&scan);
+    return scan.undeclared_files > 0;
 }
 
 bool retention_has_declared(const struct journal *journal)
@@ -183,20 +181,21 @@ bool retention_has_declared(const struct journal *journal)
 
 static enum tree_action prune(void *context, const char *path, const struct stat *status)
 {
-    struct survey *survey = context;
-    bool keeps_undeclared = journal_field(&survey->job->journal, FIELD_UNDECLARED_KEPT);
+    struct scan *scan = context;
+    bool keeps_undeclared = journal_field(&scan->job->journal, FIELD_UNDECLARED_KEPT);
     if (S_ISDIR(status->st_mode))
-        return !keeps_undeclared && file_status_is_outside_rules(&survey->rules, path) ? TREE_REMOVE
-                                                                                       : TREE_ENTER;
-    enum standing standing = file_status_of(&survey->rules, path, status);
-    if (standing != UNDECLARED)
-        return standing >= ANCHOR && retention_has_declared(&survey->job->journal) ? TREE_LEAVE
-                                                                                   : TREE_REMOVE;
-    if (!keeps_undeclared || !is_new(survey, status))
+        return !keeps_undeclared && file_status_is_outside_rules(&scan->rules, path) ? TREE_REMOVE
+                                                                                     : TREE_ENTER;
+    enum file_status file_status = file_status_of(&scan->rules, path, status);
+    if (file_status != FILE_UNDECLARED)
+        return file_status >= FILE_NEEDED_BY_RULE && retention_has_declared(&scan->job->journal)
+                   ? TREE_LEAVE
+                   : TREE_REMOVE;
+    if (!keeps_undeclared || !is_new(scan, status))
         return TREE_REMOVE;
     make_readable(path, status);
-    if (survey->visit)
-        survey->visit(survey->context, path, status);
+    if (scan->visit)
+        scan->visit(scan->context, path, status);
     return TREE_LEAVE;
 }
 
@@ -207,12 +206,12 @@ void retention_prune_showing(struct job *job, retention_visitor *visit, void *co
     if (!retention_has_declared(&job->journal) && !journal_field(journal, FIELD_UNDECLARED_KEPT)) {
         tree_empty(job->identity.stage_dir, &ignored);
     } else if (journal_field(journal, FIELD_KEEP) != KEEP_EVERYTHING) {
-        struct survey survey;
-        survey_init(&survey, job);
-        survey.visit = visit;
-        survey.context = context;
-        tree_visit(job->identity.stage_dir, prune, &survey);
-        survey_free(&survey);
+        struct scan scan;
+        scan_init(&scan, job);
+        scan.visit = visit;
+        scan.context = context;
+        tree_visit(job->identity.stage_dir, prune, &scan);
+        scan_free(&scan);
     }
 }
 

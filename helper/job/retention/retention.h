@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 /* Journals store these numbers. */
-enum keep {
+enum retention {
     KEEP_NOTHING,
     KEEP_DECLARED,
     KEEP_EVERYTHING, /* we cannot tell which other files the outputs depend on */
@@ -16,7 +16,7 @@ enum keep {
 typedef void retention_visitor(void *context, const char *path, const struct stat *status);
 
 /* Decides for this node, records it, and tells the user of undelivered and undeclared files. */
-enum keep retention_decide(struct job *job);
+enum retention retention_decide(struct job *job);
 /* Whether the script wrote a file that no rule declares. */
 bool retention_has_undeclared(struct job *job);
 /* Whether what the job declared is kept in this directory, or at least the record of it. */

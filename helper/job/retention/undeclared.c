@@ -36,7 +36,7 @@ bool undeclared_read(const char *directory, struct undeclared *note)
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (!text_to_number(strsep(&rest, " "), numbers[i]))
             return false;
-    note->noted_at = nanoseconds_of_time(status.st_mtim);
+    note->noted_at = clock_to_nanoseconds(status.st_mtim);
     return true;
 }
 

@@ -11,12 +11,12 @@
 struct undeclared {
     uint64_t files;
     uint64_t bytes;
-    struct disk_usage to_gain; /* by their removal; zero where they never give way */
+    struct disk_usage to_gain; /* by their removal; zero where they are never evicted */
     uint64_t left_on_node;     /* in a directory that has moved: the files that did not */
     uint64_t noted_at;
 };
 
-/* Prunes $STAGE_DIR, and notes the undeclared files that stay. From then on they can give way. */
+/* Prunes $STAGE_DIR, and notes the undeclared files that stay. From then on they can be evicted. */
 void undeclared_settle(struct job *job);
 bool undeclared_write(const char *directory, const struct undeclared *note);
 bool undeclared_read(const char *directory, struct undeclared *note);

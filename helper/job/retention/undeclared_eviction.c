@@ -86,7 +86,7 @@ static void candidates_free(struct failed_jobs *found)
     free(found->items);
 }
 
-void undeclared_eviction_survey(const char *cache_dir, struct buffer *lines)
+void undeclared_eviction_usage(const char *cache_dir, struct buffer *lines)
 {
     struct failed_jobs found = find_candidates(cache_dir);
     size_t step = MAX(1, howmany(found.count, SPACE_SURVEY_LINES));
@@ -136,7 +136,7 @@ static void remove_undeclared(const char *cache_dir, const struct failed_job *ca
 }
 
 /* Waits for another eviction of the same job, whose work then counts as ours. */
-static bool give_way(const char *cache_dir, const struct failed_job *candidate)
+static bool evict_job(const char *cache_dir, const struct failed_job *candidate)
 {
     AUTO_CLOSE int fd = open_directory(candidate->directory);
     TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));
@@ -165,7 +165,7 @@ void undeclared_eviction_run(const char *cache_dir, struct idle_group share)
     for (size_t i = 0; i < found.count && found.items[i].note.noted_at <= share.last_use &&
                        !disk_usage_fits(share.amount, freed);
          i++)
-        if (give_way(cache_dir, &found.items[i]))
+        if (evict_job(cache_dir, &found.items[i]))
             freed = disk_usage_sum(freed, found.items[i].note.to_gain);
     candidates_free(&found);
 }

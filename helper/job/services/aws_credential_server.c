@@ -12,12 +12,12 @@
 
 #define AUTHORIZATION "\r\nauthorization:"
 /* Any user can connect, and the agent cannot end while a request is still arriving. */
-#define REQUEST_PATIENCE 5.0
+#define REQUEST_TIMEOUT 5.0
 
-static bool is_authorized(const struct aws_credential_server *roles, int fd)
+static bool is_authorized(const struct aws_credential_server *aws_server, int fd)
 {
     char request[8192] = "";
-    double deadline = clock_monotonic() + REQUEST_PATIENCE;
+    double deadline = clock_monotonic() + REQUEST_TIMEOUT;
     for (size_t length = 0; !strstr(request, "\r\n\r\n");) {
         ssize_t count = read(fd, request + length, sizeof(request) - 1 - length);
         if (count <= 0 || clock_monotonic() > deadline)
@@ -29,15 +29,15 @@ static bool is_authorized(const struct aws_credential_server *roles, int fd)
         return false;
     value += strlen(AUTHORIZATION) + strspn(value + strlen(AUTHORIZATION), " ");
     return strcspn(value, "\r") == ROLE_TOKEN_DIGITS &&
-           CRYPTO_memcmp(value, roles->token, ROLE_TOKEN_DIGITS) == 0;
+           CRYPTO_memcmp(value, aws_server->token, ROLE_TOKEN_DIGITS) == 0;
 }
 
 static void serve(void *context, int fd)
 {
-    const struct aws_credential_server *roles = context;
-    bool authorized = is_authorized(roles, fd);
+    const struct aws_credential_server *aws_server = context;
+    bool authorized = is_authorized(aws_server, fd);
     const struct credentials *credentials =
-        authorized ? identity_get(roles->identity, &(struct call){0}) : NULL;
+        authorized ? identity_get(aws_server->identity, &(struct call){0}) : NULL;
     AUTO_JSON struct json_object *json =
         credentials ? credentials_to_aws_json(credentials, "Token") : json_object_new_object();
     const char *status = credentials  ? "200 OK"
@@ -63,35 +63,36 @@ static int listen_on_loopback(unsigned *port)
     return fd;
 }
 
-void aws_credential_server_start(struct aws_credential_server *roles, struct keyring *keyring)
+void aws_credential_server_start(struct aws_credential_server *aws_server, struct keyring *keyring)
 {
-    /* On another node, a token says that the first node serves, so the job's programs will come. */
-    if (roles->server.listener >= 0 ||
-        (!*roles->token && !keyring_has_machine_identity(keyring, "aws:")))
+    /* On a follower, a token says that the leader serves, so the job's programs will come. */
+    if (aws_server->server.listener >= 0 ||
+        (!*aws_server->token && !keyring_has_machine_identity(keyring, "aws:")))
         return;
-    roles->identity = keyring_identity(keyring, "aws:");
-    if (!*roles->token)
-        text_random(roles->token, sizeof(roles->token));
-    int listener = listen_on_loopback(&roles->port);
-    server_start(&roles->server, listener >= 0 ? listener : listen_on_loopback(&roles->port), serve,
-                 roles);
+    aws_server->identity = keyring_identity(keyring, "aws:");
+    if (!*aws_server->token)
+        text_random(aws_server->token, sizeof(aws_server->token));
+    int listener = listen_on_loopback(&aws_server->port);
+    server_start(&aws_server->server,
+                 listener >= 0 ? listener : listen_on_loopback(&aws_server->port), serve,
+                 aws_server);
 }
 
-void aws_credential_server_describe(const struct aws_credential_server *roles,
+void aws_credential_server_describe(const struct aws_credential_server *aws_server,
                                     struct script_env *script_env)
 {
-    if (roles->server.listener < 0)
+    if (aws_server->server.listener < 0)
         return;
-    AUTO_FREE char *url = text_format("http://127.0.0.1:%u/", roles->port);
+    AUTO_FREE char *url = text_format("http://127.0.0.1:%u/", aws_server->port);
     script_env_set(script_env, ROLE_URL_VARIABLE, url);
-    script_env_set(script_env, ROLE_TOKEN_VARIABLE, roles->token);
+    script_env_set(script_env, ROLE_TOKEN_VARIABLE, aws_server->token);
 }
 
-void aws_credential_server_wish(struct aws_credential_server *roles, const char *url,
-                                const char *token)
+void aws_credential_server_reuse(struct aws_credential_server *aws_server, const char *url,
+                                 const char *token)
 {
-    if (!url || !token || !strchr(url, ':') || roles->server.listener >= 0)
+    if (!url || !token || !strchr(url, ':') || aws_server->server.listener >= 0)
         return;
-    roles->port = (unsigned)strtoul(strrchr(url, ':') + 1, NULL, 10);
-    text_fit(roles->token, sizeof(roles->token), token);
+    aws_server->port = (unsigned)strtoul(strrchr(url, ':') + 1, NULL, 10);
+    text_fit(aws_server->token, sizeof(aws_server->token), token);
 }

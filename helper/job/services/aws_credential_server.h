@@ -19,10 +19,10 @@ struct aws_credential_server {
 };
 
 /* Does nothing unless the default AWS identity is an instance role. A token that is set is kept. */
-void aws_credential_server_start(struct aws_credential_server *roles, struct keyring *keyring);
+void aws_credential_server_start(struct aws_credential_server *aws_server, struct keyring *keyring);
 /* Sets the variables that lead an SDK to it, if it runs. */
-void aws_credential_server_describe(const struct aws_credential_server *roles,
+void aws_credential_server_describe(const struct aws_credential_server *aws_server,
                                     struct script_env *script_env);
 /* The reverse, before starting it: these may be NULL. */
-void aws_credential_server_wish(struct aws_credential_server *roles, const char *url,
-                                const char *token);
+void aws_credential_server_reuse(struct aws_credential_server *aws_server, const char *url,
+                                 const char *token);

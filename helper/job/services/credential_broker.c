@@ -30,8 +30,8 @@ static enum upstream_answer read_reply(struct json_object *reply, struct credent
     return UPSTREAM_GIVEN;
 }
 
-static enum upstream_answer ask_first_node(void *context, const char *name, uint64_t rejected,
-                                           struct credentials *credentials, struct error *error)
+static enum upstream_answer ask_leader(void *context, const char *name, uint64_t rejected,
+                                       struct credentials *credentials, struct error *error)
 {
     struct job *job = context;
     AUTO_JSON struct json_object *request = new_request(name, rejected);
@@ -60,7 +60,7 @@ void credential_broker_connect(struct job *job,
     job->host.ask_leader = ask;
     job->host.leader_context = context;
     keyring_hook(job->engine.stores.keyring,
-                 &(struct keyring_hooks){ask ? ask_first_node : NULL, deposit_again, job});
+                 &(struct keyring_hooks){ask ? ask_leader : NULL, deposit_again, job});
 }
 
 static enum upstream_answer ask_agent(void *context, const char *name, uint64_t rejected,
@@ -73,7 +73,7 @@ static enum upstream_answer ask_agent(void *context, const char *name, uint64_t 
     return read_reply(reply, credentials, error);
 }
 
-void credential_broker_borrow(struct keyring *keyring)
+void credential_broker_use_agent(struct keyring *keyring)
 {
     if (text_from_environment(STAGE_DIR_VARIABLE))
         keyring_hook(keyring, &(struct keyring_hooks){ask_agent});

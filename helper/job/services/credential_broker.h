@@ -11,18 +11,18 @@ struct credential_broker {
 };
 
 void credential_broker_init(struct credential_broker *broker, struct job *job);
-/* For an agent. `ask` reaches the first node's, and is NULL on that node. */
+/* For an agent. `ask` reaches the leader, and is NULL in the leader itself. */
 void credential_broker_connect(struct job *job,
                                struct json_object *(*ask)(void *context,
                                                           struct json_object *request,
                                                           struct error *error),
                                void *context);
 /* For a command: takes credentials from the agent of the job that it runs in, if there is one. */
-void credential_broker_borrow(struct keyring *keyring);
+void credential_broker_use_agent(struct keyring *keyring);
 
 /*
  * Just before the script: keeps the credentials fresh from now on, and serves an instance role to
- * the job's programs if staging used one. Amends and saves `launch` to match.
+ * the job's programs if staging used one. Amends and saves `script_env` to match.
  */
 int credential_broker_begin(struct credential_broker *broker, struct script_env *script_env,
                             struct error *error);

@@ -4,7 +4,7 @@
 #include "job/state/job.h"
 
 struct json_object *epilog_credentials_describe(struct job *job, bool for_this_node);
-/* Takes the first node's credentials. */
+/* Takes the leader's credentials. */
 void epilog_credentials_adopt(struct job *job, struct json_object *description);
 
 void epilog_credentials_deposit(struct job *job);

@@ -17,18 +17,18 @@
 #define TRIMS_PER_CACHE 16
 #define IDLE_SHARE_OF_MEMORY 0.25
 
-struct borrower {
+struct process_reservation {
     pid_t pid;
     struct disk_usage amount;
-    double lapses;
+    double expires;
 };
 
 static void find_own(void *space, struct strings *owners)
 {
-    strings_add(owners, ((struct space *)space)->cache_dir);
+    strings_add(owners, ((struct space_broker *)space)->cache_dir);
 }
 
-static void survey_own(void *context, const char *cache_dir, struct buffer *lines)
+static void own_usage(void *context, const char *cache_dir, struct buffer *lines)
 {
     (void)context;
     cache_dir_survey(cache_dir, lines);
@@ -40,10 +40,10 @@ static void evict_own(void *context, const char *cache_dir, struct idle_group sh
     cache_dir_evict(cache_dir, share);
 }
 
-static void survey_undeclared(void *context, const char *cache_dir, struct buffer *lines)
+static void undeclared_usage(void *context, const char *cache_dir, struct buffer *lines)
 {
     (void)context;
-    undeclared_eviction_survey(cache_dir, lines);
+    undeclared_eviction_usage(cache_dir, lines);
 }
 
 static void evict_undeclared(void *context, const char *cache_dir, struct idle_group share)
@@ -52,15 +52,16 @@ static void evict_undeclared(void *context, const char *cache_dir, struct idle_g
     undeclared_eviction_run(cache_dir, share);
 }
 
-void space_init(struct space *space, struct job *job)
+void space_broker_init(struct space_broker *space, struct job *job)
 {
-    *space = (struct space){.job = job,
-                            .room.promise.fd = -1,
-                            .lock = PTHREAD_MUTEX_INITIALIZER,
-                            .disk_watcher.stop = -1};
+    *space = (struct space_broker){.job = job,
+                                   .manager.promise.fd = -1,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .disk_watcher.stop = -1};
 }
 
-int space_open(struct space *space, struct error *error)
+/* Once the job's directory exists. */
+static int open_manager(struct space_broker *space, struct error *error)
 {
     struct job *job = space->job;
     if (space->cache_dir)
@@ -75,42 +76,45 @@ int space_open(struct space *space, struct error *error)
                                                                    disk.f_blocks * disk.f_frsize)};
     if (space->ask_root)
         return 0;
-    AUTO_FREE char *ledger = path_join(space->cache_dir, RESERVATIONS_FILE);
+    AUTO_FREE char *reservations_file = path_join(space->cache_dir, RESERVATIONS_FILE);
     if (cache_dir_make_private(space->cache_dir, error) < 0 ||
-        space_manager_open(&space->room, ledger, &job->plan.settings,
-                           &(struct space_manager_caches){find_own, survey_own, evict_own, space},
+        space_manager_open(&space->manager, reservations_file, &job->plan.settings,
+                           &(struct space_manager_caches){find_own, own_usage, evict_own, space},
                            error) < 0)
         return -1;
-    space->room.undeclared =
-        (struct space_manager_caches){find_own, survey_undeclared, evict_undeclared, space};
+    space->manager.undeclared =
+        (struct space_manager_caches){find_own, undeclared_usage, evict_undeclared, space};
     return 0;
 }
 
-static bool is_gone(const struct borrower *borrower)
+static bool is_gone(const struct process_reservation *process_reservation)
 {
-    return clock_monotonic() > borrower->lapses || (kill(borrower->pid, 0) < 0 && errno == ESRCH);
+    return clock_monotonic() > process_reservation->expires ||
+           (kill(process_reservation->pid, 0) < 0 && errno == ESRCH);
 }
 
-/* The job holds one promise: the sum of what those of its processes want that are still at work. */
-static struct space_manager_answer ask_for(struct space *space, pid_t pid, struct disk_usage wanted)
+/* The job holds one reservation: the sum of what those of its processes want that are still at
+ * work. */
+static struct space_manager_answer ask_for(struct space_broker *space, pid_t pid,
+                                           struct disk_usage wanted)
 {
     pthread_mutex_lock(&space->lock);
     struct disk_usage others = {0};
-    struct borrower *own = NULL;
-    for (size_t i = space->borrower_count; i-- > 0;)
-        if (is_gone(&space->borrowers[i]))
-            space->borrowers[i] = space->borrowers[--space->borrower_count];
-    for (size_t i = 0; i < space->borrower_count; i++)
-        if (space->borrowers[i].pid == pid)
-            own = &space->borrowers[i];
+    struct process_reservation *own = NULL;
+    for (size_t i = space->reservation_count; i-- > 0;)
+        if (is_gone(&space->reservations[i]))
+            space->reservations[i] = space->reservations[--space->reservation_count];
+    for (size_t i = 0; i < space->reservation_count; i++)
+        if (space->reservations[i].pid == pid)
+            own = &space->reservations[i];
         else
-            others = disk_usage_sum(others, space->borrowers[i].amount);
+            others = disk_usage_sum(others, space->reservations[i].amount);
     struct disk_usage all = disk_usage_sum(others, wanted);
     struct space_manager_answer answer =
-        space->ask_root ? space->ask_root(all, false) : space_manager_ask(&space->room, all);
+        space->ask_root ? space->ask_root(all, false) : space_manager_ask(&space->manager, all);
     if (answer.granted)
-        *(own ?: ARRAY_APPEND(space->borrowers, space->borrower_count)) =
-            (struct borrower){pid, wanted, clock_monotonic() + space->timeout};
+        *(own ?: ARRAY_APPEND(space->reservations, space->reservation_count)) =
+            (struct process_reservation){pid, wanted, clock_monotonic() + space->timeout};
     answer.available = disk_usage_excess(answer.available, others);
     pthread_mutex_unlock(&space->lock);
     return answer;
@@ -123,20 +127,20 @@ static struct space_manager_answer ask_for_agent(void *space, struct disk_usage 
 
 static void trim(void *context, uint64_t ahead)
 {
-    struct space *space = context;
+    struct space_broker *space = context;
     pthread_mutex_lock(&space->lock);
     if (space->ask_root)
         space->ask_root((struct disk_usage){ahead}, true);
     else
-        space_manager_trim(&space->room, ahead);
+        space_manager_trim(&space->manager, ahead);
     pthread_mutex_unlock(&space->lock);
 }
 
-int space_allow(struct space *space, struct reservation_client *reservation_client,
-                struct error *error)
+int space_broker_connect(struct space_broker *space, struct reservation_client *reservation_client,
+                         struct error *error)
 {
     struct job *job = space->job;
-    if (space_open(space, error) < 0 ||
+    if (open_manager(space, error) < 0 ||
         reservation_client_init(reservation_client, job->identity.stage_dir, job->engine.memory,
                                 error) < 0)
         return -1;
@@ -146,38 +150,38 @@ int space_allow(struct space *space, struct reservation_client *reservation_clie
     return 0;
 }
 
-void space_watch(struct space *space)
+void space_broker_watch(struct space_broker *space)
 {
     struct job *job = space->job;
     struct error ignored;
-    if (space->disk_watcher.stop >= 0 || space_open(space, &ignored) < 0)
+    if (space->disk_watcher.stop >= 0 || open_manager(space, &ignored) < 0)
         return;
     space->disk_watcher =
         (struct disk_watcher){job->identity.directory, &job->plan.settings, trim, space};
     disk_watcher_start(&space->disk_watcher);
 }
 
-void space_stop_watching(struct space *space)
+void space_broker_stop_watching(struct space_broker *space)
 {
     disk_watcher_stop(&space->disk_watcher);
 }
 
-void space_tidy(struct space *space)
+void space_broker_tidy(struct space_broker *space)
 {
-    if (space->room.promise.fd >= 0)
+    if (space->manager.promise.fd >= 0)
         trim(space, 0);
 }
 
-void space_free(struct space *space)
+void space_broker_free(struct space_broker *space)
 {
-    space_stop_watching(space);
-    io_close(&space->room.promise.fd);
-    free(space->borrowers);
+    space_broker_stop_watching(space);
+    io_close(&space->manager.promise.fd);
+    free(space->reservations);
     free(space->cache_dir);
 }
 
 /* A tmpfs charges a file to the job that wrote it, even when only the cache still holds it. */
-static void spare_memory(struct space *space, uint64_t added)
+static void spare_memory(struct space_broker *space, uint64_t added)
 {
     struct job *job = space->job;
     if (!space->memory_limit)
@@ -192,7 +196,8 @@ static void spare_memory(struct space *space, uint64_t added)
     pthread_mutex_unlock(&space->lock);
 }
 
-int space_answer(struct space *space, struct json_object *request, struct json_object *reply)
+int space_broker_answer(struct space_broker *space, struct json_object *request,
+                        struct json_object *reply)
 {
     struct job *job = space->job;
     struct json_object *asked = json_member(request, SPACE_REQUEST, json_type_object);

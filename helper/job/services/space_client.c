@@ -48,11 +48,11 @@ static bool writes_to_scratch(const struct route *route, const char *stage_dir)
            target.st_dev == scratch.st_dev;
 }
 
-int space_client_begin(struct space_client *loan, struct transfer *transfer, struct engine *engine,
-                       struct error *error)
+int space_client_begin(struct space_client *client, struct transfer *transfer,
+                       struct engine *engine, struct error *error)
 {
     const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
-    *loan = (struct space_client){0};
+    *client = (struct space_client){0};
     AUTO_JSON struct json_object *reply = writes_to_scratch(transfer->route, stage_dir)
                                               ? ask_agent((struct disk_usage){0}, NULL, error)
                                               : NULL;
@@ -61,20 +61,20 @@ int space_client_begin(struct space_client *loan, struct transfer *transfer, str
                    ? error_set(error, "'cache' works in a staged job or under sstage run, for a "
                                       "destination in $STAGE_DIR")
                    : 0;
-    if (reservation_client_init(&loan->reservation_client, stage_dir, engine->memory, error) < 0)
+    if (reservation_client_init(&client->reservation_client, stage_dir, engine->memory, error) < 0)
         return -1;
-    loan->reservation_client.ask = ask_for_command;
-    loan->cache_dir = text_copy(json_text(reply, "shelf"));
-    return cache_hooks_begin(&loan->cache_hooks, transfer, engine, &loan->reservation_client,
-                             (struct cache){loan->cache_dir, json_number(reply, "limit")}, error);
+    client->reservation_client.ask = ask_for_command;
+    client->cache_dir = text_copy(json_text(reply, "shelf"));
+    return cache_hooks_begin(&client->cache_hooks, transfer, engine, &client->reservation_client,
+                             (struct cache){client->cache_dir, json_number(reply, "limit")}, error);
 }
 
-void space_client_end(struct space_client *loan)
+void space_client_end(struct space_client *client)
 {
     struct error ignored;
-    if (!loan->cache_dir)
+    if (!client->cache_dir)
         return;
-    cache_hooks_end(&loan->cache_hooks);
-    json_object_put(ask_agent((struct disk_usage){0}, &loan->cache_hooks, &ignored));
-    free(loan->cache_dir);
+    cache_hooks_end(&client->cache_hooks);
+    json_object_put(ask_agent((struct disk_usage){0}, &client->cache_hooks, &ignored));
+    free(client->cache_dir);
 }

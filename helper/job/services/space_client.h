@@ -10,6 +10,6 @@ struct space_client {
 };
 
 /* Does nothing unless the transfer writes to the scratch of the job that we are in. */
-int space_client_begin(struct space_client *loan, struct transfer *transfer, struct engine *engine,
-                       struct error *error);
-void space_client_end(struct space_client *loan);
+int space_client_begin(struct space_client *client, struct transfer *transfer,
+                       struct engine *engine, struct error *error);
+void space_client_end(struct space_client *client);

@@ -126,8 +126,7 @@ static int remove_removed(void *context, size_t index, struct error *error)
     return 0;
 }
 
-int delete_of_removed(struct job *job, size_t rule, bool first, uint64_t *count,
-                      struct error *error)
+int delete_removed(struct job *job, size_t rule, bool first, uint64_t *count, struct error *error)
 {
     struct remover remover = {job, rule, .action = first ? ACTION_REMOVE_FIRST : ACTION_REMOVE,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -144,8 +143,8 @@ static int remove_extra(void *context, size_t index, struct error *error)
     return remove_one(remover, name, path, is_directory, error);
 }
 
-int delete_of_extra(struct job *job, size_t rule, const struct strings *names, uint64_t *count,
-                    struct error *error)
+int delete_extra(struct job *job, size_t rule, const struct strings *names, uint64_t *count,
+                 struct error *error)
 {
     struct remover remover = {job, rule, .names = names, .lock = PTHREAD_MUTEX_INITIALIZER};
     return run(remover, names->count, remove_extra, count, error);

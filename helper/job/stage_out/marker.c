@@ -25,7 +25,7 @@ bool marker_is_own(const struct job_identity *identity, const struct job_plan *p
     AUTO_JSON struct json_object *receipt = marker && marker->target.scheme == SCHEME_FILE
                                                 ? json_load(marker->target.path, &ignored)
                                                 : NULL;
-    return text_equal(json_text(receipt, "writer"), identity->writer);
+    return text_equal(json_text(receipt, "writer"), identity->attempt_id);
 }
 
 int marker_clear(struct job *job, struct error *error)
@@ -50,7 +50,7 @@ static char *compose_receipt(struct job *job)
     AUTO_JSON struct json_object *json = json_object_new_object();
     json_set_text(json, "job", job->identity.id);
     json_set_number(json, "attempt", job->identity.attempt);
-    json_set_text(json, "writer", job->identity.writer);
+    json_set_text(json, "writer", job->identity.attempt_id);
     json_set_text(json, "finished", units_timestamp(clock_wall()).text);
     json_set_number(json, "files", journal_field(&job->journal, FIELD_OUT_FILES));
     json_set_number(json, "bytes", journal_field(&job->journal, FIELD_OUT_BYTES));
@@ -69,7 +69,7 @@ static int send_receipt(struct job *job, const struct route *marker, struct erro
     AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
     struct route route = *marker;
     route.source.path = path;
-    struct transfer transfer = {.route = &route, .writer = job->identity.writer};
+    struct transfer transfer = {.route = &route, .writer = job->identity.attempt_id};
     return job_run_transfers(job, "stage-done", &transfer, 1, error);
 }
 

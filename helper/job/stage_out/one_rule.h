@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "job/stage_out/all_nodes.h"
+#include "job/stage_out/output_set.h"
 
 struct rule_delivery {
     size_t rule;
@@ -14,5 +14,5 @@ struct rule_delivery {
 };
 
 /* Reports the outcome. */
-int rule_delivery_run(const struct output_union *outputs, struct rule_delivery *delivery,
+int rule_delivery_run(const struct output_set *outputs, struct rule_delivery *delivery,
                       struct error *error);

@@ -2,8 +2,8 @@
 
 #include "fs/link_text.h"
 #include "job/changes/destination.h"
-#include "job/stage_out/all_nodes.h"
 #include "job/stage_out/marker.h"
+#include "job/stage_out/output_set.h"
 #include "job/state/due.h"
 
 static int check_marker(struct job *job, struct error *error)
@@ -31,18 +31,18 @@ int overwrite_check(struct job *job, bool lenient, struct error *error)
         any |= due[i] = due_is_pending(&job->plan, &job->journal, i);
     int result = any ? check_marker(job, error) : 0;
 
-    struct output_union outputs;
-    all_nodes_find(&outputs, &(struct round){job, .due = due, .lists_all = true});
+    struct output_set outputs;
+    output_set_find(&outputs, &(struct round){job, .due = due, .lists_all = true});
     for (size_t i = 0; i < job->plan.count; i++) {
         if (!due[i] || (result < 0 && !(lenient && error->kind == ERROR_DENIED)))
             continue;
         struct step_result checked;
-        all_nodes_step(&outputs, (struct step){REQUEST_CHECK_OVERWRITES, .rule = i}, &checked);
+        output_set_step(&outputs, (struct step){REQUEST_CHECK_OVERWRITES, .rule = i}, &checked);
         decision_free(&checked.decision);
         result = checked.transfer.failed ? -1 : 0;
         *error = checked.transfer.error;
     }
-    all_nodes_free(&outputs);
+    output_set_free(&outputs);
     if (result == 0 || error->kind != ERROR_DENIED)
         return result;
     return lenient ? 0 : error_prefix(error, "cannot rule out a later attempt");

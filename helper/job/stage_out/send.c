@@ -36,12 +36,12 @@ static uint64_t key_of(const struct transfer *transfer, const struct entry *entr
 }
 
 /* A write through a mapping that is already open leaves no trace in the file's status. */
-static bool is_stamp_reliable(const struct sender *sender, const struct entry *entry)
+static bool is_fingerprint_reliable(const struct sender *sender, const struct entry *entry)
 {
     struct timespec changed = entry->status.st_ctim;
     /* A file system that counts whole seconds could hide a change for the rest of this one. */
     changed.tv_sec += changed.tv_nsec == 0;
-    return nanoseconds_of_time(changed) <= sender->settled &&
+    return clock_to_nanoseconds(changed) <= sender->settled &&
            (entry->kind != ENTRY_FILE || entry->is_archive ||
             (sender->job->tracking.times_are_reliable && !digest_may_have_writer(entry->source)));
 }
@@ -50,7 +50,7 @@ static void take_digest(struct sender *sender, const struct entry *entry, uint64
 {
     if (!sender->round->script_runs || entry->kind == ENTRY_DIRECTORY)
         return;
-    bool is_reliable = is_stamp_reliable(sender, entry);
+    bool is_reliable = is_fingerprint_reliable(sender, entry);
     uint64_t digest =
         entry->is_archive ? 0 : digest_of(entry->source, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
     pthread_mutex_lock(&sender->lock);
@@ -257,7 +257,7 @@ static uint64_t note_key(const struct transfer *transfer, const struct entry *en
     return text_hash(name, strlen(name), file);
 }
 
-/* The parts of a file that may change and keep its stamp are never built on. */
+/* The parts of a file that may change and keep its fingerprint are never built on. */
 static void remember(struct transfer *transfer, const struct entry *entry, const char *name,
                      const char *value)
 {
@@ -297,11 +297,11 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
                             restraint,
                             .settled = round->script_runs ? clock_next_tick() : UINT64_MAX,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    AUTO_FREE char *writer = job->role == ROLE_ALONE && route->target.scheme != SCHEME_FILE
-                                 ? attempt_id_when_alone(&job->identity)
-                                 : text_copy(job->identity.writer);
-    *transfer =
-        (struct transfer){.route = route, .hooks = &HOOKS, .context = &sender, .writer = writer};
+    AUTO_FREE char *attempt_id = job->role == ROLE_ALONE && route->target.scheme != SCHEME_FILE
+                                     ? attempt_id_when_alone(&job->identity)
+                                     : text_copy(job->identity.attempt_id);
+    *transfer = (struct transfer){
+        .route = route, .hooks = &HOOKS, .context = &sender, .writer = attempt_id};
     exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
     stage_report_open(&job->report, &job->identity, &job->plan, &ignored);

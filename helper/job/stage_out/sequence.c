@@ -24,13 +24,13 @@ static void find_due(const struct job_plan *plan, struct journal *journal, bool 
 }
 
 /* The outputs are worked out when the first rule needs them. */
-static int send_rule(struct output_union *outputs, const struct round *round,
+static int send_rule(struct output_set *outputs, const struct round *round,
                      struct rule_delivery *delivery, struct error *error)
 {
     struct job *job = round->job;
     double started = clock_monotonic();
     if (!outputs->round.job)
-        all_nodes_find(outputs, round);
+        output_set_find(outputs, round);
     int result = marker_clear(job, error);
     if (result == 0) {
         result = rule_delivery_run(outputs, delivery, error);
@@ -61,7 +61,7 @@ int sequence_finish(struct job *job)
     bool blocked = false;
     bool has_torn_files = false;
     uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
-    struct output_union outputs = {0};
+    struct output_set outputs = {0};
     int result = 0;
     AUTO_FREE bool *due = memory_new(job->plan.count);
     find_due(&job->plan, &job->journal, failing, due);
@@ -99,11 +99,11 @@ int sequence_finish(struct job *job)
         blocked = (rule_when(rule) != WHEN_SUCCESS && !delivery.has_torn_files) ||
                   error.kind == ERROR_CANCELLED;
         if (!failing)
-            all_nodes_free(&outputs);
+            output_set_free(&outputs);
         failing = true;
         find_due(&job->plan, &job->journal, failing, due);
     }
-    all_nodes_free(&outputs);
+    output_set_free(&outputs);
     if (failing)
         clear_marker_again(job, files_before);
     if (failing && job_marker(&job->plan))
@@ -122,24 +122,24 @@ int sequence_go_on_alone(struct job *job)
     struct rule_delivery delivery = {due_first_pending(&job->plan, &job->journal),
                                      .may_be_absent = true};
     if (delivery.rule == job->plan.count)
-        return job_is_leader(&job->identity) ? sequence_finish(job) : 0;
-    struct output_union outputs = {0};
+        return job_is_leader_node(&job->identity) ? sequence_finish(job) : 0;
+    struct output_set outputs = {0};
     struct error error;
     int result = send_rule(&outputs, &(struct round){job, .due = due}, &delivery, &error);
-    all_nodes_free(&outputs);
+    output_set_free(&outputs);
     return result;
 }
 
 int sequence_push(struct job *job, const bool *chosen, bool may_be_absent, struct error *error)
 {
-    struct output_union outputs = {0};
+    struct output_set outputs = {0};
     struct round round = {job, .due = chosen, .script_runs = true};
     uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
     int result = 0;
     for (size_t i = 0; result == 0 && i < job->plan.count; i++)
         if (chosen[i])
             result = send_rule(&outputs, &round, &(struct rule_delivery){i, may_be_absent}, error);
-    all_nodes_free(&outputs);
+    output_set_free(&outputs);
     clear_marker_again(job, files_before);
     /* Whatever is sent next begins by looking again. */
     journal_set(&job->journal, FIELD_MARKER_CLEARED, false);

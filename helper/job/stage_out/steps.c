@@ -12,32 +12,32 @@
 
 #define NANOSECONDS 1000000000
 
-static void add_claims(const struct job *job, struct buffer *records)
+static void add_candidates(const struct job *job, struct buffer *records)
 {
     for (size_t rule = 0; rule < job->tracking.changes->rule_count; rule++)
         for (size_t i = 0; i < job->tracking.changes->rules[rule].count; i++) {
             const struct change *change = &job->tracking.changes->rules[rule].files[i];
             AUTO_FREE char *source = change_source(&job->plan, rule, change);
-            struct candidate claim = {change->key,
-                                      change->size,
-                                      (uint32_t)(change->modified / NANOSECONDS),
-                                      (uint32_t)text_hash(source, strlen(source), 0),
-                                      .rule = (uint16_t)rule,
-                                      .rank = change->rank};
-            buffer_add(records, &claim, sizeof(claim));
+            struct candidate candidate = {change->key,
+                                          change->size,
+                                          (uint32_t)(change->modified / NANOSECONDS),
+                                          (uint32_t)text_hash(source, strlen(source), 0),
+                                          .rule = (uint16_t)rule,
+                                          .rank = change->rank};
+            buffer_add(records, &candidate, sizeof(candidate));
         }
 }
 
-static struct change *find_claimed(const struct job *job, const struct candidate *claim)
+static struct change *change_of_candidate(const struct job *job, const struct candidate *candidate)
 {
-    return claim->rule < job->tracking.changes->rule_count
-               ? changes_look_up(&job->tracking.changes->rules[claim->rule], claim->key)
+    return candidate->rule < job->tracking.changes->rule_count
+               ? changes_look_up(&job->tracking.changes->rules[candidate->rule], candidate->key)
                : NULL;
 }
 
 struct comparison {
     const struct job *job;
-    const struct buffer *claims;
+    const struct buffer *candidates;
     struct buffer *records;
     pthread_mutex_t lock;
 };
@@ -46,22 +46,22 @@ static int describe_content(void *context, size_t index, struct error *error)
 {
     struct comparison *comparison = context;
     const struct job *job = comparison->job;
-    struct candidate claim;
-    duplicates_next(comparison->claims, &(size_t){index * sizeof(claim)}, &claim);
-    const struct change *change = find_claimed(job, &claim);
+    struct candidate candidate;
+    duplicates_next(comparison->candidates, &(size_t){index * sizeof(candidate)}, &candidate);
+    const struct change *change = change_of_candidate(job, &candidate);
     if (!change)
         return 0;
-    AUTO_FREE char *source = change_source(&job->plan, claim.rule, change);
+    AUTO_FREE char *source = change_source(&job->plan, candidate.rule, change);
     /* Two trees never make the same archive. */
     const char *text = change->is_archive ? job->identity.node : change->link_text;
-    uint64_t digest = text ? text_hash(text, strlen(text), change->is_archive ? claim.rule : 0)
-                      : claim.size > 0 ? digest_of(source, false, DIGEST_WHOLE)
-                                       : 1;
+    uint64_t digest = text ? text_hash(text, strlen(text), change->is_archive ? candidate.rule : 0)
+                      : candidate.size > 0 ? digest_of(source, false, DIGEST_WHOLE)
+                                           : 1;
     if (!digest)
         return error_system(error, "cannot read %s", source);
     pthread_mutex_lock(&comparison->lock);
     buffer_add_format(comparison->records, "%016" PRIx64 ",%04x %d,%" PRIu64 ",%" PRIx64 " %s",
-                      claim.key, claim.rule, change->kind, change->size, digest,
+                      candidate.key, candidate.rule, change->kind, change->size, digest,
                       path_below(job->identity.stage_dir, source));
     buffer_add_char(comparison->records, '\0');
     pthread_mutex_unlock(&comparison->lock);
@@ -69,33 +69,34 @@ static int describe_content(void *context, size_t index, struct error *error)
 }
 
 /* Files in scratch are read on the threads for file systems, whatever the rules' targets are. */
-static int compare(struct job *job, const struct buffer *claims, struct buffer *records,
+static int compare(struct job *job, const struct buffer *candidates, struct buffer *records,
                    struct error *error)
 {
-    struct comparison comparison = {job, claims, records, PTHREAD_MUTEX_INITIALIZER};
+    struct comparison comparison = {job, candidates, records, PTHREAD_MUTEX_INITIALIZER};
     struct route local = {&(struct rule){RULE_COPY}, .source.path = job->identity.stage_dir,
                           .target.path = job->identity.stage_dir};
-    return engine_for_each(&job->engine, &local, claims->length / sizeof(struct candidate),
+    return engine_for_each(&job->engine, &local, candidates->length / sizeof(struct candidate),
                            describe_content, &comparison, error);
 }
 
 /* What another node sends in our place is this job's own, when we later find it there. */
-static void yield(const struct step *step, const struct buffer *claims)
+static void yield(const struct step *step, const struct buffer *candidates)
 {
     struct job *job = step->round.job;
-    struct candidate claim;
-    for (size_t at = 0; duplicates_next(claims, &at, &claim);) {
-        struct change *change = claim.rule == step->rule ? find_claimed(job, &claim) : NULL;
+    struct candidate candidate;
+    for (size_t at = 0; duplicates_next(candidates, &at, &candidate);) {
+        struct change *change =
+            candidate.rule == step->rule ? change_of_candidate(job, &candidate) : NULL;
         if (!change || change->yields)
             continue;
         change->yields = true;
-        if (job->identity.nodes.count > 1 && claim.rank == RANK_WRITTEN) {
-            journal_put(
-                &job->journal, TABLE_KNOWN,
-                destination_version(claim.key, claim.size, (uint64_t)claim.modified * NANOSECONDS),
-                true);
+        if (job->identity.nodes.count > 1 && candidate.rank == RANK_WRITTEN) {
+            journal_put(&job->journal, TABLE_KNOWN,
+                        destination_version(candidate.key, candidate.size,
+                                            (uint64_t)candidate.modified * NANOSECONDS),
+                        true);
             if (step->round.script_runs)
-                journal_put(&job->journal, TABLE_KNOWN, claim.key, true);
+                journal_put(&job->journal, TABLE_KNOWN, candidate.key, true);
         }
     }
     /* With no word from the other nodes, one of them may have changed an input. */
@@ -134,7 +135,7 @@ static int take_step(const struct step *step, const struct buffer *given, struct
     if (changes_find(&step->round, error) < 0)
         return -1;
     if (step->kind == REQUEST_LIST_OUTPUTS) {
-        add_claims(job, records);
+        add_candidates(job, records);
         return 0;
     }
     if (step->kind == REQUEST_COMPARE)
@@ -149,8 +150,8 @@ static int take_step(const struct step *step, const struct buffer *given, struct
     if (step->kind == REQUEST_SEND)
         send_rule_here(&step->round, step->rule, step->restraint, &result->transfer);
     else if (step->kind != REQUEST_DECIDE)
-        return delete_of_removed(job, step->rule, step->kind == REQUEST_REMOVE_FIRST,
-                                 &result->removed, error);
+        return delete_removed(job, step->rule, step->kind == REQUEST_REMOVE_FIRST, &result->removed,
+                              error);
     return 0;
 }
 
@@ -223,10 +224,10 @@ static void merge_result(struct journal *journal, const char *node, struct json_
         journal_set(journal, FIELD_UNDELIVERABLE, true);
 }
 
-int steps_handle(struct job *job, const struct frame *order, struct frame *reply,
+int steps_handle(struct job *job, const struct frame *request, struct frame *reply,
                  struct error *error)
 {
-    struct json_object *head = order->head;
+    struct json_object *head = request->head;
 
     const char *marks = json_text(head, "due");
     AUTO_FREE bool *due = memory_new(job->plan.count);
@@ -242,33 +243,34 @@ int steps_handle(struct job *job, const struct frame *order, struct frame *reply
         due[i] = marks[i] == '1';
 
     struct step_result result;
-    take_step_here(&step, &order->body, &reply->body, &result);
+    take_step_here(&step, &request->body, &reply->body, &result);
     describe_result(&job->journal, &result, reply->head);
     decision_free(&result.decision);
     return 0;
 }
 
-static void order_others(const struct step *step, const struct buffer *given)
+static void request_of_followers(const struct step *step, const struct buffer *given)
 {
     struct job *job = step->round.job;
-    AUTO_JSON struct json_object *order = leader_new_request(&job->plan, &job->journal, step->kind);
+    AUTO_JSON struct json_object *request =
+        leader_new_request(&job->plan, &job->journal, step->kind);
     AUTO_BUFFER struct buffer marks = {0};
     for (size_t i = 0; i < job->plan.count; i++)
         buffer_add_char(&marks, step->round.due[i] ? '1' : '0');
-    json_set_text(order, "due", buffer_text(&marks));
-    json_set_number(order, "round", step->round.number);
-    json_set_flag(order, "script-runs", step->round.script_runs);
-    json_set_flag(order, "lists-all", step->round.lists_all);
-    json_set_number(order, "rule", step->rule);
-    json_set_number(order, "restraint", step->restraint);
-    json_set_flag(order, "lacks-nodes", step->lacks_nodes);
+    json_set_text(request, "due", buffer_text(&marks));
+    json_set_number(request, "round", step->round.number);
+    json_set_flag(request, "script-runs", step->round.script_runs);
+    json_set_flag(request, "lists-all", step->round.lists_all);
+    json_set_number(request, "rule", step->rule);
+    json_set_number(request, "restraint", step->restraint);
+    json_set_flag(request, "lacks-nodes", step->lacks_nodes);
     for (size_t i = 0; i < job->fanout->count; i++) {
         struct buffer own = {0};
-        struct candidate claim;
-        for (size_t at = 0; duplicates_next(&given[i + 1], &at, &claim);)
-            if (step->kind == REQUEST_COMPARE || claim.rule == step->rule)
-                buffer_add(&own, &claim, sizeof(claim));
-        fanout_request(job->fanout, i, order, NULL, &own);
+        struct candidate candidate;
+        for (size_t at = 0; duplicates_next(&given[i + 1], &at, &candidate);)
+            if (step->kind == REQUEST_COMPARE || candidate.rule == step->rule)
+                buffer_add(&own, &candidate, sizeof(candidate));
+        fanout_request(job->fanout, i, request, NULL, &own);
     }
 }
 
@@ -277,7 +279,7 @@ void steps_run(const struct step *step, const struct buffer *given, struct buffe
 {
     struct job *job = step->round.job;
     if (job->fanout)
-        order_others(step, given);
+        request_of_followers(step, given);
     take_step_here(step, &given[0], replies, result);
     if (!job->fanout)
         return;

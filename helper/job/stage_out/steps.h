@@ -1,5 +1,5 @@
 /*
- * The steps of stage-out that every node takes when the first tells it to. Each request holds all
+ * The steps of stage-out that every node takes at the leader's request. Each request holds all
  * that the step needs, so an agent that was started again can go on from any of them.
  */
 #pragma once
@@ -29,12 +29,12 @@ struct step_result {
 };
 
 /*
- * `given` holds claims for each node: those to compare, or else those that it yields. `replies`
+ * `given` holds candidates for each node: those to compare, or else those that it yields. `replies`
  * receives each node's records, and may be NULL.
  */
 void steps_run(const struct step *step, const struct buffer *given, struct buffer *replies,
                struct step_result *result);
 
-/* On another node: carries out one of the orders that steps_run() gives. */
-int steps_handle(struct job *job, const struct frame *order, struct frame *reply,
+/* On a follower: carries out one of the requests that steps_run() gives. */
+int steps_handle(struct job *job, const struct frame *request, struct frame *reply,
                  struct error *error);

@@ -1,5 +1,5 @@
 /*
- * The name with which an attempt marks what it writes: "MILLISECONDS-RANDOM[-PART][@ARRAY_TASK]".
+ * The id with which an attempt marks what it writes: "MILLISECONDS-RANDOM[-PART][@ARRAY_TASK]".
  * PART tells its nodes and its `sstage cp` commands apart.
  */
 #pragma once
@@ -7,13 +7,13 @@
 #include "job/state/job.h"
 
 enum authorship {
-    WRITER_STRANGER,
-    WRITER_THIS_ATTEMPT,
-    WRITER_OWN_COPY, /* an `sstage cp` of this attempt */
-    WRITER_SIBLING,  /* another task of the same array */
+    AUTHOR_STRANGER,
+    AUTHOR_THIS_ATTEMPT,
+    AUTHOR_OWN_COPY, /* an `sstage cp` of this attempt */
+    AUTHOR_SIBLING,  /* another task of the same array */
 };
 
-/* Sets the name of a new attempt, which knows its id. */
+/* For a new attempt, once the job's id is set. */
 void attempt_id_set(struct job_identity *identity);
 char *attempt_id_for_node(const struct job_identity *identity, const char *node);
 char *attempt_id_for_copy(const struct job_identity *identity);
@@ -21,5 +21,5 @@ char *attempt_id_for_copy(const struct job_identity *identity);
 char *attempt_id_when_alone(const struct job_identity *identity);
 
 /* In nanoseconds since the epoch. */
-uint64_t attempt_id_began(const char *writer);
-enum authorship attempt_id_compare(const struct job *job, const char *writer);
+uint64_t attempt_id_began(const char *attempt_id);
+enum authorship attempt_id_compare(const struct job *job, const char *attempt_id);

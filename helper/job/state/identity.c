@@ -21,7 +21,7 @@ int job_find_nodes(struct job_identity *identity, struct error *error)
     return 0;
 }
 
-bool job_is_leader(const struct job_identity *identity)
+bool job_is_leader_node(const struct job_identity *identity)
 {
     return identity->nodes.count == 0 || text_equal(identity->nodes.items[0], identity->node);
 }

@@ -9,7 +9,7 @@
 struct job_identity {
     char *id; /* as Slurm's commands take it, such as "12" or "12_3"; NULL outside Slurm */
     unsigned attempt;
-    char writer[ATTEMPT_ID_SIZE]; /* starts with the time, so later attempts sort after it */
+    char attempt_id[ATTEMPT_ID_SIZE]; /* starts with the time, so later attempts sort after it */
     char *node;
     struct strings nodes;    /* all of them, the leader first; empty if there is only one */
     bool leads_from_outside; /* the leader is a login node, which takes no share of the work */
@@ -24,7 +24,7 @@ struct job_identity {
 
 /* Asks Slurm's variables for the nodes of the allocation. */
 int job_find_nodes(struct job_identity *identity, struct error *error);
-bool job_is_leader(const struct job_identity *identity);
+bool job_is_leader_node(const struct job_identity *identity);
 char *job_list_nodes(const struct job_identity *identity, const char *separator);
 struct places job_places(const struct job_identity *identity);
 char *job_path(const struct job_identity *identity, const char *name);

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define LARGEST_RECORD (64 * MIB)
-/* Format 2 added "shared-rules", and a plan of format 2. Its writer has the form in writer.h. */
+/* Format 2 added "shared-rules", and a plan of format 2. Its "writer" is as in attempt_id.h. */
 #define JOB_FORMAT 2
 
 static const char *const ORIGIN_KEYS[] = {
@@ -38,7 +38,8 @@ static void pin_endpoints(struct job *job)
 }
 
 static struct json_object *to_json(const struct job_identity *identity, const struct job_plan *plan,
-                                   const char *node, const char *writer, const struct plan *rules)
+                                   const char *node, const char *attempt_id,
+                                   const struct plan *rules)
 {
     struct json_object *json = json_object_new_object();
     json_set_number(json, "format", JOB_FORMAT);
@@ -47,7 +48,7 @@ static struct json_object *to_json(const struct job_identity *identity, const st
     json_set_text(json, "node", node);
     json_set_strings(json, "nodes", &identity->nodes);
     json_set_flag(json, "plugin", identity->has_plugin);
-    json_set_text(json, "writer", writer);
+    json_set_text(json, "writer", attempt_id);
     json_set_number(json, "umask", identity->umask);
     json_set_text(json, "work-dir", identity->work_dir);
     json_set_strings(json, "logs", &identity->logs);
@@ -67,10 +68,10 @@ struct json_object *job_file_describe(const struct job_identity *identity,
 {
     struct plan rules;
     struct error error;
-    AUTO_FREE char *writer = attempt_id_for_node(identity, node);
+    AUTO_FREE char *attempt_id = attempt_id_for_node(identity, node);
     bool expanded = job_expand_for(plan, node, &rules, &error) == 0;
     struct json_object *json =
-        expanded ? to_json(identity, plan, node, writer, &rules) : json_object_new_object();
+        expanded ? to_json(identity, plan, node, attempt_id, &rules) : json_object_new_object();
     plan_free(&rules);
     json_set_strings(json, "variables", &plan->variables);
     json_set_strings(json, "path-variables", &plan->path_variables);
@@ -97,7 +98,7 @@ int job_file_save(struct job *job, struct error *error)
 {
     pin_endpoints(job);
     AUTO_JSON struct json_object *json = to_json(&job->identity, &job->plan, job->identity.node,
-                                                 job->identity.writer, &job->plan.expanded);
+                                                 job->identity.attempt_id, &job->plan.expanded);
     hide_signatures(&job->plan, json);
     AUTO_FREE char *path = job_path(&job->identity, JOB_RECORD);
     /* The first is synced as the script starts. A later one replaces a record that was. */
@@ -170,7 +171,7 @@ static int read_plan(const struct job_identity *identity, struct job_plan *plan,
     return job_find_routes(identity, plan, error);
 }
 
-static void settle_in(struct job_identity *identity, const char *directory)
+static void set_directories(struct job_identity *identity, const char *directory)
 {
     identity->directory = text_copy(directory);
     identity->stage_dir = job_path(identity, JOB_DATA);
@@ -189,7 +190,7 @@ static int from_json(struct job_identity *identity, struct job_plan *plan, struc
     text_replace(&identity->node, text_copy(json_text(json, "node")));
     json_strings(json, "nodes", &identity->nodes);
     identity->has_plugin = json_flag(json, "plugin");
-    text_fit(identity->writer, sizeof(identity->writer), json_text(json, "writer"));
+    text_fit(identity->attempt_id, sizeof(identity->attempt_id), json_text(json, "writer"));
     identity->umask = (mode_t)json_number(json, "umask");
     identity->work_dir = text_copy(json_text(json, "work-dir"));
     json_strings(json, "logs", &identity->logs);
@@ -206,7 +207,7 @@ int job_file_adopt(struct job *job, const char *directory, struct json_object *d
         return read_plan(&job->identity, &job->plan, description, error) < 0
                    ? -1
                    : job_file_save(job, error);
-    settle_in(&job->identity, directory);
+    set_directories(&job->identity, directory);
     if (from_json(&job->identity, &job->plan, description, error) < 0)
         return -1;
     struct stat status;
@@ -220,7 +221,7 @@ int job_file_adopt(struct job *job, const char *directory, struct json_object *d
 int job_file_read(struct job_identity *identity, struct job_plan *plan, const char *directory,
                   struct error *error)
 {
-    settle_in(identity, directory);
+    set_directories(identity, directory);
     AUTO_FREE char *path = job_path(identity, JOB_RECORD);
     AUTO_BUFFER struct buffer text = {0};
     if (io_read_regular_file(path, LARGEST_RECORD, &text, error) < 0)

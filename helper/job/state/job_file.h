@@ -20,7 +20,7 @@ int job_file_open(struct job *job, const char *directory, struct error *error);
 /* Records that the script starts now. From then on, not even a power cut may lose the job. */
 void job_file_note_start(const struct job_identity *identity, struct journal *journal);
 
-/* What another node needs to set up its own directory. */
+/* What a follower needs to set up its own directory. */
 struct json_object *job_file_describe(const struct job_identity *identity,
                                       const struct job_plan *plan, const char *node);
 /* On that node: creates the job, or replaces its plan. */

@@ -23,7 +23,7 @@ struct pattern_values job_values_with(const struct job_plan *plan, const char *a
 /* Once the plan is expanded. */
 int job_find_routes(const struct job_identity *identity, struct job_plan *plan,
                     struct error *error);
-/* The plan as another node should follow it. */
+/* The plan for a follower's node. */
 int job_expand_for(const struct job_plan *plan, const char *node, struct plan *for_node,
                    struct error *error);
 bool job_source_depends_on_node(const struct job_plan *plan, size_t rule);

@@ -72,7 +72,7 @@ static struct audit_phase read_phase(const struct journal *journal, enum field f
 
 void log_token(struct job *job)
 {
-    if (!job->host.ask_root || !job_is_leader(&job->identity))
+    if (!job->host.ask_root || !job_is_leader_node(&job->identity))
         return;
     AUTO_FREE char *nodes = job_list_nodes(&job->identity, "+");
     const struct journal *journal = &job->journal;

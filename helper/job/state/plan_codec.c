@@ -19,17 +19,17 @@ char *plan_codec_pack(const struct plan *plan, struct error *error)
     size_t length = strlen(line);
     if (length <= PLAN_SIZE_LIMIT)
         return text_copy(line);
-    uLongf room = LARGEST_DEFLATED - 64;
-    AUTO_FREE Bytef *deflated = memory_new(room);
+    uLongf capacity = LARGEST_DEFLATED - 64;
+    AUTO_FREE Bytef *deflated = memory_new(capacity);
     if (length > LARGEST_PLAN ||
-        compress2(deflated, &room, (const Bytef *)line, length, Z_BEST_COMPRESSION) != Z_OK) {
+        compress2(deflated, &capacity, (const Bytef *)line, length, Z_BEST_COMPRESSION) != Z_OK) {
         error_set(error,
                   "the plan is too large for Slurm to carry: its %s do not compress to the limit "
                   "of %d bytes; use directories, globs or --stage-tasks for fewer rules",
                   units_size(length).text, LARGEST_DEFLATED);
         return NULL;
     }
-    AUTO_FREE char *encoded = base64_encode(deflated, room);
+    AUTO_FREE char *encoded = base64_encode(deflated, capacity);
     return text_format("{\"size\":%zu,\"zlib\":\"%s\"}", length, encoded);
 }
 

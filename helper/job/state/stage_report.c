@@ -13,14 +13,14 @@
 
 #define FLUSH_SIZE (64 * KIB)
 
-/* Each other node has a file of its own, so that a large job's nodes do not queue for one lock. */
+/* Each follower has a file of its own, so that a large job's nodes do not queue for one lock. */
 int stage_report_open(struct stage_report *report, const struct job_identity *identity,
                       const struct job_plan *plan, struct error *error)
 {
     if (!plan->expanded.report || report->fd >= 0)
         return 0;
     AUTO_FREE char *path = path_absolute(identity->work_dir, plan->expanded.report);
-    if (!job_is_leader(identity))
+    if (!job_is_leader_node(identity))
         text_replace(&path, text_format("%s.%s", path, identity->node));
     report->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
     return report->fd < 0 ? error_system(error, "--stage-report: cannot write %s", path) : 0;

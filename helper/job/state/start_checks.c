@@ -76,7 +76,7 @@ int start_checks_check_routes(const struct job_identity *identity, const struct 
 int start_checks_check_node(const struct job_identity *identity, const struct transfer *transfers,
                             size_t count, struct error *error)
 {
-    for (size_t i = 0; !job_is_leader(identity) && i < count; i++) {
+    for (size_t i = 0; !job_is_leader_node(identity) && i < count; i++) {
         const struct route *route = transfers[i].route;
         if (transfers[i].mode == TRANSFER_CHECK && route->rule->kind == RULE_OUT &&
             check_route(identity, route, false, error) < 0)

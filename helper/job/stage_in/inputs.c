@@ -1,4 +1,4 @@
-#include "job/stage_in/this_node.h"
+#include "job/stage_in/inputs.h"
 
 #include "common/path.h"
 #include "common/plugin_protocol.h"
@@ -15,7 +15,7 @@
 #define SECTOR_SIZE 512
 
 struct input {
-    struct node_stage_in *intake;
+    struct inputs *inputs;
     struct cache_hooks cache_hooks;
     char *local_path;             /* for env= */
     char *resolved_root;          /* of a source on a file system */
@@ -24,17 +24,16 @@ struct input {
     bool returns; /* one of them to where they came from */
 };
 
-/* Cached inputs claim space one by one, which would find this out only when the disk is full. */
-static int check_capacity(struct node_stage_in *intake, const struct entry *entry,
-                          struct error *error)
+/* Cached inputs reserve space one by one, which would find this out only when the disk is full. */
+static int check_capacity(struct inputs *inputs, const struct entry *entry, struct error *error)
 {
-    uint64_t capacity = intake->reservation_client.capacity;
+    uint64_t capacity = inputs->reservation_client.capacity;
     uint64_t usable =
-        capacity - MIN(capacity, units_share_of(intake->job->plan.settings.min_free, capacity));
+        capacity - MIN(capacity, units_share_of(inputs->job->plan.settings.min_free, capacity));
     uint64_t size = entry->status.st_ino
                         ? MIN(entry->size, (uint64_t)entry->status.st_blocks * SECTOR_SIZE)
                         : entry->size;
-    uint64_t needed = atomic_fetch_add(&intake->found_bytes, size) + size;
+    uint64_t needed = atomic_fetch_add(&inputs->found_bytes, size) + size;
     if (capacity == 0 || needed <= usable)
         return 0;
     return error_set(
@@ -45,11 +44,11 @@ static int check_capacity(struct node_stage_in *intake, const struct entry *entr
         units_size(needed).text, units_size(usable).text);
 }
 
-bool node_stage_in_is_log(const struct node_stage_in *intake, const struct entry *entry)
+bool inputs_is_log(const struct inputs *inputs, const struct entry *entry)
 {
-    for (size_t i = 0; i < intake->log_count; i++)
-        if (entry->status.st_ino == intake->logs[i].st_ino &&
-            entry->status.st_dev == intake->logs[i].st_dev)
+    for (size_t i = 0; i < inputs->log_count; i++)
+        if (entry->status.st_ino == inputs->logs[i].st_ino &&
+            entry->status.st_dev == inputs->logs[i].st_dev)
             return true;
     return false;
 }
@@ -57,12 +56,12 @@ bool node_stage_in_is_log(const struct node_stage_in *intake, const struct entry
 static enum admission admit(struct transfer *transfer, const struct entry *entry,
                             struct error *error)
 {
-    struct node_stage_in *intake = ((struct input *)transfer->context)->intake;
-    if (node_stage_in_is_log(intake, entry))
+    struct inputs *inputs = ((struct input *)transfer->context)->inputs;
+    if (inputs_is_log(inputs, entry))
         return ADMIT_SKIP;
     if (entry->is_archive)
         return ADMIT_MOVE;
-    return check_capacity(intake, entry, error) < 0 ? ADMIT_FAIL : ADMIT_MOVE;
+    return check_capacity(inputs, entry, error) < 0 ? ADMIT_FAIL : ADMIT_MOVE;
 }
 
 /* Only an input that some rule will compare is worth reading once more. */
@@ -71,7 +70,7 @@ static bool needs_digest(const struct input *input, const struct route *route,
 {
     if (entry->kind == ENTRY_DIRECTORY || rule_option(route->rule, OPTION_CACHE))
         return false;
-    const struct job *job = input->intake->job;
+    const struct job *job = input->inputs->job;
     for (size_t i = 0; i < input->output_count; i++)
         if (path_below(input->outputs[i]->source.path, entry->target) &&
             (!job->tracking.times_are_reliable || input->returns))
@@ -82,7 +81,7 @@ static bool needs_digest(const struct input *input, const struct route *route,
 static void landed(struct transfer *transfer, const struct entry *entry)
 {
     struct input *input = transfer->context;
-    struct job *job = input->intake->job;
+    struct job *job = input->inputs->job;
     struct journal *journal = &job->journal;
     const struct route *route = transfer->route;
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
@@ -141,22 +140,22 @@ static void find_outputs(const struct job_plan *plan, const struct route *route,
     }
 }
 
-static int fetch(struct node_stage_in *intake, struct error *error)
+static int fetch(struct inputs *inputs, struct error *error)
 {
-    struct job *job = intake->job;
-    if (space_allow(intake->space, &intake->reservation_client, error) < 0)
+    struct job *job = inputs->job;
+    if (space_broker_connect(inputs->space, &inputs->reservation_client, error) < 0)
         return -1;
     int result = 0;
     for (size_t i = 0; result == 0 && i < job->plan.count; i++)
-        if (intake->transfers[i].mode == TRANSFER_MOVE)
-            result = cache_hooks_begin(&intake->inputs[i].cache_hooks, &intake->transfers[i],
-                                       &job->engine, &intake->reservation_client,
-                                       intake->space->cache, error);
+        if (inputs->transfers[i].mode == TRANSFER_MOVE)
+            result = cache_hooks_begin(&inputs->by_rule[i].cache_hooks, &inputs->transfers[i],
+                                       &job->engine, &inputs->reservation_client,
+                                       inputs->space->cache, error);
     if (result == 0)
-        result = job_run_transfers(job, "stage-in", intake->transfers, job->plan.count, error);
+        result = job_run_transfers(job, "stage-in", inputs->transfers, job->plan.count, error);
     for (size_t i = 0; i < job->plan.count; i++)
-        cache_hooks_end(&intake->inputs[i].cache_hooks);
-    reservation_client_end(&intake->reservation_client);
+        cache_hooks_end(&inputs->by_rule[i].cache_hooks);
+    reservation_client_end(&inputs->reservation_client);
     return result;
 }
 
@@ -191,8 +190,8 @@ static void set_variables(struct script_env *script_env, const struct strings *p
     }
 }
 
-static void describe_launch(const struct job_identity *identity, const struct job_plan *plan,
-                            const struct input *inputs, struct script_env *script_env)
+static void describe_script_env(const struct job_identity *identity, const struct job_plan *plan,
+                                const struct input *by_rule, struct script_env *script_env)
 {
     set_variables(script_env, &plan->variables, NULL);
     set_variables(script_env, &plan->path_variables, identity->stage_dir);
@@ -202,7 +201,7 @@ static void describe_launch(const struct job_identity *identity, const struct jo
     for (size_t i = 0; i < plan->count; i++)
         if (rule_option(&plan->expanded.rules[i], OPTION_ENV))
             script_env_set(script_env, rule_option(&plan->expanded.rules[i], OPTION_ENV),
-                           inputs[i].local_path);
+                           by_rule[i].local_path);
     if (plan->expanded.chdir)
         script_env->directory = text_copy(identity->stage_dir);
 }
@@ -215,7 +214,7 @@ static struct transfer describe_transfer(const struct job_identity *identity,
     if (route->rule->kind != RULE_IN) {
         input->local_path = text_copy(route->source.path);
         /* Any node may lack a mount, but one answer from a store will do for all. */
-        bool checks = job_is_leader(identity) || route->target.scheme == SCHEME_FILE;
+        bool checks = job_is_leader_node(identity) || route->target.scheme == SCHEME_FILE;
         return (struct transfer){.route = route,
                                  .mode = checks ? TRANSFER_CHECK : TRANSFER_NOTHING};
     }
@@ -230,45 +229,44 @@ static struct transfer describe_transfer(const struct job_identity *identity,
                              .tolerate_growth = true};
 }
 
-void node_stage_in_init(struct node_stage_in *intake, struct job *job, struct space *space)
+void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *space)
 {
     job->tracking.times_are_reliable = digest_times_are_reliable(job->identity.stage_dir);
-    *intake =
-        (struct node_stage_in){.job = job,
-                               .space = space,
-                               .transfers = memory_new(job->plan.count * sizeof(struct transfer)),
-                               .inputs = memory_new(job->plan.count * sizeof(struct input))};
+    *inputs = (struct inputs){.job = job,
+                              .space = space,
+                              .transfers = memory_new(job->plan.count * sizeof(struct transfer)),
+                              .by_rule = memory_new(job->plan.count * sizeof(struct input))};
     for (size_t i = 0; i < job->plan.count; i++) {
-        intake->inputs[i].intake = intake;
-        intake->transfers[i] =
-            describe_transfer(&job->identity, &job->plan, &job->plan.routes[i], &intake->inputs[i]);
+        inputs->by_rule[i].inputs = inputs;
+        inputs->transfers[i] = describe_transfer(&job->identity, &job->plan, &job->plan.routes[i],
+                                                 &inputs->by_rule[i]);
     }
-    for (size_t i = 0; i < job->identity.logs.count && i < COUNT_OF(intake->logs); i++)
-        intake->log_count +=
-            stat(job->identity.logs.items[i], &intake->logs[intake->log_count]) == 0;
+    for (size_t i = 0; i < job->identity.logs.count && i < COUNT_OF(inputs->logs); i++)
+        inputs->log_count +=
+            stat(job->identity.logs.items[i], &inputs->logs[inputs->log_count]) == 0;
 }
 
-int node_stage_in_run(struct node_stage_in *intake, const struct manifest *manifests,
-                      struct script_env *script_env, struct error *error)
+int inputs_fetch(struct inputs *inputs, const struct manifest *manifests,
+                 struct script_env *script_env, struct error *error)
 {
-    struct job *job = intake->job;
+    struct job *job = inputs->job;
     for (size_t i = 0; manifests && i < job->plan.count; i++)
         if (manifests[i].records)
-            intake->transfers[i].manifest = &manifests[i];
+            inputs->transfers[i].manifest = &manifests[i];
     if (stage_report_open(&job->report, &job->identity, &job->plan, error) < 0 ||
-        make_output_directories(&job->identity, &job->plan, error) < 0 || fetch(intake, error) < 0)
+        make_output_directories(&job->identity, &job->plan, error) < 0 || fetch(inputs, error) < 0)
         return -1;
-    describe_launch(&job->identity, &job->plan, intake->inputs, script_env);
+    describe_script_env(&job->identity, &job->plan, inputs->by_rule, script_env);
     return job_file_save_script_env(&job->identity, script_env, error);
 }
 
-void node_stage_in_free(struct node_stage_in *intake)
+void inputs_free(struct inputs *inputs)
 {
-    for (size_t i = 0; i < intake->job->plan.count; i++) {
-        free(intake->inputs[i].local_path);
-        free(intake->inputs[i].resolved_root);
-        free(intake->inputs[i].outputs);
+    for (size_t i = 0; i < inputs->job->plan.count; i++) {
+        free(inputs->by_rule[i].local_path);
+        free(inputs->by_rule[i].resolved_root);
+        free(inputs->by_rule[i].outputs);
     }
-    free(intake->inputs);
-    free(intake->transfers);
+    free(inputs->by_rule);
+    free(inputs->transfers);
 }

@@ -1,5 +1,5 @@
 #include "common/units.h"
-#include "job/stage_in/split.h"
+#include "job/stage_in/partition.h"
 #include "unit.h"
 
 static void add(struct buffer *records, enum entry_kind kind, const char *name, uint64_t size)
@@ -7,11 +7,11 @@ static void add(struct buffer *records, enum entry_kind kind, const char *name, 
     manifest_add(records, &(struct manifest_entry){.kind = kind, .size = size, .name = name});
 }
 
-/* The names in a rule's roster, each followed by a semicolon; NULL if it has none. */
+/* The names in a rule's manifest, each followed by a semicolon; NULL if it has none. */
 static char *names_in(const struct buffer *sections, size_t rule)
 {
     struct manifest manifests[3] = {0};
-    split_read(sections, manifests, COUNT_OF(manifests));
+    partition_read(sections, manifests, COUNT_OF(manifests));
     if (!manifests[rule].records)
         return NULL;
     AUTO_BUFFER struct buffer names = {0};
@@ -20,14 +20,14 @@ static char *names_in(const struct buffer *sections, size_t rule)
     return text_copy(buffer_text(&names));
 }
 
-static void assert_split(const struct buffer *records, size_t first_node, const char *const *hands)
+static void assert_split(const struct buffer *records, size_t first_node, const char *const *shares)
 {
-    struct split deal;
-    split_init(&deal, 3);
-    split_split(&deal, 1, records, first_node);
+    struct partition partition;
+    partition_init(&partition, 3);
+    partition_divide(&partition, 1, records, first_node);
     for (size_t node = 0; node < 3; node++)
-        assert_text(names_in(&deal.own[node], 1), hands[node]);
-    split_free(&deal);
+        assert_text(names_in(&partition.own[node], 1), shares[node]);
+    partition_free(&partition);
 }
 
 TEST(the_largest_file_goes_to_the_lightest_node)
@@ -70,16 +70,16 @@ TEST(sections_are_read_by_rule_and_a_cut_one_is_ignored)
 {
     AUTO_BUFFER struct buffer records = {0};
     add(&records, ENTRY_FILE, "a", 1);
-    struct split deal;
-    split_init(&deal, 2);
-    split_to_all(&deal, 0, &records);
-    split_to_all(&deal, 2, &records);
-    assert_text(names_in(&deal.shared, 1), NULL);
-    assert_text(names_in(&deal.shared, 2), "a;");
-    buffer_truncate(&deal.shared, deal.shared.length - 1);
-    assert_text(names_in(&deal.shared, 0), "a;");
-    assert_text(names_in(&deal.shared, 2), NULL);
-    split_free(&deal);
+    struct partition partition;
+    partition_init(&partition, 2);
+    partition_give_to_all(&partition, 0, &records);
+    partition_give_to_all(&partition, 2, &records);
+    assert_text(names_in(&partition.shared, 1), NULL);
+    assert_text(names_in(&partition.shared, 2), "a;");
+    buffer_truncate(&partition.shared, partition.shared.length - 1);
+    assert_text(names_in(&partition.shared, 0), "a;");
+    assert_text(names_in(&partition.shared, 2), NULL);
+    partition_free(&partition);
 }
 
 RUN_TESTS(cmocka_unit_test(the_largest_file_goes_to_the_lightest_node),

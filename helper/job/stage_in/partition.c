@@ -1,4 +1,4 @@
-#include "job/stage_in/split.h"
+#include "job/stage_in/partition.h"
 
 #include "common/units.h"
 
@@ -14,10 +14,10 @@ struct load {
     size_t node;
 };
 
-void split_init(struct split *deal, size_t node_count)
+void partition_init(struct partition *partition, size_t node_count)
 {
-    *deal = (struct split){.own = memory_new(node_count * sizeof(struct buffer)),
-                           .node_count = node_count};
+    *partition = (struct partition){.own = memory_new(node_count * sizeof(struct buffer)),
+                                    .node_count = node_count};
 }
 
 static void add_section(struct buffer *sections, size_t rule, const struct buffer *records)
@@ -27,9 +27,9 @@ static void add_section(struct buffer *sections, size_t rule, const struct buffe
     buffer_add(sections, records->data, records->length);
 }
 
-void split_to_all(struct split *deal, size_t rule, const struct buffer *records)
+void partition_give_to_all(struct partition *partition, size_t rule, const struct buffer *records)
 {
-    add_section(&deal->shared, rule, records);
+    add_section(&partition->shared, rule, records);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -59,7 +59,8 @@ static void sink(struct load *loads, size_t count)
     }
 }
 
-void split_split(struct split *deal, size_t rule, const struct buffer *records, size_t first_node)
+void partition_divide(struct partition *partition, size_t rule, const struct buffer *records,
+                      size_t first_node)
 {
     AUTO_FREE struct manifest_entry *entries = NULL;
     size_t count = 0;
@@ -69,40 +70,41 @@ void split_split(struct split *deal, size_t rule, const struct buffer *records, 
     if (entries)
         qsort(entries, count, sizeof(*entries), largest_first);
 
-    size_t takers = deal->node_count - first_node;
-    AUTO_FREE struct buffer *hands = memory_new(deal->node_count * sizeof(*hands));
+    size_t takers = partition->node_count - first_node;
+    AUTO_FREE struct buffer *shares = memory_new(partition->node_count * sizeof(*shares));
     AUTO_FREE struct load *loads = memory_new(takers * sizeof(*loads));
     for (size_t i = 0; i < takers; i++)
         loads[i].node = first_node + i;
     for (size_t i = 0; i < count; i++) {
-        for (size_t node = 0; entries[i].kind == ENTRY_DIRECTORY && node < deal->node_count; node++)
-            manifest_add(&hands[node], &entries[i]);
+        for (size_t node = 0; entries[i].kind == ENTRY_DIRECTORY && node < partition->node_count;
+             node++)
+            manifest_add(&shares[node], &entries[i]);
         if (entries[i].kind == ENTRY_DIRECTORY)
             continue;
-        manifest_add(&hands[loads[0].node], &entries[i]);
+        manifest_add(&shares[loads[0].node], &entries[i]);
         loads[0].weight += entries[i].size + WEIGHT_OF_A_NAME;
         sink(loads, takers);
     }
     /* A node that gets no file still gets the directory. */
     bool is_tree = count > 0 && *entries[0].name;
-    for (size_t node = 0; node < deal->node_count; node++) {
-        if (is_tree && hands[node].length == 0)
-            manifest_add(&hands[node],
+    for (size_t node = 0; node < partition->node_count; node++) {
+        if (is_tree && shares[node].length == 0)
+            manifest_add(&shares[node],
                          &(struct manifest_entry){.kind = ENTRY_DIRECTORY, .name = ""});
-        add_section(&deal->own[node], rule, &hands[node]);
-        buffer_free(&hands[node]);
+        add_section(&partition->own[node], rule, &shares[node]);
+        buffer_free(&shares[node]);
     }
 }
 
-void split_free(struct split *deal)
+void partition_free(struct partition *partition)
 {
-    for (size_t i = 0; i < deal->node_count; i++)
-        buffer_free(&deal->own[i]);
-    free(deal->own);
-    buffer_free(&deal->shared);
+    for (size_t i = 0; i < partition->node_count; i++)
+        buffer_free(&partition->own[i]);
+    free(partition->own);
+    buffer_free(&partition->shared);
 }
 
-void split_read(const struct buffer *sections, struct manifest *manifests, size_t rule_count)
+void partition_read(const struct buffer *sections, struct manifest *manifests, size_t rule_count)
 {
     uint64_t header[2];
     for (size_t at = 0; sections->length - at >= sizeof(header); at += le64toh(header[1])) {

@@ -1,4 +1,4 @@
-#include "job/stage_out/all_nodes.h"
+#include "job/stage_out/output_set.h"
 
 #include "common/clock.h"
 #include "job/changes/changes.h"
@@ -37,7 +37,7 @@ static size_t rule_of(const struct job_plan *plan, const struct content *content
     return strtoul(strchrnul(content->record, ',') + 1, NULL, 16) % plan->count;
 }
 
-static void note_clash(struct output_union *outputs, const struct content *first,
+static void note_clash(struct output_set *outputs, const struct content *first,
                        const struct content *second)
 {
     struct job *job = outputs->round.job;
@@ -65,11 +65,11 @@ static void note_clash(struct output_union *outputs, const struct content *first
             *(outputs->clashes[rules[i]] = memory_new(sizeof(error))) = error;
 }
 
-static void find_clashes(struct output_union *outputs, const struct buffer *replies)
+static void find_clashes(struct output_set *outputs, const struct buffer *replies)
 {
     AUTO_FREE struct content *contents = NULL;
     size_t count = 0;
-    for (size_t node = 0; node < outputs->claims.node_count; node++)
+    for (size_t node = 0; node < outputs->duplicates.node_count; node++)
         for (size_t at = 0; at < replies[node].length; at += strlen(replies[node].data + at) + 1)
             if (strchr(replies[node].data + at, ','))
                 *ARRAY_APPEND(contents, count) = (struct content){replies[node].data + at, node};
@@ -93,7 +93,7 @@ static bool has_lost_nodes(const struct fanout *fanout)
     return false;
 }
 
-bool all_nodes_may_go_on(const struct output_union *outputs, const struct transfer *transfer)
+bool output_set_may_go_on(const struct output_set *outputs, const struct transfer *transfer)
 {
     const struct fanout *fanout = outputs->round.job->fanout;
     if (!transfer->failed)
@@ -109,47 +109,45 @@ bool all_nodes_may_go_on(const struct output_union *outputs, const struct transf
 }
 
 /* Leaves each node's records in `replies`. */
-static bool gather(struct output_union *outputs, enum request_kind kind, const struct buffer *given,
+static bool gather(struct output_set *outputs, enum request_kind kind, const struct buffer *given,
                    struct buffer *replies)
 {
     struct step_result result;
     steps_run(&(struct step){kind, outputs->round}, given, replies, &result);
     decision_free(&result.decision);
-    if (!all_nodes_may_go_on(outputs, &result.transfer))
+    if (!output_set_may_go_on(outputs, &result.transfer))
         *(outputs->failure = memory_new(sizeof(struct error))) = result.transfer.error;
     return !outputs->failure;
 }
 
-void all_nodes_find(struct output_union *outputs, const struct round *round)
+void output_set_find(struct output_set *outputs, const struct round *round)
 {
     struct job *job = round->job;
     size_t count = 1 + (job->fanout ? job->fanout->count : 0);
-    *outputs =
-        (struct output_union){*round, .clashes = memory_new(job->plan.count * sizeof(void *))};
+    *outputs = (struct output_set){*round, .clashes = memory_new(job->plan.count * sizeof(void *))};
     outputs->round.number = clock_nanoseconds();
-    struct duplicates *claims = &outputs->claims;
-    duplicates_init(claims, count);
+    struct duplicates *duplicates = &outputs->duplicates;
+    duplicates_init(duplicates, count);
     AUTO_FREE struct buffer *replies = memory_new(count * sizeof(*replies));
 
-    bool listed = gather(outputs, REQUEST_LIST_OUTPUTS, claims->yielded, replies);
+    bool listed = gather(outputs, REQUEST_LIST_OUTPUTS, duplicates->yielded, replies);
     for (size_t node = 0; node < count; node++) {
-        duplicates_add(claims, (uint32_t)node, &replies[node]);
+        duplicates_add(duplicates, (uint32_t)node, &replies[node]);
         buffer_free(&replies[node]);
     }
-    duplicates_settle(claims);
+    duplicates_settle(duplicates);
 
     bool contested = false;
     for (size_t node = 0; node < count; node++)
-        contested |= claims->contested[node].length > 0;
-    if (listed && contested && gather(outputs, REQUEST_COMPARE, claims->contested, replies))
+        contested |= duplicates->contested[node].length > 0;
+    if (listed && contested && gather(outputs, REQUEST_COMPARE, duplicates->contested, replies))
         find_clashes(outputs, replies);
     for (size_t node = 0; node < count; node++)
         buffer_free(&replies[node]);
     outputs->lacks_nodes = has_lost_nodes(job->fanout);
 }
 
-void all_nodes_step(const struct output_union *outputs, struct step step,
-                    struct step_result *result)
+void output_set_step(const struct output_set *outputs, struct step step, struct step_result *result)
 {
     step.round = outputs->round;
     step.lacks_nodes = outputs->lacks_nodes;
@@ -158,27 +156,27 @@ void all_nodes_step(const struct output_union *outputs, struct step step,
                                          ? NULL
                                          : outputs->clashes[step.rule];
     if (!failure) {
-        steps_run(&step, outputs->claims.yielded, NULL, result);
+        steps_run(&step, outputs->duplicates.yielded, NULL, result);
         return;
     }
     *result = (struct step_result){
         .transfer = {&step.round.job->plan.routes[step.rule], .failed = true, .error = *failure}};
 }
 
-struct u64_map all_nodes_keys(const struct output_union *outputs)
+struct u64_map output_set_keys(const struct output_set *outputs)
 {
-    const struct duplicates *claims = &outputs->claims;
+    const struct duplicates *duplicates = &outputs->duplicates;
     struct u64_map keys = {0};
-    for (size_t i = 0; i < claims->count; i++) {
-        const struct candidate *claim = &claims->all[i];
-        bool wins = i == 0 || claim->key != claims->all[i - 1].key;
-        if (wins && claim->rank != RANK_REMOVED && claim->rank != RANK_REMOVED_BY_DEFAULT)
-            u64_map_put(&keys, claim->key, true);
+    for (size_t i = 0; i < duplicates->count; i++) {
+        const struct candidate *candidate = &duplicates->all[i];
+        bool wins = i == 0 || candidate->key != duplicates->all[i - 1].key;
+        if (wins && candidate->rank != RANK_REMOVED && candidate->rank != RANK_REMOVED_BY_DEFAULT)
+            u64_map_put(&keys, candidate->key, true);
     }
     return keys;
 }
 
-void all_nodes_free(struct output_union *outputs)
+void output_set_free(struct output_set *outputs)
 {
     if (!outputs->clashes)
         return;
@@ -187,7 +185,7 @@ void all_nodes_free(struct output_union *outputs)
         free(outputs->clashes[i]);
     free(outputs->clashes);
     free(outputs->failure);
-    duplicates_free(&outputs->claims);
+    duplicates_free(&outputs->duplicates);
     changes_free(job->tracking.changes);
-    *outputs = (struct output_union){0};
+    *outputs = (struct output_set){0};
 }

@@ -1,24 +1,24 @@
-#include "job/stage_in/all_nodes.h"
+#include "job/stage_in/stage_in.h"
 
 #include "common/clock.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
 #include "job/nodes/leader.h"
-#include "job/stage_in/split.h"
-#include "job/stage_in/this_node.h"
+#include "job/stage_in/inputs.h"
+#include "job/stage_in/partition.h"
 #include "job/state/log.h"
 
 #include <stdlib.h>
 
 struct listing {
-    const struct node_stage_in *intake;
+    const struct inputs *inputs;
     pthread_mutex_t lock;
     struct buffer records;
     size_t rule;
 };
 
 /* Stops everyone as soon as one node has failed. */
-struct vigil {
+struct stop_check {
     struct job *job;
     bool (*should_stop)(void *context);
     void *context;
@@ -29,7 +29,7 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
 {
     (void)error;
     struct listing *listing = transfer->context;
-    if (node_stage_in_is_log(listing->intake, entry))
+    if (inputs_is_log(listing->inputs, entry))
         return ADMIT_SKIP;
     pthread_mutex_lock(&listing->lock);
     manifest_add(&listing->records,
@@ -40,11 +40,11 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
 }
 
 /* An input that %N makes differ from node to node is listed by each. */
-static int list_and_deal(struct node_stage_in *intake, struct split *deal, bool *absent,
-                         struct error *error)
+static int list_and_partition(struct inputs *inputs, struct partition *partition, bool *absent,
+                              struct error *error)
 {
     static const struct transfer_hooks HOOKS = {.admit = note_entry};
-    struct job *job = intake->job;
+    struct job *job = inputs->job;
     AUTO_FREE struct listing *listings = memory_new(job->plan.count * sizeof(*listings));
     AUTO_FREE struct transfer *transfers = memory_new(job->plan.count * sizeof(*transfers));
     size_t count = 0;
@@ -52,7 +52,7 @@ static int list_and_deal(struct node_stage_in *intake, struct split *deal, bool 
         if (job->plan.expanded.rules[i].kind != RULE_IN ||
             job_source_depends_on_node(&job->plan, i))
             continue;
-        listings[count] = (struct listing){intake, PTHREAD_MUTEX_INITIALIZER, .rule = i};
+        listings[count] = (struct listing){inputs, PTHREAD_MUTEX_INITIALIZER, .rule = i};
         transfers[count] = (struct transfer){&job->plan.routes[i], TRANSFER_LIST, &HOOKS,
                                              &listings[count], .scratch = job->identity.stage_dir};
         count++;
@@ -61,11 +61,12 @@ static int list_and_deal(struct node_stage_in *intake, struct split *deal, bool 
     for (size_t i = 0; i < count; i++) {
         size_t rule = listings[i].rule;
         if (transfers[i].failed)
-            leader_fail_transfer(&intake->transfers[rule], &transfers[i].error);
+            leader_fail_transfer(&inputs->transfers[rule], &transfers[i].error);
         else if (rule_option(&job->plan.expanded.rules[rule], OPTION_SPLIT))
-            split_split(deal, rule, &listings[i].records, job->identity.leads_from_outside);
+            partition_divide(partition, rule, &listings[i].records,
+                             job->identity.leads_from_outside);
         else
-            split_to_all(deal, rule, &listings[i].records);
+            partition_give_to_all(partition, rule, &listings[i].records);
         absent[rule] = transfers[i].absent;
         buffer_free(&listings[i].records);
     }
@@ -74,30 +75,30 @@ static int list_and_deal(struct node_stage_in *intake, struct split *deal, bool 
 
 static bool any_node_failed(void *context)
 {
-    const struct vigil *vigil = context;
-    const struct fanout *fanout = vigil->job->fanout;
+    const struct stop_check *stop_check = context;
+    const struct fanout *fanout = stop_check->job->fanout;
     for (size_t i = 0; i < fanout->count; i++)
         if (fanout_failure(&fanout->members[i]))
             return true;
-    return vigil->should_stop(vigil->context);
+    return stop_check->should_stop(stop_check->context);
 }
 
-static int fetch_everywhere(struct node_stage_in *intake, struct split *deal,
+static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
                             struct script_env *script_env, struct error *error)
 {
-    struct job *job = intake->job;
+    struct job *job = inputs->job;
     struct fanout *fanout = job->fanout;
-    AUTO_JSON struct json_object *order =
+    AUTO_JSON struct json_object *request =
         leader_new_request(&job->plan, &job->journal, REQUEST_STAGE_IN);
     for (size_t i = 0; i < fanout->count; i++)
-        fanout_request(fanout, i, order, &deal->shared, &deal->own[i + 1]);
+        fanout_request(fanout, i, request, &partition->shared, &partition->own[i + 1]);
     AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
-    split_read(&deal->shared, manifests, job->plan.count);
-    split_read(&deal->own[0], manifests, job->plan.count);
+    partition_read(&partition->shared, manifests, job->plan.count);
+    partition_read(&partition->own[0], manifests, job->plan.count);
 
-    struct vigil vigil = {job, job->should_stop, job->stop_context};
-    job_stop_when(job, any_node_failed, &vigil);
-    int result = node_stage_in_run(intake, manifests, script_env, error);
+    struct stop_check stop_check = {job, job->should_stop, job->stop_context};
+    job_stop_when(job, any_node_failed, &stop_check);
+    int result = inputs_fetch(inputs, manifests, script_env, error);
     if (result < 0)
         fanout_cancel(fanout);
     struct error elsewhere;
@@ -105,30 +106,30 @@ static int fetch_everywhere(struct node_stage_in *intake, struct split *deal,
         *error = elsewhere;
         result = -1;
     }
-    job_stop_when(job, vigil.should_stop, vigil.context);
+    job_stop_when(job, stop_check.should_stop, stop_check.context);
     for (size_t i = 0; i < fanout->count; i++) {
         struct json_object *outcomes =
             json_member(fanout->members[i].reply.head, "rules", json_type_array);
         for (size_t rule = 0; outcomes && rule < job->plan.count; rule++)
-            leader_merge_transfer(&intake->transfers[rule], fanout->members[i].node,
+            leader_merge_transfer(&inputs->transfers[rule], fanout->members[i].node,
                                   json_object_array_get_idx(outcomes, rule));
     }
     return result;
 }
 
-static int fetch_with_crew(struct node_stage_in *intake, struct script_env *script_env,
-                           struct error *error)
+static int fetch_with_followers(struct inputs *inputs, struct script_env *script_env,
+                                struct error *error)
 {
-    struct job *job = intake->job;
-    struct split deal;
-    split_init(&deal, job->identity.nodes.count);
+    struct job *job = inputs->job;
+    struct partition partition;
+    partition_init(&partition, job->identity.nodes.count);
     AUTO_FREE bool *absent = memory_new(job->plan.count);
-    int result = list_and_deal(intake, &deal, absent, error);
+    int result = list_and_partition(inputs, &partition, absent, error);
     if (result == 0)
-        result = fetch_everywhere(intake, &deal, script_env, error);
+        result = fetch_everywhere(inputs, &partition, script_env, error);
     for (size_t i = 0; i < job->plan.count; i++)
-        intake->transfers[i].absent |= absent[i];
-    split_free(&deal);
+        inputs->transfers[i].absent |= absent[i];
+    partition_free(&partition);
     return result;
 }
 
@@ -137,23 +138,23 @@ static int announce_start(struct job *job, struct script_env *script_env, struct
 
     if (!job->fanout)
         return 0;
-    AUTO_JSON struct json_object *order =
+    AUTO_JSON struct json_object *request =
         leader_new_request(&job->plan, &job->journal, REQUEST_START);
-    json_set_text(order, "role-url", script_env_get(script_env, ROLE_URL_VARIABLE));
-    json_set_text(order, "role-token", script_env_get(script_env, ROLE_TOKEN_VARIABLE));
-    leader_request_all(job, order);
+    json_set_text(request, "role-url", script_env_get(script_env, ROLE_URL_VARIABLE));
+    json_set_text(request, "role-token", script_env_get(script_env, ROLE_TOKEN_VARIABLE));
+    leader_request_all(job, request);
     return leader_wait(job, error);
 }
 
-int stage_in(struct job *job, struct space *space, struct credential_broker *credentials,
+int stage_in(struct job *job, struct space_broker *space, struct credential_broker *credentials,
              struct script_env *script_env)
 {
-    struct node_stage_in intake;
+    struct inputs inputs;
     struct error error;
-    node_stage_in_init(&intake, job, space);
+    inputs_init(&inputs, job, space);
     double started = clock_monotonic();
-    int result = job->fanout ? fetch_with_crew(&intake, script_env, &error)
-                             : node_stage_in_run(&intake, NULL, script_env, &error);
+    int result = job->fanout ? fetch_with_followers(&inputs, script_env, &error)
+                             : inputs_fetch(&inputs, NULL, script_env, &error);
     if (result == 0)
         result = credential_broker_begin(credentials, script_env, &error);
     if (result == 0)
@@ -162,7 +163,7 @@ int stage_in(struct job *job, struct space *space, struct credential_broker *cre
                 (uint64_t)((clock_monotonic() - started) * 1000));
     bool explained = result == 0 || error.kind == ERROR_CANCELLED;
     for (size_t i = 0; i < job->plan.count; i++) {
-        const struct transfer *transfer = &intake.transfers[i];
+        const struct transfer *transfer = &inputs.transfers[i];
         bool at_fault = transfer->failed && transfer->error.kind != ERROR_CANCELLED;
         if (at_fault || (transfer->mode == TRANSFER_MOVE && transfer->seconds > 0))
             log_transfer(job, transfer);
@@ -170,6 +171,6 @@ int stage_in(struct job *job, struct space *space, struct credential_broker *cre
     }
     if (!explained)
         message("%s", error.text);
-    node_stage_in_free(&intake);
+    inputs_free(&inputs);
     return result;
 }

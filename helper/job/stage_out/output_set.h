@@ -7,21 +7,21 @@
 
 #include "job/stage_out/steps.h"
 
-struct output_union {
+struct output_set {
     struct round round;
-    struct duplicates claims;
+    struct duplicates duplicates;
     struct error **clashes; /* for each rule; NULL if it has none */
     struct error *failure;  /* of the whole */
     bool lacks_nodes;
 };
 
 /* Fills in the round's number. */
-void all_nodes_find(struct output_union *outputs, const struct round *round);
+void output_set_find(struct output_set *outputs, const struct round *round);
 /* Takes the step for one rule, on every node. */
-void all_nodes_step(const struct output_union *outputs, struct step step,
-                    struct step_result *result);
+void output_set_step(const struct output_set *outputs, struct step step,
+                     struct step_result *result);
 /* Whether the step failed only for nodes that are lost, so that the others can go on. */
-bool all_nodes_may_go_on(const struct output_union *outputs, const struct transfer *transfer);
+bool output_set_may_go_on(const struct output_set *outputs, const struct transfer *transfer);
 /* The keys of all the destinations that will hold an output. */
-struct u64_map all_nodes_keys(const struct output_union *outputs);
-void all_nodes_free(struct output_union *outputs);
+struct u64_map output_set_keys(const struct output_set *outputs);
+void output_set_free(struct output_set *outputs);

@@ -4,25 +4,25 @@
 #define NODES 3
 
 /* A letter for each node: s sends, y yields; capitals are also compared by content, # by size. */
-static char *settle(const struct candidate *staked)
+static char *settle(const struct candidate *candidates)
 {
-    struct duplicates claims;
-    duplicates_init(&claims, NODES);
+    struct duplicates duplicates;
+    duplicates_init(&duplicates, NODES);
     for (uint32_t node = NODES; node-- > 0;) {
         AUTO_BUFFER struct buffer manifest = {0};
-        buffer_add(&manifest, &staked[node], sizeof(*staked));
-        duplicates_add(&claims, node, &manifest);
+        buffer_add(&manifest, &candidates[node], sizeof(*candidates));
+        duplicates_add(&duplicates, node, &manifest);
     }
-    duplicates_settle(&claims);
+    duplicates_settle(&duplicates);
     struct buffer outcome = {0};
     for (size_t node = 0; node < NODES; node++) {
-        const struct buffer *contested = &claims.contested[node];
-        struct candidate claim = {0};
-        memcpy(&claim, buffer_text(contested), contested->length);
-        const char *letters = contested->length == 0 ? "sy" : claim.size > 0 ? "SY" : "##";
-        buffer_add_char(&outcome, letters[claims.yielded[node].length > 0]);
+        const struct buffer *contested = &duplicates.contested[node];
+        struct candidate candidate = {0};
+        memcpy(&candidate, buffer_text(contested), contested->length);
+        const char *letters = contested->length == 0 ? "sy" : candidate.size > 0 ? "SY" : "##";
+        buffer_add_char(&outcome, letters[duplicates.yielded[node].length > 0]);
     }
-    duplicates_free(&claims);
+    duplicates_free(&duplicates);
     return buffer_take(&outcome);
 }
 

@@ -1,0 +1,29 @@
+/* Fetches this node's inputs into $STAGE_DIR. */
+#pragma once
+
+#include "cache/cache_hooks.h"
+#include "common/script_env.h"
+#include "job/services/space_broker.h"
+
+struct inputs {
+    struct job *job;
+    struct space_broker *space;
+    struct transfer *transfers; /* one for each rule: inputs move, and outputs are checked */
+    struct input *by_rule;
+
+    struct stat logs[2];
+    size_t log_count;
+    struct reservation_client reservation_client;
+    _Atomic uint64_t found_bytes;
+};
+
+void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *space);
+/* Whether the entry is the job's own log, which is never staged in. */
+bool inputs_is_log(const struct inputs *inputs, const struct entry *entry);
+/*
+ * Fills $STAGE_DIR. An input whose manifest has records takes those; `manifests` may be NULL. On
+ * success, `script_env` says how to start the script, and is saved for later steps.
+ */
+int inputs_fetch(struct inputs *inputs, const struct manifest *manifests,
+                 struct script_env *script_env, struct error *error);
+void inputs_free(struct inputs *inputs);

@@ -1,0 +1,9 @@
+/* Stage-in on all nodes: fills $STAGE_DIR, and checks that the outputs could be delivered. */
+#pragma once
+
+#include "job/services/credential_broker.h"
+#include "job/services/space_broker.h"
+
+/* Reports each rule. On success, `script_env` says how to start the script. */
+int stage_in(struct job *job, struct space_broker *space, struct credential_broker *credentials,
+             struct script_env *script_env);
