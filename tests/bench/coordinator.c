@@ -106,8 +106,9 @@ static void describe_start(void *job, const struct strings *nodes, struct string
         strings_add(argv, nodes->items[i]);
 }
 
-static struct json_object *describe_handshake(void *job, const char *node)
+static struct json_object *describe_handshake(void *context, const char *node)
 {
+    const struct job *job = context;
     return job_file_describe(&job->identity, &job->plan, node);
 }
 

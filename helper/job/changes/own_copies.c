@@ -66,7 +66,7 @@ void own_copies_load(struct job *job)
     AUTO_FREE char *path = job_path(&job->identity, COPIED_FILE);
     FILE *file = fopen(path, "re");
     for (uint64_t version; file && fread(&version, sizeof(version), 1, file) == 1;)
-        u64_map_put(&identity->copied, le64toh(version), true);
+        u64_map_put(&job->tracking.copied, le64toh(version), true);
     if (file)
         fclose(file);
 }

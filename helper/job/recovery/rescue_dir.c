@@ -55,14 +55,14 @@ static int copy_directory(struct job *job, struct rescue_limit *limit, const cha
 static int note_synced(const struct journal *journal, const char *place, struct error *error)
 {
     AUTO_FREE char *path = path_join(place, JOB_JOURNAL);
-    struct journal journal;
-    journal_init(&journal);
-    int result = journal_open(&journal, path, error);
+    struct journal copy;
+    journal_init(&copy);
+    int result = journal_open(&copy, path, error);
     if (result == 0 && !journal_field(journal, FIELD_UNSYNCED)) {
-        journal_set(&journal, FIELD_SYNCED, true);
-        fdatasync(journal.fd);
+        journal_set(&copy, FIELD_SYNCED, true);
+        fdatasync(copy.fd);
     }
-    journal_close(&journal);
+    journal_close(&copy);
     return result;
 }
 

@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/message.h"
-#include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "job/changes/tracker.h"
 #include "job/nodes/leader.h"

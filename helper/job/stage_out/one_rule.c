@@ -2,7 +2,6 @@
 
 #include "common/message.h"
 #include "common/path.h"
-#include "job/nodes/leader.h"
 #include "job/stage_out/delete.h"
 #include "job/state/log.h"
 

@@ -1,5 +1,4 @@
-/* Delivers one stage-out rule from all nodes: decides, removes what is in the way, sends, removes.
- */
+/* One stage-out rule on all nodes: decides, removes what is in the way, sends, removes. */
 #pragma once
 
 #include "job/stage_out/output_set.h"
