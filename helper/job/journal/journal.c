@@ -182,9 +182,10 @@ static void flush(struct journal *journal)
     bool has_space = allocate_ahead(journal, lines->length + RESERVED_SIZE) ||
                      allocate_ahead(journal, lines->length + RESERVED_SIZE / 2);
     bool written = has_space && write_lines(journal, lines->data, lines->length);
-    if (!written && journal->has_unwritten_records && !journal->fields[FIELD_RECORDS_LOST])
-        write_vital(journal, LINE_FIELD, FIELD_RECORDS_LOST,
-                    journal->fields[FIELD_RECORDS_LOST] = 1);
+    if (!written && journal->has_unwritten_records && !journal->fields[FIELD_RECORDS_LOST]) {
+        journal->fields[FIELD_RECORDS_LOST] = 1;
+        write_vital(journal, LINE_FIELD, FIELD_RECORDS_LOST, 1);
+    }
     journal->has_unwritten_records = false;
     buffer_truncate(lines, 0);
 }
@@ -265,7 +266,8 @@ void journal_add(struct journal *journal, enum field field, uint64_t amount)
     if (amount == 0)
         return;
     pthread_mutex_lock(&journal->lock);
-    append(journal, LINE_FIELD, field, journal->fields[field] += amount);
+    journal->fields[field] += amount;
+    append(journal, LINE_FIELD, field, journal->fields[field]);
     pthread_mutex_unlock(&journal->lock);
 }
 
