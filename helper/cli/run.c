@@ -11,7 +11,8 @@
 #include "job/recovery/resume.h"
 #include "job/stage_in/dry_run.h"
 #include "job/state/job_file.h"
-#include "plan/directives.h"
+#include "plan/options/directives.h"
+#include "plan/options/stage_options.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,9 +6,11 @@ helper_sources += \
 	helper/plan/checks/round_trip.c helper/plan/checks/round_trip.h \
 	helper/plan/checks/rule_clashes.c helper/plan/checks/rule_clashes.h \
 	helper/plan/checks/task_clashes.c helper/plan/checks/task_clashes.h \
-	helper/plan/directives.c helper/plan/directives.h \
 	helper/plan/glob.c helper/plan/glob.h \
 	helper/plan/location.c helper/plan/location.h \
+	helper/plan/options/directives.c helper/plan/options/directives.h \
+	helper/plan/options/stage_file.c helper/plan/options/stage_file.h \
+	helper/plan/options/stage_options.c helper/plan/options/stage_options.h \
 	helper/plan/pattern.c helper/plan/pattern.h \
 	helper/plan/plan.c helper/plan/plan.h \
 	helper/plan/plan_json.c helper/plan/plan_json.h \
@@ -16,7 +18,6 @@ helper_sources += \
 	helper/plan/rule.c helper/plan/rule.h \
 	helper/plan/rule_text.c helper/plan/rule_text.h \
 	helper/plan/selection.c helper/plan/selection.h \
-	helper/plan/stage_file.c helper/plan/stage_file.h \
 	helper/plan/tasks/array.c helper/plan/tasks/array.h \
 	helper/plan/tasks/sheet.c helper/plan/tasks/sheet.h \
 	helper/plan/tasks/sheet_columns.c helper/plan/tasks/sheet_columns.h \

@@ -25,10 +25,6 @@ struct plan {
     size_t weight;      /* of all the rules that were added */
 };
 
-/* Whether `name`, without its dashes, is a stage option, and whether it takes a value. */
-bool plan_knows_option(const char *name, bool *takes_value);
-/* Adds "--stage-NAME[=VALUE]". */
-int plan_add_option(struct plan *plan, const char *option, struct error *error);
 /* Takes the rule over. */
 int plan_add_rule(struct plan *plan, struct rule *rule, struct error *error);
 /* Checks the options against each other. */

@@ -13,6 +13,7 @@
 #include "job/stage_in/split.h"
 #include "job/stage_out/all_nodes.h"
 #include "job/state/job_file.h"
+#include "plan/options/stage_options.h"
 #include "rpc/follower.h"
 
 #include <signal.h>

@@ -8,7 +8,8 @@
 #include "fuzz.h"
 #include "job/state/job_file.h"
 #include "job/state/plan_codec.h"
-#include "plan/stage_file.h"
+#include "plan/options/stage_file.h"
+#include "plan/options/stage_options.h"
 
 #include <unistd.h>
 
@@ -93,7 +94,7 @@ void fuzz_stage_file(const struct buffer *input)
     struct plan plan = {0};
     struct error error;
     fuzz_write_file("rules.yaml", input);
-    bool accepted = stage_file_add(&plan, "rules.yaml", &error) == 0;
+    bool accepted = stage_file_add(&plan, "rules.yaml", plan_add_option, &error) == 0;
     REQUIRE(accepted || text_starts(error.text, "rules.yaml"));
     check_and_free(&plan, accepted, "../..");
 }

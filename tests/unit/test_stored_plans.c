@@ -2,6 +2,7 @@
 #include "common/io.h"
 #include "common/units.h"
 #include "job/state/plan_codec.h"
+#include "plan/options/stage_options.h"
 #include "same_plan.h"
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "plan/directives.h"
+#include "plan/options/directives.h"
 
 #include "common/io.h"
 #include "common/units.h"

@@ -1,4 +1,4 @@
-#include "plan/stage_file.h"
+#include "plan/options/stage_file.h"
 
 #include "common/plugin_protocol.h"
 #include "common/spelling.h"
@@ -13,9 +13,12 @@
 /* A key has many spellings, and some keys read a file. */
 #define MOST_KEYS 64
 
-static const char *const NAMES[] = {
-#define LIST_NAME(name, placeholder, help) name,
-    STAGE_OPTIONS(LIST_NAME)};
+static const struct {
+    const char *name;
+    const char *placeholder;
+} OPTIONS[] = {
+#define LIST_OPTION(name, placeholder, help) {name, placeholder},
+    STAGE_OPTIONS(LIST_OPTION)};
 
 /* Taken as text, YAML's two ways to write nothing would name a file "null" and the user's home. */
 static bool is_null(const yaml_node_t *node)
@@ -138,30 +141,34 @@ static int add_rules(struct plan *plan, struct yaml_file *file, enum rule_kind k
 }
 
 static int add_plain_option(struct plan *plan, const char *typed, const char *name,
-                            const yaml_node_t *node, struct error *error)
+                            const yaml_node_t *node, option_adder *add_option, struct error *error)
 {
-    bool takes_value;
     if (text_equal(name, "stage-file"))
         return error_set(error, "a stage file cannot name another; give --stage-file twice");
-    if (!plan_knows_option(name, &takes_value)) {
+    size_t index = 0;
+    while (index < COUNT_OF(OPTIONS) && !text_equal(name, OPTIONS[index].name))
+        index++;
+    if (index == COUNT_OF(OPTIONS)) {
         struct spelling spelling = {.typed = typed};
-        for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
             spelling_offer(&spelling,
-                           NAMES[i] + (text_starts(typed, "stage") ? 0 : strlen(PREFIX)));
+                           OPTIONS[i].name + (text_starts(typed, "stage") ? 0 : strlen(PREFIX)));
         error_set(error, "unknown key '%s'", typed);
         return spelling.nearest
                    ? spelling_hint(&spelling, error)
                    : error_append(error, "; rules go under 'stage-in' and 'stage-out'");
     }
+    bool takes_value = OPTIONS[index].placeholder != NULL;
     bool flag = true;
     const char *value = takes_value ? read_text(node, error) : "";
     if (!value || (!takes_value && yaml_node_flag(node, &flag, error) < 0))
         return -1;
     AUTO_FREE char *option = text_format("--%s%s%s", name, takes_value ? "=" : "", value);
-    return flag ? plan_add_option(plan, option, error) : 0;
+    return flag ? add_option(plan, option, error) : 0;
 }
 
-int stage_file_add(struct plan *plan, const char *path, struct error *error)
+int stage_file_add(struct plan *plan, const char *path, option_adder *add_option,
+                   struct error *error)
 {
     AUTO_YAML struct yaml_file file = {0};
     if (yaml_file_load(&file, path, error) < 0)
@@ -184,7 +191,8 @@ int stage_file_add(struct plan *plan, const char *path, struct error *error)
             kind++;
         if (kind <= RULE_DONE && add_rules(plan, &file, kind, pair.value, error) < 0)
             return -1;
-        if (kind > RULE_DONE && add_plain_option(plan, key, name, pair.value, error) < 0)
+        if (kind > RULE_DONE &&
+            add_plain_option(plan, key, name, pair.value, add_option, error) < 0)
             return yaml_file_locate(&file, pair.key, error);
     }
     return 0;

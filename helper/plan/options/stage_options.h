@@ -1,0 +1,7 @@
+/* Adds the stage options, as typed for sbatch or `sstage run`, to a plan. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Adds "--stage-NAME[=VALUE]". */
+int plan_add_option(struct plan *plan, const char *option, struct error *error);
