@@ -8,60 +8,65 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MOST_VISITORS 256
+#define MOST_CONNECTIONS 256
 #define STACK_SIZE (2 * MIB)
-#define PATIENCE_SECONDS 5
+#define READ_TIMEOUT 5
 
-struct visit {
-    struct server *server;
+struct server_connection {
+    struct server *server; /* NULL if this slot is free */
     int fd;
 };
 
-static void leave(struct visit *visit)
+static void release(struct server_connection *connection)
 {
-    struct server *server = visit->server;
-    close(visit->fd);
-    free(visit);
+    struct server *server = connection->server;
     pthread_mutex_lock(&server->lock);
-    server->visitors--;
+    close(connection->fd);
+    connection->server = NULL;
+    server->count--;
     pthread_cond_broadcast(&server->change);
     pthread_mutex_unlock(&server->lock);
 }
 
-static void *receive(void *context)
+static void *serve_connection(void *context)
 {
-    struct visit *visit = context;
-    struct timeval timeout = {.tv_sec = PATIENCE_SECONDS};
-    setsockopt(visit->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
-    visit->server->serve(visit->server->context, visit->fd);
-    leave(visit);
+    struct server_connection *connection = context;
+    struct timeval timeout = {.tv_sec = READ_TIMEOUT};
+    setsockopt(connection->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+    connection->server->serve(connection->server->context, connection->fd);
+    release(connection);
     return NULL;
 }
 
-static bool make_room(struct server *server)
+/* Waits for a free slot. NULL once the server is stopping. */
+static struct server_connection *take_slot(struct server *server)
 {
     pthread_mutex_lock(&server->lock);
-    while (server->visitors == MOST_VISITORS)
+    while (server->count == MOST_CONNECTIONS && !server->stopping)
         pthread_cond_wait(&server->change, &server->lock);
-    bool stopping = server->stopping;
-    server->visitors += !stopping;
+    struct server_connection *slot = server->stopping ? NULL : server->connections;
+    if (slot) {
+        while (slot->server)
+            slot++;
+        slot->server = server;
+        server->count++;
+    }
     pthread_mutex_unlock(&server->lock);
-    return !stopping;
+    return slot;
 }
 
-static void *attend(void *context)
+static void *accept_connections(void *context)
 {
     struct server *server = context;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    while (make_room(server)) {
-        struct visit *visit = memory_new(sizeof(*visit));
-        *visit = (struct visit){server, accept4(server->listener, NULL, NULL, SOCK_CLOEXEC)};
+    for (struct server_connection *slot; (slot = take_slot(server));) {
+        slot->fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
         pthread_t thread;
-        if (visit->fd < 0 || pthread_create(&thread, &attributes, receive, visit) != 0)
-            leave(visit);
+        if (slot->fd < 0 || pthread_create(&thread, &attributes, serve_connection, slot) != 0)
+            release(slot);
     }
     pthread_attr_destroy(&attributes);
     return NULL;
@@ -72,23 +77,45 @@ int server_start(struct server *server, int listener, void (*serve)(void *contex
 {
     *server = (struct server){listener, serve, context, .lock = PTHREAD_MUTEX_INITIALIZER,
                               .change = PTHREAD_COND_INITIALIZER};
-    if (listener >= 0 && (errno = pthread_create(&server->thread, NULL, attend, server)))
-        io_close(&server->listener);
-    return server->listener < 0 ? -1 : 0;
+    if (listener < 0)
+        return -1;
+    server->connections = memory_new(MOST_CONNECTIONS * sizeof(*server->connections));
+    int cause = pthread_create(&server->thread, NULL, accept_connections, server);
+    if (!cause)
+        return 0;
+    free(server->connections);
+    io_close(&server->listener);
+    errno = cause;
+    return -1;
 }
 
-void server_stop(struct server *server)
+static void stop(struct server *server, bool ends_reads)
 {
     if (server->listener < 0)
         return;
     pthread_mutex_lock(&server->lock);
     server->stopping = true;
+    pthread_cond_broadcast(&server->change);
     pthread_mutex_unlock(&server->lock);
     shutdown(server->listener, SHUT_RDWR);
     pthread_join(server->thread, NULL);
     pthread_mutex_lock(&server->lock);
-    while (server->visitors > 0)
+    for (size_t i = 0; ends_reads && i < MOST_CONNECTIONS; i++)
+        if (server->connections[i].server)
+            shutdown(server->connections[i].fd, SHUT_RD);
+    while (server->count > 0)
         pthread_cond_wait(&server->change, &server->lock);
     pthread_mutex_unlock(&server->lock);
+    free(server->connections);
     io_close(&server->listener);
+}
+
+void server_stop(struct server *server)
+{
+    stop(server, false);
+}
+
+void server_stop_reading(struct server *server)
+{
+    stop(server, true);
 }

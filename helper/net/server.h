@@ -12,14 +12,18 @@ struct server {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t change;
-    size_t visitors;
+    struct server_connection *connections;
+    size_t count;
     bool stopping;
 };
 
 #define SERVER_IDLE ((struct server){.listener = -1})
 
-/* Takes `listener` over. Reads on a connection time out. Returns -1 with errno set. */
+/* Takes over `listener`, which must block. Reads on a connection time out. Returns -1 with errno
+ * set. */
 int server_start(struct server *server, int listener, void (*serve)(void *context, int fd),
                  void *context);
 /* Waits for the connections in hand. */
 void server_stop(struct server *server);
+/* The same, but ends their reads first, so that a peer who says nothing causes no delay. */
+void server_stop_reading(struct server *server);

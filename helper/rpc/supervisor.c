@@ -4,6 +4,7 @@
 #include "common/io.h"
 #include "common/process.h"
 #include "common/units.h"
+#include "net/server.h"
 #include "rpc/spawner.h"
 
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,8 +21,6 @@
 #define MOST_TRIED_ALONE 16
 /* srun may have to wait for a busy controller, or for a node's prolog. */
 #define ARRIVAL_SECONDS 300.0
-#define MOST_VISITORS 256
-#define VISITOR_STACK (2 * MIB)
 #define LEAVING_SECONDS 2.0
 
 struct seat {
@@ -34,27 +32,18 @@ struct seat {
     bool given_up;
 };
 
-/* Someone who has connected and is not yet seated. */
-struct visit {
-    struct supervisor *supervisor; /* NULL if this slot is free */
-    int fd; /* stays open until the visit ends, so that it can be cut short */
-};
-
 struct supervisor {
     struct supervisor_plan plan;
     struct tls_key key;
-    int listener;
+    struct server server;
     int launcher;
     int events;
     int stop;
     pthread_t thread;
     pthread_mutex_t lock;
-    pthread_cond_t quiet;
     struct seat *seats;
     uint32_t launches;
     size_t launches_running;
-    struct visit visits[MOST_VISITORS];
-    size_t visitors;
     size_t log_read;
 };
 
@@ -171,14 +160,13 @@ static bool seat_agent(struct supervisor *supervisor, const char *node, struct t
     return seated;
 }
 
-static void *receive_visitor(void *context)
+static void serve_connection(void *context, int fd)
 {
-    struct visit *visit = context;
-    struct supervisor *supervisor = visit->supervisor;
+    struct supervisor *supervisor = context;
     struct error ignored;
     struct frame hello = {0};
-    struct tls_channel *link = tls_channel_accept(
-        fcntl(visit->fd, F_DUPFD_CLOEXEC, 0), &supervisor->key, supervisor->plan.timeout, &ignored);
+    struct tls_channel *link = tls_channel_accept(fcntl(fd, F_DUPFD_CLOEXEC, 0), &supervisor->key,
+                                                  supervisor->plan.timeout, &ignored);
     if (link && tls_channel_receive(link, &hello, &ignored) == 0 &&
         json_number(hello.head, "protocol") == RPC_PROTOCOL) {
         struct json_object *request = json_member(hello.head, "request", json_type_object);
@@ -192,55 +180,21 @@ static void *receive_visitor(void *context)
     }
     tls_channel_close(link);
     frame_free(&hello);
-    pthread_mutex_lock(&supervisor->lock);
-    close(visit->fd);
-    visit->supervisor = NULL;
-    supervisor->visitors--;
-    pthread_cond_signal(&supervisor->quiet);
-    pthread_mutex_unlock(&supervisor->lock);
-    return NULL;
 }
 
-/* Each gets a thread, so that a stranger who connects and says nothing holds up nobody. */
-static void admit_visitors(struct supervisor *supervisor)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, VISITOR_STACK);
-    for (int fd; supervisor->visitors < MOST_VISITORS &&
-                 (fd = accept4(supervisor->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        struct visit *visit = supervisor->visits;
-        while (visit->supervisor)
-            visit++;
-        *visit = (struct visit){supervisor, fd};
-        pthread_t thread;
-        if (pthread_create(&thread, &attributes, receive_visitor, visit) == 0) {
-            supervisor->visitors++;
-        } else {
-            close(fd);
-            visit->supervisor = NULL;
-        }
-    }
-    pthread_attr_destroy(&attributes);
-}
-
-static void *attend(void *context)
+static void *supervise(void *context)
 {
     struct supervisor *supervisor = context;
-    struct pollfd events[] = {{supervisor->stop, POLLIN, 0}, {supervisor->listener, POLLIN, 0}};
-    for (double next_round = 0; !events[0].revents;) {
+    struct pollfd stop = {supervisor->stop, POLLIN, 0};
+    for (double next_round = 0; !stop.revents; poll(&stop, 1, clock_poll_timeout(next_round))) {
+        if (clock_monotonic() < next_round)
+            continue;
         pthread_mutex_lock(&supervisor->lock);
-        admit_visitors(supervisor);
-        if (clock_monotonic() >= next_round) {
-            note_endings(supervisor);
-            note_complaints(supervisor);
-            make_round(supervisor);
-            next_round = clock_monotonic() + ROUND_SECONDS;
-        }
-        bool crowded = supervisor->visitors == MOST_VISITORS;
+        note_endings(supervisor);
+        note_complaints(supervisor);
+        make_round(supervisor);
         pthread_mutex_unlock(&supervisor->lock);
-        poll(events, crowded ? 1 : 2, crowded ? 10 : clock_poll_timeout(next_round));
+        next_round = clock_monotonic() + ROUND_SECONDS;
     }
     return NULL;
 }
@@ -269,15 +223,15 @@ struct supervisor *supervisor_start(const struct supervisor_plan *plan, struct e
     *supervisor =
         (struct supervisor){*plan,
                             key,
-                            listener,
+                            SERVER_IDLE,
                             launcher,
                             eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                             eventfd(0, EFD_CLOEXEC),
                             .seats = memory_new(plan->nodes->count * sizeof(struct seat))};
     pthread_mutex_init(&supervisor->lock, NULL);
-    pthread_cond_init(&supervisor->quiet, NULL);
-    memory_checked(pthread_create(&supervisor->thread, NULL, attend, supervisor) == 0 ? supervisor
-                                                                                      : NULL);
+    bool started = server_start(&supervisor->server, listener, serve_connection, supervisor) == 0 &&
+                   pthread_create(&supervisor->thread, NULL, supervise, supervisor) == 0;
+    memory_checked(started ? supervisor : NULL);
     return supervisor;
 }
 
@@ -331,15 +285,8 @@ void supervisor_free(struct supervisor *supervisor)
 {
     eventfd_write(supervisor->stop, 1);
     pthread_join(supervisor->thread, NULL);
-    close(supervisor->listener);
-    pthread_mutex_lock(&supervisor->lock);
     /* Anyone can connect, and must not hold the job's end up by saying nothing. */
-    for (size_t i = 0; i < MOST_VISITORS; i++)
-        if (supervisor->visits[i].supervisor)
-            shutdown(supervisor->visits[i].fd, SHUT_RD);
-    while (supervisor->visitors > 0)
-        pthread_cond_wait(&supervisor->quiet, &supervisor->lock);
-    pthread_mutex_unlock(&supervisor->lock);
+    server_stop_reading(&supervisor->server);
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++) {
         tls_channel_close(supervisor->seats[i].link);
         tls_channel_close(supervisor->seats[i].arrived);
@@ -354,7 +301,6 @@ void supervisor_free(struct supervisor *supervisor)
     close(supervisor->events);
     close(supervisor->stop);
     pthread_mutex_destroy(&supervisor->lock);
-    pthread_cond_destroy(&supervisor->quiet);
     free(supervisor->seats);
     free(supervisor);
 }
