@@ -13,17 +13,44 @@
 #define BLOB_HOST ".blob.core.windows.net"
 #define DATASTORE_PATHS "/paths"
 #define LONGEST_URL 16384
+#define MOST_PREFIXES 5
+#define FILES (SCHEME_LISTS | SCHEME_WRITES)
+#define OBJECTS (FILES | SCHEME_HAS_ENDPOINT | SCHEME_HAS_ANONYMOUS)
 
-/* The first spelling of each scheme is the one that we show. */
+/* `prefix` is NULL for a plain path. `location` arrives with its scheme set. */
+typedef int parser(const char *prefix, const char *rest, struct location *location,
+                   struct error *error);
+static parser parse_file, parse_bucket, parse_datastore, parse_web;
+
 static const struct {
-    const char *prefix;
-    enum scheme scheme;
-} SPELLINGS[] = {
-    {"file://", SCHEME_FILE},   {"s3://", SCHEME_S3},       {"gs://", SCHEME_GCS},
-    {"az://", SCHEME_AZURE},    {"azure://", SCHEME_AZURE}, {"abfs://", SCHEME_AZURE},
-    {"abfss://", SCHEME_AZURE}, {"wasbs://", SCHEME_AZURE}, {"azureml://", SCHEME_AZUREML},
-    {"https://", SCHEME_HTTP},  {"http://", SCHEME_HTTP},
+    const char *prefixes[MOST_PREFIXES]; /* the first is the one that we show */
+    parser *parse;
+    unsigned abilities;
+    const char *bucket_noun;
+} SCHEMES[SCHEME_COUNT] = {
+    [SCHEME_FILE] = {{"file://"}, parse_file, FILES},
+    [SCHEME_S3] = {{"s3://"}, parse_bucket, OBJECTS | SCHEME_HAS_PROFILE, "bucket"},
+    [SCHEME_GCS] = {{"gs://"}, parse_bucket, OBJECTS, "bucket"},
+    [SCHEME_AZURE] = {{"az://", "azure://", "abfs://", "abfss://", "wasbs://"},
+                      parse_bucket,
+                      OBJECTS,
+                      "container"},
+    [SCHEME_AZUREML] = {{"azureml://"}, parse_datastore, FILES, "container"},
+    [SCHEME_HTTP] = {{"https://", "http://"},
+                     parse_web,
+                     SCHEME_HAS_ANONYMOUS | SCHEME_KEEPS_URL,
+                     "server"},
 };
+
+bool location_can(const struct location *location, unsigned abilities)
+{
+    return (SCHEMES[location->scheme].abilities & abilities) == abilities;
+}
+
+const char *location_bucket_noun(const struct location *location)
+{
+    return SCHEMES[location->scheme].bucket_noun;
+}
 
 size_t location_scheme_length(const char *text)
 {
@@ -31,28 +58,28 @@ size_t location_scheme_length(const char *text)
     return length > 0 && text_starts(text + length, "://") ? length + 3 : 0;
 }
 
-static size_t find_spelling(const char *text)
+/* SCHEME_COUNT if it is unknown. Sets `prefix` to the scheme's spelling, in lower case. */
+static enum scheme find_scheme(const char *text, const char **prefix)
 {
     size_t length = location_scheme_length(text);
-    size_t index = 0;
-    while (length > 0 && index < COUNT_OF(SPELLINGS) &&
-           strncasecmp(text, SPELLINGS[index].prefix, length) != 0)
-        index++;
-    return index;
+    *prefix = NULL;
+    for (enum scheme scheme = 0; length > 0 && scheme < SCHEME_COUNT; scheme++)
+        for (size_t i = 0; i < MOST_PREFIXES && (*prefix = SCHEMES[scheme].prefixes[i]); i++)
+            if (strncasecmp(text, *prefix, length) == 0)
+                return scheme;
+    return length > 0 ? SCHEME_COUNT : SCHEME_FILE;
 }
 
 bool location_is_web(const char *text)
 {
-    size_t index = find_spelling(text);
-    return index < COUNT_OF(SPELLINGS) && SPELLINGS[index].scheme == SCHEME_HTTP;
+    const char *prefix;
+    enum scheme scheme = find_scheme(text, &prefix);
+    return scheme < SCHEME_COUNT && SCHEMES[scheme].abilities & SCHEME_KEEPS_URL;
 }
 
 static const char *prefix_of(enum scheme scheme)
 {
-    size_t index = 0;
-    while (SPELLINGS[index].scheme != scheme)
-        index++;
-    return SPELLINGS[index].prefix;
+    return SCHEMES[scheme].prefixes[0];
 }
 
 static const char *after_slash(const char *text)
@@ -60,9 +87,20 @@ static const char *after_slash(const char *text)
     return text + (*text == '/');
 }
 
-static int parse_bucket(enum scheme scheme, const char *rest, struct location *location,
+static int parse_file(const char *prefix, const char *rest, struct location *location,
+                      struct error *error)
+{
+    if (prefix && *rest != '/')
+        return error_set(error, "file:// needs an absolute path, as in file:///data");
+    location->path = text_copy(rest);
+    return 0;
+}
+
+static int parse_bucket(const char *prefix, const char *rest, struct location *location,
                         struct error *error)
 {
+    (void)prefix;
+    enum scheme scheme = location->scheme;
     size_t length = strcspn(rest, "/");
     *location =
         (struct location){scheme, text_slice(rest, length), text_copy(after_slash(rest + length))};
@@ -75,8 +113,10 @@ static int parse_bucket(enum scheme scheme, const char *rest, struct location *l
     return 0;
 }
 
-static int parse_datastore(const char *rest, struct location *location, struct error *error)
+static int parse_datastore(const char *prefix, const char *rest, struct location *location,
+                           struct error *error)
 {
+    (void)prefix;
     static const char *const LEVELS[] = {"subscriptions/", "resourcegroups/", "workspaces/",
                                          "datastores/"};
     const char *at = rest;
@@ -109,7 +149,8 @@ static int parse_web(const char *prefix, const char *rest, struct location *loca
         int container = (int)strcspn(tail, "/");
         AUTO_FREE char *key = url_decode(tail + container);
         AUTO_FREE char *respelt = text_format("%.*s@%s%s", container, tail, host, key ? key : "");
-        return parse_bucket(SCHEME_AZURE, respelt, location, error);
+        location->scheme = SCHEME_AZURE;
+        return parse_bucket(prefix, respelt, location, error);
     }
     struct buffer path = {0};
     for (; *tail && *tail != '#'; tail++)
@@ -124,31 +165,23 @@ static int parse_web(const char *prefix, const char *rest, struct location *loca
 int location_parse(const char *text, struct location *location, struct error *error)
 {
     size_t length = location_scheme_length(text);
-    size_t index = find_spelling(text);
-    if (index == COUNT_OF(SPELLINGS))
+    const char *prefix;
+    enum scheme scheme = find_scheme(text, &prefix);
+    if (scheme == SCHEME_COUNT)
         return error_set(error,
                          "%.*s is not supported; use s3://, gs://, az://, https:// or a path",
                          (int)length, text);
-    enum scheme scheme = SPELLINGS[index].scheme;
     const char *rest = text + length;
-    size_t longest = scheme == SCHEME_HTTP ? LONGEST_URL : PATH_MAX - 1;
+    size_t longest = SCHEMES[scheme].abilities & SCHEME_KEEPS_URL ? LONGEST_URL : PATH_MAX - 1;
     if (strlen(rest) > longest)
         return error_set(error, "a path is longer than %zu bytes", longest);
-    if (scheme == SCHEME_HTTP)
-        return parse_web(SPELLINGS[index].prefix, rest, location, error);
-    if (scheme == SCHEME_AZUREML)
-        return parse_datastore(rest, location, error);
-    if (scheme != SCHEME_FILE)
-        return parse_bucket(scheme, rest, location, error);
-    if (length > 0 && *rest != '/')
-        return error_set(error, "file:// needs an absolute path, as in file:///data");
-    *location = (struct location){.path = text_copy(rest)};
-    return 0;
+    *location = (struct location){scheme};
+    return SCHEMES[scheme].parse(prefix, rest, location, error);
 }
 
 char *location_name(const struct location *location)
 {
-    if (location->scheme == SCHEME_HTTP) {
+    if (location_can(location, SCHEME_KEEPS_URL)) {
         AUTO_FREE char *encoded = text_slice(location->path, strcspn(location->path, "?"));
         AUTO_FREE char *decoded = url_decode(encoded);
         return text_copy(decoded && !text_ends(decoded, "..") ? path_name(decoded) : "");
@@ -160,7 +193,7 @@ char *location_name(const struct location *location)
 
 static char *show_bucket(const struct location *location)
 {
-    if (location->scheme != SCHEME_HTTP)
+    if (!location_can(location, SCHEME_KEEPS_URL))
         return text_format("%s%s", prefix_of(location->scheme), location->bucket);
     size_t length = location_scheme_length(location->bucket);
     const char *password_end = strrchr(location->bucket, '@');
@@ -173,9 +206,9 @@ char *location_url(const struct location *location, const char *path)
     if (location->scheme == SCHEME_FILE)
         return text_copy(path);
     AUTO_FREE char *bucket = show_bucket(location);
-    return text_format("%s%s/%.*s", bucket,
-                       location->scheme == SCHEME_AZUREML ? DATASTORE_PATHS : "",
-                       (int)strcspn(path, location->scheme == SCHEME_HTTP ? "?" : ""), path);
+    return text_format(
+        "%s%s/%.*s", bucket, location->scheme == SCHEME_AZUREML ? DATASTORE_PATHS : "",
+        (int)strcspn(path, location_can(location, SCHEME_KEEPS_URL) ? "?" : ""), path);
 }
 
 char *location_public_name(const struct location *location)

@@ -12,6 +12,17 @@ enum scheme {
     SCHEME_AZURE,
     SCHEME_AZUREML,
     SCHEME_HTTP,
+    SCHEME_COUNT,
+};
+
+/* What a scheme can do. SCHEMES in location.c has a row for each. */
+enum {
+    SCHEME_LISTS = 1, /* it has directories, which a glob can search */
+    SCHEME_WRITES = 2,
+    SCHEME_HAS_ENDPOINT = 4,
+    SCHEME_HAS_PROFILE = 8,
+    SCHEME_HAS_ANONYMOUS = 16,
+    SCHEME_KEEPS_URL = 32, /* the bucket is an origin, and the path is encoded and has the query */
 };
 
 /* On the web, the bucket is the origin and the path has the query. Either may hold a secret. */
@@ -24,6 +35,10 @@ struct location {
 /* The length of the "scheme://" that `text` starts with, or 0. */
 size_t location_scheme_length(const char *text);
 int location_parse(const char *text, struct location *location, struct error *error);
+/* Whether its scheme has all of these abilities. */
+bool location_can(const struct location *location, unsigned abilities);
+/* What its kind of store calls a bucket. */
+const char *location_bucket_noun(const struct location *location);
 bool location_is_web(const char *text);
 /* What a file or directory that stands for it would be called. */
 char *location_name(const struct location *location);

@@ -15,7 +15,7 @@ static int locate_outside(const char *text, const struct places *places, struct 
     char *path = location->path;
     if (location->scheme == SCHEME_FILE)
         text_replace(&location->path, path_absolute(places->work_dir, path));
-    else if (location->scheme != SCHEME_HTTP)
+    else if (!location_can(location, SCHEME_KEEPS_URL))
         for (size_t length = strlen(path); length > 0 && path[length - 1] == '/';)
             path[--length] = '\0';
     return 0;
@@ -44,7 +44,7 @@ static int route_input(struct route *route, const char *root, const struct place
                 !*cleaned))
         to = ".";
     AUTO_FREE char *name = location_name(&route->source);
-    if (!to && (text_equal(name, "..") || (!*name && route->source.scheme == SCHEME_HTTP)))
+    if (!to && (text_equal(name, "..") || (!*name && !location_can(&route->source, SCHEME_LISTS))))
         return error_set(error,
                          "the source has no name of its own; say where it should land, with to=");
     return locate_inside(to ? to : name, places, &route->target, error);
@@ -131,9 +131,9 @@ static int check_sides(const struct route *route, struct error *error)
 {
     if (check_archive(route, error) < 0)
         return -1;
-    if (route->target.scheme == SCHEME_HTTP)
+    if (!location_can(&route->target, SCHEME_WRITES))
         return error_set(error, "a web server can only be read from");
-    if (route->source.scheme == SCHEME_HTTP && selection_is_glob(&route->selection))
+    if (!location_can(&route->source, SCHEME_LISTS) && selection_is_glob(&route->selection))
         return error_set(error, "a web server cannot be searched with a glob; put the whole URL in "
                                 "the variable, or write \\? for the start of a query");
     if (rule_option(route->rule, OPTION_CACHE) && route->target.scheme != SCHEME_FILE)
@@ -168,7 +168,7 @@ int route_init(struct route *route, const struct rule *rule, const struct places
                                           : route_copy(route, root, places, error);
     const char *to = rule_option(rule, OPTION_TO);
     route->into_target = result == 0 && ((to && text_ends(to, "/")) || !*route->target.path);
-    route->selection.must_be_directory &= route->source.scheme != SCHEME_HTTP;
+    route->selection.must_be_directory &= location_can(&route->source, SCHEME_LISTS);
     return result < 0 ? -1 : check_sides(route, error);
 }
 
@@ -177,12 +177,12 @@ int route_refuse_idle_options(const struct route *route, struct error *error)
     const struct rule *rule = route->rule;
     if (rule_option(rule, OPTION_ANONYMOUS) && rule_option(rule, OPTION_PROFILE))
         return error_set(error, "'anonymous' and 'profile' exclude each other");
-    enum scheme scheme = route_remote(route)->scheme;
+    const struct location *remote = route_remote(route);
     for (size_t id = 0; id < OPTION_COUNT; id++)
-        if (RULE_OPTIONS[id].schemes && !(RULE_OPTIONS[id].schemes >> scheme & 1) &&
-            rule->values[id].count > 0)
+        if (!location_can(remote, RULE_OPTIONS[id].needs) && rule->values[id].count > 0)
             return error_set(error, "'%s' does nothing for %s", RULE_OPTIONS[id].key,
-                             scheme == SCHEME_FILE ? "a file system path" : "this kind of store");
+                             remote->scheme == SCHEME_FILE ? "a file system path"
+                                                           : "this kind of store");
     return 0;
 }
 

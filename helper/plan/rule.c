@@ -13,8 +13,6 @@
 #define IN (1U << RULE_IN)
 #define OUT (1U << RULE_OUT)
 #define COPY (1U << RULE_COPY)
-#define S3 (1U << SCHEME_S3)
-#define GCS_AND_AZURE (1U << SCHEME_GCS | 1U << SCHEME_AZURE)
 #define ANY (IN | OUT | COPY | 1U << RULE_DONE)
 
 const char *const RULE_KIND_NAMES[RULE_KIND_COUNT] = {"stage-in", "stage-out", "stage-done", "cp"};
@@ -97,10 +95,11 @@ const struct rule_option RULE_OPTIONS[OPTION_COUNT] = {
                      OUT | COPY, 0},
     [OPTION_SPLIT] = {"split", NULL, "deal the files out over the nodes", NULL, IN, 0},
     [OPTION_ENDPOINT] = {"endpoint", "URL", "the store's server", settings_check_endpoint, ANY,
-                         TRAIT_PATTERNS, S3 | GCS_AND_AZURE},
-    [OPTION_PROFILE] = {"profile", "NAME", "the AWS profile", NULL, ANY, TRAIT_PATTERNS, S3},
+                         TRAIT_PATTERNS, SCHEME_HAS_ENDPOINT},
+    [OPTION_PROFILE] = {"profile", "NAME", "the AWS profile", NULL, ANY, TRAIT_PATTERNS,
+                        SCHEME_HAS_PROFILE},
     [OPTION_ANONYMOUS] = {"anonymous", NULL, "send no credentials", NULL, ANY, 0,
-                          S3 | GCS_AND_AZURE | 1U << SCHEME_HTTP},
+                          SCHEME_HAS_ANONYMOUS},
     [OPTION_CONNECTIONS] = {"connections", "N", "files or parts in flight; adapts by default",
                             check_connections, ANY, 0},
 };

@@ -41,7 +41,7 @@ struct rule_option {
     int (*check)(const char *value, struct error *error);
     unsigned kinds; /* a bit for each rule_kind that takes it */
     unsigned traits;
-    unsigned schemes; /* a bit for each that it acts on; 0 for all */
+    unsigned needs; /* what the scheme must be able to do, such as SCHEME_HAS_PROFILE */
 };
 
 enum {

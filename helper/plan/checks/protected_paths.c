@@ -75,7 +75,6 @@ int protected_check(const struct route *route, const struct places *places, stru
         return error_set(error, "delete=all is refused for %s; write it without '..'", url);
     if (target->path[strspn(target->path, "./")] == '\0')
         return error_set(error, "delete=all is refused for %s, the root of a %s" CURE, url,
-                         target->scheme == SCHEME_S3 || target->scheme == SCHEME_GCS ? "bucket"
-                                                                                     : "container");
+                         location_bucket_noun(target));
     return 0;
 }
