@@ -1,5 +1,4 @@
 helper_sources += \
-	helper/plan/checks/first_writers.c helper/plan/checks/first_writers.h \
 	helper/plan/checks/output_shape.c helper/plan/checks/output_shape.h \
 	helper/plan/checks/prediction.c helper/plan/checks/prediction.h \
 	helper/plan/checks/protected_paths.c helper/plan/checks/protected_paths.h \

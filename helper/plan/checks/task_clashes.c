@@ -1,7 +1,7 @@
 #include "plan/checks/task_clashes.h"
 
 #include "common/path.h"
-#include "plan/checks/first_writers.h"
+#include "common/u64_map.h"
 #include "plan/checks/output_shape.h"
 
 #include <string.h>
@@ -10,18 +10,40 @@
 /* Past this many rows times rules, only markers and delete=all are compared. */
 #define MOST_ROUTES 2000000
 
+struct writer {
+    uint32_t task;
+    uint32_t rule;
+};
+
+/* Each map leads from the hash of a place to the first writer that named it. */
 struct comparison {
     const struct prediction *prediction;
     const struct array *array;
     struct task_clashes *overlap;
-    struct first_writers files;
-    struct first_writers directories;
-    struct first_writers cleared; /* by delete=all */
+    struct u64_map files;
+    struct u64_map directories;
+    struct u64_map cleared; /* by delete=all */
     bool is_too_large;
 };
 
 typedef int visitor(struct comparison *comparison, const struct predicted_route *predicted_route,
-                    struct first_writer visited, struct error *error);
+                    struct writer visited, struct error *error);
+
+static bool find_first(const struct u64_map *places, uint64_t key, struct writer *first)
+{
+    uint64_t value = u64_map_get(places, key);
+    if (value)
+        *first = (struct writer){(uint32_t)(value >> 32), (uint32_t)value - 1};
+    return value != 0;
+}
+
+/* Returns the first writer of the place, which is `writer` if it had none. */
+static struct writer add_writer(struct u64_map *places, uint64_t key, struct writer writer)
+{
+    if (!find_first(places, key, &writer))
+        u64_map_put(places, key, (uint64_t)writer.task << 32 | (writer.rule + 1));
+    return writer;
+}
 
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
@@ -41,8 +63,8 @@ static bool has_started(const struct comparison *comparison)
     return comparison->prediction->known_context.values != NULL;
 }
 
-static int name_tasks(const struct comparison *comparison, struct first_writer a,
-                      struct first_writer b, struct error *error)
+static int name_tasks(const struct comparison *comparison, struct writer a, struct writer b,
+                      struct error *error)
 {
     const struct prediction *prediction = comparison->prediction;
     const struct sheet *sheet = &prediction->table.sheet;
@@ -56,7 +78,7 @@ static int name_tasks(const struct comparison *comparison, struct first_writer a
 }
 
 static int claim_file(struct comparison *comparison, const struct predicted_route *predicted_route,
-                      struct first_writer visited, struct error *error)
+                      struct writer visited, struct error *error)
 {
     const struct route *route = &predicted_route->route;
     const struct rule *rule = route->rule;
@@ -70,11 +92,11 @@ static int claim_file(struct comparison *comparison, const struct predicted_rout
         return 0;
     AUTO_FREE char *path = shape_file_target(route);
     const char *name = is_marker ? "" : path_name(route->source.path);
-    visited.key = key_of(route, path);
+    uint64_t key = key_of(route, path);
     /* If to= turns out to be a directory, only files of one name meet. */
     if (!text_equal(name, path_name(path)) && shape_may_land_inside(route))
-        visited.key = hash_text(name, visited.key);
-    struct first_writer first = first_writers_claim(&comparison->files, visited);
+        key = hash_text(name, key);
+    struct writer first = add_writer(&comparison->files, key, visited);
     if (first.task == visited.task ||
         (has_started(comparison) && first.task != comparison->array->tasks[0]))
         return 0;
@@ -88,8 +110,8 @@ static int claim_file(struct comparison *comparison, const struct predicted_rout
 }
 
 /* A task that has started answers only for its own rule. */
-static int refuse_shared(const struct comparison *comparison, struct first_writer clearer,
-                         struct first_writer other, const struct route *route, const char *path,
+static int refuse_shared(const struct comparison *comparison, struct writer clearer,
+                         struct writer other, const struct route *route, const char *path,
                          struct error *error)
 {
     if (clearer.task == other.task ||
@@ -105,7 +127,7 @@ static int refuse_shared(const struct comparison *comparison, struct first_write
 }
 
 static int claim(struct comparison *comparison, const struct predicted_route *predicted_route,
-                 struct first_writer visited, struct error *error)
+                 struct writer visited, struct error *error)
 {
     const struct route *route = &predicted_route->route;
     comparison->overlap->is_complete &= !predicted_route->is_vague;
@@ -113,29 +135,29 @@ static int claim(struct comparison *comparison, const struct predicted_route *pr
         return -1;
     if (route->rule->kind == RULE_DONE)
         return 0;
-    visited.key = key_of(route, route->target.path);
-    if (first_writers_claim(&comparison->directories, visited).task != visited.task)
+    uint64_t key = key_of(route, route->target.path);
+    if (add_writer(&comparison->directories, key, visited).task != visited.task)
         comparison->overlap->shares_directories = true;
     if (rule_deletion(route->rule) != DELETE_ALL || predicted_route->is_vague)
         return 0;
-    return refuse_shared(comparison, first_writers_claim(&comparison->cleared, visited), visited,
-                         route, route->target.path, error);
+    return refuse_shared(comparison, add_writer(&comparison->cleared, key, visited), visited, route,
+                         route->target.path, error);
 }
 
 /* One task's destination may also lie inside another's. */
 static int look_above(struct comparison *comparison, const struct predicted_route *predicted_route,
-                      struct first_writer visited, struct error *error)
+                      struct writer visited, struct error *error)
 {
     const struct route *route = &predicted_route->route;
     AUTO_FREE char *path = text_copy(route->target.path);
     for (;; text_replace(&path, path_parent(path))) {
         uint64_t key = key_of(route, path);
-        const struct first_writer *writer = first_writers_find(&comparison->directories, key);
-        const struct first_writer *clearer = first_writers_find(&comparison->cleared, key);
-        if (writer && writer->task != visited.task && route->rule->kind == RULE_OUT)
+        struct writer first;
+        if (find_first(&comparison->directories, key, &first) && first.task != visited.task &&
+            route->rule->kind == RULE_OUT)
             comparison->overlap->shares_directories = true;
-        if (clearer && !predicted_route->is_vague &&
-            refuse_shared(comparison, *clearer, visited, route, path, error) < 0)
+        if (find_first(&comparison->cleared, key, &first) && !predicted_route->is_vague &&
+            refuse_shared(comparison, first, visited, route, path, error) < 0)
             return -1;
         if (!*path || text_equal(path, "/"))
             return 0;
@@ -158,11 +180,10 @@ static int visit_task(struct comparison *comparison, size_t rule, size_t index, 
 {
     uint64_t task = comparison->array->tasks[index];
     struct predicted_route predicted_route;
-    int result =
-        prediction_route(comparison->prediction, rule, task, &predicted_route)
-            ? visit(comparison, &predicted_route,
-                    (struct first_writer){.task = (uint32_t)task, .rule = (uint32_t)rule}, error)
-            : 0;
+    int result = prediction_route(comparison->prediction, rule, task, &predicted_route)
+                     ? visit(comparison, &predicted_route,
+                             (struct writer){.task = (uint32_t)task, .rule = (uint32_t)rule}, error)
+                     : 0;
     predicted_route_free(&predicted_route);
     return result;
 }
@@ -198,8 +219,8 @@ int task_clashes_check(const struct prediction *prediction, const struct array *
     if (result == 0 && (comparison.cleared.count > 0 ||
                         (comparison.directories.count > 0 && !overlap->shares_directories)))
         result = visit_all(&comparison, look_above, error);
-    first_writers_free(&comparison.files);
-    first_writers_free(&comparison.directories);
-    first_writers_free(&comparison.cleared);
+    u64_map_free(&comparison.files);
+    u64_map_free(&comparison.directories);
+    u64_map_free(&comparison.cleared);
     return result;
 }
