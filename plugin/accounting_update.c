@@ -15,7 +15,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define START_PATIENCE 20.0
+#define START_TIMEOUT 20.0
 #define FIRST_PAUSE 0.1
 #define LONGEST_PAUSE 5.0
 #define CLOCK_SLACK 60
@@ -64,7 +64,7 @@ static void select_by_ending(const slurmdb_job_rec_t *run, slurmdb_job_cond_t *c
 static bool is_final(const slurmdb_job_rec_t *run, uid_t uid, double since)
 {
     return run && run->end && run->uid == uid &&
-           ((run->partition && *run->partition) || clock_monotonic() > since + START_PATIENCE);
+           ((run->partition && *run->partition) || clock_monotonic() > since + START_TIMEOUT);
 }
 
 /* It waits for as long as it takes. The plugin sets the deadline. */

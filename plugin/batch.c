@@ -22,11 +22,11 @@
 #define PLAN_VARIABLE "SLURM_SPANK_" PLAN_CARRIER
 #define OPTION_VARIABLE "_SLURM_SPANK_OPTION_stage_"
 #define FIRST_SPARE_FD 10
-#define CONTROLLER_PATIENCE 5.0
+#define CONTROLLER_TIMEOUT 5.0
 
 static struct {
     bool is_staged;
-    bool is_member; /* the step of another node's agent */
+    bool is_follower; /* the step of another node's agent */
     bool failed;
     bool knows_attempt;
     struct error error;
@@ -41,7 +41,7 @@ static bool ask_attempt(struct record *record)
     AUTO_SLURM_TABLE struct slurm_table answer = {0};
     uint64_t attempt;
     if (slurm_table_read_job(&answer, record->id, "RestartCnt",
-                             clock_monotonic() + CONTROLLER_PATIENCE) != 1 ||
+                             clock_monotonic() + CONTROLLER_TIMEOUT) != 1 ||
         !text_to_number(answer.rows[0].cells[0], &attempt))
         return false;
     record->attempt = (uint32_t)attempt;
@@ -79,13 +79,14 @@ static void identify(spank_t spank, struct record *record)
 void batch_prepare(spank_t spank, const struct settings *settings, const struct error *bad_setting)
 {
     const char *name = step_is_batch(spank) ? NULL : step_variable(spank, FOLLOWER_VARIABLE);
-    job.is_member = name != NULL;
-    job.is_staged = job.is_member || (step_is_batch(spank) && step_variable(spank, PLAN_VARIABLE));
+    job.is_follower = name != NULL;
+    job.is_staged =
+        job.is_follower || (step_is_batch(spank) && step_variable(spank, PLAN_VARIABLE));
     if (!job.is_staged)
         return;
     job.record = RECORD_EMPTY;
     identify(spank, &job.record);
-    job.knows_attempt = job.is_member || ask_attempt(&job.record);
+    job.knows_attempt = job.is_follower || ask_attempt(&job.record);
     if (bad_setting)
         job.error = *bad_setting;
     job.failed = bad_setting ||
@@ -140,7 +141,7 @@ static void forget_options(spank_t spank)
 static _Noreturn void fail(const struct error *error)
 {
     message("%s", error->text);
-    if (!job.is_member)
+    if (!job.is_follower)
         message("the script was not started");
     _exit(EXIT_STAGE_IN);
 }
@@ -179,7 +180,8 @@ static _Noreturn void become_agent(spank_t spank, const struct settings *setting
     fail(&job.error);
 }
 
-static _Noreturn void become_member(spank_t spank, const struct settings *settings, char *directory)
+static _Noreturn void become_follower(spank_t spank, const struct settings *settings,
+                                      char *directory)
 {
     char *argv[] = {settings->text[SETTING_HELPER], "member", "--monitored", directory, NULL};
     become_helper(spank, &(struct strings){argv}, (int[]){-1, job.monitor, -1});
@@ -216,8 +218,8 @@ void batch_start(spank_t spank, const struct settings *settings)
                      settings->text[SETTING_SCRATCH]);
         fail(&job.error);
     }
-    if (job.is_member)
-        become_member(spank, settings, directory);
+    if (job.is_follower)
+        become_follower(spank, settings, directory);
     const char *plan_text = step_variable(spank, PLAN_VARIABLE);
     AUTO_CLOSE int plan = memfd_create("plan", MFD_CLOEXEC);
     int ends[2];

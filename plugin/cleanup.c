@@ -19,11 +19,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#define TIDY_PATIENCE 3600.0
+#define TIDY_TIMEOUT 3600.0
 /* A tidy that failed is left alone for this many times as long as it took. */
 #define BACK_OFF_FACTOR 24
 
-/* No sweep winds up a record that is dated in the future. */
+/* No sweep cleans up a record that is dated in the future. */
 static int set_date(const struct record *record, time_t when)
 {
     struct timespec date = {when, 0};
@@ -33,7 +33,7 @@ static int set_date(const struct record *record, time_t when)
 /* Returns the job's final token, if there is a new one. */
 static char *tidy(const struct record *record, const struct settings *settings)
 {
-    AUTO_FREE char *path = record_path(settings, record->cache_dir, record->name);
+    AUTO_FREE char *path = record_path(settings, record->records_dir, record->name);
     AUTO_FREE char *kept_path = record_path(settings, RECORDS_KEPT, record->name);
     struct stat status;
     /* The lock waits for the job's monitor. Whoever had it before may have done our work. */
@@ -47,24 +47,24 @@ static char *tidy(const struct record *record, const struct settings *settings)
 
     char *token = NULL;
     struct user_command user_command = {"tidy", expired ? "expired" : NULL, NULL,
-                                        clock_monotonic() + TIDY_PATIENCE};
+                                        clock_monotonic() + TIDY_TIMEOUT};
     if (as_user_run(record, settings, &user_command, &token) == EXIT_TIDY_KEPT) {
         if (set_date(record, expiry) == 0)
             rename(path, kept_path);
         if (was_kept)
             text_replace(&token, NULL);
-    } else if (record_remove_if_empty(settings, record->cache_dir, record->name)) {
+    } else if (record_remove_if_empty(settings, record->records_dir, record->name)) {
         if (expired)
             system_log(record, "kept outputs expired and were removed");
     } else if (!was_kept || expired) {
-        time_t taken = (time_t)(clock_monotonic() - (user_command.deadline - TIDY_PATIENCE));
+        time_t taken = (time_t)(clock_monotonic() - (user_command.deadline - TIDY_TIMEOUT));
         if (taken > 0)
             set_date(record, time(NULL) + taken * BACK_OFF_FACTOR);
     }
     return token;
 }
 
-static _Noreturn void wind_up(struct record *record, const struct settings *settings, int done_fd)
+static _Noreturn void clean_up(struct record *record, const struct settings *settings, int done_fd)
 {
     /* A token that the monitor saves after this is only filed once more. */
     AUTO_BUFFER struct buffer shown = {0};
@@ -88,7 +88,7 @@ void cleanup_start(struct record *record, const struct settings *settings, doubl
     int keep[] = {ends[1], record->fd};
     if (background_fork("sstage-janitor", keep, COUNT_OF(keep)) == 0) {
         record->fd = keep[1];
-        wind_up(record, settings, keep[0]);
+        clean_up(record, settings, keep[0]);
     }
     close(ends[1]);
     TEMP_FAILURE_RETRY(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, clock_poll_timeout(deadline)));

@@ -9,8 +9,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define CONTROLLER_PATIENCE 12.0
-#define ACCOUNTING_PATIENCE 120.0
+#define CONTROLLER_TIMEOUT 12.0
+#define ACCOUNTING_TIMEOUT 120.0
 
 enum {
     COLUMN_STATE,
@@ -28,7 +28,7 @@ static void add_change(struct strings *argv, const char *key, const char *old, c
 
 int comment_update(const struct record *record, unsigned audit, const char *token)
 {
-    double deadline = clock_monotonic() + CONTROLLER_PATIENCE;
+    double deadline = clock_monotonic() + CONTROLLER_TIMEOUT;
     AUTO_SLURM_TABLE struct slurm_table job = {0};
     AUTO_FREE char *attempt = text_format("%u", record->attempt);
     if (slurm_table_read_job(&job, record->id, "State,RestartCnt,Comment,Admin_Comment",
@@ -60,7 +60,7 @@ void comment_update_final(const struct record *record, unsigned audit, const cha
     struct error error;
     if (slurm_command_run(
             (const char *[]){FILE_TOKEN_PATH, record->id, uid, started, where, token, NULL},
-            clock_monotonic() + ACCOUNTING_PATIENCE, &output, &error) < 0) {
+            clock_monotonic() + ACCOUNTING_TIMEOUT, &output, &error) < 0) {
         error_prefix(&error, "the final token did not reach accounting");
         system_log(record, error.text);
     }

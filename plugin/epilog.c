@@ -16,8 +16,8 @@
 #define SHARE_FOR_RESCUE 0.85
 #define LONGEST_GRACE 10.0
 /* The next job gets its space back, unless that takes long. Removal then goes on beside it. */
-#define TIDY_PATIENCE 10.0
-#define CONTROLLER_PATIENCE 12.0
+#define TIDY_TIMEOUT 10.0
+#define CONTROLLER_TIMEOUT 12.0
 
 static double time_allowed(const struct settings *settings)
 {
@@ -48,7 +48,7 @@ static bool is_completing(uint32_t job_id, double deadline)
     AUTO_FREE char *id = text_format("%u", job_id);
     AUTO_SLURM_TABLE struct slurm_table jobs = {0};
     slurm_table_read_job(&jobs, id, "JobID,State",
-                         MIN(deadline, clock_monotonic() + CONTROLLER_PATIENCE));
+                         MIN(deadline, clock_monotonic() + CONTROLLER_TIMEOUT));
     for (size_t i = 0; i < jobs.count; i++)
         if (text_equal(jobs.rows[i].cells[0], id) &&
             text_equal(jobs.rows[i].cells[1], "COMPLETING"))
@@ -68,7 +68,7 @@ void epilog_run(uint32_t job_id, const struct settings *settings)
         if (rescue(&record, settings, deadline, "") == EXIT_EPILOG_WRITE_ONLY)
             rescue(&record, settings, deadline,
                    is_completing(job_id, deadline) ? EPILOG_IN_TIME : EPILOG_LATE);
-        cleanup_start(&record, settings, MIN(deadline, clock_monotonic() + TIDY_PATIENCE));
+        cleanup_start(&record, settings, MIN(deadline, clock_monotonic() + TIDY_TIMEOUT));
     }
     record_close(&record);
     sweep_start(settings);

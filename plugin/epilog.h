@@ -1,4 +1,4 @@
-/* After a job: resumes a stage-out that was killed, as the user, and has the directory wound up. */
+/* After a job: resumes a stage-out that was killed, as the user, and has the directory cleaned. */
 #pragma once
 
 #include "common/settings.h"

@@ -26,8 +26,8 @@
 struct monitor {
     const struct record *record;
     unsigned audit;
-    struct space_manager room;
-    bool has_room;
+    struct space_manager space;
+    bool has_space;
     int channel;
     char *waiting_token;
     double show_at;
@@ -44,16 +44,16 @@ static void show_token(struct monitor *monitor)
     text_replace(&monitor->waiting_token, NULL);
 }
 
-static void find_room(struct monitor *monitor, const char *text)
+static void reserve_space(struct monitor *monitor, const char *text)
 {
     char *rest;
     struct disk_usage wanted = {strtoull(text, &rest, 10)};
     wanted.inodes = strtoull(rest, &rest, 10);
     struct space_manager_answer answer = {true};
-    if (monitor->has_room && text_equal(rest, " 1"))
-        space_manager_trim(&monitor->room, wanted.bytes);
-    else if (monitor->has_room)
-        answer = space_manager_ask(&monitor->room, wanted);
+    if (monitor->has_space && text_equal(rest, " 1"))
+        space_manager_trim(&monitor->space, wanted.bytes);
+    else if (monitor->has_space)
+        answer = space_manager_ask(&monitor->space, wanted);
     AUTO_FREE char *reply =
         text_format("%d %" PRIu64 " %" PRIu64 " %" PRIu64, answer.granted, answer.available.bytes,
                     answer.available.inodes, answer.reserve);
@@ -71,19 +71,19 @@ static void serve(struct monitor *monitor, char request, const char *text)
     } else if (request == REQUEST_SECRETS) {
         record_save_runtime_file(monitor->record, RUNTIME_FILE_SECRETS, text, strlen(text));
     } else if (request == REQUEST_SPACE) {
-        find_room(monitor, text);
+        reserve_space(monitor, text);
     } else if (request == REQUEST_FLUSH) {
         show_token(monitor);
         send(monitor->channel, &request, 1, MSG_DONTWAIT);
     }
 }
 
-static _Noreturn void attend(struct monitor *monitor, const struct settings *settings,
-                             int record_fd)
+static _Noreturn void serve_agent(struct monitor *monitor, const struct settings *settings,
+                                  int record_fd)
 {
     struct error error;
-    monitor->has_room = space_open_manager(&monitor->room, settings, &error) == 0;
-    if (!monitor->has_room)
+    monitor->has_space = space_open_manager(&monitor->space, settings, &error) == 0;
+    if (!monitor->has_space)
         system_log(monitor->record, error.text);
     char *packet = memory_new(REQUEST_SIZE_LIMIT);
     for (;;) {
@@ -113,10 +113,10 @@ int monitor_start(const struct record *record, const struct settings *settings, 
     int keep[] = {ends[0], record->fd};
     int forked = background_fork("sstage-monitor", keep, COUNT_OF(keep));
     if (forked == 0)
-        attend(&(struct monitor){.record = record,
-                                 .audit = record->started ? settings->audit : 0,
-                                 .channel = keep[0]},
-               settings, keep[1]);
+        serve_agent(&(struct monitor){.record = record,
+                                      .audit = record->started ? settings->audit : 0,
+                                      .channel = keep[0]},
+                    settings, keep[1]);
     close(ends[0]);
     if (forked > 0)
         return ends[1];

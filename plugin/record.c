@@ -19,9 +19,9 @@
 #define RECORD_FORMAT 1
 #define LONGEST_NAME 64
 #define RUNNING "running"
-#define SLIPS "/run/slurm-stage"
-/* A sweep locks each record for a moment, to see whether anything attends to it. */
-#define LOCK_PATIENCE 3.0
+#define RUNTIME_DIRECTORY "/run/slurm-stage"
+/* A sweep locks each record for a moment, to see whether it is in use. */
+#define LOCK_TIMEOUT 3.0
 #define LOCK_POLL_INTERVAL 0.01
 
 /* A record is one line of numbers: these, and then the groups. */
@@ -36,9 +36,9 @@ enum {
     AT_GROUPS
 };
 
-char *record_path(const struct settings *settings, const char *cache_dir, const char *name)
+char *record_path(const struct settings *settings, const char *records_dir, const char *name)
 {
-    return text_format("%s/%s%s%s", settings->text[SETTING_SCRATCH], cache_dir, *name ? "/" : "",
+    return text_format("%s/%s%s%s", settings->text[SETTING_SCRATCH], records_dir, *name ? "/" : "",
                        name);
 }
 
@@ -52,10 +52,10 @@ static char *link_path(const struct settings *settings, uint32_t job_id)
     return text_format("%s/" RUNNING "/%u", settings->text[SETTING_SCRATCH], job_id);
 }
 
-static int check_shelf(const struct settings *settings, const char *cache_dir, bool create,
-                       struct error *error)
+static int check_directory(const struct settings *settings, const char *records_dir, bool create,
+                           struct error *error)
 {
-    AUTO_FREE char *path = record_path(settings, cache_dir, "");
+    AUTO_FREE char *path = record_path(settings, records_dir, "");
     AUTO_CLOSE int fd = trusted_path_open(path, create, error);
     return fd < 0 ? error_prefix(error, "scratch=%s", settings->text[SETTING_SCRATCH]) : 0;
 }
@@ -67,7 +67,7 @@ char *record_find_running(const struct settings *settings, uint32_t job_id)
     char name[LONGEST_NAME + 1] = "";
     struct error ignored;
     bool found = readlink(link, name, LONGEST_NAME) > 0 &&
-                 check_shelf(settings, RUNNING, false, &ignored) == 0;
+                 check_directory(settings, RUNNING, false, &ignored) == 0;
     return found ? text_copy(name) : NULL;
 }
 
@@ -90,9 +90,9 @@ static int write_record(struct record *record, const char *path)
 static int establish(struct record *record, const struct settings *settings, bool replaces,
                      struct error *error)
 {
-    static const char *const SHELVES[] = {SCRATCH_JOBS, RUNNING, RECORDS_ACTIVE, RECORDS_KEPT};
-    for (size_t i = 0; i < COUNT_OF(SHELVES); i++)
-        if (check_shelf(settings, SHELVES[i], true, error) < 0)
+    static const char *const DIRECTORIES[] = {SCRATCH_JOBS, RUNNING, RECORDS_ACTIVE, RECORDS_KEPT};
+    for (size_t i = 0; i < COUNT_OF(DIRECTORIES); i++)
+        if (check_directory(settings, DIRECTORIES[i], true, error) < 0)
             return -1;
 
     record->keep_seconds = (uint64_t)settings->keep_seconds;
@@ -129,7 +129,7 @@ int record_create(struct record *record, const struct settings *settings, struct
 
 static bool lock_soon(const struct record *record, int kind)
 {
-    double deadline = clock_monotonic() + LOCK_PATIENCE;
+    double deadline = clock_monotonic() + LOCK_TIMEOUT;
     while (flock(record->fd, kind | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK || clock_monotonic() > deadline)
             return false;
@@ -142,7 +142,7 @@ bool record_lock(const struct record *record, const struct settings *settings)
 {
     if (!lock_soon(record, LOCK_SH))
         return false;
-    /* Whoever had the lock may have wound the job up. A damaged record names no job to check. */
+    /* Whoever had the lock may have cleaned the job up. A damaged record names no job to check. */
     AUTO_FREE char *running = record_find_running(settings, record->job_id);
     return !record->job_id || text_equal(running, record->name);
 }
@@ -160,15 +160,15 @@ static bool fits_job(const char *name, uint32_t job_id)
     return fits;
 }
 
-/* A link that nothing attends to was left by an attempt whose epilog never ran. */
-static bool is_attended(const struct settings *settings, const char *name)
+/* A link whose record nobody locks was left by an attempt whose epilog never ran. */
+static bool is_locked(const struct settings *settings, const char *name)
 {
     struct record record;
     struct error ignored;
-    bool attended = record_open(&record, settings, RECORDS_ACTIVE, name, &ignored) == 0 &&
-                    !lock_soon(&record, LOCK_EX);
+    bool locked = record_open(&record, settings, RECORDS_ACTIVE, name, &ignored) == 0 &&
+                  !lock_soon(&record, LOCK_EX);
     record_close(&record);
-    return attended;
+    return locked;
 }
 
 int record_join(struct record *record, const struct settings *settings, const char *name,
@@ -178,7 +178,7 @@ int record_join(struct record *record, const struct settings *settings, const ch
     if (!text_equal(running, name)) {
         if (!fits_job(name, record->job_id))
             return error_set(error, FOLLOWER_VARIABLE " does not name a directory of this job");
-        if (running && is_attended(settings, running))
+        if (running && is_locked(settings, running))
             return error_set(error, "the job already has the directory %s on this node", running);
         record->name = text_copy(name);
         return establish(record, settings, running != NULL, error);
@@ -218,18 +218,18 @@ static bool parse(struct record *record, const char *line)
     return true;
 }
 
-int record_open(struct record *record, const struct settings *settings, const char *cache_dir,
+int record_open(struct record *record, const struct settings *settings, const char *records_dir,
                 const char *name, struct error *error)
 {
     *record = RECORD_EMPTY;
-    if (check_shelf(settings, cache_dir, false, error) < 0)
+    if (check_directory(settings, records_dir, false, error) < 0)
         return -1;
-    AUTO_FREE char *path = record_path(settings, cache_dir, name);
+    AUTO_FREE char *path = record_path(settings, records_dir, name);
     AUTO_BUFFER struct buffer line = {0};
     record->fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (record->fd < 0 || io_read_all(record->fd, MIB, &line) < 0)
         return error_system(error, "cannot read %s", path);
-    record->cache_dir = cache_dir;
+    record->records_dir = records_dir;
     record->name = text_copy(name);
     record->id = text_slice(name, strcspn(name, "."));
     if (parse(record, line.data))
@@ -256,25 +256,25 @@ void record_close(struct record *record)
     *record = RECORD_EMPTY;
 }
 
-bool record_remove_if_empty(const struct settings *settings, const char *cache_dir,
+bool record_remove_if_empty(const struct settings *settings, const char *records_dir,
                             const char *name)
 {
     AUTO_FREE char *directory = record_job_directory(settings, name);
-    AUTO_FREE char *path = record_path(settings, cache_dir, name);
+    AUTO_FREE char *path = record_path(settings, records_dir, name);
     return (rmdir(directory) == 0 || errno == ENOENT) && unlink(path) == 0;
 }
 
-static char *slip_path(const struct record *record, const char *kind)
+static char *runtime_file_path(const struct record *record, const char *kind)
 {
-    return text_format(SLIPS "/%s.%s", record->name, kind);
+    return text_format(RUNTIME_DIRECTORY "/%s.%s", record->name, kind);
 }
 
 void record_end_running(const struct record *record, const struct settings *settings)
 {
     AUTO_FREE char *running = record_find_running(settings, record->job_id);
     AUTO_FREE char *link = link_path(settings, record->job_id);
-    AUTO_FREE char *secrets = slip_path(record, RUNTIME_FILE_SECRETS);
-    AUTO_FREE char *token = slip_path(record, RUNTIME_FILE_TOKEN);
+    AUTO_FREE char *secrets = runtime_file_path(record, RUNTIME_FILE_SECRETS);
+    AUTO_FREE char *token = runtime_file_path(record, RUNTIME_FILE_TOKEN);
     if (text_equal(running, record->name))
         unlink(link);
     unlink(secrets);
@@ -285,8 +285,8 @@ void record_save_runtime_file(const struct record *record, const char *kind, con
                               size_t length)
 {
     struct error ignored;
-    AUTO_FREE char *path = slip_path(record, kind);
-    AUTO_CLOSE int directory = trusted_path_open(SLIPS, true, &ignored);
+    AUTO_FREE char *path = runtime_file_path(record, kind);
+    AUTO_CLOSE int directory = trusted_path_open(RUNTIME_DIRECTORY, true, &ignored);
     if (directory >= 0)
         io_save_file(path, bytes, length, &ignored);
 }
@@ -294,6 +294,6 @@ void record_save_runtime_file(const struct record *record, const char *kind, con
 void record_read_runtime_file(const struct record *record, const char *kind, struct buffer *bytes)
 {
     struct error ignored;
-    AUTO_FREE char *path = slip_path(record, kind);
+    AUTO_FREE char *path = runtime_file_path(record, kind);
     io_read_file(path, REQUEST_SIZE_LIMIT, bytes, &ignored);
 }

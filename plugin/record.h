@@ -3,7 +3,7 @@
  *
  *   SCRATCH/jobs/NAME/      the job's directory; the user's, and never entered by root
  *   SCRATCH/running/JOBID   a link that holds NAME, until the epilog
- *   SCRATCH/records/NAME    the record, locked while anything of root's attends to the job
+ *   SCRATCH/records/NAME    the record, locked while a process of root's works on the job
  *   SCRATCH/kept/NAME       the record afterwards, if outputs are kept; dated when they expire
  *   SCRATCH/cache/UID/      the user's cache; as above
  *   /run/slurm-stage/NAME.* what the job handed to root for its epilog
@@ -20,9 +20,9 @@
 #define RUNTIME_FILE_TOKEN "token" /* the last that the controller accepted */
 
 struct record {
-    const char *cache_dir; /* RECORDS_ACTIVE or RECORDS_KEPT */
-    char *name;            /* JOBID.ATTEMPT.RANDOM, or ARRAY_TASK.ATTEMPT.JOBID-RANDOM */
-    char *id;              /* "12", or "12_3" in an array */
+    const char *records_dir; /* RECORDS_ACTIVE or RECORDS_KEPT */
+    char *name;              /* JOBID.ATTEMPT.RANDOM, or ARRAY_TASK.ATTEMPT.JOBID-RANDOM */
+    char *id;                /* "12", or "12_3" in an array */
     uint32_t job_id;
     uint32_t attempt;
     uid_t uid;
@@ -34,7 +34,7 @@ struct record {
     int fd;
 };
 
-#define RECORD_EMPTY ((struct record){.cache_dir = RECORDS_ACTIVE, .fd = -1})
+#define RECORD_EMPTY ((struct record){.records_dir = RECORDS_ACTIVE, .fd = -1})
 
 /* Writes the record, takes its shared lock, and makes the job's directory. */
 int record_create(struct record *record, const struct settings *settings, struct error *error);
@@ -45,9 +45,9 @@ int record_create(struct record *record, const struct settings *settings, struct
 int record_join(struct record *record, const struct settings *settings, const char *name,
                 struct error *error);
 /* Takes no lock. */
-int record_open(struct record *record, const struct settings *settings, const char *cache_dir,
+int record_open(struct record *record, const struct settings *settings, const char *records_dir,
                 const char *name, struct error *error);
-/* Takes the shared lock of an open record. False if the job is being wound up, or has been. */
+/* Takes the shared lock of an open record. False if the job is being cleaned up, or has been. */
 bool record_lock(const struct record *record, const struct settings *settings);
 void record_close(struct record *record);
 
@@ -55,14 +55,14 @@ void record_close(struct record *record);
 char *record_find_running(const struct settings *settings, uint32_t job_id);
 char *record_job_directory(const struct settings *settings, const char *name);
 
-char *record_path(const struct settings *settings, const char *cache_dir, const char *name);
+char *record_path(const struct settings *settings, const char *records_dir, const char *name);
 /* Removes the job's directory if it is empty, and then the record. */
-bool record_remove_if_empty(const struct settings *settings, const char *cache_dir,
+bool record_remove_if_empty(const struct settings *settings, const char *records_dir,
                             const char *name);
-/* Removes the job's link and its slips. */
+/* Removes the job's link and its runtime files. */
 void record_end_running(const struct record *record, const struct settings *settings);
 
-/* A slip is a few bytes on tmpfs that only root can read. */
+/* A runtime file is a few bytes on tmpfs that only root can read. */
 void record_save_runtime_file(const struct record *record, const char *kind, const char *bytes,
                               size_t length);
 void record_read_runtime_file(const struct record *record, const char *kind, struct buffer *bytes);

@@ -17,8 +17,8 @@
 #include <unistd.h>
 
 /* Only the job that asked waits meanwhile. */
-#define SURVEY_PATIENCE 30.0
-#define EVICTION_PATIENCE 120.0
+#define SURVEY_TIMEOUT 30.0
+#define EVICTION_TIMEOUT 120.0
 /* A cache whose helper used all of that is passed over for this long. */
 #define BACK_OFF_SECONDS 600
 
@@ -57,7 +57,7 @@ static void find(void *settings, struct strings *owners)
             strings_add(owners, names.items[i]);
 }
 
-static void find_keepers(void *settings, struct strings *owners)
+static void find_undeclared_owners(void *settings, struct strings *owners)
 {
     AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, "");
     AUTO_STRINGS struct strings names = {0};
@@ -111,7 +111,7 @@ static void run_as_owner(const struct settings *settings, const char *owner,
 static void survey(void *settings, const char *owner, struct buffer *lines)
 {
     run_as_owner(settings, owner,
-                 (struct user_command){"survey", .deadline = clock_monotonic() + SURVEY_PATIENCE},
+                 (struct user_command){"survey", .deadline = clock_monotonic() + SURVEY_TIMEOUT},
                  lines);
 }
 
@@ -119,7 +119,7 @@ static void survey_undeclared(void *settings, const char *owner, struct buffer *
 {
     run_as_owner(
         settings, owner,
-        (struct user_command){"survey", UNDECLARED_WORD, NULL, clock_monotonic() + SURVEY_PATIENCE},
+        (struct user_command){"survey", UNDECLARED_WORD, NULL, clock_monotonic() + SURVEY_TIMEOUT},
         lines);
 }
 
@@ -131,7 +131,7 @@ static void run_eviction(void *settings, const char *owner, const char *kind,
                                            share.amount.bytes, share.amount.inodes, share.last_use);
     run_as_owner(
         settings, owner,
-        (struct user_command){"evict", argument, NULL, clock_monotonic() + EVICTION_PATIENCE},
+        (struct user_command){"evict", argument, NULL, clock_monotonic() + EVICTION_TIMEOUT},
         &output);
 }
 
@@ -145,19 +145,19 @@ static void evict_undeclared(void *settings, const char *owner, struct idle_grou
     run_eviction(settings, owner, UNDECLARED_WORD, share);
 }
 
-int space_open_manager(struct space_manager *room, const struct settings *settings,
+int space_open_manager(struct space_manager *manager, const struct settings *settings,
                        struct error *error)
 {
     AUTO_FREE char *root = cache_dir_of(settings, "");
-    AUTO_FREE char *ledger = cache_dir_of(settings, RESERVATIONS_FILE);
+    AUTO_FREE char *reservations_file = cache_dir_of(settings, RESERVATIONS_FILE);
     AUTO_CLOSE int fd = trusted_path_open(root, false, error);
     void *context = (void *)settings;
     if (fd < 0 ||
-        space_manager_open(room, ledger, settings,
+        space_manager_open(manager, reservations_file, settings,
                            &(struct space_manager_caches){find, survey, evict, context}, error) < 0)
         return -1;
-    room->undeclared =
-        (struct space_manager_caches){find_keepers, survey_undeclared, evict_undeclared, context};
+    manager->undeclared = (struct space_manager_caches){find_undeclared_owners, survey_undeclared,
+                                                        evict_undeclared, context};
     return 0;
 }
 
@@ -165,10 +165,10 @@ void space_trim_after(const struct record *record, const struct settings *settin
 {
     AUTO_FREE char *owner = text_format("%u", record->uid);
     AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, record->name);
-    struct space_manager room;
+    struct space_manager manager;
     struct error ignored;
     if ((!may_hold_entries(settings, owner) && access(kept, F_OK) < 0) ||
-        space_open_manager(&room, settings, &ignored) < 0)
+        space_open_manager(&manager, settings, &ignored) < 0)
         return;
     /* Of jobs that end together, one trims, one waits to trim again, and the rest rely on that. */
     AUTO_FREE char *path = cache_dir_of(settings, "trimming");
@@ -176,7 +176,7 @@ void space_trim_after(const struct record *record, const struct settings *settin
     if (turn < 0 || lock_take(turn, 0, 1)) {
         flock(turn, LOCK_EX);
         lock_drop(turn, 0, 1);
-        space_manager_trim(&room, 0);
+        space_manager_trim(&manager, 0);
     }
-    close(room.promise.fd);
+    close(manager.promise.fd);
 }

@@ -1,4 +1,4 @@
-/* The node's room: promises of scratch space to jobs, and eviction by each owner. */
+/* Reserves the node's scratch space for jobs, and has each owner evict from their own cache. */
 #pragma once
 
 #include "common/space/space_manager.h"
@@ -6,7 +6,7 @@
 
 /* Makes the user's cache directory, if it is not there. Without one, files just are not cached. */
 void space_make_cache_dir(const struct record *record, const struct settings *settings);
-int space_open_manager(struct space_manager *room, const struct settings *settings,
+int space_open_manager(struct space_manager *manager, const struct settings *settings,
                        struct error *error);
 /* A job has let go of its entries: holds the idle cache to cache-size=, and restores min-free=. */
 void space_trim_after(const struct record *record, const struct settings *settings);

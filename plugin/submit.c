@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define HELPER_PATIENCE 120.0
+#define HELPER_TIMEOUT 120.0
 /* What a node without the plugin leaves in $STAGE_DIR. Unset, it would make "$STAGE_DIR"/x be /x.
  */
 #define NO_STAGE_DIR "/dev/null/slurm-stage-is-not-on-this-node"
@@ -70,7 +70,7 @@ static int ask_helper(const struct settings *settings, struct buffer *plan)
                               .environment = environment.items,
                               .input = &collected,
                               .shows_errors = true,
-                              .deadline = clock_monotonic() + HELPER_PATIENCE,
+                              .deadline = clock_monotonic() + HELPER_TIMEOUT,
                               .output_limit = PLAN_SIZE_LIMIT};
     struct error error;
     int status = process_run(&command, plan, &error);

@@ -15,13 +15,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PROCESS_PATIENCE 120.0
+#define PROCESS_TIMEOUT 120.0
 #define INSTANCE_ROLES "/latest/meta-data/iam/security-credentials/"
 
-static void sign_form(struct token_request *fetch, const char *url, const char *region,
+static void sign_form(struct token_request *request, const char *url, const char *region,
                       const struct credentials *source)
 {
-    AUTO_FREE char *body = strings_join(&fetch->form, "&");
+    AUTO_FREE char *body = strings_join(&request->form, "&");
     AUTO_BUFFER struct buffer hash = {0};
     buffer_add_hex(&hash, checksum_of(CHECKSUM_SHA256, body, strlen(body)).bytes,
                    checksum_size(CHECKSUM_SHA256));
@@ -31,7 +31,7 @@ static void sign_form(struct token_request *fetch, const char *url, const char *
     header_list_take(&headers, text_format("host:%.*s", length, host));
     sigv4_sign(&(struct sigv4_request){"POST", host + length, hash.data, "sts", region, time(NULL)},
                source, &headers);
-    strings_append(&fetch->headers, &(struct strings){headers.lines, headers.count});
+    strings_append(&request->headers, &(struct strings){headers.lines, headers.count});
 }
 
 static void read_sts_element(void *context, const char *path, const char *text)
@@ -43,30 +43,30 @@ static void read_sts_element(void *context, const char *path, const char *text)
 int aws_assume_role(const struct aws_config *config, const char *profile,
                     const struct aws_role *role, struct credentials *credentials, struct call *call)
 {
-    AUTO_TOKEN_REQUEST struct token_request fetch = {
+    AUTO_TOKEN_REQUEST struct token_request request = {
         "STS", .ca_bundle = aws_config_ca_bundle(config, profile)};
     AUTO_FREE char *token = NULL;
     if (!role->source &&
         !(token = token_request_token_file(role->web_identity_token_file, &call->error)))
         return -1;
     AUTO_FREE char *session = text_format("sstage-%lld", (long long)time(NULL));
-    token_request_add_field(&fetch, "Action", token ? "AssumeRoleWithWebIdentity" : "AssumeRole");
-    token_request_add_field(&fetch, "Version", "2011-06-15");
-    token_request_add_field(&fetch, "RoleArn", role->arn);
-    token_request_add_field(&fetch, "RoleSessionName", FIRST_OF(role->session_name, session));
-    token_request_add_field(&fetch, "ExternalId", role->external_id);
-    token_request_add_field(&fetch, "DurationSeconds", role->duration);
-    token_request_add_field(&fetch, "WebIdentityToken", token);
+    token_request_add_field(&request, "Action", token ? "AssumeRoleWithWebIdentity" : "AssumeRole");
+    token_request_add_field(&request, "Version", "2011-06-15");
+    token_request_add_field(&request, "RoleArn", role->arn);
+    token_request_add_field(&request, "RoleSessionName", FIRST_OF(role->session_name, session));
+    token_request_add_field(&request, "ExternalId", role->external_id);
+    token_request_add_field(&request, "DurationSeconds", role->duration);
+    token_request_add_field(&request, "WebIdentityToken", token);
     const char *region = FIRST_OF(aws_config_region(config, profile), "us-east-1");
     AUTO_FREE char *base = aws_endpoint_url(config, profile, "sts", "sts", region);
     AUTO_FREE char *url = text_format("%s/", base);
     if (!strstr(url, "://"))
         return error_set(&call->error, "the endpoint for STS is no URL");
     if (role->source)
-        sign_form(&fetch, url, region, role->source);
+        sign_form(&request, url, region, role->source);
     AUTO_JSON struct json_object *answer = json_object_new_object();
-    if (token_request_send(&fetch, url, call) < 0 ||
-        xml_visit(&fetch.response.body, read_sts_element, answer, &call->error) < 0 ||
+    if (token_request_send(&request, url, call) < 0 ||
+        xml_visit(&request.response.body, read_sts_element, answer, &call->error) < 0 ||
         credentials_from_aws_json(answer, credentials, &call->error) < 0)
         return error_prefix(&call->error, "cannot assume the role %s", role->arn);
     text_replace(&credentials->fields[CREDENTIAL_ORIGIN], text_format("the role %s", role->arn));
@@ -87,7 +87,7 @@ int aws_run_process(const char *command_line, struct credentials *credentials, s
     struct command command = {.argv = words.items,
                               .environment = environment.items,
                               .shows_errors = true,
-                              .deadline = clock_monotonic() + PROCESS_PATIENCE,
+                              .deadline = clock_monotonic() + PROCESS_TIMEOUT,
                               .output_limit = MIB};
     int status = process_run(&command, &output, error);
     if (status > 0)
@@ -130,22 +130,22 @@ int aws_ask_container(struct credentials *credentials, struct call *call)
     AUTO_FREE char *token =
         token_file ? token_request_token_file(token_file, &call->error)
                    : text_copy(text_from_environment("AWS_CONTAINER_AUTHORIZATION_TOKEN"));
-    AUTO_TOKEN_REQUEST struct token_request fetch = {"the container's credential service",
-                                                     .reach = REACH_LOCAL};
+    AUTO_TOKEN_REQUEST struct token_request request = {"the container's credential service",
+                                                       .reach = REACH_LOCAL};
     if (token)
-        strings_take(&fetch.headers, text_format("authorization:%s", token));
-    credentials_set(credentials, CREDENTIAL_ORIGIN, fetch.what);
-    if ((token_file && !token) || token_request_send(&fetch, url, call) < 0)
+        strings_take(&request.headers, text_format("authorization:%s", token));
+    credentials_set(credentials, CREDENTIAL_ORIGIN, request.what);
+    if ((token_file && !token) || token_request_send(&request, url, call) < 0)
         return -1;
-    return credentials_from_aws_json(fetch.json, credentials, &call->error);
+    return credentials_from_aws_json(request.json, credentials, &call->error);
 }
 
-static int ask_instance(struct token_request *fetch, const char *base, const char *path,
+static int ask_instance(struct token_request *request, const char *base, const char *path,
                         const char *name, struct call *call)
 {
     AUTO_FREE char *url =
         text_format("%.*s%s%s", (int)(strlen(base) - text_ends(base, "/")), base, path, name);
-    return token_request_send(fetch, url, call);
+    return token_request_send(request, url, call);
 }
 
 int aws_ask_instance(const struct aws_config *config, const char *profile,
@@ -159,7 +159,7 @@ int aws_ask_instance(const struct aws_config *config, const char *profile,
                  "http://169.254.169.254");
     AUTO_TOKEN_REQUEST struct token_request session = {"the instance metadata service", "PUT",
                                                        REACH_METADATA};
-    AUTO_TOKEN_REQUEST struct token_request fetch = {session.what, .reach = REACH_LOCAL};
+    AUTO_TOKEN_REQUEST struct token_request request = {session.what, .reach = REACH_LOCAL};
     strings_add(&session.headers, "x-aws-ec2-metadata-token-ttl-seconds:21600");
     bool has_session = ask_instance(&session, base, "/latest/api/token", "", call) == 0;
     long status = session.response.status;
@@ -169,20 +169,20 @@ int aws_ask_instance(const struct aws_config *config, const char *profile,
             FIRST_OF(text_from_environment("AWS_EC2_METADATA_V1_DISABLED"),
                      aws_config_get(config, "profile", profile, "ec2_metadata_v1_disabled")));
     if (has_session)
-        strings_take(&fetch.headers, text_format("x-aws-ec2-metadata-token:%s",
-                                                 buffer_text(&session.response.body)));
+        strings_take(&request.headers, text_format("x-aws-ec2-metadata-token:%s",
+                                                   buffer_text(&session.response.body)));
     else if (!is_version_1)
         return token_request_unless_absent(&session, call);
-    if (ask_instance(&fetch, base, INSTANCE_ROLES, "", call) < 0)
-        return token_request_unless_absent(&fetch, call);
-    const char *roles = buffer_text(&fetch.response.body);
+    if (ask_instance(&request, base, INSTANCE_ROLES, "", call) < 0)
+        return token_request_unless_absent(&request, call);
+    const char *roles = buffer_text(&request.response.body);
     AUTO_FREE char *role = text_slice(roles, strcspn(roles, "\r\n"));
     if (!text_made_of(role, ALPHANUMERICS "+=,.@_-"))
         return 0;
-    if (ask_instance(&fetch, base, INSTANCE_ROLES, role, call) < 0)
+    if (ask_instance(&request, base, INSTANCE_ROLES, role, call) < 0)
         return -1;
     credentials->of_machine = true;
     text_replace(&credentials->fields[CREDENTIAL_ORIGIN],
                  text_format("the instance role %s", role));
-    return credentials_from_aws_json(fetch.json, credentials, &call->error);
+    return credentials_from_aws_json(request.json, credentials, &call->error);
 }

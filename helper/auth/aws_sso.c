@@ -65,21 +65,21 @@ static int renew(const struct session *session, struct json_object *cached, stru
             return error_set(&call->error, "it has no %s", FIELDS[i]);
         json_set_text(question, FIELDS[i], json_text(cached, FIELDS[i]));
     }
-    AUTO_TOKEN_REQUEST struct token_request fetch = {
+    AUTO_TOKEN_REQUEST struct token_request request = {
         "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile),
         .body = json_line(question)};
-    strings_add(&fetch.headers, "content-type:application/json");
+    strings_add(&request.headers, "content-type:application/json");
     AUTO_FREE char *base =
         aws_endpoint_url(session->config, session->profile, "sso_oidc", "oidc", session->region);
     AUTO_FREE char *url = text_format("%s/token", base);
-    if (token_request_send(&fetch, url, call) < 0)
+    if (token_request_send(&request, url, call) < 0)
         return -1;
-    if (!json_text(fetch.json, "accessToken"))
+    if (!json_text(request.json, "accessToken"))
         return error_set(&call->error, "AWS SSO gave no access token");
-    double expires = clock_wall() + (double)json_number(fetch.json, "expiresIn");
-    json_set_text(cached, "accessToken", json_text(fetch.json, "accessToken"));
+    double expires = clock_wall() + (double)json_number(request.json, "expiresIn");
+    json_set_text(cached, "accessToken", json_text(request.json, "accessToken"));
     json_set_text(cached, "expiresAt", units_timestamp(expires).text);
-    json_set_text(cached, "refreshToken", json_text(fetch.json, "refreshToken"));
+    json_set_text(cached, "refreshToken", json_text(request.json, "refreshToken"));
     save(session->cache_path, cached);
     return 0;
 }
@@ -108,20 +108,20 @@ static int ask_portal(const struct session *session, const char *account, const 
     AUTO_FREE char *token = find_token(session, call);
     if (!token)
         return -1;
-    AUTO_TOKEN_REQUEST struct token_request fetch = {
+    AUTO_TOKEN_REQUEST struct token_request request = {
         "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile)};
-    strings_take(&fetch.headers, text_format("x-amz-sso_bearer_token:%s", token));
+    strings_take(&request.headers, text_format("x-amz-sso_bearer_token:%s", token));
     AUTO_FREE char *base =
         aws_endpoint_url(session->config, session->profile, "sso", "portal.sso", session->region);
     AUTO_FREE char *role_field = url_parameter("role_name", role);
     AUTO_FREE char *account_field = url_parameter("account_id", account);
     AUTO_FREE char *url =
         text_format("%s/federation/credentials?%s&%s", base, role_field, account_field);
-    if (token_request_send(&fetch, url, call) < 0)
-        return fetch.response.status == 401
+    if (token_request_send(&request, url, call) < 0)
+        return request.response.status == 401
                    ? error_append(&call->error, "; " LOG_IN, session->profile)
                    : -1;
-    struct json_object *given = json_member(fetch.json, "roleCredentials", json_type_object);
+    struct json_object *given = json_member(request.json, "roleCredentials", json_type_object);
     credentials_set(credentials, CREDENTIAL_ID, json_text(given, "accessKeyId"));
     credentials_set(credentials, CREDENTIAL_SECRET, json_text(given, "secretAccessKey"));
     credentials_set(credentials, CREDENTIAL_TOKEN, json_text(given, "sessionToken"));

@@ -101,19 +101,19 @@ enum proof {
 static const char *const PROOF_VARIABLES[PROOF_COUNT] = {
     "AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"};
 
-static int add_proof(struct token_request *fetch, enum proof proof, const char *client,
+static int add_proof(struct token_request *request, enum proof proof, const char *client,
                      const char *url, struct error *error)
 {
     const char *value = getenv(PROOF_VARIABLES[proof]);
     if (proof == PROOF_SECRET) {
-        token_request_add_field(fetch, "client_secret", value);
+        token_request_add_field(request, "client_secret", value);
         return 0;
     }
     AUTO_FREE char *assertion = proof == PROOF_CERTIFICATE
                                     ? sign_with_certificate(value, client, url, error)
                                     : token_request_token_file(value, error);
-    token_request_add_field(fetch, "client_assertion", assertion);
-    token_request_add_field(fetch, "client_assertion_type",
+    token_request_add_field(request, "client_assertion", assertion);
+    token_request_add_field(request, "client_assertion_type",
                             "urn:ietf:params:oauth:client-assertion-type:jwt-bearer");
     return assertion ? 0 : -1;
 }
@@ -131,17 +131,17 @@ static int ask_directory(enum proof proof, const char *resource, struct credenti
     AUTO_FREE char *url =
         text_format("%s%s%s%s/oauth2/v2.0/token", strstr(host, "://") ? "" : "https://", host,
                     text_ends(host, "/") ? "" : "/", tenant);
-    AUTO_TOKEN_REQUEST struct token_request fetch = {"Microsoft Entra ID"};
+    AUTO_TOKEN_REQUEST struct token_request request = {"Microsoft Entra ID"};
     AUTO_FREE char *scope = text_format("%s/.default", resource);
-    token_request_add_field(&fetch, "grant_type", "client_credentials");
-    token_request_add_field(&fetch, "client_id", client);
-    token_request_add_field(&fetch, "scope", scope);
+    token_request_add_field(&request, "grant_type", "client_credentials");
+    token_request_add_field(&request, "client_id", client);
+    token_request_add_field(&request, "scope", scope);
     text_replace(&credentials->fields[CREDENTIAL_ORIGIN],
                  text_format("$%s", PROOF_VARIABLES[proof]));
-    if (add_proof(&fetch, proof, client, url, &call->error) < 0 ||
-        token_request_send(&fetch, url, call) < 0)
+    if (add_proof(&request, proof, client, url, &call->error) < 0 ||
+        token_request_send(&request, url, call) < 0)
         return -1;
-    return token_request_read_token(&fetch, credentials, &call->error);
+    return token_request_read_token(&request, credentials, &call->error);
 }
 
 /* App Service, Azure ML, and last a virtual machine's metadata service. */
@@ -166,8 +166,9 @@ static int ask_managed_identity(const char *resource, struct credentials *creden
              text_from_environment(MANAGED_HOSTS[kind].secret_variable)))
         kind++;
     bool is_machine = !MANAGED_HOSTS[kind].endpoint_variable;
-    AUTO_TOKEN_REQUEST struct token_request fetch = {"the managed identity", .reach = REACH_LOCAL};
-    strings_take(&fetch.headers,
+    AUTO_TOKEN_REQUEST struct token_request request = {"the managed identity",
+                                                       .reach = REACH_LOCAL};
+    strings_take(&request.headers,
                  text_format("%s:%s", MANAGED_HOSTS[kind].header,
                              is_machine ? "true" : getenv(MANAGED_HOSTS[kind].secret_variable)));
     AUTO_BUFFER struct buffer url = {0};
@@ -185,13 +186,13 @@ static int ask_managed_identity(const char *resource, struct credentials *creden
         buffer_add_format(&url, "&%s=", MANAGED_HOSTS[kind].client_parameter);
         url_add_encoded(&url, client, false);
     }
-    int found = is_machine ? token_request_from_metadata(&fetch, url.data, call)
-                           : token_request_send(&fetch, url.data, call);
+    int found = is_machine ? token_request_from_metadata(&request, url.data, call)
+                           : token_request_send(&request, url.data, call);
     if (found < 0 || (is_machine && !found))
         return found;
     credentials->of_machine = is_machine;
-    credentials_set(credentials, CREDENTIAL_ORIGIN, fetch.what);
-    return token_request_read_token(&fetch, credentials, &call->error);
+    credentials_set(credentials, CREDENTIAL_ORIGIN, request.what);
+    return token_request_read_token(&request, credentials, &call->error);
 }
 
 int azure_get_token(const char *resource, struct credentials *credentials, struct call *call)

@@ -30,13 +30,13 @@ static char *locate(const char *datastore, struct error *error)
         group, workspace, words.items[words.count - 1]);
 }
 
-static int ask(struct token_request *fetch, const struct credentials *manager, const char *base,
+static int ask(struct token_request *request, const struct credentials *manager, const char *base,
                const char *action, struct call *call)
 {
     AUTO_FREE char *url = text_format("%s%s" API_VERSION, base, action);
-    strings_take(&fetch->headers,
+    strings_take(&request->headers,
                  text_format("authorization:Bearer %s", manager->fields[CREDENTIAL_TOKEN]));
-    return token_request_send(fetch, url, call);
+    return token_request_send(request, url, call);
 }
 
 static int look_up(const char *base, const struct credentials *manager,

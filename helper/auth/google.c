@@ -14,7 +14,7 @@
 #define ASSERTION_SECONDS 3600
 #define UNIVERSE "googleapis.com"
 
-static int describe_service_account(struct json_object *file, struct token_request *fetch,
+static int describe_service_account(struct json_object *file, struct token_request *request,
                                     struct error *error)
 {
     uint64_t now = (uint64_t)time(NULL);
@@ -30,33 +30,33 @@ static int describe_service_account(struct json_object *file, struct token_reque
         jwt_sign(header, claims, FIRST_OF(json_text(file, "private_key"), ""), NULL, error);
     if (!assertion)
         return -1;
-    token_request_add_field(fetch, "grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer");
-    token_request_add_field(fetch, "assertion", assertion);
+    token_request_add_field(request, "grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer");
+    token_request_add_field(request, "assertion", assertion);
     return 0;
 }
 
-static void describe_user(struct json_object *file, struct token_request *fetch)
+static void describe_user(struct json_object *file, struct token_request *request)
 {
     static const char *const FIELDS[] = {"client_id", "client_secret", "refresh_token"};
-    token_request_add_field(fetch, "grant_type", "refresh_token");
+    token_request_add_field(request, "grant_type", "refresh_token");
     for (size_t i = 0; i < COUNT_OF(FIELDS); i++)
-        token_request_add_field(fetch, FIELDS[i], json_text(file, FIELDS[i]));
+        token_request_add_field(request, FIELDS[i], json_text(file, FIELDS[i]));
 }
 
 /* Google's federation takes a client's name and secret in this way, and not in the form. */
-static void add_client(struct json_object *file, struct token_request *fetch)
+static void add_client(struct json_object *file, struct token_request *request)
 {
     AUTO_FREE char *pair = text_format("%s:%s", FIRST_OF(json_text(file, "client_id"), ""),
                                        FIRST_OF(json_text(file, "client_secret"), ""));
     AUTO_FREE char *encoded = base64_encode(pair, strlen(pair));
-    strings_take(&fetch->headers, text_format("authorization:Basic %s", encoded));
+    strings_take(&request->headers, text_format("authorization:Basic %s", encoded));
 }
 
-static void describe_federated_user(struct json_object *file, struct token_request *fetch)
+static void describe_federated_user(struct json_object *file, struct token_request *request)
 {
-    add_client(file, fetch);
-    token_request_add_field(fetch, "grant_type", "refresh_token");
-    token_request_add_field(fetch, "refresh_token", json_text(file, "refresh_token"));
+    add_client(file, request);
+    token_request_add_field(request, "grant_type", "refresh_token");
+    token_request_add_field(request, "refresh_token", json_text(file, "refresh_token"));
 }
 
 static int check_source(struct json_object *source, struct error *error)
@@ -81,18 +81,19 @@ static char *fetch_subject(struct json_object *source, struct call *call)
         return token_request_token_file(json_text(source, "file"), &call->error);
     /* Plain HTTP means a service on this machine, which no proxy could reach. */
     const char *url = json_text(source, "url");
-    AUTO_TOKEN_REQUEST struct token_request fetch = {
+    AUTO_TOKEN_REQUEST struct token_request request = {
         "the credential_source", .reach = text_starts(url, "https:") ? REACH_SERVICE : REACH_LOCAL};
     struct json_object *headers = json_member(source, "headers", json_type_object);
     struct json_object_iter header;
     if (headers)
         json_object_object_foreachC (headers, header)
-            strings_take(&fetch.headers, text_format("%s:%s", header.key,
-                                                     FIRST_OF(json_text(headers, header.key), "")));
-    return token_request_send(&fetch, url, call) < 0 ? NULL : buffer_take(&fetch.response.body);
+            strings_take(
+                &request.headers,
+                text_format("%s:%s", header.key, FIRST_OF(json_text(headers, header.key), "")));
+    return token_request_send(&request, url, call) < 0 ? NULL : buffer_take(&request.response.body);
 }
 
-static int describe_exchange(struct json_object *file, struct token_request *fetch,
+static int describe_exchange(struct json_object *file, struct token_request *request,
                              struct call *call)
 {
     struct json_object *source = json_member(file, "credential_source", json_type_object);
@@ -109,19 +110,20 @@ static int describe_exchange(struct json_object *file, struct token_request *fet
      */
     const char *project = json_text(file, "workforce_pool_user_project");
     if (json_text(file, "client_id")) {
-        add_client(file, fetch);
+        add_client(file, request);
     } else if (project) {
         AUTO_JSON struct json_object *options = json_object_new_object();
         json_set_text(options, "userProject", project);
-        token_request_add_field(fetch, "options", json_line(options));
+        token_request_add_field(request, "options", json_line(options));
     }
-    token_request_add_field(fetch, "grant_type", "urn:ietf:params:oauth:grant-type:token-exchange");
-    token_request_add_field(fetch, "requested_token_type",
+    token_request_add_field(request, "grant_type",
+                            "urn:ietf:params:oauth:grant-type:token-exchange");
+    token_request_add_field(request, "requested_token_type",
                             "urn:ietf:params:oauth:token-type:access_token");
-    token_request_add_field(fetch, "audience", json_text(file, "audience"));
-    token_request_add_field(fetch, "scope", SCOPE);
-    token_request_add_field(fetch, "subject_token", field ? json_text(wrapper, field) : subject);
-    token_request_add_field(fetch, "subject_token_type", json_text(file, "subject_token_type"));
+    token_request_add_field(request, "audience", json_text(file, "audience"));
+    token_request_add_field(request, "scope", SCOPE);
+    token_request_add_field(request, "subject_token", field ? json_text(wrapper, field) : subject);
+    token_request_add_field(request, "subject_token_type", json_text(file, "subject_token_type"));
     return 0;
 }
 
@@ -136,18 +138,18 @@ static int impersonate(struct json_object *file, struct credentials *credentials
     json_set_strings(question, "scope", &(struct strings){(char *[]){SCOPE, NULL}, 1});
     if (delegates.count > 0)
         json_set_strings(question, "delegates", &delegates);
-    AUTO_TOKEN_REQUEST struct token_request fetch = {"Google's impersonation service",
-                                                     .body = json_line(question)};
-    strings_add(&fetch.headers, "content-type:application/json");
-    strings_take(&fetch.headers,
+    AUTO_TOKEN_REQUEST struct token_request request = {"Google's impersonation service",
+                                                       .body = json_line(question)};
+    strings_add(&request.headers, "content-type:application/json");
+    strings_take(&request.headers,
                  text_format("authorization:Bearer %s", credentials->fields[CREDENTIAL_TOKEN]));
-    if (token_request_send(&fetch, url, call) < 0)
+    if (token_request_send(&request, url, call) < 0)
         return -1;
-    credentials_set(credentials, CREDENTIAL_TOKEN, json_text(fetch.json, "accessToken"));
-    credentials->expires = credentials_parse_time(json_text(fetch.json, "expireTime"));
+    credentials_set(credentials, CREDENTIAL_TOKEN, json_text(request.json, "accessToken"));
+    credentials->expires = credentials_parse_time(json_text(request.json, "expireTime"));
     return credentials_exist(credentials)
                ? 0
-               : error_set(&call->error, "%s gave no access token", fetch.what);
+               : error_set(&call->error, "%s gave no access token", request.what);
 }
 
 static int log_in(struct json_object *file, struct credentials *credentials, struct call *call)
@@ -156,22 +158,22 @@ static int log_in(struct json_object *file, struct credentials *credentials, str
     if (!text_equal(universe, UNIVERSE))
         return error_set(&call->error, "the universe_domain '%.80s' is not supported", universe);
     const char *type = FIRST_OF(json_text(file, "type"), "");
-    AUTO_TOKEN_REQUEST struct token_request fetch = {SERVICE};
+    AUTO_TOKEN_REQUEST struct token_request request = {SERVICE};
     int result = 0;
     if (text_equal(type, "service_account"))
-        result = describe_service_account(file, &fetch, &call->error);
+        result = describe_service_account(file, &request, &call->error);
     else if (text_equal(type, "authorized_user"))
-        describe_user(file, &fetch);
+        describe_user(file, &request);
     else if (text_equal(type, "external_account_authorized_user"))
-        describe_federated_user(file, &fetch);
+        describe_federated_user(file, &request);
     else if (text_equal(type, "external_account"))
-        result = describe_exchange(file, &fetch, call);
+        result = describe_exchange(file, &request, call);
     else
         result = error_set(&call->error, "the type '%.40s' is not supported", type);
     const char *url =
         FIRST_OF(json_text(file, "token_url"), json_text(file, "token_uri"), TOKEN_URL);
-    if (result < 0 || token_request_send(&fetch, url, call) < 0 ||
-        token_request_read_token(&fetch, credentials, &call->error) < 0)
+    if (result < 0 || token_request_send(&request, url, call) < 0 ||
+        token_request_read_token(&request, credentials, &call->error) < 0)
         return -1;
     return impersonate(file, credentials, call);
 }
@@ -193,17 +195,17 @@ static int from_metadata(struct credentials *credentials, struct call *call)
 {
     if (text_is_true(text_from_environment("NO_GCE_CHECK")))
         return 0;
-    AUTO_TOKEN_REQUEST struct token_request fetch = {"Google's metadata server"};
-    strings_add(&fetch.headers, "metadata-flavor:Google");
+    AUTO_TOKEN_REQUEST struct token_request request = {"Google's metadata server"};
+    strings_add(&request.headers, "metadata-flavor:Google");
     AUTO_FREE char *url =
         text_format("http://%s/computeMetadata/v1/instance/service-accounts/default/token",
                     FIRST_OF(text_from_environment("GCE_METADATA_HOST"), "169.254.169.254"));
-    int found = token_request_from_metadata(&fetch, url, call);
+    int found = token_request_from_metadata(&request, url, call);
     if (found <= 0)
         return found;
     credentials->of_machine = true;
-    credentials_set(credentials, CREDENTIAL_ORIGIN, fetch.what);
-    return token_request_read_token(&fetch, credentials, &call->error);
+    credentials_set(credentials, CREDENTIAL_ORIGIN, request.what);
+    return token_request_read_token(&request, credentials, &call->error);
 }
 
 static int find(struct credentials *credentials, struct call *call)

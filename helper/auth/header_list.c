@@ -28,8 +28,8 @@ void header_list_join(struct header_list *list, const char *const *pieces)
     size_t size = 1;
     for (size_t i = 0; pieces[i]; i++)
         size += strlen(pieces[i]);
-    char *end = list->room + list->used;
-    if (size <= sizeof(list->room) - list->used) {
+    char *end = list->storage + list->used;
+    if (size <= sizeof(list->storage) - list->used) {
         list->used += size;
         header_list_add(list, end);
     } else {

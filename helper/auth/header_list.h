@@ -10,9 +10,9 @@
 struct header_list {
     char *lines[MOST_HEADERS + 1];
     size_t count;
-    char room[512];
+    char storage[512];
     size_t used;
-    struct strings owned; /* what the room could not hold */
+    struct strings owned; /* what `storage` could not hold */
 };
 
 /* These two borrow the lines. */

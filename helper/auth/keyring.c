@@ -286,11 +286,11 @@ void keyring_import(struct keyring *keyring, struct json_object *exported)
 {
     if (!exported)
         return;
-    struct json_object_iter member;
-    json_object_object_foreachC (exported, member) {
-        struct identity *identity = keyring_identity(keyring, member.key);
+    struct json_object_iter pair;
+    json_object_object_foreachC (exported, pair) {
+        struct identity *identity = keyring_identity(keyring, pair.key);
         struct credentials credentials = {0};
-        credentials_from_json(member.val, &credentials);
+        credentials_from_json(pair.val, &credentials);
         pthread_mutex_lock(&keyring->lock);
         adopt(identity, &credentials);
         pthread_cond_broadcast(&keyring->change);

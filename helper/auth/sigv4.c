@@ -48,7 +48,7 @@ static void add_all(struct buffer *text, const char *const *pieces, char after_e
     }
 }
 
-/* `text` serves as room to work in. */
+/* `text` is a buffer to work in. */
 static struct hex digest_request(const struct sigv4_request *request,
                                  const struct header_list *headers, const char *names,
                                  struct buffer *text)

@@ -10,17 +10,17 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define PATIENCE 30.0
-#define METADATA_PATIENCE 0.8
+#define TIMEOUT 30.0
+#define METADATA_TIMEOUT 0.8
 #define LARGEST_ANSWER MIB
 #define LONGEST_REASON 300
 /* What Azure's metadata service answers while it is being updated. */
 #define STATUS_UPDATING 410
 
-void token_request_add_field(struct token_request *fetch, const char *name, const char *value)
+void token_request_add_field(struct token_request *request, const char *name, const char *value)
 {
     if (value)
-        strings_take(&fetch->form, url_parameter(name, value));
+        strings_take(&request->form, url_parameter(name, value));
 }
 
 /* STS and OAuth's servers send these with a 400. */
@@ -36,56 +36,56 @@ static enum error_kind classify(const char *name, long status)
     return status == STATUS_UPDATING ? ERROR_TRANSIENT : http_classify(status);
 }
 
-static int explain(const struct token_request *fetch, struct error *error)
+static int explain(const struct token_request *request, struct error *error)
 {
-    const struct buffer *body = &fetch->response.body;
+    const struct buffer *body = &request->response.body;
     AUTO_FREE char *code = xml_find(body, "ErrorResponse/Error/Code");
     AUTO_FREE char *text = xml_find(body, "ErrorResponse/Error/Message");
-    struct json_object *inner = json_member(fetch->json, "error", json_type_object);
+    struct json_object *inner = json_member(request->json, "error", json_type_object);
     const char *name =
-        FIRST_OF(code, json_text(fetch->json, "error"), json_text(inner, "code"), "");
+        FIRST_OF(code, json_text(request->json, "error"), json_text(inner, "code"), "");
     const char *reason =
-        FIRST_OF(text, json_text(fetch->json, "error_description"), json_text(inner, "message"),
-                 json_text(fetch->json, "message"), "");
+        FIRST_OF(text, json_text(request->json, "error_description"), json_text(inner, "message"),
+                 json_text(request->json, "message"), "");
     /* After its first line, STS repeats the request with its session token. */
-    return error_set_kind(error, classify(name, fetch->response.status),
-                          "%s answered HTTP %ld%s%.100s%s%.*s", fetch->what, fetch->response.status,
-                          *name ? " " : "", name, *reason ? ": " : "",
+    return error_set_kind(error, classify(name, request->response.status),
+                          "%s answered HTTP %ld%s%.100s%s%.*s", request->what,
+                          request->response.status, *name ? " " : "", name, *reason ? ": " : "",
                           (int)MIN(strcspn(reason, "\r\n"), LONGEST_REASON), reason);
 }
 
-static int exchange(struct token_request *fetch, const char *url, struct call *call)
+static int exchange(struct token_request *request, const char *url, struct call *call)
 {
-    AUTO_FREE char *form = strings_join(&fetch->form, "&");
-    const char *body = fetch->body ? fetch->body : form;
+    AUTO_FREE char *form = strings_join(&request->form, "&");
+    const char *body = request->body ? request->body : form;
     if (*form)
-        strings_add(&fetch->headers, "content-type:application/x-www-form-urlencoded");
+        strings_add(&request->headers, "content-type:application/x-www-form-urlencoded");
     struct payload payload = {.bytes = body, .length = strlen(body)};
-    struct http_request request = {.method = fetch->method ? fetch->method
-                                             : *body       ? "POST"
-                                                           : "GET",
-                                   .url = url,
-                                   .headers = &fetch->headers,
-                                   .payload = fetch->method || *body ? &payload : NULL,
-                                   .timeout = fetch->reach == REACH_METADATA ? METADATA_PATIENCE
-                                                                             : PATIENCE,
-                                   .is_direct = fetch->reach != REACH_SERVICE};
-    struct http_client *client = http_client_new(fetch->ca_bundle, NULL, false);
-    int result = http_send(client, &request, &fetch->response, call);
+    struct http_request http = {.method = request->method ? request->method
+                                          : *body         ? "POST"
+                                                          : "GET",
+                                .url = url,
+                                .headers = &request->headers,
+                                .payload = request->method || *body ? &payload : NULL,
+                                .timeout =
+                                    request->reach == REACH_METADATA ? METADATA_TIMEOUT : TIMEOUT,
+                                .is_direct = request->reach != REACH_SERVICE};
+    struct http_client *client = http_client_new(request->ca_bundle, NULL, false);
+    int result = http_send(client, &http, &request->response, call);
     http_client_free(client);
     if (result < 0)
-        return error_prefix(&call->error, "cannot reach %s", fetch->what);
-    if (fetch->response.body.length > LARGEST_ANSWER)
-        return error_set(&call->error, "%s sent more than %s", fetch->what,
+        return error_prefix(&call->error, "cannot reach %s", request->what);
+    if (request->response.body.length > LARGEST_ANSWER)
+        return error_set(&call->error, "%s sent more than %s", request->what,
                          units_size(LARGEST_ANSWER).text);
     struct error ignored;
-    json_release(&fetch->json);
-    fetch->json = json_parse(buffer_text(&fetch->response.body), "the answer", &ignored);
-    return fetch->response.status / 100 == 2 ? 0 : explain(fetch, &call->error);
+    json_release(&request->json);
+    request->json = json_parse(buffer_text(&request->response.body), "the answer", &ignored);
+    return request->response.status / 100 == 2 ? 0 : explain(request, &call->error);
 }
 
 /* The clouds share one address, so its silence is waited out once for all identities. */
-static int probe(struct token_request *fetch, const char *url, struct call *call)
+static int probe(struct token_request *request, const char *url, struct call *call)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct strings silent;
@@ -95,10 +95,10 @@ static int probe(struct token_request *fetch, const char *url, struct call *call
     int result;
     pthread_mutex_lock(&lock);
     if (strings_contain(&silent, address)) {
-        result = error_set(&call->error, "%s is silent", fetch->what);
+        result = error_set(&call->error, "%s is silent", request->what);
     } else {
-        result = exchange(fetch, url, call);
-        bool answered = fetch->response.status != 0;
+        result = exchange(request, url, call);
+        bool answered = request->response.status != 0;
         if (!strings_contain(&present, address) &&
             (answered || call->error.kind != ERROR_CANCELLED))
             strings_add(answered ? &present : &silent, address);
@@ -107,26 +107,28 @@ static int probe(struct token_request *fetch, const char *url, struct call *call
     return result;
 }
 
-int token_request_send(struct token_request *fetch, const char *url, struct call *call)
+int token_request_send(struct token_request *request, const char *url, struct call *call)
 {
-    return fetch->reach == REACH_METADATA ? probe(fetch, url, call) : exchange(fetch, url, call);
+    return request->reach == REACH_METADATA ? probe(request, url, call)
+                                            : exchange(request, url, call);
 }
 
-int token_request_from_metadata(struct token_request *fetch, const char *url, struct call *call)
+int token_request_from_metadata(struct token_request *request, const char *url, struct call *call)
 {
     /* Without its header the request is refused at once, whereas making a token can take long. */
-    AUTO_TOKEN_REQUEST struct token_request knock = {fetch->what, .reach = REACH_METADATA};
+    AUTO_TOKEN_REQUEST struct token_request knock = {request->what, .reach = REACH_METADATA};
     if (token_request_send(&knock, url, call) < 0 && knock.response.status == 0)
         return token_request_unless_absent(&knock, call);
-    fetch->reach = REACH_LOCAL;
-    return token_request_send(fetch, url, call) < 0 ? token_request_unless_absent(fetch, call) : 1;
+    request->reach = REACH_LOCAL;
+    return token_request_send(request, url, call) < 0 ? token_request_unless_absent(request, call)
+                                                      : 1;
 }
 
 /* It may be silent, have no identity for us, or be some other cloud's service. */
-int token_request_unless_absent(const struct token_request *fetch, const struct call *call)
+int token_request_unless_absent(const struct token_request *request, const struct call *call)
 {
-    long status = fetch->response.status;
-    bool broke_off = status == 0 && fetch->reach != REACH_METADATA;
+    long status = request->response.status;
+    bool broke_off = status == 0 && request->reach != REACH_METADATA;
     bool is_busy = status == STATUS_UPDATING || status == 429 || status >= 500;
     return broke_off || is_busy || call->error.kind == ERROR_CANCELLED ? -1 : 0;
 }
@@ -139,25 +141,25 @@ static double read_number(struct json_object *json, const char *key)
     return (double)number;
 }
 
-int token_request_read_token(const struct token_request *fetch, struct credentials *credentials,
+int token_request_read_token(const struct token_request *request, struct credentials *credentials,
                              struct error *error)
 {
-    credentials_set(credentials, CREDENTIAL_TOKEN, json_text(fetch->json, "access_token"));
-    double lifetime = read_number(fetch->json, "expires_in");
-    credentials->expires = read_number(fetch->json, "expires_on");
+    credentials_set(credentials, CREDENTIAL_TOKEN, json_text(request->json, "access_token"));
+    double lifetime = read_number(request->json, "expires_in");
+    credentials->expires = read_number(request->json, "expires_on");
     if (!(credentials->expires > 0) && lifetime > 0)
         credentials->expires = clock_wall() + lifetime;
     return credentials->fields[CREDENTIAL_TOKEN]
                ? 0
-               : error_set(error, "%s gave no access token", fetch->what);
+               : error_set(error, "%s gave no access token", request->what);
 }
 
-void token_request_free(struct token_request *fetch)
+void token_request_free(struct token_request *request)
 {
-    strings_free(&fetch->headers);
-    strings_free(&fetch->form);
-    http_response_free(&fetch->response);
-    json_release(&fetch->json);
+    strings_free(&request->headers);
+    strings_free(&request->form);
+    http_response_free(&request->response);
+    json_release(&request->json);
 }
 
 char *token_request_token_file(const char *path, struct error *error)

@@ -26,16 +26,16 @@ struct token_request {
 };
 
 /* Fails on any answer but success, with what the service said. */
-int token_request_send(struct token_request *fetch, const char *url, struct call *call);
+int token_request_send(struct token_request *request, const char *url, struct call *call);
 /* After a failure at a metadata address: 0 if that only shows that the machine has no identity. */
-int token_request_unless_absent(const struct token_request *fetch, const struct call *call);
+int token_request_unless_absent(const struct token_request *request, const struct call *call);
 /* Asks a metadata service that may not exist. Returns 1 for an answer, 0 for no identity. */
-int token_request_from_metadata(struct token_request *fetch, const char *url, struct call *call);
-void token_request_add_field(struct token_request *fetch, const char *name, const char *value);
+int token_request_from_metadata(struct token_request *request, const char *url, struct call *call);
+void token_request_add_field(struct token_request *request, const char *name, const char *value);
 /* Reads OAuth's access_token and its lifetime from the answer. */
-int token_request_read_token(const struct token_request *fetch, struct credentials *credentials,
+int token_request_read_token(const struct token_request *request, struct credentials *credentials,
                              struct error *error);
-void token_request_free(struct token_request *fetch);
+void token_request_free(struct token_request *request);
 
 /* The file's contents without the white space around them. */
 char *token_request_token_file(const char *path, struct error *error);

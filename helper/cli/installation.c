@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define PYXIS "spank_pyxis.so"
-#define SBATCH_PATIENCE 60.0
+#define SBATCH_TIMEOUT 60.0
 
 struct installation {
     const struct site *site;
@@ -77,7 +77,7 @@ static int check_plugin(const struct installation *installation, struct error *e
         return error_prefix(error, "the plugin's own program");
     AUTO_BUFFER struct buffer help = {0};
     slurm_command_run((const char *[]){"sbatch", "--help", NULL},
-                      clock_monotonic() + SBATCH_PATIENCE, &help, error);
+                      clock_monotonic() + SBATCH_TIMEOUT, &help, error);
     if (!strstr(buffer_text(&help), "--stage-in"))
         return error_set(error,
                          "sbatch --help lists no stage options; run it to see why, and "

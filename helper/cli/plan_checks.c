@@ -64,13 +64,13 @@ static void mention_delete(const struct clash_candidate *routes, size_t count)
 /* Rules that clash do so in nearly every row, and stage-out finds the rest. */
 static int review_task(const struct prediction *prediction, uint64_t task, struct error *error)
 {
-    AUTO_FREE struct predicted_route *prospects =
-        memory_new(prediction->count * sizeof(*prospects));
+    AUTO_FREE struct predicted_route *predicted =
+        memory_new(prediction->count * sizeof(*predicted));
     AUTO_FREE struct clash_candidate *known = memory_new(prediction->count * sizeof(*known));
     size_t count = 0;
     int result = 0;
     for (size_t i = 0; result == 0 && i < prediction->count; i++) {
-        struct predicted_route *predicted_route = &prospects[i];
+        struct predicted_route *predicted_route = &predicted[i];
         if (!prediction_route(prediction, i, task, predicted_route))
             continue;
         result = check_place(prediction, i, predicted_route, error);
@@ -84,7 +84,7 @@ static int review_task(const struct prediction *prediction, uint64_t task, struc
     if (result == 0)
         mention_delete(known, count);
     for (size_t i = 0; i < prediction->count; i++)
-        predicted_route_free(&prospects[i]);
+        predicted_route_free(&predicted[i]);
     return result;
 }
 
@@ -128,14 +128,14 @@ int review_plan(struct plan *plan, const struct known_context *known_context, co
     struct array array;
     array_parse(&array, tasks);
     struct prediction prediction = {0};
-    struct task_clashes overlap = {0};
+    struct task_clashes clashes = {0};
     bool good = review_own_paths(plan, known_context->work_dir, error) == 0 &&
                 prediction_init(&prediction, plan, known_context, error) == 0 &&
                 review_rows(&prediction, &array, error) == 0 &&
-                task_clashes_check(&prediction, &array, &overlap, error) == 0 &&
+                task_clashes_check(&prediction, &array, &clashes, error) == 0 &&
                 review_task(&prediction, array.count ? array.tasks[0] : 1, error) == 0;
-    plan->tasks.shares_directories = plan->tasks.path && overlap.shares_directories;
-    plan->tasks.rows_compared = plan->tasks.path && overlap.is_complete;
+    plan->tasks.shares_directories = plan->tasks.path && clashes.shares_directories;
+    plan->tasks.rows_compared = plan->tasks.path && clashes.is_complete;
     prediction_free(&prediction);
     array_free(&array);
     return good ? 0 : -1;

@@ -76,12 +76,12 @@ static bool needs_a_look(const struct past_job *job)
     return past_job_failed(job) || (job->token && strstr(job->token, ",kept="));
 }
 
-static void print_jobs(const struct accounting *history)
+static void print_jobs(const struct accounting *accounting)
 {
     size_t rows = 0;
-    for (size_t i = 0; i < history->count; i++) {
-        const struct past_job *job = &history->jobs[i];
-        if ((history->count > MOST_ROWS && !needs_a_look(job)) || rows++ >= MOST_ROWS)
+    for (size_t i = 0; i < accounting->count; i++) {
+        const struct past_job *job = &accounting->jobs[i];
+        if ((accounting->count > MOST_ROWS && !needs_a_look(job)) || rows++ >= MOST_ROWS)
             continue;
         if (rows == 1)
             printf(ROW_FORMAT, "JOB", "STATE", "IN", "", "OUT", "", "STAGING", "SCRIPT", "KEPT ON");
@@ -171,17 +171,17 @@ static struct json_object *job_to_json(const struct past_job *job)
     return json;
 }
 
-static void report_job(const struct accounting *history, const struct invocation *invocation)
+static void report_job(const struct accounting *accounting, const struct invocation *invocation)
 {
     struct figures total = {0};
     bool any_kept = false;
-    for (size_t i = 0; i < history->count; i++) {
-        figures_add(&total, &history->jobs[i]);
-        any_kept |= history->jobs[i].token && strstr(history->jobs[i].token, ",kept=");
+    for (size_t i = 0; i < accounting->count; i++) {
+        figures_add(&total, &accounting->jobs[i]);
+        any_kept |= accounting->jobs[i].token && strstr(accounting->jobs[i].token, ",kept=");
     }
-    AUTO_FREE char *failed = accounting_failed_tasks(history);
+    AUTO_FREE char *failed = accounting_failed_tasks(accounting);
     if (!invocation->as_json) {
-        print_jobs(history);
+        print_jobs(accounting);
         print_totals(&total);
         if (*failed)
             printf("to run the failed tasks again: --array=%s\n", failed);
@@ -194,8 +194,8 @@ static void report_job(const struct accounting *history, const struct invocation
     json_object_object_add(json, "total", figures_to_json(&total, true));
     json_set_text(json, "failed_tasks", failed);
     json_object_object_add(json, "jobs", jobs);
-    for (size_t i = 0; i < history->count; i++)
-        json_object_array_add(jobs, job_to_json(&history->jobs[i]));
+    for (size_t i = 0; i < accounting->count; i++)
+        json_object_array_add(jobs, job_to_json(&accounting->jobs[i]));
     puts(json_line(json));
 }
 
@@ -204,15 +204,15 @@ static int by_user(const void *left, const void *right)
     return strcmp(((const struct past_job *)left)->user, ((const struct past_job *)right)->user);
 }
 
-static void report_users(struct accounting *history, const struct invocation *invocation)
+static void report_users(struct accounting *accounting, const struct invocation *invocation)
 {
     AUTO_FREE struct user_figures *users = NULL;
     size_t count = 0;
     struct figures total = {0};
-    if (history->count > 0)
-        qsort(history->jobs, history->count, sizeof(struct past_job), by_user);
-    for (size_t i = 0; i < history->count; i++) {
-        const struct past_job *job = &history->jobs[i];
+    if (accounting->count > 0)
+        qsort(accounting->jobs, accounting->count, sizeof(struct past_job), by_user);
+    for (size_t i = 0; i < accounting->count; i++) {
+        const struct past_job *job = &accounting->jobs[i];
         if (!job->token)
             continue;
         if (count == 0 || !text_equal(users[count - 1].user, job->user))
@@ -246,14 +246,14 @@ int command_report(int count, char **words)
         strings_take(&invocation.selection, text_format("--jobs=%s", invocation.job));
     else if (!invocation.has_user)
         strings_add(&invocation.selection, "--allusers");
-    struct accounting history;
+    struct accounting accounting;
     struct error error;
-    int result = accounting_load(&history, &invocation.selection, invocation.job, &error);
+    int result = accounting_load(&accounting, &invocation.selection, invocation.job, &error);
     if (result == 0 && invocation.job)
-        report_job(&history, &invocation);
+        report_job(&accounting, &invocation);
     else if (result == 0)
-        report_users(&history, &invocation);
-    accounting_free(&history);
+        report_users(&accounting, &invocation);
+    accounting_free(&accounting);
     strings_free(&invocation.selection);
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }

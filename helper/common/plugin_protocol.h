@@ -22,7 +22,7 @@
 
 /* In the scratch root: the directories of jobs, whose names start with ID.ATTEMPT. */
 #define SCRATCH_JOBS "jobs"
-/* Also there: a cache for each uid, and the file on which space is promised. */
+/* Also there: a cache for each uid, and the file on which space is reserved. */
 #define SCRATCH_CACHE "cache"
 #define RESERVATIONS_FILE "promises"
 #define CACHE_ENTRIES "entries"

@@ -17,7 +17,7 @@
 #define LONGEST_ARGUMENT ((size_t)128 << 10)
 #define EXEC_FAILED 127
 /* A killed process that is stuck in the kernel is left behind after this long. */
-#define KILL_PATIENCE 0.5
+#define KILL_TIMEOUT 0.5
 
 void process_reset_signals(void)
 {
@@ -112,7 +112,7 @@ int process_run(const struct command *command, struct buffer *output, struct err
     if (cause || !process_wait(child, command->deadline, &status)) {
         kill(-child, SIGKILL); /* its group, if `prepare` gave it one */
         kill(child, SIGKILL);
-        process_wait(child, clock_monotonic() + KILL_PATIENCE, &status);
+        process_wait(child, clock_monotonic() + KILL_TIMEOUT, &status);
         errno = cause ? cause : ETIMEDOUT;
         return error_system(error, "%s did not finish", program);
     }

@@ -11,41 +11,41 @@ struct u64_map_slot {
     uint64_t value;
 };
 
-static struct u64_map_slot *find(const struct u64_map *ledger, uint64_t key)
+static struct u64_map_slot *find(const struct u64_map *map, uint64_t key)
 {
-    size_t index = (key >> 1) & (ledger->capacity - 1);
-    while (ledger->slots[index].key && ledger->slots[index].key != key)
-        index = (index + 1) & (ledger->capacity - 1);
-    return &ledger->slots[index];
+    size_t index = (key >> 1) & (map->capacity - 1);
+    while (map->slots[index].key && map->slots[index].key != key)
+        index = (index + 1) & (map->capacity - 1);
+    return &map->slots[index];
 }
 
-static void grow(struct u64_map *ledger)
+static void grow(struct u64_map *map)
 {
-    struct u64_map old = *ledger;
-    ledger->capacity = old.capacity ? old.capacity * 2 : FIRST_CAPACITY;
-    ledger->slots = memory_new(ledger->capacity * sizeof(struct u64_map_slot));
+    struct u64_map old = *map;
+    map->capacity = old.capacity ? old.capacity * 2 : FIRST_CAPACITY;
+    map->slots = memory_new(map->capacity * sizeof(struct u64_map_slot));
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].key)
-            *find(ledger, old.slots[i].key) = old.slots[i];
+            *find(map, old.slots[i].key) = old.slots[i];
     free(old.slots);
 }
 
-void u64_map_put(struct u64_map *ledger, uint64_t key, uint64_t value)
+void u64_map_put(struct u64_map *map, uint64_t key, uint64_t value)
 {
-    if (ledger->count >= ledger->capacity / 4 * 3)
-        grow(ledger);
-    struct u64_map_slot *slot = find(ledger, key | 1);
-    ledger->count += slot->key == 0;
+    if (map->count >= map->capacity / 4 * 3)
+        grow(map);
+    struct u64_map_slot *slot = find(map, key | 1);
+    map->count += slot->key == 0;
     *slot = (struct u64_map_slot){key | 1, value};
 }
 
-uint64_t u64_map_get(const struct u64_map *ledger, uint64_t key)
+uint64_t u64_map_get(const struct u64_map *map, uint64_t key)
 {
-    return ledger->slots ? find(ledger, key | 1)->value : 0;
+    return map->slots ? find(map, key | 1)->value : 0;
 }
 
-void u64_map_free(struct u64_map *ledger)
+void u64_map_free(struct u64_map *map)
 {
-    free(ledger->slots);
-    *ledger = (struct u64_map){0};
+    free(map->slots);
+    *map = (struct u64_map){0};
 }

@@ -10,7 +10,7 @@ struct u64_map {
     size_t count;
 };
 
-void u64_map_put(struct u64_map *ledger, uint64_t key, uint64_t value);
+void u64_map_put(struct u64_map *map, uint64_t key, uint64_t value);
 /* 0 if absent. */
-uint64_t u64_map_get(const struct u64_map *ledger, uint64_t key);
-void u64_map_free(struct u64_map *ledger);
+uint64_t u64_map_get(const struct u64_map *map, uint64_t key);
+void u64_map_free(struct u64_map *map);

@@ -1,4 +1,4 @@
-/* Typed access to json-c objects. A member that is missing or of another type reads as empty. */
+/* Typed access to json-c objects. A key that is missing or of another type reads as empty. */
 #pragma once
 
 #include "common/error.h"

@@ -127,12 +127,12 @@ static size_t on_body(char *bytes, size_t size, size_t length, void *context)
     return outcome(exchange, result, length);
 }
 
-static size_t on_read(char *into, size_t size, size_t room, void *context)
+static size_t on_read(char *into, size_t size, size_t capacity, void *context)
 {
     (void)size;
     struct exchange *exchange = context;
     const struct payload *payload = exchange->request->payload;
-    size_t wanted = MIN(room, payload->length - exchange->sent);
+    size_t wanted = MIN(capacity, payload->length - exchange->sent);
     ssize_t count = io_read_at(payload->fd, into, wanted, payload->offset + exchange->sent);
     exchange->activity++;
     exchange->sent += wanted;

@@ -47,7 +47,7 @@ struct http_request {
 struct http_client;
 struct site_limits;
 
-/* `ca_bundle` is NULL for the system's authorities. `rails` may be NULL. */
+/* `ca_bundle` is NULL for the system's authorities. `site_limits` may be NULL. */
 struct http_client *http_client_new(const char *ca_bundle, struct site_limits *site_limits,
                                     bool checks_urls);
 /* Closes the idle connections. */

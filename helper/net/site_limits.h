@@ -1,4 +1,5 @@
-/* The site's guard rails, shared by all the transfers of one process. */
+/* Enforces allow=, max-connections= and max-bandwidth=, shared by all the transfers of one process.
+ */
 #pragma once
 
 #include "common/settings.h"

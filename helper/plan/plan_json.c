@@ -43,8 +43,8 @@ struct json_object *plan_to_json(const struct plan *plan)
     return json;
 }
 
-static int member_from_json(struct json_object *json, const char *key, struct rule *rule,
-                            struct error *error)
+static int pair_from_json(struct json_object *json, const char *key, struct rule *rule,
+                          struct error *error)
 {
     if (text_equal(key, RULE_KIND_NAMES[rule->kind]))
         return 0;
@@ -64,9 +64,9 @@ static int rule_from_json(struct json_object *json, struct rule *rule, struct er
         *rule = (struct rule){kind, text_copy(json_text(json, RULE_KIND_NAMES[kind])), {{0}}};
     if (!rule->path)
         return error_set(error, "a rule has no path");
-    struct json_object_iter member;
-    json_object_object_foreachC (json, member)
-        if (member_from_json(json, member.key, rule, error) < 0)
+    struct json_object_iter pair;
+    json_object_object_foreachC (json, pair)
+        if (pair_from_json(json, pair.key, rule, error) < 0)
             return -1;
     return 0;
 }

@@ -29,111 +29,113 @@ struct fanout *fanout_start(const struct supervisor_plan *plan, struct error *er
     return fanout;
 }
 
-static void settle(struct fanout_node *member)
+static void finish_request(struct fanout_node *follower)
 {
-    json_release(&member->order);
-    buffer_free(&member->own);
+    json_release(&follower->order);
+    buffer_free(&follower->own);
 }
 
 static void lose(struct fanout *fanout, size_t index, const struct error *error)
 {
-    struct fanout_node *member = &fanout->members[index];
-    member->lost = true;
-    text_replace(&member->failure, text_format("the node is lost: %s", error->text));
-    frame_free(&member->reply);
-    settle(member);
+    struct fanout_node *follower = &fanout->members[index];
+    follower->lost = true;
+    text_replace(&follower->failure, text_format("the node is lost: %s", error->text));
+    frame_free(&follower->reply);
+    finish_request(follower);
     supervisor_drop(fanout->supervisor, index, true);
 }
 
 /* An agent that died is started again. One that went silent may still be at work, so is not. */
 static void break_off(struct fanout *fanout, size_t index, const struct error *error)
 {
-    struct fanout_node *member = &fanout->members[index];
-    if (error->kind == ERROR_TRANSIENT || fanout->cancelling || member->repeats++ == MOST_REPEATS) {
+    struct fanout_node *follower = &fanout->members[index];
+    if (error->kind == ERROR_TRANSIENT || fanout->cancelling ||
+        follower->repeats++ == MOST_REPEATS) {
         lose(fanout, index, error);
         return;
     }
-    member->sent = false;
+    follower->sent = false;
     supervisor_drop(fanout->supervisor, index, false);
 }
 
-/* Returns the link on which the member's reply will come, once its order is out. */
-static struct tls_channel *deliver(struct fanout *fanout, size_t index)
+/* Returns the channel on which the follower's reply will come, once its request is out. */
+static struct tls_channel *send_request(struct fanout *fanout, size_t index)
 {
-    struct fanout_node *member = &fanout->members[index];
-    struct tls_channel *link = NULL;
+    struct fanout_node *follower = &fanout->members[index];
+    struct tls_channel *channel = NULL;
     bool is_new = false;
     struct error error;
-    if (!member->order)
+    if (!follower->order)
         return NULL;
-    if (supervisor_link(fanout->supervisor, index, &link, &is_new, &error) < 0) {
+    if (supervisor_channel(fanout->supervisor, index, &channel, &is_new, &error) < 0) {
         lose(fanout, index, &error);
         return NULL;
     }
     if (is_new)
-        member->sent = member->introduced = false;
-    if (!link || member->sent)
-        return link;
-    AUTO_JSON struct json_object *introduction =
-        member->introduced ? NULL : fanout->introduce(fanout->context, member->node);
-    if ((introduction && tls_channel_send(link, introduction, NULL, NULL, &error) < 0) ||
-        tls_channel_send(link, member->order, member->shared, &member->own, &error) < 0) {
+        follower->sent = follower->had_handshake = false;
+    if (!channel || follower->sent)
+        return channel;
+    AUTO_JSON struct json_object *handshake =
+        follower->had_handshake ? NULL : fanout->introduce(fanout->context, follower->node);
+    if ((handshake && tls_channel_send(channel, handshake, NULL, NULL, &error) < 0) ||
+        tls_channel_send(channel, follower->order, follower->shared, &follower->own, &error) < 0) {
         break_off(fanout, index, &error);
         return NULL;
     }
-    member->sent = member->introduced = true;
-    member->silent_for = 0;
-    return link;
+    follower->sent = follower->had_handshake = true;
+    follower->silent_for = 0;
+    return channel;
 }
 
-void fanout_request(struct fanout *fanout, size_t index, struct json_object *order,
+void fanout_request(struct fanout *fanout, size_t index, struct json_object *request,
                     const struct buffer *shared, struct buffer *own)
 {
-    struct fanout_node *member = &fanout->members[index];
-    frame_free(&member->reply);
-    member->order = json_object_get(order);
-    member->shared = shared;
-    member->own = own ? *own : (struct buffer){0};
+    struct fanout_node *follower = &fanout->members[index];
+    frame_free(&follower->reply);
+    follower->order = json_object_get(request);
+    follower->shared = shared;
+    follower->own = own ? *own : (struct buffer){0};
     if (own)
         *own = (struct buffer){0};
-    member->sent = fanout->cancelling = false;
-    member->repeats = 0;
-    if (member->lost)
-        settle(member);
-    deliver(fanout, index);
+    follower->sent = fanout->cancelling = false;
+    follower->repeats = 0;
+    if (follower->lost)
+        finish_request(follower);
+    send_request(fanout, index);
 }
 
 /* Any frame shows that the agent lives, and may bring lines for the log. */
-static void hear(struct fanout *fanout, size_t index, struct tls_channel *link)
+static void hear(struct fanout *fanout, size_t index, struct tls_channel *channel)
 {
-    struct fanout_node *member = &fanout->members[index];
+    struct fanout_node *follower = &fanout->members[index];
     struct error error;
-    if (tls_channel_receive(link, &member->reply, &error) < 0) {
-        frame_free(&member->reply);
+    if (tls_channel_receive(channel, &follower->reply, &error) < 0) {
+        frame_free(&follower->reply);
         break_off(fanout, index, &error);
         return;
     }
-    member->silent_for = 0;
+    follower->silent_for = 0;
     AUTO_STRINGS struct strings notes = {0};
-    json_strings(member->reply.head, "notes", &notes);
+    json_strings(follower->reply.head, "notes", &notes);
     for (size_t i = 0; i < notes.count; i++)
-        message("%s: %s", member->node, notes.items[i]);
-    if (json_flag(member->reply.head, "done"))
-        settle(member);
+        message("%s: %s", follower->node, notes.items[i]);
+    if (json_flag(follower->reply.head, "done"))
+        finish_request(follower);
     else
-        frame_free(&member->reply);
+        frame_free(&follower->reply);
 }
 
 size_t fanout_poll(struct fanout *fanout, double seconds)
 {
-    AUTO_FREE struct tls_channel **links = memory_new(fanout->count * sizeof(struct tls_channel *));
+    AUTO_FREE struct tls_channel **channels =
+        memory_new(fanout->count * sizeof(struct tls_channel *));
     AUTO_FREE struct pollfd *events = memory_new((fanout->count + 1) * sizeof(*events));
     eventfd_t ignored;
     eventfd_read(supervisor_event_fd(fanout->supervisor), &ignored);
     size_t unanswered = 0;
     for (size_t i = 0; i < fanout->count; i++) {
-        links[i] = deliver(fanout, i);
-        events[i] = (struct pollfd){links[i] ? tls_channel_fd(links[i]) : -1, POLLIN, 0};
+        channels[i] = send_request(fanout, i);
+        events[i] = (struct pollfd){channels[i] ? tls_channel_fd(channels[i]) : -1, POLLIN, 0};
         unanswered += fanout->members[i].order != NULL;
     }
     events[fanout->count] = (struct pollfd){supervisor_event_fd(fanout->supervisor), POLLIN, 0};
@@ -147,8 +149,8 @@ size_t fanout_poll(struct fanout *fanout, double seconds)
     for (size_t i = 0; i < fanout->count; i++) {
         struct error silence;
         if (events[i].revents) {
-            hear(fanout, i, links[i]);
-        } else if (links[i] && (fanout->members[i].silent_for += gap) > fanout->timeout) {
+            hear(fanout, i, channels[i]);
+        } else if (channels[i] && (fanout->members[i].silent_for += gap) > fanout->timeout) {
             error_set(&silence, "it has been silent for %.0f s", fanout->timeout);
             lose(fanout, i, &silence);
         }
@@ -165,16 +167,16 @@ void fanout_cancel(struct fanout *fanout)
     AUTO_JSON struct json_object *cancel = json_object_new_object();
     json_set_flag(cancel, "cancel", true);
     for (size_t i = 0; i < fanout->count; i++) {
-        struct fanout_node *member = &fanout->members[i];
-        struct tls_channel *link = member->sent ? deliver(fanout, i) : NULL;
+        struct fanout_node *follower = &fanout->members[i];
+        struct tls_channel *channel = follower->sent ? send_request(fanout, i) : NULL;
         struct error error;
-        if (link && tls_channel_send(link, cancel, NULL, NULL, &error) < 0) {
+        if (channel && tls_channel_send(channel, cancel, NULL, NULL, &error) < 0) {
             break_off(fanout, i, &error);
-        } else if (member->order && !member->sent) {
-            member->reply.head = json_object_new_object();
-            json_set_text(member->reply.head, "error", "interrupted");
-            json_set_number(member->reply.head, "error-kind", ERROR_CANCELLED);
-            settle(member);
+        } else if (follower->order && !follower->sent) {
+            follower->reply.head = json_object_new_object();
+            json_set_text(follower->reply.head, "error", "interrupted");
+            json_set_number(follower->reply.head, "error-kind", ERROR_CANCELLED);
+            finish_request(follower);
         }
     }
 }
@@ -182,12 +184,12 @@ void fanout_cancel(struct fanout *fanout)
 void fanout_repeat_handshake(struct fanout *fanout)
 {
     for (size_t i = 0; i < fanout->count; i++)
-        fanout->members[i].introduced = false;
+        fanout->members[i].had_handshake = false;
 }
 
-const char *fanout_failure(const struct fanout_node *member)
+const char *fanout_failure(const struct fanout_node *follower)
 {
-    return member->lost ? member->failure : json_text(member->reply.head, "error");
+    return follower->lost ? follower->failure : json_text(follower->reply.head, "error");
 }
 
 void fanout_free(struct fanout *fanout)
@@ -196,7 +198,7 @@ void fanout_free(struct fanout *fanout)
         return;
     supervisor_free(fanout->supervisor);
     for (size_t i = 0; i < fanout->count; i++) {
-        settle(&fanout->members[i]);
+        finish_request(&fanout->members[i]);
         frame_free(&fanout->members[i].reply);
         free(fanout->members[i].failure);
     }

@@ -1,7 +1,6 @@
 /*
- * The first node's side of a job's agents: it gives each other node an order and collects the
- * replies. An order that a dying agent took with it is given again to the next, so each must be
- * safe to repeat.
+ * Sends the leader's requests to the followers, and collects their replies.
+ * If a follower dies, its request goes again to its replacement, so each must be safe to repeat.
  */
 #pragma once
 
@@ -17,7 +16,7 @@ struct fanout_node {
     const struct buffer *shared;
     struct buffer own;
     bool sent;
-    bool introduced;
+    bool had_handshake;
     unsigned repeats;
     double silent_for;
 };
@@ -25,7 +24,7 @@ struct fanout_node {
 struct fanout {
     struct fanout_node *members;
     size_t count;
-    /* What a newly started agent must hear before any order. */
+    /* Makes the handshake, which a newly started follower gets before any request. */
     struct json_object *(*introduce)(void *context, const char *node);
 
     struct supervisor *supervisor;
@@ -37,15 +36,15 @@ struct fanout {
 
 /* The caller then sets `introduce`. */
 struct fanout *fanout_start(const struct supervisor_plan *plan, struct error *error);
-/* `shared` must stay until the order is answered; `own` is taken over. Either may be NULL. */
-void fanout_request(struct fanout *fanout, size_t member, struct json_object *order,
+/* `shared` must stay until the request is answered; `own` is taken over. Either may be NULL. */
+void fanout_request(struct fanout *fanout, size_t index, struct json_object *request,
                     const struct buffer *shared, struct buffer *own);
-/* Sends and receives for up to `seconds`. Returns how many orders are still unanswered. */
+/* Sends and receives for up to `seconds`. Returns how many requests are still unanswered. */
 size_t fanout_poll(struct fanout *fanout, double seconds);
-/* Asks the agents to give up their orders. They still reply. */
+/* Asks the followers to give up their requests. They still reply. */
 void fanout_cancel(struct fanout *fanout);
-/* The introduction has changed, so all hear it again. */
+/* The handshake has changed, so all get it again. */
 void fanout_repeat_handshake(struct fanout *fanout);
-/* The member's error for its last order, or NULL. */
-const char *fanout_failure(const struct fanout_node *member);
+/* The follower's error for its last request, or NULL. */
+const char *fanout_failure(const struct fanout_node *follower);
 void fanout_free(struct fanout *fanout);

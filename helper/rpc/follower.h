@@ -1,4 +1,4 @@
-/* The other nodes' side: carries out the first node's orders, and shows meanwhile that it lives. */
+/* Serves the leader's requests on another node, and sends heartbeats meanwhile. */
 #pragma once
 
 #include "rpc/supervisor.h"
@@ -7,11 +7,12 @@
 
 struct follower {
     const char *node;
-    /* Hears an introduction, which gets no reply. If it fails, so does the next order. */
-    int (*meet)(void *context, struct json_object *introduction, struct error *error);
-    int (*obey)(void *context, const struct frame *order, struct frame *reply, struct error *error);
+    /* Handles a handshake, which gets no reply. If it fails, so does the next request. */
+    int (*meet)(void *context, struct json_object *handshake, struct error *error);
+    int (*obey)(void *context, const struct frame *request, struct frame *reply,
+                struct error *error);
     void *context;
-    atomic_bool cancelled; /* the order in hand should be given up */
+    atomic_bool cancelled; /* the request in hand should be given up */
 
     char *host;
     char *port;

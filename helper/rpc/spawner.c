@@ -15,24 +15,24 @@
 #include <unistd.h>
 
 #define CHANNEL (STDERR_FILENO + 1)
-#define LARGEST_ORDER (192 * KIB)
+#define LARGEST_REQUEST (192 * KIB)
 
 struct started {
     pid_t pid;
     uint32_t number;
 };
 
-/* An order is a number and the words of a command, with a NUL after each. */
-static struct started obey(char *order, size_t length, char *const *environment)
+/* A request is a number and the words of a command, with a NUL after each. */
+static struct started start_program(char *request, size_t length, char *const *environment)
 {
     struct started started;
-    memcpy(&started.number, order, sizeof(started.number));
+    memcpy(&started.number, request, sizeof(started.number));
     started.pid = fork();
     if (started.pid != 0)
         return started;
     struct strings argv = {0};
-    for (size_t at = sizeof(started.number); at < length; at += strlen(order + at) + 1)
-        strings_take(&argv, order + at);
+    for (size_t at = sizeof(started.number); at < length; at += strlen(request + at) + 1)
+        strings_take(&argv, request + at);
     process_reset_signals();
     if (argv.count > 0)
         execve(argv.items[0], argv.items, environment);
@@ -41,7 +41,7 @@ static struct started obey(char *order, size_t length, char *const *environment)
 
 static _Noreturn void serve(char *const *environment)
 {
-    static char order[LARGEST_ORDER];
+    static char request[LARGEST_REQUEST];
     struct started *all = NULL;
     size_t count = 0;
     sigset_t children;
@@ -52,10 +52,10 @@ static _Noreturn void serve(char *const *environment)
     for (;;) {
         poll(events, COUNT_OF(events), -1);
         if (events[0].revents) {
-            ssize_t length = recv(CHANNEL, order, sizeof(order) - 1, 0);
+            ssize_t length = recv(CHANNEL, request, sizeof(request) - 1, 0);
             if (length < (ssize_t)sizeof(uint32_t))
                 _exit(0);
-            *ARRAY_APPEND(all, count) = obey(order, (size_t)length, environment);
+            *ARRAY_APPEND(all, count) = start_program(request, (size_t)length, environment);
         }
         struct signalfd_siginfo ignored;
         while (read(events[1].fd, &ignored, sizeof(ignored)) > 0)
@@ -111,11 +111,11 @@ int spawner_start(char *const *environment, const char *log, struct error *error
 
 void spawner_run(int channel, uint32_t number, const struct strings *argv)
 {
-    AUTO_BUFFER struct buffer order = {0};
-    buffer_add(&order, &number, sizeof(number));
+    AUTO_BUFFER struct buffer request = {0};
+    buffer_add(&request, &number, sizeof(number));
     for (size_t i = 0; i < argv->count; i++)
-        buffer_add(&order, argv->items[i], strlen(argv->items[i]) + 1);
-    send(channel, order.data, order.length, MSG_NOSIGNAL);
+        buffer_add(&request, argv->items[i], strlen(argv->items[i]) + 1);
+    send(channel, request.data, request.length, MSG_NOSIGNAL);
 }
 
 bool spawner_next_ended(int channel, uint32_t *number)

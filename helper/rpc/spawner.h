@@ -1,7 +1,7 @@
 /*
  * Starts the programs that bring up the other nodes' agents. It is a process apart, in a session of
- * its own: a SIGTERM that reached srun would kill every agent, and the script's leftovers are ended
- * without it.
+ * its own: a SIGTERM that reached srun would kill every agent, and the processes that the script
+ * left running are ended without it.
  */
 #pragma once
 

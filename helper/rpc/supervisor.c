@@ -23,10 +23,10 @@
 #define ARRIVAL_SECONDS 300.0
 #define LEAVING_SECONDS 2.0
 
-struct seat {
-    struct tls_channel *link;    /* in the team's use */
+struct follower_state {
+    struct tls_channel *channel; /* in use by the fanout */
     struct tls_channel *arrived; /* not yet handed over */
-    uint32_t script_env;         /* under way; 0 if none */
+    uint32_t spawn_number;       /* of the srun that is starting it; 0 if none */
     double waited;
     unsigned tries;
     bool given_up;
@@ -36,71 +36,71 @@ struct supervisor {
     struct supervisor_plan plan;
     struct tls_key key;
     struct server server;
-    int launcher;
+    int spawner;
     int events;
     int stop;
     pthread_t thread;
     pthread_mutex_t lock;
-    struct seat *seats;
-    uint32_t launches;
-    size_t launches_running;
+    struct follower_state *followers;
+    uint32_t spawn_count;
+    size_t spawns_running;
     size_t log_read;
 };
 
-static bool has_hung_up(const struct tls_channel *link)
+static bool has_hung_up(const struct tls_channel *channel)
 {
-    return !link || poll(&(struct pollfd){tls_channel_fd(link), POLLRDHUP, 0}, 1, 0) > 0;
+    return !channel || poll(&(struct pollfd){tls_channel_fd(channel), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
-static void script_env(struct supervisor *supervisor, struct strings *nodes)
+static void spawn(struct supervisor *supervisor, struct strings *nodes)
 {
     AUTO_STRINGS struct strings argv = {0};
     supervisor->plan.describe_start(supervisor->plan.context, nodes, &argv);
-    spawner_run(supervisor->launcher, ++supervisor->launches, &argv);
-    supervisor->launches_running++;
+    spawner_run(supervisor->spawner, ++supervisor->spawn_count, &argv);
+    supervisor->spawns_running++;
     strings_free(nodes);
 }
 
-static bool is_wanted(const struct seat *seat)
+static bool needs_start(const struct follower_state *follower)
 {
-    return !seat->script_env && !seat->given_up && has_hung_up(seat->arrived) &&
-           has_hung_up(seat->link);
+    return !follower->spawn_number && !follower->given_up && has_hung_up(follower->arrived) &&
+           has_hung_up(follower->channel);
 }
 
 /* After a failure a few nodes are tried alone, since one that is down spoils a step for all. */
-static void revive(struct supervisor *supervisor)
+static void start_missing(struct supervisor *supervisor)
 {
     size_t failed = 0;
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++)
-        failed += supervisor->seats[i].tries > 0 && is_wanted(&supervisor->seats[i]);
+        failed += supervisor->followers[i].tries > 0 && needs_start(&supervisor->followers[i]);
     bool alone = supervisor->plan.one_by_one || (failed > 0 && failed <= MOST_TRIED_ALONE);
     struct strings nodes = {0};
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++) {
-        struct seat *seat = &supervisor->seats[i];
-        if (!is_wanted(seat))
+        struct follower_state *follower = &supervisor->followers[i];
+        if (!needs_start(follower))
             continue;
-        seat->given_up = seat->tries++ == MOST_TRIES;
-        if (seat->given_up) {
+        follower->given_up = follower->tries++ == MOST_TRIES;
+        if (follower->given_up) {
             eventfd_write(supervisor->events, 1);
             continue;
         }
-        seat->script_env = supervisor->launches + 1;
-        seat->waited = 0;
+        follower->spawn_number = supervisor->spawn_count + 1;
+        follower->waited = 0;
         strings_add(&nodes, supervisor->plan.nodes->items[i]);
         if (alone)
-            script_env(supervisor, &nodes);
+            spawn(supervisor, &nodes);
     }
     if (nodes.count > 0)
-        script_env(supervisor, &nodes);
+        spawn(supervisor, &nodes);
 }
 
 static void note_endings(struct supervisor *supervisor)
 {
-    for (uint32_t number; spawner_next_ended(supervisor->launcher, &number);
-         supervisor->launches_running--)
+    for (uint32_t number; spawner_next_ended(supervisor->spawner, &number);
+         supervisor->spawns_running--)
         for (size_t i = 0; i < supervisor->plan.nodes->count; i++)
-            if (supervisor->seats[i].script_env == number)
-                supervisor->seats[i].script_env = 0;
+            if (supervisor->followers[i].spawn_number == number)
+                supervisor->followers[i].spawn_number = 0;
 }
 
 /*
@@ -128,7 +128,7 @@ static void note_complaints(struct supervisor *supervisor)
         const char *space = strrchr(line, ' ');
         for (size_t i = 0; space && i < supervisor->plan.nodes->count; i++)
             if (text_equal(space + 1, supervisor->plan.nodes->items[i]))
-                supervisor->seats[i].script_env = 0;
+                supervisor->followers[i].spawn_number = 0;
     }
 }
 
@@ -136,28 +136,30 @@ static void note_complaints(struct supervisor *supervisor)
 static void make_round(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++) {
-        struct seat *seat = &supervisor->seats[i];
-        if (seat->script_env && (seat->waited += ROUND_SECONDS) > ARRIVAL_SECONDS)
-            *seat = (struct seat){seat->link, seat->arrived, .tries = MOST_TRIES};
+        struct follower_state *follower = &supervisor->followers[i];
+        if (follower->spawn_number && (follower->waited += ROUND_SECONDS) > ARRIVAL_SECONDS)
+            *follower =
+                (struct follower_state){follower->channel, follower->arrived, .tries = MOST_TRIES};
     }
-    revive(supervisor);
+    start_missing(supervisor);
 }
 
-static bool seat_agent(struct supervisor *supervisor, const char *node, struct tls_channel *link)
+static bool register_follower(struct supervisor *supervisor, const char *node,
+                              struct tls_channel *channel)
 {
-    bool seated = false;
+    bool registered = false;
     pthread_mutex_lock(&supervisor->lock);
-    for (size_t i = 0; i < supervisor->plan.nodes->count && !seated; i++) {
-        struct seat *seat = &supervisor->seats[i];
-        seated = text_equal(node, supervisor->plan.nodes->items[i]) && !seat->given_up;
-        if (seated) {
-            tls_channel_close(seat->arrived);
-            *seat = (struct seat){seat->link, link};
+    for (size_t i = 0; i < supervisor->plan.nodes->count && !registered; i++) {
+        struct follower_state *follower = &supervisor->followers[i];
+        registered = text_equal(node, supervisor->plan.nodes->items[i]) && !follower->given_up;
+        if (registered) {
+            tls_channel_close(follower->arrived);
+            *follower = (struct follower_state){follower->channel, channel};
         }
     }
     pthread_mutex_unlock(&supervisor->lock);
     eventfd_write(supervisor->events, 1);
-    return seated;
+    return registered;
 }
 
 static void serve_connection(void *context, int fd)
@@ -165,20 +167,20 @@ static void serve_connection(void *context, int fd)
     struct supervisor *supervisor = context;
     struct error ignored;
     struct frame hello = {0};
-    struct tls_channel *link = tls_channel_accept(fcntl(fd, F_DUPFD_CLOEXEC, 0), &supervisor->key,
-                                                  supervisor->plan.timeout, &ignored);
-    if (link && tls_channel_receive(link, &hello, &ignored) == 0 &&
+    struct tls_channel *channel = tls_channel_accept(
+        fcntl(fd, F_DUPFD_CLOEXEC, 0), &supervisor->key, supervisor->plan.timeout, &ignored);
+    if (channel && tls_channel_receive(channel, &hello, &ignored) == 0 &&
         json_number(hello.head, "protocol") == RPC_PROTOCOL) {
         struct json_object *request = json_member(hello.head, "request", json_type_object);
         AUTO_JSON struct json_object *reply = json_object_new_object();
         if (request) {
             supervisor->plan.answer(supervisor->plan.context, request, reply);
-            tls_channel_send(link, reply, NULL, NULL, &ignored);
-        } else if (seat_agent(supervisor, json_text(hello.head, "node"), link)) {
-            link = NULL;
+            tls_channel_send(channel, reply, NULL, NULL, &ignored);
+        } else if (register_follower(supervisor, json_text(hello.head, "node"), channel)) {
+            channel = NULL;
         }
     }
-    tls_channel_close(link);
+    tls_channel_close(channel);
     frame_free(&hello);
 }
 
@@ -213,21 +215,21 @@ struct supervisor *supervisor_start(const struct supervisor_plan *plan, struct e
     strings_take(&environment, text_format(RPC_VARIABLE "=%u:%s", port, key.digits));
     for (size_t i = 0; i < plan->environment->count; i++)
         strings_add(&environment, plan->environment->items[i]);
-    int launcher = spawner_start(environment.items, plan->log, error);
-    if (launcher < 0) {
+    int spawner = spawner_start(environment.items, plan->log, error);
+    if (spawner < 0) {
         close(listener);
         return NULL;
     }
 
     struct supervisor *supervisor = memory_new(sizeof(*supervisor));
-    *supervisor =
-        (struct supervisor){*plan,
-                            key,
-                            SERVER_IDLE,
-                            launcher,
-                            eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                            eventfd(0, EFD_CLOEXEC),
-                            .seats = memory_new(plan->nodes->count * sizeof(struct seat))};
+    *supervisor = (struct supervisor){
+        *plan,
+        key,
+        SERVER_IDLE,
+        spawner,
+        eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        eventfd(0, EFD_CLOEXEC),
+        .followers = memory_new(plan->nodes->count * sizeof(struct follower_state))};
     pthread_mutex_init(&supervisor->lock, NULL);
     bool started = server_start(&supervisor->server, listener, serve_connection, supervisor) == 0 &&
                    pthread_create(&supervisor->thread, NULL, supervise, supervisor) == 0;
@@ -254,30 +256,30 @@ static int explain_absence(const struct supervisor *supervisor, struct error *er
     return error_set(error, "its agent could not be started (%s)", reason);
 }
 
-int supervisor_link(struct supervisor *supervisor, size_t node, struct tls_channel **link,
-                    bool *is_new, struct error *error)
+int supervisor_channel(struct supervisor *supervisor, size_t node, struct tls_channel **channel,
+                       bool *is_new, struct error *error)
 {
-    struct seat *seat = &supervisor->seats[node];
+    struct follower_state *follower = &supervisor->followers[node];
     pthread_mutex_lock(&supervisor->lock);
-    *is_new = seat->arrived != NULL;
+    *is_new = follower->arrived != NULL;
     if (*is_new) {
-        tls_channel_close(seat->link);
-        seat->link = seat->arrived;
-        seat->arrived = NULL;
+        tls_channel_close(follower->channel);
+        follower->channel = follower->arrived;
+        follower->arrived = NULL;
     }
-    *link = seat->link;
-    bool given_up = seat->given_up && !seat->link;
+    *channel = follower->channel;
+    bool given_up = follower->given_up && !follower->channel;
     pthread_mutex_unlock(&supervisor->lock);
     return given_up ? explain_absence(supervisor, error) : 0;
 }
 
 void supervisor_drop(struct supervisor *supervisor, size_t node, bool for_good)
 {
-    struct seat *seat = &supervisor->seats[node];
+    struct follower_state *follower = &supervisor->followers[node];
     pthread_mutex_lock(&supervisor->lock);
-    tls_channel_close(seat->link);
-    seat->link = NULL;
-    seat->given_up |= for_good;
+    tls_channel_close(follower->channel);
+    follower->channel = NULL;
+    follower->given_up |= for_good;
     pthread_mutex_unlock(&supervisor->lock);
 }
 
@@ -288,19 +290,19 @@ void supervisor_free(struct supervisor *supervisor)
     /* Anyone can connect, and must not hold the job's end up by saying nothing. */
     server_stop_reading(&supervisor->server);
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++) {
-        tls_channel_close(supervisor->seats[i].link);
-        tls_channel_close(supervisor->seats[i].arrived);
+        tls_channel_close(supervisor->followers[i].channel);
+        tls_channel_close(supervisor->followers[i].arrived);
     }
     /* A step that outlived the batch script would be recorded as cancelled. */
     double deadline = clock_monotonic() + LEAVING_SECONDS;
-    struct pollfd ended = {supervisor->launcher, POLLIN, 0};
-    while (supervisor->launches_running > 0 && poll(&ended, 1, clock_poll_timeout(deadline)) > 0 &&
+    struct pollfd ended = {supervisor->spawner, POLLIN, 0};
+    while (supervisor->spawns_running > 0 && poll(&ended, 1, clock_poll_timeout(deadline)) > 0 &&
            !(ended.revents & POLLHUP))
         note_endings(supervisor);
-    close(supervisor->launcher);
+    close(supervisor->spawner);
     close(supervisor->events);
     close(supervisor->stop);
     pthread_mutex_destroy(&supervisor->lock);
-    free(supervisor->seats);
+    free(supervisor->followers);
     free(supervisor);
 }

@@ -1,4 +1,4 @@
-/* Keeps an agent running on each other node: starts them, lets them in, and starts them again. */
+/* Keeps a follower running on each other node: starts it, accepts its connection, restarts it. */
 #pragma once
 
 #include "rpc/tls_channel.h"
@@ -24,17 +24,17 @@ struct supervisor_plan {
 
 struct supervisor;
 
-/* Call while this process has one thread. The plan's lists must outlive the porter. */
+/* Call while this process has one thread. The plan's lists must outlive the supervisor. */
 struct supervisor *supervisor_start(const struct supervisor_plan *plan, struct error *error);
 /* Becomes readable when a node has arrived or has been given up. */
 int supervisor_event_fd(const struct supervisor *supervisor);
 /*
- * The node's link, which stays the porter's; NULL while there is none. `is_new` says that its agent
- * has just started. Fails if the agent could not be started.
+ * The node's channel, which stays the supervisor's; NULL while there is none. `is_new` says that
+ * its agent has just started. Fails if the agent could not be started.
  */
-int supervisor_link(struct supervisor *supervisor, size_t node, struct tls_channel **link,
-                    bool *is_new, struct error *error);
-/* Closes the node's link. With `for_good`, its agent is not started again. */
+int supervisor_channel(struct supervisor *supervisor, size_t node, struct tls_channel **channel,
+                       bool *is_new, struct error *error);
+/* Closes the node's channel. With `for_good`, its agent is not started again. */
 void supervisor_drop(struct supervisor *supervisor, size_t node, bool for_good);
-/* Closes every link, which ends the agents, and waits a moment for them to go. */
+/* Closes every channel, which ends the agents, and waits a moment for them to go. */
 void supervisor_free(struct supervisor *supervisor);

@@ -27,20 +27,20 @@ struct tls_channel {
 
 static SSL_CTX *context;
 
-static unsigned give_key(SSL *tls, const char *identity, unsigned char *key, unsigned room)
+static unsigned give_key(SSL *tls, const char *identity, unsigned char *key, unsigned capacity)
 {
     (void)identity;
-    const struct tls_channel *link = SSL_get_app_data(tls);
+    const struct tls_channel *channel = SSL_get_app_data(tls);
     size_t length = 0;
-    OPENSSL_hexstr2buf_ex(key, room, &length, link->key->digits, '\0');
+    OPENSSL_hexstr2buf_ex(key, capacity, &length, channel->key->digits, '\0');
     return (unsigned)length;
 }
 
-static unsigned offer_key(SSL *tls, const char *hint, char *identity, unsigned identity_room,
-                          unsigned char *key, unsigned room)
+static unsigned offer_key(SSL *tls, const char *hint, char *identity, unsigned identity_capacity,
+                          unsigned char *key, unsigned capacity)
 {
-    text_fit(identity, identity_room, "sstage");
-    return give_key(tls, hint, key, room);
+    text_fit(identity, identity_capacity, "sstage");
+    return give_key(tls, hint, key, capacity);
 }
 
 /* It trusts no authority and has no certificate, so only the key can complete a handshake. */
@@ -93,10 +93,10 @@ int tls_channel_listen(unsigned *port, struct error *error)
 }
 
 /* Returns 0 if the call was merely interrupted, as when a suspended job resumes. */
-static int explain(const struct tls_channel *link, int outcome, struct error *error)
+static int explain(const struct tls_channel *channel, int outcome, struct error *error)
 {
     int cause = errno;
-    int reason = SSL_get_error(link->tls, outcome);
+    int reason = SSL_get_error(channel->tls, outcome);
     const char *detail = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
     if (reason != SSL_ERROR_WANT_READ && reason != SSL_ERROR_WANT_WRITE)
@@ -115,19 +115,19 @@ static struct tls_channel *shake_hands(int fd, const struct tls_key *key, int (*
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_context);
-    struct tls_channel *link = memory_new(sizeof(*link));
-    *link = (struct tls_channel){memory_checked(SSL_new(context)), fd, key};
-    SSL_set_app_data(link->tls, link);
-    SSL_set_fd(link->tls, fd);
+    struct tls_channel *channel = memory_new(sizeof(*channel));
+    *channel = (struct tls_channel){memory_checked(SSL_new(context)), fd, key};
+    SSL_set_app_data(channel->tls, channel);
+    SSL_set_fd(channel->tls, fd);
     /* Refuses a server that offers a certificate in place of the key. */
     if (shake == SSL_connect)
-        SSL_set_verify(link->tls, SSL_VERIFY_PEER, NULL);
-    for (int outcome; (outcome = shake(link->tls)) <= 0;)
-        if (explain(link, outcome, error) < 0) {
-            tls_channel_close(link);
+        SSL_set_verify(channel->tls, SSL_VERIFY_PEER, NULL);
+    for (int outcome; (outcome = shake(channel->tls)) <= 0;)
+        if (explain(channel, outcome, error) < 0) {
+            tls_channel_close(channel);
             return NULL;
         }
-    return link;
+    return channel;
 }
 
 struct tls_channel *tls_channel_accept(int fd, const struct tls_key *key, double timeout,
@@ -160,31 +160,31 @@ struct tls_channel *tls_channel_connect(const char *host, const char *port,
     return fd < 0 ? NULL : shake_hands(fd, key, SSL_connect, error);
 }
 
-int tls_channel_fd(const struct tls_channel *link)
+int tls_channel_fd(const struct tls_channel *channel)
 {
-    return link->fd;
+    return channel->fd;
 }
 
-void tls_channel_close(struct tls_channel *link)
+void tls_channel_close(struct tls_channel *channel)
 {
-    if (!link)
+    if (!channel)
         return;
-    SSL_free(link->tls);
-    close(link->fd);
-    free(link);
+    SSL_free(channel->tls);
+    close(channel->fd);
+    free(channel);
 }
 
-static int write_all(struct tls_channel *link, const struct buffer *bytes, struct error *error)
+static int write_all(struct tls_channel *channel, const struct buffer *bytes, struct error *error)
 {
     for (size_t written; bytes && bytes->length > 0 &&
-                         !SSL_write_ex(link->tls, bytes->data, bytes->length, &written);)
-        if (explain(link, 0, error) < 0)
+                         !SSL_write_ex(channel->tls, bytes->data, bytes->length, &written);)
+        if (explain(channel, 0, error) < 0)
             return -1;
     return 0;
 }
 
 /* A frame is the lengths of its head and body, as four bytes each, and then those two. */
-int tls_channel_send(struct tls_channel *link, struct json_object *head,
+int tls_channel_send(struct tls_channel *channel, struct json_object *head,
                      const struct buffer *shared, const struct buffer *own, struct error *error)
 {
     const char *line = json_line(head);
@@ -195,37 +195,37 @@ int tls_channel_send(struct tls_channel *link, struct json_object *head,
     buffer_add(&start, (uint32_t[]){htonl((uint32_t)strlen(line)), htonl((uint32_t)body_length)},
                2 * sizeof(uint32_t));
     buffer_add_text(&start, line);
-    return write_all(link, &start, error) < 0 || write_all(link, shared, error) < 0
+    return write_all(channel, &start, error) < 0 || write_all(channel, shared, error) < 0
                ? -1
-               : write_all(link, own, error);
+               : write_all(channel, own, error);
 }
 
-static int read_exactly(struct tls_channel *link, size_t length, struct buffer *into,
+static int read_exactly(struct tls_channel *channel, size_t length, struct buffer *into,
                         struct error *error)
 {
     char block[16384];
     for (size_t count = 0; length > 0; length -= count) {
-        if (!SSL_read_ex(link->tls, block, MIN(length, sizeof(block)), &count) &&
-            explain(link, 0, error) < 0)
+        if (!SSL_read_ex(channel->tls, block, MIN(length, sizeof(block)), &count) &&
+            explain(channel, 0, error) < 0)
             return -1;
         buffer_add(into, block, count);
     }
     return 0;
 }
 
-int tls_channel_receive(struct tls_channel *link, struct frame *frame, struct error *error)
+int tls_channel_receive(struct tls_channel *channel, struct frame *frame, struct error *error)
 {
     AUTO_BUFFER struct buffer head = {0};
     uint32_t lengths[2];
     frame_free(frame);
-    if (read_exactly(link, sizeof(lengths), &head, error) < 0)
+    if (read_exactly(channel, sizeof(lengths), &head, error) < 0)
         return -1;
     memcpy(lengths, buffer_text(&head), sizeof(lengths));
     if (ntohl(lengths[0]) > LARGEST_HEAD || ntohl(lengths[1]) > LARGEST_BODY)
         return error_set(error, "it sent a frame that is too large");
     buffer_truncate(&head, 0);
-    if (read_exactly(link, ntohl(lengths[0]), &head, error) < 0 ||
-        read_exactly(link, ntohl(lengths[1]), &frame->body, error) < 0)
+    if (read_exactly(channel, ntohl(lengths[0]), &head, error) < 0 ||
+        read_exactly(channel, ntohl(lengths[1]), &frame->body, error) < 0)
         return -1;
     frame->head = json_parse(buffer_text(&head), "its frame", error);
     return frame->head ? 0 : -1;

@@ -21,17 +21,18 @@ struct tls_channel;
 
 /* On a port that firewalls leave open for srun, if Slurm's configuration names such a range. */
 int tls_channel_listen(unsigned *port, struct error *error);
-/* Takes `fd` over. `patience` bounds each wait for the other side. `key` must outlive the link. */
+/* Takes `fd` over. `timeout` bounds each wait for the other side. `key` must outlive the channel.
+ */
 struct tls_channel *tls_channel_accept(int fd, const struct tls_key *key, double timeout,
                                        struct error *error);
-/* This side waits without limit: the next order, or the answer to a push, may be days away. */
+/* This side waits without limit: the next request, or the answer to a push, may be days away. */
 struct tls_channel *tls_channel_connect(const char *host, const char *port,
                                         const struct tls_key *key, struct error *error);
-int tls_channel_fd(const struct tls_channel *link);
-void tls_channel_close(struct tls_channel *link);
+int tls_channel_fd(const struct tls_channel *channel);
+void tls_channel_close(struct tls_channel *channel);
 
 /* The body is `shared` and then `own`; either may be NULL. A silent peer gives ERROR_TRANSIENT. */
-int tls_channel_send(struct tls_channel *link, struct json_object *head,
+int tls_channel_send(struct tls_channel *channel, struct json_object *head,
                      const struct buffer *shared, const struct buffer *own, struct error *error);
-int tls_channel_receive(struct tls_channel *link, struct frame *frame, struct error *error);
+int tls_channel_receive(struct tls_channel *channel, struct frame *frame, struct error *error);
 void frame_free(struct frame *frame);

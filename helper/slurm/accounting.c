@@ -23,14 +23,14 @@ enum {
     COLUMN_COMMENT,
 };
 
-static int add_jobs(struct accounting *history, const char *const *argv, const char *columns,
+static int add_jobs(struct accounting *accounting, const char *const *argv, const char *columns,
                     bool is_live, struct error *error)
 {
     AUTO_SLURM_TABLE struct slurm_table table = {0};
     int result = slurm_table_read(&table, argv, columns, clock_monotonic() + TIMEOUT, error);
     for (size_t i = 0; i < table.count; i++) {
         const char *const *cells = table.rows[i].cells;
-        struct past_job *job = ARRAY_APPEND(history->jobs, history->count);
+        struct past_job *job = ARRAY_APPEND(accounting->jobs, accounting->count);
         /* Users cannot set AdminComment, so it is trusted first. */
         char *token = audit_find(cells[COLUMN_ADMIN_COMMENT]);
         *job = (struct past_job){text_copy(cells[COLUMN_ID]), text_copy(cells[COLUMN_USER]),
@@ -77,9 +77,9 @@ static void past_job_free(struct past_job *job)
 }
 
 /* Accounting has one row, such as "12_[3-9:2,20%4]", for all the tasks that have not started. */
-static void expand_range(struct accounting *history, size_t index)
+static void expand_range(struct accounting *accounting, size_t index)
 {
-    const struct past_job range = history->jobs[index];
+    const struct past_job range = accounting->jobs[index];
     const char *open = strchr(range.id, '[');
     for (char *at = (char *)open;
          at && (*at == '[' || *at == ',') && isdigit((unsigned char)at[1]);) {
@@ -87,56 +87,56 @@ static void expand_range(struct accounting *history, size_t index)
         unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : task;
         unsigned long step = *at == ':' ? strtoul(at + 1, &at, 10) : 1;
         for (; task <= MIN(last, HIGHEST_TASK); task += MAX(step, 1))
-            *ARRAY_APPEND(history->jobs, history->count) = (struct past_job){
+            *ARRAY_APPEND(accounting->jobs, accounting->count) = (struct past_job){
                 text_format("%.*s%lu", (int)(open - range.id), range.id, task),
                 text_copy(range.user), text_copy(range.state), .is_live = range.is_live};
     }
 }
 
 /* Until accounting learns of an array's tasks, it has the array as one job. */
-static bool stands_for_tasks(const struct accounting *history, size_t index)
+static bool stands_for_tasks(const struct accounting *accounting, size_t index)
 {
-    const char *id = history->jobs[index].id;
+    const char *id = accounting->jobs[index].id;
     AUTO_FREE char *prefix = text_format("%s_", id);
     return strchr(id, '[') ||
-           (index + 1 < history->count && text_starts(history->jobs[index + 1].id, prefix));
+           (index + 1 < accounting->count && text_starts(accounting->jobs[index + 1].id, prefix));
 }
 
-static void drop_repeats(struct accounting *history)
+static void drop_repeats(struct accounting *accounting)
 {
     size_t kept = 0;
-    if (history->count > 0)
-        qsort(history->jobs, history->count, sizeof(struct past_job), by_id_then_merit);
-    for (size_t i = 0; i < history->count; i++) {
-        struct past_job *job = &history->jobs[i];
-        if (stands_for_tasks(history, i) ||
-            (kept > 0 && text_equal(history->jobs[kept - 1].id, job->id)))
+    if (accounting->count > 0)
+        qsort(accounting->jobs, accounting->count, sizeof(struct past_job), by_id_then_merit);
+    for (size_t i = 0; i < accounting->count; i++) {
+        struct past_job *job = &accounting->jobs[i];
+        if (stands_for_tasks(accounting, i) ||
+            (kept > 0 && text_equal(accounting->jobs[kept - 1].id, job->id)))
             past_job_free(job);
         else
-            history->jobs[kept++] = *job;
+            accounting->jobs[kept++] = *job;
     }
-    history->count = kept;
+    accounting->count = kept;
 }
 
-int accounting_load(struct accounting *history, const struct strings *selection, const char *job,
+int accounting_load(struct accounting *accounting, const struct strings *selection, const char *job,
                     struct error *error)
 {
-    *history = (struct accounting){0};
+    *accounting = (struct accounting){0};
     AUTO_STRINGS struct strings argv = {0};
     strings_split(&argv, "sacct -X", " ");
     strings_append(&argv, selection);
-    int result = add_jobs(history, (const char *const *)argv.items,
+    int result = add_jobs(accounting, (const char *const *)argv.items,
                           "JobID,User,State,Elapsed,AdminComment,Comment", false, error);
     /* Accounting lags, and nothing in its answer says by how much. */
     if (job) {
-        add_jobs(history, (const char *[]){"squeue", "-r", "--states=all", "-j", job, NULL},
+        add_jobs(accounting, (const char *[]){"squeue", "-r", "--states=all", "-j", job, NULL},
                  "JobArrayID,UserName,State,TimeUsed,Admin_Comment,Comment", true, error);
-        for (size_t i = history->count; i-- > 0;)
-            expand_range(history, i);
+        for (size_t i = accounting->count; i-- > 0;)
+            expand_range(accounting, i);
     }
-    drop_repeats(history);
+    drop_repeats(accounting);
     if (job)
-        return history->count > 0
+        return accounting->count > 0
                    ? 0
                    : error_set(error, "Slurm knows no job %s%s", job,
                                result < 0 ? " in its queue, and sacct did not answer" : "");
@@ -145,11 +145,11 @@ int accounting_load(struct accounting *history, const struct strings *selection,
                       : 0;
 }
 
-void accounting_free(struct accounting *history)
+void accounting_free(struct accounting *accounting)
 {
-    for (size_t i = 0; i < history->count; i++)
-        past_job_free(&history->jobs[i]);
-    free(history->jobs);
+    for (size_t i = 0; i < accounting->count; i++)
+        past_job_free(&accounting->jobs[i]);
+    free(accounting->jobs);
 }
 
 static double field(const struct past_job *job, const char *phase, const char *name)
@@ -176,14 +176,14 @@ void figures_add(struct figures *figures, const struct past_job *job)
     figures->cache_bytes += (uint64_t)field(job, "cache", "bytes");
 }
 
-char *accounting_failed_tasks(const struct accounting *history)
+char *accounting_failed_tasks(const struct accounting *accounting)
 {
     struct buffer list = {0};
     size_t range_start = 0;
     unsigned long previous = 0;
-    for (size_t i = 0; i < history->count; i++) {
-        const char *task = strchr(history->jobs[i].id, '_');
-        if (!task++ || !past_job_failed(&history->jobs[i]))
+    for (size_t i = 0; i < accounting->count; i++) {
+        const char *task = strchr(accounting->jobs[i].id, '_');
+        if (!task++ || !past_job_failed(&accounting->jobs[i]))
             continue;
         unsigned long number = strtoul(task, NULL, 10);
         if (range_start > 0 && number == previous + 1) {

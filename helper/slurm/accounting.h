@@ -29,11 +29,11 @@ struct accounting {
 };
 
 /* `selection` holds sacct's options. `job` is set if they select one job or array. */
-int accounting_load(struct accounting *history, const struct strings *selection, const char *job,
+int accounting_load(struct accounting *accounting, const struct strings *selection, const char *job,
                     struct error *error);
-void accounting_free(struct accounting *history);
+void accounting_free(struct accounting *accounting);
 
 bool past_job_failed(const struct past_job *job);
 void figures_add(struct figures *figures, const struct past_job *job);
 /* The tasks that failed, as --array takes them. */
-char *accounting_failed_tasks(const struct accounting *history);
+char *accounting_failed_tasks(const struct accounting *accounting);

@@ -75,7 +75,7 @@ def small(testbed: Testbed, rounds: int, scale: float) -> None:
 def eviction(testbed: Testbed, rounds: int, scale: float) -> None:
     """The two commands that root has a cache's owner run, here to evict half of its entries."""
     login = testbed.login
-    entries = login.mkdir("shelf/entries")
+    entries = login.mkdir("cache/entries")
 
     def run(count: int) -> list[float]:
         for number in range(count):

@@ -5,7 +5,7 @@
 #include "fuzz.h"
 
 #define comment_update check_token
-#define record_save_runtime_file check_slip
+#define record_save_runtime_file check_runtime_file
 #define system_log check_line
 #include "../../plugin/monitor.c" // NOLINT(bugprone-suspicious-include)
 
@@ -26,10 +26,10 @@ void space_make_cache_dir(const struct record *record, const struct settings *se
     abort();
 }
 
-int space_open_manager(struct space_manager *room, const struct settings *settings,
+int space_open_manager(struct space_manager *space, const struct settings *settings,
                        struct error *error)
 {
-    (void)room, (void)settings, (void)error;
+    (void)space, (void)settings, (void)error;
     abort();
 }
 
@@ -43,7 +43,8 @@ int check_token(const struct record *record, unsigned audit, const char *token)
     return 0;
 }
 
-void check_slip(const struct record *record, const char *kind, const char *bytes, size_t length)
+void check_runtime_file(const struct record *record, const char *kind, const char *bytes,
+                        size_t length)
 {
     (void)record;
     REQUIRE(text_equal(kind, RUNTIME_FILE_SECRETS) ||
@@ -70,9 +71,9 @@ void fuzz_request(const struct buffer *input)
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     settings_init(&settings);
     struct monitor monitor = {
-        .record = &RECORD_EMPTY, .audit = AUDIT_IN_COMMENT, .has_room = true, .channel = ends[0]};
+        .record = &RECORD_EMPTY, .audit = AUDIT_IN_COMMENT, .has_space = true, .channel = ends[0]};
     close(open("room", O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-    REQUIRE(space_manager_open(&monitor.room, "room", &settings,
+    REQUIRE(space_manager_open(&monitor.space, "room", &settings,
                                &(struct space_manager_caches){find_no_caches}, &error) == 0);
     AUTO_STRINGS struct strings packets = {0};
     strings_split(&packets, input->data, "\n");
@@ -84,10 +85,10 @@ void fuzz_request(const struct buffer *input)
         /* An agent waits for these answers, and would take any other for one of them. */
         bool answered = recv(ends[1], reply, sizeof(reply) - 1, MSG_DONTWAIT) > 0;
         REQUIRE(answered == (*packet == REQUEST_SPACE || *packet == REQUEST_FLUSH));
-        REQUIRE(monitor.room.promise.amount.bytes <= RESERVATION_LARGEST);
+        REQUIRE(monitor.space.promise.amount.bytes <= RESERVATION_LARGEST);
     }
     show_token(&monitor);
-    close(monitor.room.promise.fd);
+    close(monitor.space.promise.fd);
     close(ends[0]);
     close(ends[1]);
     settings_free(&settings);

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from sandbox.process import wait_until
-from support.cache import cached, checks, idle_bytes, kill_agent, shelf
+from support.cache import cached, checks, idle_bytes, kill_agent, cache_dir
 from support.fake_s3 import faults
 from support.files import KIB, MIB, noise
 from support.slurm import Slurm
@@ -57,6 +57,6 @@ def test_the_bound_holds_and_every_byte_is_right(own_slurm, user, other_user, fa
             assert fate == "killed downloading" or "right\n" in job.log, (number, job.log)
         fake.heal()
         wait_until(lambda: not any((node.scratch / "jobs").iterdir())
-                   and idle_bytes(shelf(node, user), shelf(node, other_user)) <= BOUND,
+                   and idle_bytes(cache_dir(node, user), cache_dir(node, other_user)) <= BOUND,
                    f"the bound to hold after round {number}", timeout=60)
-    assert idle_bytes(shelf(node, user), shelf(node, other_user)) > 0
+    assert idle_bytes(cache_dir(node, user), cache_dir(node, other_user)) > 0

@@ -2,7 +2,7 @@
 
 import pytest
 from sandbox.process import wait_until
-from support.cache import cached, checks, entries, free_bytes, idle_bytes, shelf
+from support.cache import cached, checks, entries, free_bytes, idle_bytes, cache_dir
 from support.files import KIB, MIB, named, noise
 from support.shell import STAGE_IN_FAILED, USAGE, says
 from support.slurm import Slurm, kept, wait_until_clean
@@ -20,8 +20,8 @@ def test_the_least_recently_used_entry_goes_whoever_owns_it(own_slurm, user, oth
     put_noise(fake, 2 * MIB, "a", "b", "c")
     for session, key in ((alice, "a"), (bob, "b"), (alice, "a"), (alice, "c")):
         wait_until_clean(job := session.run(*cached(key)))
-    wait_until(lambda: not entries(shelf(job.node, other_user)), "bob's entry to go")
-    assert set(entries(shelf(job.node, user))) == {"a", "c"}
+    wait_until(lambda: not entries(cache_dir(job.node, other_user)), "bob's entry to go")
+    assert set(entries(cache_dir(job.node, user))) == {"a", "c"}
 
 
 def test_only_idle_cache_gives_way_to_another_users_stage_in(own_slurm, user, other_user, fake):
@@ -36,9 +36,9 @@ def test_only_idle_cache_gives_way_to_another_users_stage_in(own_slurm, user, ot
 
     job = bob.run("--stage-in=too-large", status=STAGE_IN_FAILED)
     assert says(job.log, "No space left", "need at least 20.0 MiB", "can be freed", "stage less")
-    assert set(entries(shelf(job.node, user))) == {"idle", "busy"}
+    assert set(entries(cache_dir(job.node, user))) == {"idle", "busy"}
     bob.run("--stage-in=fits")
-    assert set(entries(shelf(job.node, user))) == {"busy"}
+    assert set(entries(cache_dir(job.node, user))) == {"busy"}
     assert kept(failed) == {"result": data["idle"]}
 
 
@@ -93,7 +93,7 @@ def test_a_job_reads_ten_times_the_disk_while_it_writes_checkpoints(own_slurm, u
                    f"head -c 1M shard >checkpoint{number % 4}; rm shard\n")
     job = slurm.run("--stage-chdir", "--stage-out=checkpoint3", script=script)
     assert user.tree()["checkpoint3"] == data[:MIB] and "without caching" not in job.log
-    wait_until(lambda: idle_bytes(shelf(job.node, user)) <= 8 * MIB, "the bound to hold")
+    wait_until(lambda: idle_bytes(cache_dir(job.node, user)) <= 8 * MIB, "the bound to hold")
 
 
 def test_a_copy_pins_its_entry_until_it_is_deleted(user, fake):
@@ -112,7 +112,7 @@ def test_an_object_larger_than_the_cache_is_staged_without_caching(user, fake):
 
 
 @pytest.mark.parametrize("bound", ["-10MB", "-10 MB", "10m", "30%"])
-def test_each_spelling_of_the_bound_is_obeyed(user, fake, small_scratch, bound):
+def test_each_spelling_of_the_bound_is_applied(user, fake, small_scratch, bound):
     small_scratch("32m")
     user.stage(f"--cache-size={bound}", *cached(*put_noise(fake, 2 * MIB, *"abcdefghijklm")))
     if bound.startswith("-"):

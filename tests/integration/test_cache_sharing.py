@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sandbox.process import wait_until
-from support.cache import agent_of, cached, checks, downloads, entries, kill_agent, shelf
+from support.cache import agent_of, cached, checks, downloads, entries, kill_agent, cache_dir
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
 from support.nodes import THREE, everywhere
@@ -77,13 +77,13 @@ def test_each_user_has_a_cache_of_their_own_and_root_sees_all(own_slurm, user, o
     slurm.run(*cached("a"))
     Slurm(slurm.cluster, other_user).run(*cached("a"))
     assert downloads(fake) == 2
-    assert "Permission denied" in other_user.run("ls", shelf(node, user)).stderr
+    assert "Permission denied" in other_user.run("ls", cache_dir(node, user)).stderr
     assert user.run("srun", "sstage", "cache", "list").stdout.count("s3://bucket/a") == 1
     as_root = ["srun", "--chdir=/", "sstage", "cache"]
     assert slurm.cluster.admin(*as_root, "list").count("s3://bucket/a") == 2
     wait_until(lambda: not any((node.scratch / "jobs").iterdir()), "the jobs' links to go")
     assert slurm.cluster.admin(*as_root, "prune").count("removed 1 file") == 2
-    assert entries(shelf(node, user)) == entries(shelf(node, other_user)) == {}
+    assert entries(cache_dir(node, user)) == entries(cache_dir(node, other_user)) == {}
 
 
 def test_three_nodes_each_cache_their_copy_and_the_token_counts_every_hit(slurm, fake):

@@ -6,7 +6,7 @@ import io
 
 import pytest
 from boto3.s3.transfer import TransferConfig
-from support.archives import FORMATS, hard_link, member, packed, tar_of
+from support.archives import FORMATS, hard_link, packed, tar_entry, tar_of
 from support.fake_s3 import faults
 from support.files import KIB, MIB, named, noise
 from support.nodes import THREE, everywhere, names
@@ -111,7 +111,7 @@ def test_a_truncated_archive_is_refused(user, kind):
     assert says(refusal(user, "a,extract"), "cannot extract", user.dir / "a")
 
 
-def test_a_tar_that_stops_between_two_members_is_refused(user):
+def test_a_tar_that_stops_between_two_entries_is_refused(user):
     user.write("a.tar", packed(named("a", "b"))[:1024])
     assert says(refusal(user, "a.tar,extract"), "a.tar", "cut short")
 
@@ -144,7 +144,7 @@ def test_sha256_is_that_of_the_archive(user, kind):
 
 
 @pytest.mark.parametrize("kind", ["tar", "zip"])
-def test_filters_choose_members(user, kind):
+def test_filters_choose_entries(user, kind):
     user.write("a", packed(named("a.txt", "b.bin", "d/c.txt", "old/e.txt"), kind))
     assert user.staged("--stage-in=a,extract,include=*.txt,exclude=old") == named(
         "a.txt", "d/c.txt")
@@ -161,7 +161,7 @@ def test_two_archives_with_one_file_clash(user):
     assert says(refusal(user, "*.tar,extract"), ".tar", "same", "both land")
 
 
-def test_split_deals_out_whole_archives(slurm, user, fake):
+def test_split_assigns_whole_archives(slurm, user, fake):
     fake.put_all({f"{n}.tar": packed(named(f"{n}/a", f"{n}/b")) for n in range(3)}, "s/")
     user.write("common.zip", packed(named("c"), "zip"))
     job = slurm.run(THREE, "--stage-in=s3://bucket/s/*.tar,extract,split,to=own",
@@ -208,21 +208,22 @@ def test_cp_leaves_nothing_of_a_bad_archive_and_spares_a_directory_in_use(user):
 MANY = [f"{n // 700}/{n}" for n in range(3500)]  # Enough for several threads to write them.
 
 
-def test_members_keep_their_order_while_many_are_written_at_once(user):
-    user.write("a.tar", tar_of(member("twice", b"old"), *(member(n, n.encode()) for n in MANY),
-                               hard_link("again", MANY[-1]), member("twice", b"twice")))
+def test_entries_keep_their_order_while_many_are_written_at_once(user):
+    user.write("a.tar", tar_of(tar_entry("twice", b"old"),
+                               *(tar_entry(n, n.encode()) for n in MANY),
+                               hard_link("again", MANY[-1]), tar_entry("twice", b"twice")))
     user.cp("a.tar,extract", "out")
     assert user.tree("out") == named(*MANY, "twice") | {"again": MANY[-1].encode()}
 
 
-def test_many_members_are_taken_back_for_another_try(user, fake):
+def test_many_entries_are_taken_back_for_another_try(user, fake):
     fake.put("a.tar", packed(named(*MANY)))
     hook = fake.on("GetObject", faults.flip_download, times=1)
     result = user.cp("s3://bucket/a.tar,extract", "out")
     assert hook.hits == 1 and user.tree("out") == named(*MANY) and says(result.stderr, "3500 files")
 
 
-def test_a_member_that_cannot_be_written_fails_the_archive_however_early_it_came(user):
+def test_an_entry_that_cannot_be_written_fails_the_archive_however_early_it_came(user):
     user.write("a.tar", packed(named("long" * 64, *MANY)))
     assert says(refusal(user, "a.tar,extract"), "longlong", "File name too long")
 

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 from sandbox.process import call
-from support.archives import hard_link, link, member, packed, tar_of
+from support.archives import hard_link, link, packed, tar_entry, tar_of
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
 from support.shell import STAGE_IN_FAILED, says
@@ -30,13 +30,13 @@ def refusal(user, data):
 
 @pytest.mark.parametrize("kind", ["tar", "zip"])
 @pytest.mark.parametrize("name", ["../outside/new", "d/../../outside/new", "{}/new"])
-def test_a_member_that_names_a_place_outside_is_refused(user, outside, kind, name):
+def test_an_entry_that_names_a_place_outside_is_refused(user, outside, kind, name):
     name = name.format(outside)
     assert says(refusal(user, packed(named(name), kind)), name, "outside its target")
 
 
 def test_nothing_is_written_through_a_link(user, outside):
-    data = tar_of(link("door", outside), member("door/mine", b"new"))
+    data = tar_of(link("door", outside), tar_entry("door/mine", b"new"))
     assert says(refusal(user, data), "door", "symbolic link")
 
 
@@ -46,19 +46,20 @@ def test_nothing_is_written_through_another_archives_link(user, outside):
 
 
 def test_a_file_replaces_a_link_of_its_name_and_not_what_that_points_to(user, outside):
-    user.write("a.tar", tar_of(link("a", outside / "mine"), member("a", b"a")))
+    user.write("a.tar", tar_of(link("a", outside / "mine"), tar_entry("a", b"a")))
     assert says(user.cp("a.tar,extract", "out").stderr, "link a points outside")
     assert user.tree("out") == named("a")
 
 
 @pytest.mark.parametrize("target", ["../outside/mine", "{}/mine", "door/mine"])
-def test_a_hard_link_reaches_only_members(user, outside, target):
+def test_a_hard_link_reaches_only_entries(user, outside, target):
     data = tar_of(link("door", outside), hard_link("a", target := target.format(outside)))
     assert says(refusal(user, data), target, "not extracted")
 
 
 def test_devices_are_named_and_set_id_bits_dropped(user):
-    user.write("a.tar", tar_of(member("null", type=tarfile.CHRTYPE), member("a", mode=0o6755)))
+    user.write("a.tar", tar_of(tar_entry("null", type=tarfile.CHRTYPE),
+                               tar_entry("a", mode=0o6755)))
     assert says(user.cp("a.tar,extract", "out").stderr, "skipped null")
     assert os.listdir(user.dir / "out") == ["a"]
     assert (user.dir / "out/a").stat().st_mode & 0o7777 == 0o755
@@ -101,7 +102,7 @@ def test_a_tree_that_fits_only_once_comes_in_twice_and_goes_out(user, fake, disk
     assert hook.hits == 1 and len(fake.get("out.tar")) > 11 * MIB
 
 
-def test_holes_take_no_room(user, disk):
+def test_holes_take_no_space(user, disk):
     user.run("sh", "-c", "truncate -s 1G holes; echo end >>holes; tar -Scf a.tar holes")
     result = user.stage("--stage-in=a.tar,extract", script="stat -c %s $STAGE_DIR/holes")
     assert int(result.stdout) == 1024 * MIB + 4

@@ -84,7 +84,7 @@ def test_outputs_stay_on_the_node_if_rescue_dir_cannot_take_them(own_slurm, othe
     assert kept(job) == named("result")
 
 
-def test_the_sweep_winds_up_jobs_whose_epilog_never_ran_and_spares_running_ones(own_slurm, user):
+def test_the_sweep_cleans_up_jobs_whose_epilog_never_ran_and_spares_running_ones(own_slurm, user):
     slurm = own_slurm()
     running = slurm.start("--stage-out=result", script=writes("result"))
     crashed = slurm.start("--stage-out=result",

@@ -1,7 +1,7 @@
 """The limits of docs/limits.md: what is past one is refused by name, and cheaply."""
 
 import pytest
-from support.archives import link, member, packed, piped, tar_of
+from support.archives import link, packed, piped, tar_entry, tar_of
 from support.files import KIB, MIB, named
 from support.shell import STAGE_IN_FAILED, USAGE, says
 
@@ -123,16 +123,16 @@ def test_an_aws_file_of_very_many_profiles_is_read(user, fake):
     assert fake.record[0].access_key == "k7"
 
 
-@cases(name=(lambda: tar_of(member("a/" * 400000 + "a")), "longer than 4095 bytes"),
+@cases(name=(lambda: tar_of(tar_entry("a/" * 400000 + "a")), "longer than 4095 bytes"),
        link=(lambda: tar_of(link("a", "a/" * 400000)), "File name too long"))
-def test_a_member_past_a_limit_is_refused(user, make, words):
+def test_an_entry_past_a_limit_is_refused(user, make, words):
     user.write("a.tar", make())
     assert says(refusal(user, "--stage-in=a.tar,extract", status=STAGE_IN_FAILED), words)
 
 
 def test_an_archive_stops_expanding_at_the_free_space(user, small_disk):
     user.scratch = small_disk("disk", "16m")
-    header = member("a", size=7 << 30)[0].tobuf()
+    header = tar_entry("a", size=7 << 30)[0].tobuf()
     start, zeros = (piped(data, "zstd") for data in (header, bytes(16 * MIB)))
     user.write("a.tar.zst", start + zeros * 448)
     assert says(refusal(user, "--stage-in=a.tar.zst,extract", status=STAGE_IN_FAILED),

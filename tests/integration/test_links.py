@@ -79,7 +79,7 @@ def test_the_links_of_an_input_lead_to_their_data_on_every_node(slurm, user):
         check_input(user.dir / node, expected)
 
 
-def test_a_link_that_split_deals_out_is_a_file(slurm, user):
+def test_a_link_that_split_assigns_is_a_file(slurm, user):
     """R13"""
     user.write("d/a", "a")
     shell(user, 'ln -s a d/b; ln -s "$PWD/d/a" d/c')

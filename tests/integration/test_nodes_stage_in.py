@@ -47,7 +47,7 @@ def test_nodes_never_get_different_versions_of_an_input(slurm, user, fake):
     assert says(job.log, "data/a", "changed") and not user.exists("ran")
 
 
-def test_split_deals_each_file_to_one_node_balanced_by_size(slurm, user, fake):
+def test_split_assigns_each_file_to_one_node_balanced_by_size(slurm, user, fake):
     files = {"large": noise(300 * KIB), **{f"d/{n}": noise(100 * KIB, n) for n in range(6)}}
     fake.put_all(files, "shards/")
     user.write_all(named("only"), "few")

@@ -31,7 +31,7 @@ def test_each_format_is_packed_to_each_store(user, open_store, name):
 @pytest.mark.parametrize("source, expected", [
     ("in,include=*.txt,exclude=old", ["a.txt", "d/c.txt"]), ("in/*.bin", ["b.bin"]),
     ("in/a.txt", ["a.txt"])])
-def test_filters_globs_and_a_single_file_choose_members(user, source, expected):
+def test_filters_globs_and_a_single_file_choose_entries(user, source, expected):
     user.write_all(named("a.txt", "b.bin", "d/c.txt", "old/e.txt"), "in")
     user.cp(f"{source},pack", "a.tar")
     assert unpacked(user.tree()["a.tar"]) == named(*expected)

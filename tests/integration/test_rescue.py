@@ -1,4 +1,4 @@
-"""The epilog finishes a stage-out that SIGKILL cut short, and never outlasts Slurm's patience."""
+"""The epilog finishes a stage-out that SIGKILL cut short, and never outlasts Slurm's timeout."""
 
 import signal
 

@@ -58,12 +58,12 @@ def test_a_clean_up_that_hangs_does_not_hold_up_the_sweep(own_slurm, user):
     slurm = own_slurm(plugin_arguments=(
         helper_that(user, "tidy", f'if [ "$3" = expired ]; then {hang}; fi'),))
     jobs = [slurm.run("--stage-out=a", script=f"{writes('a')}exit 1", status=1) for _ in range(2)]
-    shelf = jobs[0].node.scratch / "kept"
-    wait_until(lambda: len(list(shelf.iterdir())) == 2, "both jobs' outputs to be kept")
-    for record in shelf.iterdir():
+    records_dir = jobs[0].node.scratch / "kept"
+    wait_until(lambda: len(list(records_dir.iterdir())) == 2, "both jobs' outputs to be kept")
+    for record in records_dir.iterdir():
         os.utime(record, (0, 0))
     slurm.run()
-    for record in shelf.iterdir():
+    for record in records_dir.iterdir():
         user.wait_for(record.name)
     user.write("go", "")
     wait_until(lambda: not any(map(directories, jobs)), "the outputs to expire")

@@ -9,8 +9,8 @@ from support.shell import STAGE_IN_FAILED, says
 from support.slurm import Slurm
 
 
-def test_jobs_that_start_together_are_not_promised_the_same_space(own_slurm, user, other_user,
-                                                                  fake):
+def test_jobs_that_start_together_do_not_reserve_the_same_space(own_slurm, user, other_user,
+                                                                fake):
     alice = own_slurm(disk_size="32m", plugin_arguments=("stall-timeout=10m",))
     bob = Slurm(alice.cluster, other_user)
     other_user.use(fake)
@@ -34,7 +34,8 @@ def test_the_space_of_a_suspended_job_goes_to_others_and_it_does_not_overrun_the
     slurm.cluster.admin("scontrol", "suspend", first.id)
     slurm.shell.write("a", data)
     slurm.cluster.set_plugin_arguments("min-free=4M")
-    wait_until(lambda: slurm.submit("--stage-in=a").wait().exit_status == 0, "the promise to lapse")
+    wait_until(lambda: slurm.submit("--stage-in=a").wait().exit_status == 0,
+               "the reservation to lapse")
     slurm.start("--stage-in=a")
     hold.release()
     slurm.cluster.admin("scontrol", "resume", first.id)
@@ -52,13 +53,13 @@ def test_a_job_that_stood_still_goes_on_if_its_space_is_still_free(user, fake, s
     first.send_signal(signal.SIGSTOP)
     user.write("a", data)
     wait_until(lambda: user.run("sstage", *user.run_arguments("--stage-in=a")).returncode == 0,
-               "the promise to lapse")
+               "the reservation to lapse")
     hold.release()
     first.send_signal(signal.SIGCONT)
     assert user.finish(first).returncode == 0
 
 
-def test_a_promise_ends_with_the_process_that_held_it(user, fake, small_scratch):
+def test_a_reservation_ends_with_the_process_that_held_it(user, fake, small_scratch):
     small_scratch("16m")
     fake.put("d/a", data := noise(10 * MIB))
     hold = fake.hold("GetObject", times=1)

@@ -16,10 +16,10 @@ from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.shell import SANITIZER_REPORT, STAGE_OUT_FAILED, says
 from support.soak import checks, jobs, places
-from support.soak.weather import Weather
+from support.soak.store_faults import StoreFaults
 
 AT_ONCE = 8
-PATIENCE = 600
+TIMEOUT = 600
 SETTINGS = ("stall-timeout=8s", "cache-size=1M")
 
 
@@ -40,8 +40,8 @@ class Queue:
 
 
 class Soak:
-    def __init__(self, cluster, users, weather):
-        self.cluster, self.users, self.weather = cluster, users, weather
+    def __init__(self, cluster, users, store_faults):
+        self.cluster, self.users, self.store_faults = cluster, users, store_faults
         self.queue = Queue(cluster)
         self.endings = []
         self.kept = set()
@@ -51,9 +51,9 @@ class Soak:
             task.lay_out()
         options = job.options()
         if job.is_refused:
-            self.weather.obstacles[job.second_rule] = faults.denied
+            self.store_faults.obstacles[job.second_rule] = faults.denied
         elif job.cancel_when == "delivering":
-            self.weather.obstacles[job.second_rule] = self.weather.stay_silent
+            self.store_faults.obstacles[job.second_rule] = self.store_faults.stay_silent
         if job.cancel_when:
             # The leak check complains if a kill comes while it runs.
             options.append(f"--export=ALL,ASAN_OPTIONS={job.shell.env['ASAN_OPTIONS']}"
@@ -65,18 +65,18 @@ class Soak:
             return not self.queue.holds(submitted, since)
 
         if job.cancel_when:
-            while not job.is_ripe_for_cancel(self.weather) and not has_ended():
+            while not job.is_ripe_for_cancel(self.store_faults) and not has_ended():
                 time.sleep(0.01)
             job.shell.run("scancel", *job.cancel_options, submitted.id)
         if not job.is_refused:
-            self.weather.obstacles.pop(job.second_rule, None)
-        wait_until(has_ended, f"job {submitted.id} to end", PATIENCE)
-        self.weather.obstacles.pop(job.second_rule, None)
+            self.store_faults.obstacles.pop(job.second_rule, None)
+        wait_until(has_ended, f"job {submitted.id} to end", TIMEOUT)
+        self.store_faults.obstacles.pop(job.second_rule, None)
         return [submitted.task(index) for index in job.array] or [submitted]
 
     def copy_kept(self, task, ended):
         copy = task.directory / "copy"
-        task.job.shell.sstage("recover", ended.id, f"--to={copy}", timeout=PATIENCE)
+        task.job.shell.sstage("recover", ended.id, f"--to={copy}", timeout=TIMEOUT)
         roots = [copy] if task.job.nodes == 1 else copy.glob("*")
         return [task.job.shell.tree(root) for root in roots]
 
@@ -97,7 +97,7 @@ class Soak:
         keeps = says(log, "to copy what is kept")
         checks.check_nothing_lost(task, self.copy_kept(task, ended) if keeps else [])
         if says(log, "to finish the stage-out"):
-            job.shell.sstage("recover", ended.id, timeout=PATIENCE)
+            job.shell.sstage("recover", ended.id, timeout=TIMEOUT)
             state += ", recovered"
             if checks.below(checks.check_destination(task), *checks.ON_SUCCESS):
                 checks.check_finished(task, was_recovered=True)
@@ -110,7 +110,7 @@ class Soak:
 
     def try_job(self, number):
         """Returns what went wrong, if anything."""
-        job = jobs.Job(self.weather.seed, number, self.users)
+        job = jobs.Job(self.store_faults.seed, number, self.users)
         try:
             for task, ended in zip(job.tasks, self.run(job)):
                 self.examine(task, ended)
@@ -126,8 +126,8 @@ class Soak:
 
     def left_on_disk(self):
         return [path for node in self.cluster.nodes for path in (
-            *node.run.iterdir(), *(path for shelf in ("jobs", "records", "running", "kept")
-                                   for path in node.scratch.glob(f"{shelf}/[!.]*")))]
+            *node.run.iterdir(), *(path for folder in ("jobs", "records", "running", "kept")
+                                   for path in node.scratch.glob(f"{folder}/[!.]*")))]
 
     def left_running(self):
         """Each node has a mount namespace of its own, in which only slurmd should remain."""
@@ -169,11 +169,12 @@ def test_no_promise_breaks_under_faults_and_cancels(own_slurm, user, other_user,
             for number in range(jobs.SHARED_SETS):
                 place.put(jobs.shared_set(number), f"shared{number}/")
 
-    soak = Soak(cluster, users, weather := Weather(fake, seed))
+    soak = Soak(cluster, users, store_faults := StoreFaults(fake, seed))
     with ThreadPoolExecutor(AT_ONCE) as pool:
         problems = [problem for problem in pool.map(soak.try_job, range(count)) if problem]
-    weather.end()
-    print("endings:", dict(collections.Counter(soak.endings)), "requests:", dict(weather.tally))
+    store_faults.end()
+    print("endings:", dict(collections.Counter(soak.endings)),
+          "requests:", dict(store_faults.tally))
     if problems:
         pytest.fail("\n\n".join([f"{len(problems)} jobs broke a promise", *problems[:10]]), False)
 

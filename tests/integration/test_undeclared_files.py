@@ -5,7 +5,7 @@ import signal
 import pytest
 from sandbox import layout
 from sandbox.process import wait_until
-from support.cache import cached, entries, free_bytes, shelf
+from support.cache import cached, entries, free_bytes, cache_dir
 from support.fake_s3 import faults
 from support.files import MIB, named, noise, tree
 from support.nodes import THREE, names, own, writes_own
@@ -151,7 +151,7 @@ def test_cache_size_does_not_remove_them(own_slurm, user, fake, bound):
     failed = slurm.run("--stage-chdir", script=f"{writes_large('tmp', '8M')}exit 1", status=1)
     fake.put_all({key: noise(MIB, key) for key in "abc"})
     job = slurm.run(*cached(*"abc"))
-    wait_until(lambda: len(entries(shelf(job.node, user))) < 2, "the cache to be trimmed")
+    wait_until(lambda: len(entries(cache_dir(job.node, user))) < 2, "the cache to be trimmed")
     assert set(kept(failed)) == {"tmp"}
 
 

@@ -45,7 +45,7 @@ def test_a_job_stages_many_objects_a_huge_one_and_a_directory_in_and_results_out
 
 def test_a_semaphore_follows_its_files_into_a_crowded_prefix_without_a_listing(slurm, fake):
     fake.prefill("results/old-", 50_000)
-    fake.on("PutObject", faults.delay(0.5), key="results/part-07")  # Room to overtake.
+    fake.on("PutObject", faults.delay(0.5), key="results/part-07")  # Time to overtake.
     slurm.run(*TWENTY_THEN_A_SEMAPHORE, script=WRITE_TWENTY_AND_A_SEMAPHORE)
 
     assert not fake.requests("List*")

@@ -1,8 +1,8 @@
 if HAVE_CMOCKA
 unit_tests = tests/unit/test_audit \
 	tests/unit/test_checksum \
-	tests/unit/test_claims \
-	tests/unit/test_deal \
+	tests/unit/test_duplicates \
+	tests/unit/test_split \
 	tests/unit/test_glob \
 	tests/unit/test_journal \
 	tests/unit/test_plan \

@@ -19,11 +19,11 @@ static uint64_t cell_start(uint64_t slot, enum cell cell)
     return (slot * CELL_COUNT + cell) * CELL_SIZE;
 }
 
-static void write_cell(const struct reservation *promise, enum cell cell, uint64_t number)
+static void write_cell(const struct reservation *reservation, enum cell cell, uint64_t number)
 {
-    uint64_t start = cell_start(promise->slot, cell);
-    lock_take(promise->fd, start, number + 1);
-    lock_drop(promise->fd, start + number + 1, CELL_SIZE - number - 1);
+    uint64_t start = cell_start(reservation->slot, cell);
+    lock_take(reservation->fd, start, number + 1);
+    lock_drop(reservation->fd, start + number + 1, CELL_SIZE - number - 1);
 }
 
 static uint64_t read_cell(int fd, uint64_t slot, enum cell cell)
@@ -32,29 +32,29 @@ static uint64_t read_cell(int fd, uint64_t slot, enum cell cell)
     return length > 0 ? length - 1 : 0;
 }
 
-void reservation_make(struct reservation *promise, struct disk_usage amount, double seconds)
+void reservation_make(struct reservation *reservation, struct disk_usage amount, double seconds)
 {
-    for (uint64_t slot = 1; !promise->slot && slot < SLOTS; slot++)
-        if (lock_take(promise->fd, cell_start(slot, CELL_BYTES), 1))
-            promise->slot = slot;
-    promise->amount = amount;
-    promise->lapses = clock_monotonic() + seconds;
-    write_cell(promise, CELL_BYTES, amount.bytes);
-    write_cell(promise, CELL_INODES, amount.inodes);
+    for (uint64_t slot = 1; !reservation->slot && slot < SLOTS; slot++)
+        if (lock_take(reservation->fd, cell_start(slot, CELL_BYTES), 1))
+            reservation->slot = slot;
+    reservation->amount = amount;
+    reservation->lapses = clock_monotonic() + seconds;
+    write_cell(reservation, CELL_BYTES, amount.bytes);
+    write_cell(reservation, CELL_INODES, amount.inodes);
     /* Rounded up, so that we stop relying on it before others stop respecting it. */
-    write_cell(promise, CELL_LAPSES, (uint64_t)promise->lapses + 1);
+    write_cell(reservation, CELL_LAPSES, (uint64_t)reservation->lapses + 1);
 }
 
-struct disk_usage reservation_own(const struct reservation *promise)
+struct disk_usage reservation_own(const struct reservation *reservation)
 {
-    return clock_monotonic() < promise->lapses ? promise->amount : (struct disk_usage){0};
+    return clock_monotonic() < reservation->lapses ? reservation->amount : (struct disk_usage){0};
 }
 
-struct disk_usage reservation_others(const struct reservation *promise)
+struct disk_usage reservation_others(const struct reservation *reservation)
 {
     struct disk_usage sum = {0};
     double now = clock_monotonic();
-    int fd = promise->fd;
+    int fd = reservation->fd;
     for (uint64_t slot = 1; slot < SLOTS && lock_find(fd, cell_start(slot, CELL_BYTES), 0); slot++)
         if ((double)read_cell(fd, slot, CELL_LAPSES) > now) {
             sum.bytes += read_cell(fd, slot, CELL_BYTES);

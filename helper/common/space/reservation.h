@@ -1,5 +1,6 @@
 /*
- * Space that jobs are about to fill. Promises are locks on one file, so each ends with its holder.
+ * Reserves the space that jobs are about to fill.
+ * Reservations are locks on one file, so each ends with its holder.
  * One that is not renewed lapses, since its job may be suspended or stuck.
  */
 #pragma once
@@ -10,13 +11,13 @@
 
 struct reservation {
     int fd;
-    uint64_t slot; /* from 1; 0 until the first promise */
+    uint64_t slot; /* from 1; 0 until the first reservation */
     struct disk_usage amount;
     double lapses; /* monotonic */
 };
 
-void reservation_make(struct reservation *promise, struct disk_usage amount, double seconds);
+void reservation_make(struct reservation *reservation, struct disk_usage amount, double seconds);
 /* What still stands of ours. */
-struct disk_usage reservation_own(const struct reservation *promise);
+struct disk_usage reservation_own(const struct reservation *reservation);
 /* The sum of everybody else's. */
-struct disk_usage reservation_others(const struct reservation *promise);
+struct disk_usage reservation_others(const struct reservation *reservation);

@@ -19,7 +19,7 @@ struct group {
     size_t owner;
 };
 
-struct survey {
+struct usage {
     struct strings owners; /* of caches, and then of undeclared files */
     size_t cache_owners;
     struct group *groups; /* least recently used first */
@@ -35,12 +35,12 @@ struct disk {
     struct disk_usage spoken_for; /* by min-free= and by others */
 };
 
-int space_manager_open(struct space_manager *room, const char *path,
+int space_manager_open(struct space_manager *manager, const char *path,
                        const struct settings *settings, const struct space_manager_caches *caches,
                        struct error *error)
 {
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    *room = (struct space_manager){{fd}, settings, *caches};
+    *manager = (struct space_manager){{fd}, settings, *caches};
     return fd < 0 ? error_system(error, "cannot open %s", path) : 0;
 }
 
@@ -62,17 +62,17 @@ uint64_t space_manager_cache_limit(const struct settings *settings, uint64_t tot
     return settings->cache_leaves_free ? total - MIN(share, total) : share;
 }
 
-/* Promises are read first: a job fills its space before it gives the promise up. */
-static struct disk measure(const struct space_manager *room)
+/* Reservations are read first: a job fills its space before it releases its reservation. */
+static struct disk measure(const struct space_manager *manager)
 {
     struct disk disk = {.free = {UINT64_MAX / 2, UINT64_MAX / 2},
-                        .spoken_for = reservation_others(&room->promise)};
+                        .spoken_for = reservation_others(&manager->promise)};
     struct statvfs status;
-    if (fstatvfs(room->promise.fd, &status) < 0 || status.f_blocks == 0)
+    if (fstatvfs(manager->promise.fd, &status) < 0 || status.f_blocks == 0)
         return disk;
     disk.total = status.f_blocks * status.f_frsize;
     disk.free.bytes = status.f_bavail * status.f_frsize;
-    disk.reserve = units_share_of(room->settings->min_free, disk.total);
+    disk.reserve = units_share_of(manager->settings->min_free, disk.total);
     disk.spoken_for.bytes += disk.reserve;
     if (status.f_files > 0) {
         double share = MIN((double)disk.reserve / (double)disk.total, MOST_INODES_RESERVED);
@@ -88,10 +88,10 @@ static struct disk_usage lacking_for_min_free(const struct disk *disk, struct di
 }
 
 /* What idle cache should give up for `wanted`. */
-static struct disk_usage lacking(const struct space_manager *room, const struct disk *disk,
+static struct disk_usage lacking(const struct space_manager *manager, const struct disk *disk,
                                  struct disk_usage wanted)
 {
-    wanted.bytes += space_manager_low_water(room->settings, disk->total) - disk->reserve;
+    wanted.bytes += space_manager_low_water(manager->settings, disk->total) - disk->reserve;
     return lacking_for_min_free(disk, wanted);
 }
 
@@ -102,16 +102,16 @@ static int by_last_use(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void add_to_survey(struct survey *survey, const struct space_manager_caches *caches)
+static void add_usage(struct usage *usage, const struct space_manager_caches *caches)
 {
     AUTO_STRINGS struct strings owners = {0};
     caches->find(caches->context, &owners);
-    size_t first = survey->owners.count;
-    strings_append(&survey->owners, &owners);
-    for (size_t owner = first; owner < survey->owners.count; owner++) {
+    size_t first = usage->owners.count;
+    strings_append(&usage->owners, &owners);
+    for (size_t owner = first; owner < usage->owners.count; owner++) {
         AUTO_BUFFER struct buffer lines = {0};
         AUTO_STRINGS struct strings words = {0};
-        caches->survey(caches->context, survey->owners.items[owner], &lines);
+        caches->survey(caches->context, usage->owners.items[owner], &lines);
         strings_split(&words, buffer_text(&lines), " \n");
         for (size_t i = 0; i + 3 <= words.count && i / 3 < SPACE_SURVEY_LINES; i += 3) {
             struct idle_group idle;
@@ -121,44 +121,45 @@ static void add_to_survey(struct survey *survey, const struct space_manager_cach
                 break;
             idle.amount =
                 disk_usage_least(idle.amount, (struct disk_usage){LARGEST_GROUP, LARGEST_GROUP});
-            *ARRAY_APPEND(survey->groups, survey->count) = (struct group){idle, owner};
-            survey->total = disk_usage_sum(survey->total, idle.amount);
+            *ARRAY_APPEND(usage->groups, usage->count) = (struct group){idle, owner};
+            usage->total = disk_usage_sum(usage->total, idle.amount);
         }
     }
 }
 
-static struct survey take_survey(const struct space_manager *room, bool space_is_short)
+static struct usage measure_usage(const struct space_manager *manager, bool space_is_short)
 {
-    struct survey survey = {0};
-    add_to_survey(&survey, &room->caches);
-    survey.cache_owners = survey.owners.count;
-    survey.cached = survey.total;
-    if (space_is_short && room->undeclared.find)
-        add_to_survey(&survey, &room->undeclared);
-    if (survey.groups)
-        qsort(survey.groups, survey.count, sizeof(struct group), by_last_use);
-    return survey;
+    struct usage usage = {0};
+    add_usage(&usage, &manager->caches);
+    usage.cache_owners = usage.owners.count;
+    usage.cached = usage.total;
+    if (space_is_short && manager->undeclared.find)
+        add_usage(&usage, &manager->undeclared);
+    if (usage.groups)
+        qsort(usage.groups, usage.count, sizeof(struct group), by_last_use);
+    return usage;
 }
 
-static void survey_free(struct survey *survey)
+static void survey_free(struct usage *usage)
 {
-    strings_free(&survey->owners);
-    free(survey->groups);
+    strings_free(&usage->owners);
+    free(usage->groups);
 }
 
 /* What the caches give up, however recently they were used. */
-static struct disk_usage due_from_caches(const struct space_manager *room, const struct disk *disk,
-                                         struct disk_usage cached, struct disk_usage wanted)
+static struct disk_usage due_from_caches(const struct space_manager *manager,
+                                         const struct disk *disk, struct disk_usage cached,
+                                         struct disk_usage wanted)
 {
-    struct disk_usage lack = lacking(room, disk, wanted);
-    bool has_own_floor = space_manager_low_water(room->settings, disk->total) > disk->reserve;
+    struct disk_usage lack = lacking(manager, disk, wanted);
+    bool has_own_floor = space_manager_low_water(manager->settings, disk->total) > disk->reserve;
     struct disk_usage due = {has_own_floor ? lack.bytes : 0};
     /* Each eviction reads every entry, so a cache of many gives way in large steps. */
     if (cached.inodes > SPACE_SURVEY_LINES) {
         due.bytes = lack.bytes ? MAX(due.bytes, cached.bytes / STEPS_TO_EMPTY) : 0;
         due.inodes = lack.inodes ? cached.inodes / STEPS_TO_EMPTY : 0;
     }
-    uint64_t limit = space_manager_cache_limit(room->settings, disk->total);
+    uint64_t limit = space_manager_cache_limit(manager->settings, disk->total);
     due.bytes = MAX(due.bytes, cached.bytes - MIN(cached.bytes, limit));
     return disk_usage_least(due, cached);
 }
@@ -167,20 +168,20 @@ static struct disk_usage due_from_caches(const struct space_manager *room, const
  * A share ends at a time of last use. Jobs that evict at once therefore remove the same entries,
  * and not each its own amount.
  */
-static void evict(const struct space_manager *room, const struct survey *survey,
+static void evict(const struct space_manager *manager, const struct usage *usage,
                   struct disk_usage wanted)
 {
-    struct disk disk = measure(room);
-    struct disk_usage from_caches = due_from_caches(room, &disk, survey->cached, wanted);
+    struct disk disk = measure(manager);
+    struct disk_usage from_caches = due_from_caches(manager, &disk, usage->cached, wanted);
     struct disk_usage from_any =
         disk_usage_excess(lacking_for_min_free(&disk, wanted), from_caches);
 
-    AUTO_FREE struct idle_group *shares = memory_new(survey->owners.count * sizeof(*shares));
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct group *group = &survey->groups[i];
+    AUTO_FREE struct idle_group *shares = memory_new(usage->owners.count * sizeof(*shares));
+    for (size_t i = 0; i < usage->count; i++) {
+        const struct group *group = &usage->groups[i];
         struct disk_usage rest = group->idle.amount;
         struct disk_usage due = from_any;
-        if (group->owner < survey->cache_owners) {
+        if (group->owner < usage->cache_owners) {
             due = disk_usage_sum(due, from_caches);
             rest = disk_usage_excess(rest, from_caches);
             from_caches = disk_usage_excess(from_caches, group->idle.amount);
@@ -192,69 +193,71 @@ static void evict(const struct space_manager *room, const struct survey *survey,
         share->amount = disk_usage_sum(share->amount, disk_usage_least(due, group->idle.amount));
         share->last_use = group->idle.last_use;
     }
-    for (size_t owner = 0; owner < survey->owners.count; owner++) {
+    for (size_t owner = 0; owner < usage->owners.count; owner++) {
         const struct space_manager_caches *caches =
-            owner < survey->cache_owners ? &room->caches : &room->undeclared;
+            owner < usage->cache_owners ? &manager->caches : &manager->undeclared;
         if (!disk_usage_is_zero(shares[owner].amount))
-            caches->evict(caches->context, survey->owners.items[owner], shares[owner]);
+            caches->evict(caches->context, usage->owners.items[owner], shares[owner]);
     }
 }
 
-/* Promises `wanted` if it would fit without `idle`. This alone is done under the node's lock. */
-static struct space_manager_answer decide(struct space_manager *room, struct disk_usage wanted,
+/* Reserves `wanted` if it would fit without `idle`. This alone is done under the node's lock. */
+static struct space_manager_answer decide(struct space_manager *manager, struct disk_usage wanted,
                                           struct disk_usage idle)
 {
-    TEMP_FAILURE_RETRY(flock(room->promise.fd, LOCK_EX));
-    struct disk disk = measure(room);
+    TEMP_FAILURE_RETRY(flock(manager->promise.fd, LOCK_EX));
+    struct disk disk = measure(manager);
     struct disk_usage available =
         disk_usage_excess(disk_usage_sum(disk.free, idle), disk.spoken_for);
     bool fits = disk_usage_fits(wanted, available);
     if (fits)
-        reservation_make(&room->promise, wanted, space_manager_patience(room->settings));
-    flock(room->promise.fd, LOCK_UN);
+        reservation_make(&manager->promise, wanted, space_manager_patience(manager->settings));
+    flock(manager->promise.fd, LOCK_UN);
     return (struct space_manager_answer){fits, available, disk.reserve};
 }
 
-struct space_manager_answer space_manager_ask(struct space_manager *room, struct disk_usage wanted)
+struct space_manager_answer space_manager_ask(struct space_manager *manager,
+                                              struct disk_usage wanted)
 {
-    struct disk_usage before = reservation_own(&room->promise);
+    struct disk_usage before = reservation_own(&manager->promise);
     wanted =
         disk_usage_least(wanted, (struct disk_usage){RESERVATION_LARGEST, RESERVATION_LARGEST});
     if (disk_usage_fits(wanted, before)) {
-        reservation_make(&room->promise, wanted, space_manager_patience(room->settings));
+        reservation_make(&manager->promise, wanted, space_manager_patience(manager->settings));
         return (struct space_manager_answer){true};
     }
-    struct space_manager_answer answer = decide(room, wanted, (struct disk_usage){0});
-    struct disk disk = measure(room);
-    if (answer.granted && !disk_usage_is_zero(lacking(room, &disk, wanted)))
-        space_manager_trim(room, 0);
+    struct space_manager_answer answer = decide(manager, wanted, (struct disk_usage){0});
+    struct disk disk = measure(manager);
+    if (answer.granted && !disk_usage_is_zero(lacking(manager, &disk, wanted)))
+        space_manager_trim(manager, 0);
     /* Others write and ask meanwhile, so one eviction may fall short. */
     bool may_fit = true;
     for (int round = 0; !answer.granted && may_fit && round < MOST_EVICTIONS; round++) {
-        struct survey survey = take_survey(room, true);
-        /* The promise comes first, so that what is evicted for us goes to nobody else. */
-        answer = decide(room, wanted, survey.total);
+        struct usage usage = measure_usage(manager, true);
+        /* The reservation comes first, so that what is evicted for us goes to nobody else. */
+        answer = decide(manager, wanted, usage.total);
         may_fit = answer.granted;
-        if (may_fit && survey.count > 0) {
-            evict(room, &survey, wanted);
-            answer = decide(room, wanted, (struct disk_usage){0});
+        if (may_fit && usage.count > 0) {
+            evict(manager, &usage, wanted);
+            answer = decide(manager, wanted, (struct disk_usage){0});
         }
-        survey_free(&survey);
+        survey_free(&usage);
     }
     /* Ours may have lapsed while we were at it, and then it is not revived unchecked. */
     if (!answer.granted)
-        reservation_make(&room->promise, disk_usage_least(before, reservation_own(&room->promise)),
-                         space_manager_patience(room->settings));
+        reservation_make(&manager->promise,
+                         disk_usage_least(before, reservation_own(&manager->promise)),
+                         space_manager_patience(manager->settings));
     return answer;
 }
 
-void space_manager_trim(struct space_manager *room, uint64_t ahead)
+void space_manager_trim(struct space_manager *manager, uint64_t ahead)
 {
-    struct disk_usage wanted = reservation_own(&room->promise);
+    struct disk_usage wanted = reservation_own(&manager->promise);
     wanted.bytes += MIN(ahead, RESERVATION_LARGEST);
-    struct disk disk = measure(room);
-    struct survey survey =
-        take_survey(room, !disk_usage_is_zero(lacking_for_min_free(&disk, wanted)));
-    evict(room, &survey, wanted);
-    survey_free(&survey);
+    struct disk disk = measure(manager);
+    struct usage usage =
+        measure_usage(manager, !disk_usage_is_zero(lacking_for_min_free(&disk, wanted)));
+    evict(manager, &usage, wanted);
+    survey_free(&usage);
 }

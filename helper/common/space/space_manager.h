@@ -1,5 +1,5 @@
 /*
- * Shares out a scratch file system: who is promised how much, and what must give way.
+ * Shares out a scratch file system: who may reserve how much, and what is evicted.
  * Root does this for the jobs of a node, and `sstage run` for those of its user.
  */
 #pragma once
@@ -38,17 +38,18 @@ struct space_manager_answer {
     uint64_t reserve;            /* min-free= in bytes */
 };
 
-/* `path` is the file for promises, on that file system. */
-int space_manager_open(struct space_manager *room, const char *path,
+/* `path` is the reservations file, on that file system. */
+int space_manager_open(struct space_manager *manager, const char *path,
                        const struct settings *settings, const struct space_manager_caches *caches,
                        struct error *error);
 /*
- * Replaces our promise, and evicts what that and min-free= call for. One that is no larger than
+ * Replaces our reservation, and evicts what that and min-free= call for. One that is no larger than
  * what still stands is always granted.
  */
-struct space_manager_answer space_manager_ask(struct space_manager *room, struct disk_usage wanted);
+struct space_manager_answer space_manager_ask(struct space_manager *manager,
+                                              struct disk_usage wanted);
 /* Holds the idle cache to cache-size=, and evicts until `ahead` bytes are free beyond min-free=. */
-void space_manager_trim(struct space_manager *room, uint64_t ahead);
+void space_manager_trim(struct space_manager *manager, uint64_t ahead);
 
 /* How long others wait for a job that has stopped writing. */
 double space_manager_patience(const struct settings *settings);

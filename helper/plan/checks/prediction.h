@@ -39,10 +39,10 @@ struct predicted_route {
     bool depends_on_node; /* which two tasks may or may not share */
 };
 
-/* Free the forecast even if this fails. */
+/* Free the prediction even if this fails. */
 int prediction_init(struct prediction *prediction, const struct plan *plan,
                     const struct known_context *known_context, struct error *error);
-/* False if the task has no such route, or would fail over it. Free the prospect in any case. */
+/* False if the task has no such route, or would fail over it. Free the route in any case. */
 bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t task,
                       struct predicted_route *predicted_route);
 /* `path` on the remote side, with its unknown values spelt as patterns. */

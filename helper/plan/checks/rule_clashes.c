@@ -9,7 +9,7 @@
 
 #define MOST_WARNINGS 5
 
-struct atomic_writer {
+struct placed_file {
     const struct route *route;
     char *path;
     char *key; /* the same path is another file on another server */
@@ -19,7 +19,7 @@ struct atomic_writer {
     bool may_land_inside;
 };
 
-static void add_landing(struct atomic_writer **landings, size_t *count,
+static void add_landing(struct placed_file **landings, size_t *count,
                         const struct clash_candidate *candidate)
 {
     const struct route *route = candidate->route;
@@ -32,7 +32,7 @@ static void add_landing(struct atomic_writer **landings, size_t *count,
     bool lands_inside = may_land_inside && path_is_directory(route->target.path);
     char *path = lands_inside ? route_file_target(route) : shape_file_target(route);
     AUTO_FREE char *url = location_url(&route->target, path);
-    struct atomic_writer landing = {
+    struct placed_file landing = {
         route,
         path,
         text_format("%s %s", FIRST_OF(rule_option(route->rule, OPTION_ENDPOINT), ""), url),
@@ -45,30 +45,30 @@ static void add_landing(struct atomic_writer **landings, size_t *count,
 
 static int by_key(const void *left, const void *right)
 {
-    const struct atomic_writer *a = left;
-    const struct atomic_writer *b = right;
+    const struct placed_file *a = left;
+    const struct placed_file *b = right;
     int order = strcmp(a->key, b->key);
     return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
-static bool can_clash(const struct atomic_writer *a, const struct atomic_writer *b)
+static bool can_clash(const struct placed_file *a, const struct placed_file *b)
 {
     return (a->when == b->when || a->when == WHEN_ALWAYS || b->when == WHEN_ALWAYS) &&
            !text_equal(a->route->source.path, b->route->source.path);
 }
 
-static bool have_one_name(const struct atomic_writer *a, const struct atomic_writer *b)
+static bool have_one_name(const struct placed_file *a, const struct placed_file *b)
 {
     return text_equal(path_name(a->route->source.path), path_name(b->route->source.path));
 }
 
-static bool must_clash(const struct atomic_writer *a, const struct atomic_writer *b)
+static bool must_clash(const struct placed_file *a, const struct placed_file *b)
 {
     return a->is_certain && b->is_certain && a->may_land_inside == b->may_land_inside &&
            (!a->may_land_inside || have_one_name(a, b)) && can_clash(a, b);
 }
 
-static int describe(const struct atomic_writer *a, const struct atomic_writer *b, const char *verb,
+static int describe(const struct placed_file *a, const struct placed_file *b, const char *verb,
                     struct error *error)
 {
     static const struct location LOCAL = {SCHEME_FILE};
@@ -85,14 +85,14 @@ static int describe(const struct atomic_writer *a, const struct atomic_writer *b
 }
 
 /* Optional rules with one destination are often meant as alternatives, so they get no warning. */
-static bool may_clash(const struct atomic_writer *a, const struct atomic_writer *b)
+static bool may_clash(const struct placed_file *a, const struct placed_file *b)
 {
     return !(rule_option(a->route->rule, OPTION_OPTIONAL) &&
              rule_option(b->route->rule, OPTION_OPTIONAL)) &&
            can_clash(a, b);
 }
 
-static int check_group(const struct atomic_writer *group, size_t count, struct strings *warnings,
+static int check_group(const struct placed_file *group, size_t count, struct strings *warnings,
                        struct error *error)
 {
     bool warns = warnings->count < MOST_WARNINGS;
@@ -112,7 +112,7 @@ static int check_group(const struct atomic_writer *group, size_t count, struct s
 int rule_clashes_check(const struct clash_candidate *candidates, size_t count,
                        struct strings *warnings, struct error *error)
 {
-    AUTO_FREE struct atomic_writer *landings = NULL;
+    AUTO_FREE struct placed_file *landings = NULL;
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
         add_landing(&landings, &found, &candidates[i]);

@@ -19,7 +19,7 @@ struct writer {
 struct comparison {
     const struct prediction *prediction;
     const struct array *array;
-    struct task_clashes *overlap;
+    struct task_clashes *clashes;
     struct u64_map files;
     struct u64_map directories;
     struct u64_map cleared; /* by delete=all */
@@ -27,7 +27,7 @@ struct comparison {
 };
 
 typedef int visitor(struct comparison *comparison, const struct predicted_route *predicted_route,
-                    struct writer visited, struct error *error);
+                    struct writer writer, struct error *error);
 
 static bool find_first(const struct u64_map *places, uint64_t key, struct writer *first)
 {
@@ -77,8 +77,8 @@ static int name_tasks(const struct comparison *comparison, struct writer a, stru
                      sheet->rows[sheet->first_data + second - 1].line);
 }
 
-static int claim_file(struct comparison *comparison, const struct predicted_route *predicted_route,
-                      struct writer visited, struct error *error)
+static int add_file(struct comparison *comparison, const struct predicted_route *predicted_route,
+                    struct writer writer, struct error *error)
 {
     const struct route *route = &predicted_route->route;
     const struct rule *rule = route->rule;
@@ -93,20 +93,20 @@ static int claim_file(struct comparison *comparison, const struct predicted_rout
     AUTO_FREE char *path = shape_file_target(route);
     const char *name = is_marker ? "" : path_name(route->source.path);
     uint64_t key = key_of(route, path);
-    /* If to= turns out to be a directory, only files of one name meet. */
+    /* If to= turns out to be a directory, only files of one name clash. */
     if (!text_equal(name, path_name(path)) && shape_may_land_inside(route))
         key = hash_text(name, key);
-    struct writer first = add_writer(&comparison->files, key, visited);
-    if (first.task == visited.task ||
+    struct writer first = add_writer(&comparison->files, key, writer);
+    if (first.task == writer.task ||
         (has_started(comparison) && first.task != comparison->array->tasks[0]))
         return 0;
     AUTO_FREE char *url = prediction_show(&route->target, path);
-    name_tasks(comparison, first, visited, error);
+    name_tasks(comparison, first, writer, error);
     error_append(error, " would both write %s%s; %s", is_marker ? "the marker " : "", url,
                  predicted_route->origin->declared
                      ? "correct the sheet, or put a column that differs or $STAGE_ROW in the name"
                      : "give each row its own");
-    return prediction_blame(comparison->prediction, visited.rule, error);
+    return prediction_blame(comparison->prediction, writer.rule, error);
 }
 
 /* A task that has started answers only for its own rule. */
@@ -126,38 +126,38 @@ static int refuse_shared(const struct comparison *comparison, struct writer clea
     return prediction_blame(comparison->prediction, clearer.rule, error);
 }
 
-static int claim(struct comparison *comparison, const struct predicted_route *predicted_route,
-                 struct writer visited, struct error *error)
+static int add_route(struct comparison *comparison, const struct predicted_route *predicted_route,
+                     struct writer writer, struct error *error)
 {
     const struct route *route = &predicted_route->route;
-    comparison->overlap->is_complete &= !predicted_route->is_vague;
-    if (claim_file(comparison, predicted_route, visited, error) < 0)
+    comparison->clashes->is_complete &= !predicted_route->is_vague;
+    if (add_file(comparison, predicted_route, writer, error) < 0)
         return -1;
     if (route->rule->kind == RULE_DONE)
         return 0;
     uint64_t key = key_of(route, route->target.path);
-    if (add_writer(&comparison->directories, key, visited).task != visited.task)
-        comparison->overlap->shares_directories = true;
+    if (add_writer(&comparison->directories, key, writer).task != writer.task)
+        comparison->clashes->shares_directories = true;
     if (rule_deletion(route->rule) != DELETE_ALL || predicted_route->is_vague)
         return 0;
-    return refuse_shared(comparison, add_writer(&comparison->cleared, key, visited), visited, route,
+    return refuse_shared(comparison, add_writer(&comparison->cleared, key, writer), writer, route,
                          route->target.path, error);
 }
 
 /* One task's destination may also lie inside another's. */
 static int look_above(struct comparison *comparison, const struct predicted_route *predicted_route,
-                      struct writer visited, struct error *error)
+                      struct writer writer, struct error *error)
 {
     const struct route *route = &predicted_route->route;
     AUTO_FREE char *path = text_copy(route->target.path);
     for (;; text_replace(&path, path_parent(path))) {
         uint64_t key = key_of(route, path);
         struct writer first;
-        if (find_first(&comparison->directories, key, &first) && first.task != visited.task &&
+        if (find_first(&comparison->directories, key, &first) && first.task != writer.task &&
             route->rule->kind == RULE_OUT)
-            comparison->overlap->shares_directories = true;
+            comparison->clashes->shares_directories = true;
         if (find_first(&comparison->cleared, key, &first) && !predicted_route->is_vague &&
-            refuse_shared(comparison, first, visited, route, path, error) < 0)
+            refuse_shared(comparison, first, writer, route, path, error) < 0)
             return -1;
         if (!*path || text_equal(path, "/"))
             return 0;
@@ -205,19 +205,19 @@ static int visit_all(struct comparison *comparison, visitor *visit, struct error
 }
 
 int task_clashes_check(const struct prediction *prediction, const struct array *array,
-                       struct task_clashes *overlap, struct error *error)
+                       struct task_clashes *clashes, struct error *error)
 {
-    *overlap = (struct task_clashes){.is_complete = array->is_exact};
+    *clashes = (struct task_clashes){.is_complete = array->is_exact};
     if (array->count < 2)
         return 0;
-    struct comparison comparison = {prediction, array, overlap};
+    struct comparison comparison = {prediction, array, clashes};
     size_t routes = 0;
     for (size_t i = 0; i < prediction->count; i++)
         routes += count_tasks(&comparison, &prediction->rules[i]);
-    overlap->shares_directories = comparison.is_too_large = routes > MOST_ROUTES;
-    int result = visit_all(&comparison, claim, error);
+    clashes->shares_directories = comparison.is_too_large = routes > MOST_ROUTES;
+    int result = visit_all(&comparison, add_route, error);
     if (result == 0 && (comparison.cleared.count > 0 ||
-                        (comparison.directories.count > 0 && !overlap->shares_directories)))
+                        (comparison.directories.count > 0 && !clashes->shares_directories)))
         result = visit_all(&comparison, look_above, error);
     u64_map_free(&comparison.files);
     u64_map_free(&comparison.directories);

@@ -15,4 +15,4 @@ struct task_clashes {
  * delete=all: the shell may have put the task's number into a rule, which then looks shared.
  */
 int task_clashes_check(const struct prediction *prediction, const struct array *array,
-                       struct task_clashes *overlap, struct error *error);
+                       struct task_clashes *clashes, struct error *error);

@@ -16,7 +16,7 @@ def piped(data, *argv):
     return subprocess.run(argv, input=data, stdout=subprocess.PIPE, check=True).stdout
 
 
-def member(name, content=b"", **fields):
+def tar_entry(name, content=b"", **fields):
     header = tarfile.TarInfo(name)
     for field, value in {"size": len(content), **fields}.items():
         setattr(header, field, value)
@@ -24,16 +24,16 @@ def member(name, content=b"", **fields):
 
 
 def link(name, target):
-    return member(name, type=tarfile.SYMTYPE, linkname=str(target))
+    return tar_entry(name, type=tarfile.SYMTYPE, linkname=str(target))
 
 
 def hard_link(name, target):
-    return member(name, type=tarfile.LNKTYPE, linkname=str(target))
+    return tar_entry(name, type=tarfile.LNKTYPE, linkname=str(target))
 
 
-def tar_of(*members):
+def tar_of(*entries):
     with tarfile.open(fileobj=(output := io.BytesIO()), mode="w") as tar:
-        for header, content in members:
+        for header, content in entries:
             tar.addfile(header, content)
     return Content(output.getvalue())
 
@@ -44,7 +44,7 @@ def packed(files, kind="tar"):
             for name, content in files.items():
                 archive.writestr(name, content, zipfile.ZIP_DEFLATED, 1)
         return Content(output.getvalue())
-    tar = tar_of(*(member(name, content) for name, content in files.items()))
+    tar = tar_of(*(tar_entry(name, content) for name, content in files.items()))
     return tar if kind == "tar" else Content(piped(tar, COMPRESSORS[kind], "-1"))
 
 

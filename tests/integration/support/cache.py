@@ -9,7 +9,7 @@ from pathlib import Path
 from sandbox.process import wait_until
 
 
-def shelf(node, shell):
+def cache_dir(node, shell):
     """The cache that the plugin keeps for a user."""
     return node.scratch / "cache" / str(shell.user.uid)
 

@@ -134,10 +134,10 @@ class Job:
         return [f"--job-name={self.name}", f"--nodes={self.nodes}", f"--output=tasks/{own}/log",
                 "--stage-chdir", *(option for option, is_wanted in wanted.items() if is_wanted)]
 
-    def is_ripe_for_cancel(self, weather):
+    def is_ripe_for_cancel(self, store_faults):
         task = self.tasks[0]
         if self.cancel_when == "delivering" and isinstance(self.destination, Bucket):
-            return self.second_rule in weather.obstacles_met
+            return self.second_rule in store_faults.obstacles_met
         if self.cancel_when == "delivering":
             return (self.destination.url / task.name / "out/first").exists()
         return self.cancel_when == "queued" or task.noted(

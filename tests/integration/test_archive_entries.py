@@ -1,11 +1,11 @@
-"""What a member keeps besides its bytes, checked against GNU tar, Info-ZIP and Python."""
+"""What an archive's entry keeps besides its bytes, checked against GNU tar, Info-ZIP and Python."""
 
 import os
 import stat
 import zipfile
 
 import pytest
-from support.archives import member, tar_of
+from support.archives import tar_entry, tar_of
 from support.files import MIB, named
 from support.web import serving
 
@@ -80,8 +80,8 @@ def test_a_zip_calls_only_those_names_utf8_that_are(user):
         assert archive.getinfo("run").external_attr >> 16 == stat.S_IFREG | 0o751
 
 
-def test_the_later_of_two_members_of_one_name_counts(user):
-    user.write("a.tar", tar_of(member("a", b"old"), member("./a", b"a")))
+def test_the_later_of_two_entries_of_one_name_counts(user):
+    user.write("a.tar", tar_of(tar_entry("a", b"old"), tar_entry("./a", b"a")))
     assert user.staged("--stage-in=a.tar,extract") == named("a")
 
 

@@ -9,7 +9,7 @@ from ..fake_s3 import faults
 SHARE = 0.05
 
 
-class Weather:
+class StoreFaults:
     def __init__(self, fake, seed):
         self.seed = seed
         self.tally = collections.Counter()
