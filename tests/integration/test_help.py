@@ -45,3 +45,14 @@ def test_the_command_of_run_keeps_its_own_help(user, separator):
 def test_bash_completes_commands_and_options_and_leaves_files_to_itself(user, line, offers):
     user.write("completion", (manual.SOURCE / "etc/bash-completion/sstage").read_text())
     assert user.run("bash", "-c", COMPLETE, "bash", line).stdout.strip() == offers
+
+
+@pytest.mark.parametrize("line, cause", [
+    ("recover 1 --del", "unexpected '--del'"),
+    ("recover 1 --to", "--to needs a value"),
+    ("report 1 --json=yes", "--json takes no value"),
+    ("cache list --scr=/tmp", "unexpected '--scr=/tmp'"),
+    ("run --stage-ch -- true", "unknown option --stage-ch"),
+    ("run --stage-chdir=yes -- true", "--stage-chdir takes no value")])
+def test_an_abbreviated_or_misused_option_is_refused_by_name(user, line, cause):
+    assert cause in user.sstage(*line.split(), status=64).stderr
