@@ -11,7 +11,8 @@
 #include "job/stage_in/dry_run.h"
 #include "job/state/job_file.h"
 #include "job/state/prepare.h"
-#include "plan/directives.h"
+#include "plan/options/directives.h"
+#include "plan/options/stage_options.h"
 
 #include <errno.h>
 #include <fcntl.h>

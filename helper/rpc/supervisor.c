@@ -4,6 +4,7 @@
 #include "common/io.h"
 #include "common/process.h"
 #include "common/units.h"
+#include "net/server.h"
 #include "rpc/spawner.h"
 
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,97 +21,86 @@
 #define MOST_TRIED_ALONE 16
 /* srun may have to wait for a busy controller, or for a node's prolog. */
 #define ARRIVAL_SECONDS 300.0
-#define MOST_VISITORS 256
-#define VISITOR_STACK (2 * MIB)
 #define LEAVING_SECONDS 2.0
 
-struct seat {
-    struct tls_channel *link;    /* in the team's use */
+struct follower_state {
+    struct tls_channel *channel; /* in use by the fanout */
     struct tls_channel *arrived; /* not yet handed over */
-    uint32_t script_env;         /* under way; 0 if none */
+    uint32_t spawn_number;       /* of the srun that is starting it; 0 if none */
     double waited;
     unsigned tries;
     bool given_up;
 };
 
-/* Someone who has connected and is not yet seated. */
-struct visit {
-    struct supervisor *supervisor; /* NULL if this slot is free */
-    int fd; /* stays open until the visit ends, so that it can be cut short */
-};
-
 struct supervisor {
     struct supervisor_plan plan;
     struct tls_key key;
-    int listener;
-    int launcher;
+    struct server server;
+    int spawner;
     int events;
     int stop;
     pthread_t thread;
     pthread_mutex_t lock;
-    pthread_cond_t quiet;
-    struct seat *seats;
-    uint32_t launches;
-    size_t launches_running;
-    struct visit visits[MOST_VISITORS];
-    size_t visitors;
+    struct follower_state *followers;
+    uint32_t spawn_count;
+    size_t spawns_running;
     size_t log_read;
 };
 
-static bool has_hung_up(const struct tls_channel *link)
+static bool has_hung_up(const struct tls_channel *channel)
 {
-    return !link || poll(&(struct pollfd){tls_channel_fd(link), POLLRDHUP, 0}, 1, 0) > 0;
+    return !channel || poll(&(struct pollfd){tls_channel_fd(channel), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
-static void script_env(struct supervisor *supervisor, struct strings *nodes)
+static void spawn(struct supervisor *supervisor, struct strings *nodes)
 {
     AUTO_STRINGS struct strings argv = {0};
     supervisor->plan.describe_start(supervisor->plan.context, nodes, &argv);
-    spawner_run(supervisor->launcher, ++supervisor->launches, &argv);
-    supervisor->launches_running++;
+    spawner_run(supervisor->spawner, ++supervisor->spawn_count, &argv);
+    supervisor->spawns_running++;
     strings_free(nodes);
 }
 
-static bool is_wanted(const struct seat *seat)
+static bool needs_start(const struct follower_state *follower)
 {
-    return !seat->script_env && !seat->given_up && has_hung_up(seat->arrived) &&
-           has_hung_up(seat->link);
+    return !follower->spawn_number && !follower->given_up && has_hung_up(follower->arrived) &&
+           has_hung_up(follower->channel);
 }
 
 /* After a failure a few nodes are tried alone, since one that is down spoils a step for all. */
-static void revive(struct supervisor *supervisor)
+static void start_missing(struct supervisor *supervisor)
 {
     size_t failed = 0;
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++)
-        failed += supervisor->seats[i].tries > 0 && is_wanted(&supervisor->seats[i]);
+        failed += supervisor->followers[i].tries > 0 && needs_start(&supervisor->followers[i]);
     bool alone = supervisor->plan.one_by_one || (failed > 0 && failed <= MOST_TRIED_ALONE);
     struct strings nodes = {0};
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++) {
-        struct seat *seat = &supervisor->seats[i];
-        if (!is_wanted(seat))
+        struct follower_state *follower = &supervisor->followers[i];
+        if (!needs_start(follower))
             continue;
-        seat->given_up = seat->tries++ == MOST_TRIES;
-        if (seat->given_up) {
+        follower->given_up = follower->tries++ == MOST_TRIES;
+        if (follower->given_up) {
             eventfd_write(supervisor->events, 1);
             continue;
         }
-        seat->script_env = supervisor->launches + 1;
-        seat->waited = 0;
+        follower->spawn_number = supervisor->spawn_count + 1;
+        follower->waited = 0;
         strings_add(&nodes, supervisor->plan.nodes->items[i]);
         if (alone)
-            script_env(supervisor, &nodes);
+            spawn(supervisor, &nodes);
     }
     if (nodes.count > 0)
-        script_env(supervisor, &nodes);
+        spawn(supervisor, &nodes);
 }
 
 static void note_endings(struct supervisor *supervisor)
 {
-    for (uint32_t number; spawner_next_ended(supervisor->launcher, &number);
-         supervisor->launches_running--)
+    for (uint32_t number; spawner_next_ended(supervisor->spawner, &number);
+         supervisor->spawns_running--)
         for (size_t i = 0; i < supervisor->plan.nodes->count; i++)
-            if (supervisor->seats[i].script_env == number)
-                supervisor->seats[i].script_env = 0;
+            if (supervisor->followers[i].spawn_number == number)
+                supervisor->followers[i].spawn_number = 0;
 }
 
 /*
@@ -139,7 +128,7 @@ static void note_complaints(struct supervisor *supervisor)
         const char *space = strrchr(line, ' ');
         for (size_t i = 0; space && i < supervisor->plan.nodes->count; i++)
             if (text_equal(space + 1, supervisor->plan.nodes->items[i]))
-                supervisor->seats[i].script_env = 0;
+                supervisor->followers[i].spawn_number = 0;
     }
 }
 
@@ -147,100 +136,67 @@ static void note_complaints(struct supervisor *supervisor)
 static void make_round(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++) {
-        struct seat *seat = &supervisor->seats[i];
-        if (seat->script_env && (seat->waited += ROUND_SECONDS) > ARRIVAL_SECONDS)
-            *seat = (struct seat){seat->link, seat->arrived, .tries = MOST_TRIES};
+        struct follower_state *follower = &supervisor->followers[i];
+        if (follower->spawn_number && (follower->waited += ROUND_SECONDS) > ARRIVAL_SECONDS)
+            *follower =
+                (struct follower_state){follower->channel, follower->arrived, .tries = MOST_TRIES};
     }
-    revive(supervisor);
+    start_missing(supervisor);
 }
 
-static bool seat_agent(struct supervisor *supervisor, const char *node, struct tls_channel *link)
+static bool register_follower(struct supervisor *supervisor, const char *node,
+                              struct tls_channel *channel)
 {
-    bool seated = false;
+    bool registered = false;
     pthread_mutex_lock(&supervisor->lock);
-    for (size_t i = 0; i < supervisor->plan.nodes->count && !seated; i++) {
-        struct seat *seat = &supervisor->seats[i];
-        seated = text_equal(node, supervisor->plan.nodes->items[i]) && !seat->given_up;
-        if (seated) {
-            tls_channel_close(seat->arrived);
-            *seat = (struct seat){seat->link, link};
+    for (size_t i = 0; i < supervisor->plan.nodes->count && !registered; i++) {
+        struct follower_state *follower = &supervisor->followers[i];
+        registered = text_equal(node, supervisor->plan.nodes->items[i]) && !follower->given_up;
+        if (registered) {
+            tls_channel_close(follower->arrived);
+            *follower = (struct follower_state){follower->channel, channel};
         }
     }
     pthread_mutex_unlock(&supervisor->lock);
     eventfd_write(supervisor->events, 1);
-    return seated;
+    return registered;
 }
 
-static void *receive_visitor(void *context)
+static void serve_connection(void *context, int fd)
 {
-    struct visit *visit = context;
-    struct supervisor *supervisor = visit->supervisor;
+    struct supervisor *supervisor = context;
     struct error ignored;
     struct frame hello = {0};
-    struct tls_channel *link = tls_channel_accept(
-        fcntl(visit->fd, F_DUPFD_CLOEXEC, 0), &supervisor->key, supervisor->plan.timeout, &ignored);
-    if (link && tls_channel_receive(link, &hello, &ignored) == 0 &&
+    struct tls_channel *channel = tls_channel_accept(
+        fcntl(fd, F_DUPFD_CLOEXEC, 0), &supervisor->key, supervisor->plan.timeout, &ignored);
+    if (channel && tls_channel_receive(channel, &hello, &ignored) == 0 &&
         json_number(hello.head, "protocol") == RPC_PROTOCOL) {
         struct json_object *request = json_member(hello.head, "request", json_type_object);
         AUTO_JSON struct json_object *reply = json_object_new_object();
         if (request) {
             supervisor->plan.answer(supervisor->plan.context, request, reply);
-            tls_channel_send(link, reply, NULL, NULL, &ignored);
-        } else if (seat_agent(supervisor, json_text(hello.head, "node"), link)) {
-            link = NULL;
+            tls_channel_send(channel, reply, NULL, NULL, &ignored);
+        } else if (register_follower(supervisor, json_text(hello.head, "node"), channel)) {
+            channel = NULL;
         }
     }
-    tls_channel_close(link);
+    tls_channel_close(channel);
     frame_free(&hello);
-    pthread_mutex_lock(&supervisor->lock);
-    close(visit->fd);
-    visit->supervisor = NULL;
-    supervisor->visitors--;
-    pthread_cond_signal(&supervisor->quiet);
-    pthread_mutex_unlock(&supervisor->lock);
-    return NULL;
 }
 
-/* Each gets a thread, so that a stranger who connects and says nothing holds up nobody. */
-static void admit_visitors(struct supervisor *supervisor)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, VISITOR_STACK);
-    for (int fd; supervisor->visitors < MOST_VISITORS &&
-                 (fd = accept4(supervisor->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        struct visit *visit = supervisor->visits;
-        while (visit->supervisor)
-            visit++;
-        *visit = (struct visit){supervisor, fd};
-        pthread_t thread;
-        if (pthread_create(&thread, &attributes, receive_visitor, visit) == 0) {
-            supervisor->visitors++;
-        } else {
-            close(fd);
-            visit->supervisor = NULL;
-        }
-    }
-    pthread_attr_destroy(&attributes);
-}
-
-static void *attend(void *context)
+static void *supervise(void *context)
 {
     struct supervisor *supervisor = context;
-    struct pollfd events[] = {{supervisor->stop, POLLIN, 0}, {supervisor->listener, POLLIN, 0}};
-    for (double next_round = 0; !events[0].revents;) {
+    struct pollfd stop = {supervisor->stop, POLLIN, 0};
+    for (double next_round = 0; !stop.revents; poll(&stop, 1, clock_poll_timeout(next_round))) {
+        if (clock_monotonic() < next_round)
+            continue;
         pthread_mutex_lock(&supervisor->lock);
-        admit_visitors(supervisor);
-        if (clock_monotonic() >= next_round) {
-            note_endings(supervisor);
-            note_complaints(supervisor);
-            make_round(supervisor);
-            next_round = clock_monotonic() + ROUND_SECONDS;
-        }
-        bool crowded = supervisor->visitors == MOST_VISITORS;
+        note_endings(supervisor);
+        note_complaints(supervisor);
+        make_round(supervisor);
         pthread_mutex_unlock(&supervisor->lock);
-        poll(events, crowded ? 1 : 2, crowded ? 10 : clock_poll_timeout(next_round));
+        next_round = clock_monotonic() + ROUND_SECONDS;
     }
     return NULL;
 }
@@ -259,25 +215,25 @@ struct supervisor *supervisor_start(const struct supervisor_plan *plan, struct e
     strings_take(&environment, text_format(RPC_VARIABLE "=%u:%s", port, key.digits));
     for (size_t i = 0; i < plan->environment->count; i++)
         strings_add(&environment, plan->environment->items[i]);
-    int launcher = spawner_start(environment.items, plan->log, error);
-    if (launcher < 0) {
+    int spawner = spawner_start(environment.items, plan->log, error);
+    if (spawner < 0) {
         close(listener);
         return NULL;
     }
 
     struct supervisor *supervisor = memory_new(sizeof(*supervisor));
-    *supervisor =
-        (struct supervisor){*plan,
-                            key,
-                            listener,
-                            launcher,
-                            eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                            eventfd(0, EFD_CLOEXEC),
-                            .seats = memory_new(plan->nodes->count * sizeof(struct seat))};
+    *supervisor = (struct supervisor){
+        *plan,
+        key,
+        SERVER_IDLE,
+        spawner,
+        eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        eventfd(0, EFD_CLOEXEC),
+        .followers = memory_new(plan->nodes->count * sizeof(struct follower_state))};
     pthread_mutex_init(&supervisor->lock, NULL);
-    pthread_cond_init(&supervisor->quiet, NULL);
-    memory_checked(pthread_create(&supervisor->thread, NULL, attend, supervisor) == 0 ? supervisor
-                                                                                      : NULL);
+    bool started = server_start(&supervisor->server, listener, serve_connection, supervisor) == 0 &&
+                   pthread_create(&supervisor->thread, NULL, supervise, supervisor) == 0;
+    memory_checked(started ? supervisor : NULL);
     return supervisor;
 }
 
@@ -300,30 +256,30 @@ static int explain_absence(const struct supervisor *supervisor, struct error *er
     return error_set(error, "its agent could not be started (%s)", reason);
 }
 
-int supervisor_link(struct supervisor *supervisor, size_t node, struct tls_channel **link,
-                    bool *is_new, struct error *error)
+int supervisor_channel(struct supervisor *supervisor, size_t node, struct tls_channel **channel,
+                       bool *is_new, struct error *error)
 {
-    struct seat *seat = &supervisor->seats[node];
+    struct follower_state *follower = &supervisor->followers[node];
     pthread_mutex_lock(&supervisor->lock);
-    *is_new = seat->arrived != NULL;
+    *is_new = follower->arrived != NULL;
     if (*is_new) {
-        tls_channel_close(seat->link);
-        seat->link = seat->arrived;
-        seat->arrived = NULL;
+        tls_channel_close(follower->channel);
+        follower->channel = follower->arrived;
+        follower->arrived = NULL;
     }
-    *link = seat->link;
-    bool given_up = seat->given_up && !seat->link;
+    *channel = follower->channel;
+    bool given_up = follower->given_up && !follower->channel;
     pthread_mutex_unlock(&supervisor->lock);
     return given_up ? explain_absence(supervisor, error) : 0;
 }
 
 void supervisor_drop(struct supervisor *supervisor, size_t node, bool for_good)
 {
-    struct seat *seat = &supervisor->seats[node];
+    struct follower_state *follower = &supervisor->followers[node];
     pthread_mutex_lock(&supervisor->lock);
-    tls_channel_close(seat->link);
-    seat->link = NULL;
-    seat->given_up |= for_good;
+    tls_channel_close(follower->channel);
+    follower->channel = NULL;
+    follower->given_up |= for_good;
     pthread_mutex_unlock(&supervisor->lock);
 }
 
@@ -331,30 +287,22 @@ void supervisor_free(struct supervisor *supervisor)
 {
     eventfd_write(supervisor->stop, 1);
     pthread_join(supervisor->thread, NULL);
-    close(supervisor->listener);
-    pthread_mutex_lock(&supervisor->lock);
     /* Anyone can connect, and must not hold the job's end up by saying nothing. */
-    for (size_t i = 0; i < MOST_VISITORS; i++)
-        if (supervisor->visits[i].supervisor)
-            shutdown(supervisor->visits[i].fd, SHUT_RD);
-    while (supervisor->visitors > 0)
-        pthread_cond_wait(&supervisor->quiet, &supervisor->lock);
-    pthread_mutex_unlock(&supervisor->lock);
+    server_stop_reading(&supervisor->server);
     for (size_t i = 0; i < supervisor->plan.nodes->count; i++) {
-        tls_channel_close(supervisor->seats[i].link);
-        tls_channel_close(supervisor->seats[i].arrived);
+        tls_channel_close(supervisor->followers[i].channel);
+        tls_channel_close(supervisor->followers[i].arrived);
     }
     /* A step that outlived the batch script would be recorded as cancelled. */
     double deadline = clock_monotonic() + LEAVING_SECONDS;
-    struct pollfd ended = {supervisor->launcher, POLLIN, 0};
-    while (supervisor->launches_running > 0 && poll(&ended, 1, clock_poll_timeout(deadline)) > 0 &&
+    struct pollfd ended = {supervisor->spawner, POLLIN, 0};
+    while (supervisor->spawns_running > 0 && poll(&ended, 1, clock_poll_timeout(deadline)) > 0 &&
            !(ended.revents & POLLHUP))
         note_endings(supervisor);
-    close(supervisor->launcher);
+    close(supervisor->spawner);
     close(supervisor->events);
     close(supervisor->stop);
     pthread_mutex_destroy(&supervisor->lock);
-    pthread_cond_destroy(&supervisor->quiet);
-    free(supervisor->seats);
+    free(supervisor->followers);
     free(supervisor);
 }

@@ -15,6 +15,7 @@
 #include "job/stage_out/output_set.h"
 #include "job/state/job_file.h"
 #include "job/state/prepare.h"
+#include "plan/options/stage_options.h"
 #include "rpc/follower.h"
 
 #include <signal.h>
