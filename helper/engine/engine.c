@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/process.h"
-#include "engine/transfer/active.h"
+#include "engine/lifecycle.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -76,7 +76,7 @@ static struct pool *find_pool(struct engine *engine, const struct active_transfe
     struct pool_shape shape = {.least = MIN(connections ? connections : first, affordable),
                                .least_for_parts = active->store ? FIRST_CONNECTIONS_FOR_PARTS : 0,
                                .most = MIN(connections ? connections : MOST_WORKERS, affordable),
-                               .finished = active_task_finished};
+                               .finished = lifecycle_task_finished};
     struct pool *pool = pool_new(&shape);
     *ARRAY_APPEND(engine->pools, engine->pool_count) =
         (struct engine_pool){active->store, connections, pool};
@@ -95,7 +95,7 @@ static int prepare(struct engine *engine, struct transfer *transfer, struct acti
             return -1;
     }
     active->pool = find_pool(engine, active);
-    active_aim(active);
+    lifecycle_prepare(active);
     return 0;
 }
 
@@ -158,11 +158,11 @@ int engine_run(struct engine *engine, struct transfer *transfers, size_t count, 
     if (ready == count) {
         engine->active_count = engine->unfinished = count;
         for (size_t i = 0; i < count; i++)
-            active_start(&engine->actives[i]);
+            lifecycle_start(&engine->actives[i]);
         await_flows(engine);
     }
     for (size_t i = 0; i < ready; i++)
-        active_free(&engine->actives[i]);
+        lifecycle_free(&engine->actives[i]);
     free(engine->actives);
     engine->actives = NULL;
     engine->active_count = 0;

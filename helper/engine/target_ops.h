@@ -1,10 +1,7 @@
 /* Questions and small changes at a route's target that move no file. */
 #pragma once
 
-#include "engine/transfer/active.h"
-
-/* Makes sure that the flow could write its target, and leaves nothing visible there. */
-int target_writable(struct active_transfer *active, struct error *error);
+#include "engine/transfer/context.h"
 
 /*
  * Describes `path` in the place of the route's target. On a file system, `modified` is the time of

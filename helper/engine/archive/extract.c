@@ -9,7 +9,6 @@
 #include "engine/move/stream_reader.h"
 #include "engine/source/listing.h"
 #include "engine/transfer/item_space.h"
-#include "engine/transfer/retry.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -208,20 +207,17 @@ static int extract(struct item *item, const struct object *object, struct error 
     return result;
 }
 
-static int look_and_extract(struct item *item, struct retry *retry)
+static int look_and_extract(struct item *item, struct error *error)
 {
-    struct store *store = item->active->store;
-    struct error *error = &retry->call.error;
+    const struct source_operations *source = item->active->source;
     struct object object;
-    if (store && RETRYING(*retry, store->operations->stat(store, item->entry.source, &object,
-                                                          &retry->call)) < 0)
-        return -1;
-    if (store && item_learn_version(item, &object, error) < 0)
+    if (source->describe && source->describe(item, &object, error) < 0)
         return -1;
     enum admission admission = item_admit(item, error);
     if (admission <= ADMIT_SKIP)
         return admission;
-    return libarchive_load(error) < 0 ? -1 : extract(item, store ? &object : NULL, error);
+    return libarchive_load(error) < 0 ? -1
+                                      : extract(item, source->describe ? &object : NULL, error);
 }
 
 void extract_item(struct item *item)
@@ -233,16 +229,15 @@ void extract_item(struct item *item)
         item_submit(item);
         return;
     }
-    struct retry retry;
-    retry_init_in_flow(&retry, active, "download", item->entry.source);
-    int result = look_and_extract(item, &retry);
+    struct error error = {0};
+    int result = look_and_extract(item, &error);
     active->engine->extractions--;
-    enum error_kind kind = retry.call.error.kind;
+    enum error_kind kind = error.kind;
     if (result < 0 && (active->source_exists || (kind != ERROR_ABSENT && kind != ERROR_DENIED))) {
-        item_failed(item, &retry.call.error);
+        item_failed(item, &error);
         return;
     }
     item_free(item);
     if (result < 0)
-        listing_prefix(active, &retry.call.error);
+        listing_prefix(active, &error);
 }

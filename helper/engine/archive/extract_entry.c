@@ -5,6 +5,7 @@
 #include "common/text_set.h"
 #include "engine/archive/write_batch.h"
 #include "engine/target/atomic_write.h"
+#include "engine/target/target_tree.h"
 #include "engine/transfer/item_space.h"
 
 #include <limits.h>
@@ -167,7 +168,7 @@ static int enter_directory(struct entry_writer *members, const struct item *memb
     if (directories->count > 0 && text_equal(directories->items[directories->count - 1], path))
         return 0;
     strings_add(directories, path);
-    return is_directory ? 0 : atomic_write_enter(member, error);
+    return is_directory ? 0 : target_tree_enter(member, error);
 }
 
 /* Ends the member, now or later, unless it fails. */
@@ -189,7 +190,7 @@ static int place(struct entry_writer *members, struct item *member, struct archi
     if (item_reserve(member, 0, error) < 0)
         return -1;
     if (entry->kind == ENTRY_DIRECTORY)
-        atomic_write_expect_directory(members->active->landing, entry->name, &entry->status);
+        target_tree_expect_directory(members->active, entry->name, &entry->status);
     else
         count_member(members, entry);
     if (other && entry->kind != ENTRY_DIRECTORY)
@@ -281,7 +282,7 @@ void extract_entry_free(struct entry_writer *members, bool take_back)
     if (take_back) {
         struct tally *tally = &members->active->transfer->tally;
         for (size_t i = 0; i < members->directories.count; i++)
-            atomic_write_doubt_directory(members->active->landing, members->directories.items[i]);
+            mkdirs_doubt(&members->active->tree->directories, members->directories.items[i]);
         tally->files_found -= members->counted.files;
         tally->bytes_found -= members->counted.bytes;
         tally->files -= members->counted.files;

@@ -74,7 +74,7 @@ void packing_add(struct active_transfer *active, const char *name)
     struct stat status;
     struct error ignored;
     look_at(active, name, &path, &status, &link, &ignored);
-    if (*name && active->landing &&
+    if (*name && active->sink->is_file_system &&
         (text_equal(path, active->route->target.path) || text_equal(path, active->file_target)))
         return;
     AUTO_FREE char *version = entry_file_version(&status);
@@ -270,8 +270,8 @@ void pack_item(struct item *item)
     struct writing writing = {item,
                               .is_zip = route_archive_format(item->active->route) == FORMAT_ZIP};
     if (libarchive_load(&writing.error) < 0 ||
-        !(writing.stream_writer =
-              stream_writer_open(item, item->active->packing->bound, &writing.error))) {
+        !(writing.stream_writer = item->active->sink->open_stream(
+              item, item->active->packing->bound, &writing.error))) {
         item_failed(item, &writing.error);
         return;
     }

@@ -4,8 +4,8 @@
 #include "engine/move/verifier.h"
 #include "engine/source/listing.h"
 #include "engine/target/atomic_write.h"
+#include "engine/target/target_tree.h"
 #include "engine/transfer/item_space.h"
-#include "engine/transfer/retry.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,7 +40,7 @@ struct reception {
 /* A local disk takes one write to a file at a time, and the other writers would spin meanwhile. */
 static int write_block(struct download *download, const char *block, size_t length, uint64_t offset)
 {
-    bool takes_turns = atomic_write_is_local(download->item->active->landing);
+    bool takes_turns = target_tree_is_local(download->item->active);
     if (takes_turns)
         pthread_mutex_lock(&download->writing);
     int result = io_write_at(download->fd, block, length, offset);
@@ -103,7 +103,7 @@ static int accept_object(struct download *download, struct error *error)
     if (admission == ADMIT_FAIL || item_reserve(item, item->entry.size, error) < 0)
         return -1;
     io_close(&download->fd);
-    atomic_write_discard(item);
+    item_discard(item);
     download->fd = atomic_write_open(item, false, error);
     return download->fd < 0 ? -1 : 0;
 }
@@ -256,4 +256,16 @@ void download_item(struct item *item)
     conclude(download, result < 0 ? &retry.call.error : NULL);
     parts_free(&download->parts);
     free(download);
+}
+
+int download_describe(struct item *item, struct object *object, struct error *error)
+{
+    struct store *store = item->active->store;
+    struct retry retry;
+    retry_init_in_flow(&retry, item->active, "download", item->entry.source);
+    if (RETRYING(retry, store->operations->stat(store, item->entry.source, object, &retry.call)) ==
+        0)
+        return item_learn_version(item, object, error);
+    *error = retry.call.error;
+    return -1;
 }

@@ -5,3 +5,5 @@
 
 /* Ends the item, now or later. */
 void download_item(struct item *item);
+/* Asks the store about the item's object, and takes its size and version. */
+int download_describe(struct item *item, struct object *object, struct error *error);

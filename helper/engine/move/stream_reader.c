@@ -2,7 +2,6 @@
 
 #include "common/io.h"
 #include "engine/move/verifier.h"
-#include "engine/transfer/retry.h"
 
 #include <stdlib.h>
 #include <string.h>

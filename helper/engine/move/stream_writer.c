@@ -1,9 +1,9 @@
 #include "engine/move/stream_writer.h"
-#include "engine/transfer/item_space.h"
 
 #include "common/io.h"
 #include "engine/move/upload.h"
 #include "engine/target/atomic_write.h"
+#include "engine/transfer/item_space.h"
 #include "engine/transfer/parts.h"
 
 #include <stdlib.h>
@@ -40,7 +40,20 @@ struct stream_writer {
     struct strings receipts;
 };
 
-struct stream_writer *stream_writer_open(struct item *item, uint64_t bound, struct error *error)
+struct stream_writer *stream_writer_open_file(struct item *item, uint64_t bound,
+                                              struct error *error)
+{
+    (void)bound;
+    int fd = atomic_write_open(item, false, error);
+    if (fd < 0)
+        return NULL;
+    struct stream_writer *stream_writer = memory_new(sizeof(*stream_writer));
+    *stream_writer = (struct stream_writer){item, fd};
+    return stream_writer;
+}
+
+struct stream_writer *stream_writer_open_object(struct item *item, uint64_t bound,
+                                                struct error *error)
 {
     struct stream_writer *stream_writer = memory_new(sizeof(*stream_writer));
     uint64_t part_size = MAX(MIN(MAX(bound / 1000, SMALLEST_PART), MODEST_PART), bound / 10000);
@@ -51,8 +64,7 @@ struct stream_writer *stream_writer_open(struct item *item, uint64_t bound, stru
         item, -1,
         .upload = {item->entry.target, item->active->transfer->writer, .part_size = part_size},
         .sender_count = MIN(MAX(memory / part_size, 1), most)};
-    if ((item->active->landing ? stream_writer->fd = atomic_write_open(item, false, error)
-                               : upload_prepare(item, &stream_writer->upload, error)) >= 0)
+    if (upload_prepare(item, &stream_writer->upload, error) >= 0)
         return stream_writer;
     free(stream_writer);
     return NULL;

@@ -1,7 +1,6 @@
 #include "engine/move/verifier.h"
 
 #include "common/io.h"
-#include "engine/transfer/retry.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -62,7 +62,7 @@ static void prepare(struct links *links)
 
 static bool target_holds_links(const struct active_transfer *active)
 {
-    return active->landing || active->packing;
+    return active->sink->is_file_system || active->packing;
 }
 
 static char *path_of(const struct tls_channel *link, const char *name)

@@ -3,7 +3,6 @@
 #include "common/path.h"
 #include "engine/source/listing_ranges.h"
 #include "engine/transfer/item.h"
-#include "engine/transfer/retry.h"
 
 #include <stdlib.h>
 #include <string.h>

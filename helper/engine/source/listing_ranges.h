@@ -2,7 +2,7 @@
  * once. */
 #pragma once
 
-#include "engine/transfer/retry.h"
+#include "engine/transfer/active.h"
 
 /*
  * Adds up to `most` keys in ascending order, all after `last_key` and, if it is set, before `end`.

@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/path.h"
-#include "engine/archive/pack.h"
 #include "engine/source/links.h"
 #include "engine/source/vanished.h"
 #include "engine/target/atomic_write.h"
@@ -68,15 +67,15 @@ static void enter_link(struct active_transfer *active, const char *name)
 {
     if (!selection_enters(&active->route->selection, name))
         return;
-    if (active->landing && !active->packing)
-        atomic_write_expect_link_replaced(active->landing, name);
+    if (active->sink->expect_link_replaced && !active->packing)
+        active->sink->expect_link_replaced(active, name);
     submit_visit(active, name);
 }
 
 static void offer_file(struct active_transfer *active, const char *name)
 {
     if (active->packing) {
-        packing_add(active, name);
+        active->add_to_archive(active, name);
         return;
     }
     item_submit(item_new(active, name));
@@ -118,7 +117,7 @@ static void offer_empty_directory(struct active_transfer *active, const char *na
 {
     const struct selection *selection = &active->route->selection;
     bool wanted = *name ? selection_wants(selection, name, true)
-                        : active->landing && !active_needs_match(active);
+                        : active->sink->is_file_system && !active_needs_match(active);
     if (wanted)
         item_submit(item_new_directory(active, name));
 }
@@ -135,9 +134,10 @@ static int read_directory(struct active_transfer *active, struct visit *visit, s
         return error_system(error, "cannot read %s", path);
     if (active->packing && *visit->name &&
         selection_wants(&active->route->selection, visit->name, true))
-        packing_add(active, visit->name);
-    if (fstat(dirfd(listing), &visit->status) == 0 && active->landing && !active->packing)
-        atomic_write_expect_directory(active->landing, visit->name, &visit->status);
+        active->add_to_archive(active, visit->name);
+    if (fstat(dirfd(listing), &visit->status) == 0 && active->sink->expect_directory &&
+        !active->packing)
+        active->sink->expect_directory(active, visit->name, &visit->status);
     bool populated = false;
     const struct dirent *child;
     while (errno = 0, !active->cancelled && (child = readdir(listing)))
@@ -186,7 +186,7 @@ void walk_source(struct active_transfer *active)
         AUTO_FREE char *own = active->transfer->scratch ? path_parent(active->transfer->scratch)
                                                         : text_copy(active->directory_target);
         active->source_exists = !active_needs_match(active);
-        active->own_target = text_copy(active->landing ? path_below(root, own) : NULL);
+        active->own_target = text_copy(active->sink->is_file_system ? path_below(root, own) : NULL);
         /* A script may tidy up its own outputs while they are pushed. */
         if (route->rule->kind != RULE_OUT)
             active->vanished = vanished_new(route->source.path, &status);

@@ -1,7 +1,7 @@
 #include "engine/target/sync_batch.h"
 
 #include "common/io.h"
-#include "engine/transfer/item_space.h"
+#include "engine/target/publish.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,11 +17,11 @@
 /* How many times that may gather while a sync runs. */
 #define BACKLOG 8
 
-void sync_batch_init(struct sync_batch *batch, const char *directory, sync_batch_publisher *publish)
+void sync_batch_init(struct sync_batch *batch, const char *directory)
 {
     struct statfs system;
     struct stat status;
-    *batch = (struct sync_batch){.publish = publish, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *batch = (struct sync_batch){.lock = PTHREAD_MUTEX_INITIALIZER};
     batch->disk = directory ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (batch->disk >= 0 && fstatfs(batch->disk, &system) == 0 &&
         fstat(batch->disk, &status) == 0 &&
@@ -51,7 +51,7 @@ static void publish_items(struct sync_batch *batch)
     for (struct item *next; items; items = next) {
         next = items->next_in_batch;
         errno = cause;
-        batch->publish(items, result);
+        publish_item(items, result);
     }
     pthread_mutex_lock(&batch->lock);
     batch->syncs_running--;

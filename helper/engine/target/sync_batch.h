@@ -3,11 +3,7 @@
 
 #include "engine/transfer/item.h"
 
-/* `result` says how the sync went; on -1, errno holds the cause. */
-typedef void sync_batch_publisher(struct item *item, int result);
-
 struct sync_batch {
-    sync_batch_publisher *publish;
     int disk; /* -1 unless the target is on a local disk */
     dev_t device;
     atomic_size_t offered;
@@ -19,8 +15,7 @@ struct sync_batch {
 };
 
 /* With no `directory`, the batch takes nothing. */
-void sync_batch_init(struct sync_batch *batch, const char *directory,
-                     sync_batch_publisher *publish);
+void sync_batch_init(struct sync_batch *batch, const char *directory);
 /* Whether this file should be added, rather than synced by itself. */
 bool sync_batch_takes(struct sync_batch *batch, const struct item *item, dev_t device);
 void sync_batch_add(struct sync_batch *batch, struct item *item);

@@ -1,8 +1,8 @@
-/* A transfer while it runs: its tasks, its failure and its end. */
+/* A transfer while it runs: the state that its tasks share, and its failure. */
 #pragma once
 
-#include "engine/engine.h"
-#include "engine/workers/pool.h"
+#include "engine/transfer/endpoints.h"
+#include "engine/transfer/retry.h"
 
 #include <stdlib.h>
 
@@ -22,18 +22,22 @@ struct active_transfer {
     struct engine *engine;
     struct transfer *transfer;
     const struct route *route;
-    struct store *store; /* NULL between file systems */
+    const struct source_operations *source;
+    const struct sink_operations *sink;
+    struct store *store; /* of whichever end is one; NULL between file systems */
     struct pool *pool;
+    uint64_t (*dispatch)(struct task *item); /* what a worker does with each item */
 
     char *directory_target;
     char *file_target;
-    struct atomic_writer *landing; /* NULL if the target is a store */
+    struct target_tree *tree; /* NULL if the target is a store */
 
     struct links *links;       /* set if the source is on a file system */
     struct vanished *vanished; /* set if that must stay whole while it is read */
     char *own_target;          /* the name of the target itself, if it lies within the source */
 
     struct packing *packing; /* set if the source goes out as one archive */
+    void (*add_to_archive)(struct active_transfer *active, const char *name);
     bool packed;
 
     double started;
@@ -45,19 +49,17 @@ struct active_transfer {
     bool closing;
 };
 
-/* Works out the targets. All flows of a run do so before any starts to write. */
-void active_aim(struct active_transfer *active);
 /* What connections= asks for; 0 if the number is ours to choose. */
 unsigned active_connections(const struct active_transfer *active);
 /* Whether the source counts as absent unless something in it is chosen. */
 bool active_needs_match(const struct active_transfer *active);
-void active_start(struct active_transfer *active);
 void active_submit(struct active_transfer *active, struct task *task, enum priority priority);
-void active_task_finished(void *owner);
+/* For a request to the transfer's store, which is cancelled and throttled with the transfer. */
+void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
+                        const char *key);
 /* For what each listing, push and try of one source would find again. */
 void active_note_once(struct active_transfer *active, const char *format, ...) PRINTF_LIKE(2);
 /* Keeps the first error, and stops every flow of the run. */
 void active_fail(struct active_transfer *active, const struct error *error);
 /* The source does not exist, as `error` explains. */
 void active_absent(struct active_transfer *active, const struct error *error);
-void active_free(struct active_transfer *active);

@@ -3,14 +3,6 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/path.h"
-#include "engine/archive/extract.h"
-#include "engine/archive/pack.h"
-#include "engine/move/copy.h"
-#include "engine/move/download.h"
-#include "engine/move/upload.h"
-#include "engine/source/walk.h"
-#include "engine/target/atomic_write.h"
-#include "engine/transfer/item_space.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define MOST_RESTARTS 3
 #define RESTART_PAUSE 0.05
@@ -56,7 +49,9 @@ enum admission item_admit(struct item *item, struct error *error)
     if (transfer->hooks && transfer->hooks->admit) {
         enum admission admission = transfer->hooks->admit(transfer, entry, error);
         if (admission == ADMIT_SYNC)
-            return active->landing && atomic_write_enter(item, error) < 0 ? ADMIT_FAIL : ADMIT_SKIP;
+            return active->sink->enter_directory && active->sink->enter_directory(item, error) < 0
+                       ? ADMIT_FAIL
+                       : ADMIT_SKIP;
         if (admission <= ADMIT_SKIP)
             return admission;
         item->replaces_own = admission == ADMIT_REPLACE;
@@ -70,72 +65,10 @@ enum admission item_admit(struct item *item, struct error *error)
     return transfer->mode == TRANSFER_MOVE ? ADMIT_MOVE : ADMIT_SKIP;
 }
 
-/* Returns whether the item goes on; if not, it has been ended. */
-static bool clear_to_move(struct item *item)
-{
-    struct error error;
-    bool on_file_system = item->active->route->source.scheme == SCHEME_FILE;
-    enum admission admission =
-        on_file_system && !item->active->packing && !(item->is_remembered && item_is_cached(item))
-            ? walk_inspect(item, &error)
-            : ADMIT_MOVE;
-    /* An object named by itself is admitted once its size has arrived. */
-    if (admission == ADMIT_MOVE && (on_file_system || *item->entry.name || item->entry.version))
-        admission = item_admit(item, &error);
-    if (admission == ADMIT_FAIL)
-        item_failed(item, &error);
-    else if (admission == ADMIT_SKIP)
-        item_free(item);
-    return admission == ADMIT_MOVE;
-}
-
-static uint64_t run(struct task *task)
-{
-    struct item *item = (struct item *)task;
-    struct active_transfer *active = item->active;
-    if (active->cancelled) {
-        item_free(item);
-        return TASK_UNMEASURED;
-    }
-    item->entry.is_archive |=
-        item->entry.kind != ENTRY_DIRECTORY && rule_option(active->route->rule, OPTION_EXTRACT);
-    if (!clear_to_move(item))
-        return 0;
-    if (item->entry.is_archive) {
-        if (!active->packing)
-            extract_item(item);
-        else if (item_reserve_whole(item))
-            pack_item(item);
-        return TASK_UNMEASURED;
-    }
-    uint64_t size = item->entry.size;
-    /* What is cached takes no room, so only the one process that fetches it makes a claim. */
-    bool asks_cache = item_is_cached(item) && item->entry.version;
-    if (!item_is_cached(item) && !item_reserve_whole(item))
-        return TASK_UNMEASURED;
-    if (size > LARGE_FILE && !item->is_large) {
-        item_submit_as_large(item);
-        return TASK_UNMEASURED;
-    }
-    if (asks_cache && (!item_miss_cache(item) || !item_reserve_whole(item)))
-        return TASK_UNMEASURED;
-    if (item->is_large || !*item->entry.name)
-        size = TASK_UNMEASURED;
-    if (!active->landing)
-        upload_item(item);
-    else if (item->entry.kind != ENTRY_FILE)
-        atomic_write_make_special(item);
-    else if (active->store)
-        download_item(item);
-    else
-        copy_item(item);
-    return size;
-}
-
 struct item *item_new(struct active_transfer *active, const char *name)
 {
     struct item *item = memory_new(sizeof(*item));
-    item->task.run = run;
+    item->task.run = active->dispatch;
     item->active = active;
     item->cache_lock = -1;
     item->entry.name = text_copy(name);
@@ -157,7 +90,7 @@ void item_submit(struct item *item)
     item->is_large |= item->entry.in_parts;
     /* The kernel makes the entries of one directory one at a time. */
     const char *name = item->entry.name;
-    if (item->active->landing && !item->is_large)
+    if (item->active->sink->is_file_system && !item->is_large)
         item->task.shard = (uint8_t)text_hash(name, (size_t)(path_name(name) - name), 0);
     active_submit(item->active, &item->task, item->is_large ? PRIORITY_LARGE : PRIORITY_FILE);
 }
@@ -252,9 +185,16 @@ void item_landed(struct item *item)
     item_free(item);
 }
 
+void item_discard(struct item *item)
+{
+    if (item->temporary)
+        unlink(item->temporary);
+    text_replace(&item->temporary, NULL);
+}
+
 void item_failed(struct item *item, const struct error *error)
 {
-    atomic_write_discard(item);
+    item_discard(item);
     io_close(&item->cache_lock);
     if (error->kind == ERROR_CHANGED && item->restarts < MOST_RESTARTS) {
         clock_sleep(RESTART_PAUSE * ++item->restarts);
@@ -263,6 +203,16 @@ void item_failed(struct item *item, const struct error *error)
     }
     active_fail(item->active, error);
     item_free(item);
+}
+
+void item_let_go(struct item *item)
+{
+    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
+    if (item->has_inode)
+        space_hooks->release(space_hooks,
+                             (struct disk_usage){atomic_exchange(&item->unfilled, 0), 1});
+    item->has_inode = false;
+    io_close(&item->cache_lock);
 }
 
 void item_free(struct item *item)

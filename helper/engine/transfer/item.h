@@ -47,6 +47,11 @@ int item_open_source(const struct item *item, struct error *error);
 /* Fails with ERROR_CHANGED unless the open source is still as `entry.status` describes it. */
 int item_check_source(const struct item *item, int fd, struct error *error);
 
+/* Gives up what is left of the claim, and the right to fetch the entry. */
+void item_let_go(struct item *item);
+/* Removes the temporary file that has been written for the item, if any. */
+void item_discard(struct item *item);
+
 /* Each of these ends the item. */
 void item_landed(struct item *item);
 void item_failed(struct item *item, const struct error *error);

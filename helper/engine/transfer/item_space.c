@@ -1,12 +1,7 @@
 #include "engine/transfer/item_space.h"
 
-#include "common/clock.h"
-#include "common/io.h"
-#include "engine/target/atomic_write.h"
-
 #include <sys/param.h>
 
-#define BUSY_PAUSE 0.01
 #define SECTOR_SIZE 512
 
 int item_reserve(struct item *item, uint64_t bytes, struct error *error)
@@ -50,33 +45,4 @@ bool item_reserve_whole(struct item *item)
         return true;
     item_failed(item, &error);
     return false;
-}
-
-bool item_miss_cache(struct item *item)
-{
-    struct error error;
-    int found = atomic_write_take_cached(item, &error);
-    if (found < 0) {
-        item_failed(item, &error);
-    } else if (found == LOOKUP_BUSY ||
-               (found == LOOKUP_MISS && item->is_remembered && !item->active->store)) {
-        /* Waiting in the queue leaves the worker free for the parts that others wait for. */
-        clock_sleep(found == LOOKUP_BUSY ? BUSY_PAUSE : 0);
-        io_close(&item->cache_lock);
-        item->is_remembered &= found == LOOKUP_BUSY;
-        item_submit(item);
-    } else if (found == LOOKUP_MISS) {
-        return true;
-    }
-    return false;
-}
-
-void item_let_go(struct item *item)
-{
-    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
-    if (item->has_inode)
-        space_hooks->release(space_hooks,
-                             (struct disk_usage){atomic_exchange(&item->unfilled, 0), 1});
-    item->has_inode = false;
-    io_close(&item->cache_lock);
 }

@@ -9,8 +9,5 @@ int item_reserve(struct item *item, uint64_t bytes, struct error *error);
 void item_filled(struct item *item, uint64_t bytes);
 bool item_is_cached(const struct item *item);
 
-/* These two return whether the item goes on; if not, it has been ended or queued again. */
+/* Returns whether the item goes on; if not, it has failed. */
 bool item_reserve_whole(struct item *item);
-bool item_miss_cache(struct item *item);
-/* Gives up what is left of the claim, and the right to fetch the entry. */
-void item_let_go(struct item *item);

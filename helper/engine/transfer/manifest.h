@@ -14,7 +14,3 @@ struct manifest_entry {
 void manifest_add(struct buffer *records, const struct manifest_entry *entry);
 /* Takes the next entry off the front of `roster`. False at its end. */
 bool manifest_next(struct manifest *manifest, struct manifest_entry *entry);
-
-struct active_transfer;
-/* Submits the transfer's roster in place of a listing. */
-void manifest_feed(struct active_transfer *active);

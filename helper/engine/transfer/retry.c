@@ -24,14 +24,6 @@ void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                             .allowed = engine->settings->retries};
 }
 
-void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
-                        const char *key)
-{
-    retry_init(retry, active->engine, verb, route_remote(active->route), key);
-    retry->call.cancelled = &active->cancelled;
-    retry->pool = active->pool;
-}
-
 static void note_now_and_then(const struct retry *retry, const char *url)
 {
     struct engine *engine = retry->engine;

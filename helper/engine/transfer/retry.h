@@ -1,7 +1,8 @@
 /* Tries a store operation again after a passing failure, with jittered backoff. */
 #pragma once
 
-#include "engine/transfer/active.h"
+#include "engine/transfer/context.h"
+#include "engine/workers/pool.h"
 
 struct retry {
     struct call call;
@@ -27,7 +28,5 @@ struct retry {
 
 void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key);
-void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
-                        const char *key);
 int retry_take_turn(struct retry *retry);
 bool retry_needed(struct retry *retry, int result);

@@ -1,0 +1,160 @@
+#include "engine/lifecycle.h"
+
+#include "common/clock.h"
+#include "engine/archive/libarchive.h"
+#include "engine/archive/pack.h"
+#include "engine/dispatch.h"
+#include "engine/sinks.h"
+#include "engine/source/from_manifest.h"
+#include "engine/source/links.h"
+#include "engine/source/vanished.h"
+#include "engine/source/walk.h"
+#include "engine/sources.h"
+#include "engine/target/target_tree.h"
+
+static bool reads_source(const struct active_transfer *active)
+{
+    return active->transfer->mode == TRANSFER_MOVE || active->transfer->mode == TRANSFER_LIST;
+}
+
+void lifecycle_prepare(struct active_transfer *active)
+{
+    const struct location *target = &active->route->target;
+    active->source = source_for(&active->route->source);
+    active->sink = sink_for(target);
+    active->dispatch = dispatch_item;
+    active->directory_target = text_copy(target->path);
+    active->file_target = route_file_target(active->route);
+    if (!reads_source(active))
+        return;
+    if (active->sink->open)
+        active->sink->open(active);
+    if (rule_option(active->route->rule, OPTION_PACK)) {
+        active->packing = packing_new();
+        active->add_to_archive = packing_add;
+    }
+    if (active->source->is_file_system)
+        active->links = links_new(active);
+}
+
+struct indexed_task {
+    struct task task;
+    size_t index;
+};
+
+static uint64_t run_indexed(struct task *task)
+{
+    struct active_transfer *active = task->owner;
+    const struct transfer *transfer = active->transfer;
+    size_t index = ((struct indexed_task *)task)->index;
+    struct error error;
+    free(task);
+    if (!active->cancelled && transfer->work(transfer->context, index, &error) < 0)
+        active_fail(active, &error);
+    return 0;
+}
+
+static void submit_each(struct active_transfer *active)
+{
+    for (size_t i = 0; i < active->transfer->work_count && !active->cancelled; i++) {
+        struct indexed_task *task = memory_new(sizeof(*task));
+        *task = (struct indexed_task){{.run = run_indexed}, i};
+        active_submit(active, &task->task, PRIORITY_FILE);
+        pool_keep_up(active->pool);
+    }
+}
+
+static int check_writable(struct active_transfer *active, struct error *error)
+{
+    if (rule_option(active->route->rule, OPTION_PACK) && libarchive_load(error) < 0)
+        return -1;
+    return active->sink->check_writable(active, error);
+}
+
+static uint64_t begin(struct task *task)
+{
+    struct active_transfer *active = task->owner;
+    struct error error;
+    if (route_check_archive_name(active->route, &error) < 0) {
+        active_fail(active, &error);
+    } else if (active->transfer->mode == TRANSFER_EACH) {
+        submit_each(active);
+    } else if (!reads_source(active)) {
+        if (active->transfer->mode == TRANSFER_CHECK && check_writable(active, &error) < 0)
+            active_fail(active, &error);
+    } else if (active->transfer->manifest) {
+        from_manifest_submit(active);
+    } else {
+        active->source->list(active);
+    }
+    return TASK_UNMEASURED;
+}
+
+void lifecycle_start(struct active_transfer *active)
+{
+    active->started = clock_monotonic();
+    active->first_task.run = begin;
+    active_submit(active, &active->first_task, PRIORITY_LISTING);
+}
+
+static void close_transfer(struct active_transfer *active)
+{
+    struct transfer *transfer = active->transfer;
+    struct error error;
+    if (active->cancelled) {
+        error_set_kind(&error, ERROR_CANCELLED, "interrupted");
+        active_fail(active, &error);
+    } else if (!active->packed && walk_check_whole(active, &error) < 0) {
+        active_fail(active, &error);
+    } else if (reads_source(active) && !active->source_exists && !transfer->absent) {
+        AUTO_FREE char *root = location_url(&active->route->source, active->route->source.path);
+        if (active->route->selection.include.count > 0)
+            error_set_kind(&error, ERROR_ABSENT,
+                           "nothing in %s matches include=", active->route->rule->path);
+        else if (active_needs_match(active))
+            error_set_kind(&error, ERROR_ABSENT, "nothing in %s matches %s", root,
+                           active->route->rule->path);
+        else
+            error_set_kind(&error, ERROR_ABSENT, "%s: no such key or prefix (NoSuchKey)", root);
+        active_absent(active, &error);
+    }
+    if (active->sink->finish && transfer->mode == TRANSFER_MOVE)
+        active->sink->finish(active);
+}
+
+/* When the tasks run out, closing may add a last round of them. */
+void lifecycle_task_finished(void *owner)
+{
+    struct active_transfer *active = owner;
+    if (--active->tasks > 0)
+        return;
+    if (active->packing && !active->packed && active->source_exists) {
+        active->packed = true;
+        packing_submit(active);
+        return;
+    }
+    if (!active->closing) {
+        active->closing = true;
+        active->tasks++;
+        close_transfer(active);
+        if (--active->tasks > 0)
+            return;
+    }
+    struct engine *engine = active->engine;
+    active->transfer->seconds = clock_monotonic() - active->started;
+    pthread_mutex_lock(&engine->lock);
+    if (--engine->unfinished == 0)
+        pthread_cond_signal(&engine->finished);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void lifecycle_free(struct active_transfer *active)
+{
+    target_tree_free(active->tree);
+    packing_free(active->packing);
+    links_free(active->links);
+    vanished_free(active->vanished);
+    free(active->own_target);
+    free(active->directory_target);
+    free(active->file_target);
+}

@@ -1,0 +1,43 @@
+#include "engine/source/from_manifest.h"
+
+#include "common/path.h"
+#include "engine/target/target_tree.h"
+#include "engine/transfer/manifest.h"
+
+/* A roster holds no directories that have files in them, so their modes are looked up here. */
+static void model_directories(struct active_transfer *active, const char *directory)
+{
+    AUTO_FREE char *name = text_copy(directory);
+    while (!target_tree_expects_directory(active, name)) {
+        AUTO_FREE char *path = path_join(active->route->source.path, name);
+        struct stat status;
+        if (stat(path, &status) == 0)
+            target_tree_expect_directory(active, name, &status);
+        if (!*name)
+            return;
+        text_replace(&name, path_parent(name));
+    }
+}
+
+void from_manifest_submit(struct active_transfer *active)
+{
+    struct manifest manifest = *active->transfer->manifest;
+    bool copies_modes = active->source->is_file_system && active->sink->is_file_system;
+    active->source_exists = true;
+    for (struct manifest_entry entry; !active->cancelled && manifest_next(&manifest, &entry);) {
+        bool is_directory = entry.kind == ENTRY_DIRECTORY;
+        AUTO_FREE char *parent = is_directory ? text_copy(entry.name) : path_parent(entry.name);
+        if (copies_modes && (*entry.name || is_directory))
+            model_directories(active, parent);
+        struct item *item =
+            is_directory ? item_new_directory(active, entry.name) : item_new(active, entry.name);
+        item->entry.kind = entry.kind;
+        item->entry.size = entry.size;
+        item->entry.in_parts = entry.in_parts;
+        item->entry.version = text_copy(entry.version);
+        item->is_remembered = active->transfer->manifest_is_old;
+        item->is_pinned = !item->is_remembered;
+        item_submit(item);
+        pool_keep_up(active->pool);
+    }
+}
