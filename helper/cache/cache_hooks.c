@@ -3,7 +3,6 @@
 #include "cache/cache_dir.h"
 #include "cache/fetch_lock.h"
 #include "common/io.h"
-#include "engine/transfer/active.h"
 #include "engine/transfer/manifest.h"
 
 #include <errno.h>
@@ -23,18 +22,14 @@ static int claim(struct space_hooks *space_hooks, struct disk_usage *amount, str
                                       amount, error);
 }
 
-static void release(struct space_hooks *space_hooks, struct disk_usage amount)
+static int release(struct space_hooks *space_hooks, struct disk_usage amount, struct error *error)
 {
     const struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
-    struct error error;
     if (space_hooks->look_up)
         fetch_lock_show_progress(cache_hooks->cache.cache_dir);
-    if (reservation_client_release(cache_hooks->reservation_client, amount, &error) == 0)
-        return;
-    error_prefix(&error, "the job stood still for so long that its space went to others");
-    for (size_t i = 0; i < cache_hooks->engine->active_count; i++)
-        if (cache_hooks->engine->actives[i].transfer == cache_hooks->transfer)
-            active_fail(&cache_hooks->engine->actives[i], &error);
+    if (reservation_client_release(cache_hooks->reservation_client, amount, error) == 0)
+        return 0;
+    return error_prefix(error, "the job stood still for so long that its space went to others");
 }
 
 static void add_field(struct buffer *identity, const char *text)

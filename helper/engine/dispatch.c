@@ -52,7 +52,7 @@ uint64_t dispatch_item(struct task *task)
 {
     struct item *item = (struct item *)task;
     struct active_transfer *active = item->active;
-    if (active->cancelled) {
+    if (active->run->cancelled) {
         item_free(item);
         return TASK_UNMEASURED;
     }

@@ -50,7 +50,6 @@ void engine_init(struct engine *engine, const struct settings *settings,
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     registry_init(&engine->stores, settings);
     pthread_mutex_init(&engine->lock, NULL);
-    pthread_cond_init(&engine->finished, NULL);
 }
 
 /* Workers may take a quarter of the job's memory, and the descriptors that we can have. */
@@ -83,58 +82,56 @@ static struct pool *find_pool(struct engine *engine, const struct active_transfe
     return pool;
 }
 
-static int prepare(struct engine *engine, struct transfer *transfer, struct active_transfer *active)
+static int prepare(struct engine *engine, struct run *run, struct transfer *transfer,
+                   struct active_transfer *active)
 {
     const struct route *route = transfer->route;
     const struct location *remote = route_remote(route);
-    *active = (struct active_transfer){.engine = engine, .transfer = transfer, .route = route};
+    *active = (struct active_transfer){
+        .engine = engine, .run = run, .transfer = transfer, .route = route};
     if (remote->scheme != SCHEME_FILE) {
         active->store = registry_open(&engine->stores, remote, route->rule, &transfer->error);
         transfer->failed = !active->store;
         if (transfer->failed)
             return -1;
     }
+    pthread_mutex_lock(&engine->lock);
     active->pool = find_pool(engine, active);
+    pthread_mutex_unlock(&engine->lock);
     lifecycle_prepare(active);
     return 0;
 }
 
-static void watch(struct engine *engine)
+static bool asks_to_stop(engine_watch *watch, void *context, const struct transfer *transfers,
+                         size_t count)
 {
     struct tally total = {0};
-    for (size_t i = 0; i < engine->active_count; i++) {
-        const struct tally *tally = &engine->actives[i].transfer->tally;
+    for (size_t i = 0; i < count; i++) {
+        const struct tally *tally = &transfers[i].tally;
         total.files_found += tally->files_found;
         total.bytes_found += tally->bytes_found;
         total.files += tally->files;
         total.bytes += tally->bytes;
         total.bytes_in_flight += tally->bytes_in_flight;
     }
-    if (!engine->watch || !engine->watch(engine->watch_context, &total))
-        return;
-    for (size_t i = 0; i < engine->active_count; i++) {
-        engine->actives[i].interrupted = true;
-        engine->actives[i].cancelled = true;
-    }
+    return watch && watch(context, &total);
 }
 
-static void await_flows(struct engine *engine)
+/* Returns whether the run has finished. If not, it is time to call its watch. */
+static bool wait_briefly(struct run *run)
 {
-    pthread_mutex_lock(&engine->lock);
-    while (engine->unfinished > 0) {
-        struct timespec until;
-        clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_nsec += WATCH_INTERVAL_NANOSECONDS;
-        until.tv_sec += until.tv_nsec / 1000000000;
-        until.tv_nsec %= 1000000000;
-        if (pthread_cond_clockwait(&engine->finished, &engine->lock, CLOCK_MONOTONIC, &until) !=
-            0) {
-            pthread_mutex_unlock(&engine->lock);
-            watch(engine);
-            pthread_mutex_lock(&engine->lock);
-        }
-    }
-    pthread_mutex_unlock(&engine->lock);
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_nsec += WATCH_INTERVAL_NANOSECONDS;
+    until.tv_sec += until.tv_nsec / 1000000000;
+    until.tv_nsec %= 1000000000;
+    pthread_mutex_lock(&run->lock);
+    while (run->unfinished > 0 &&
+           pthread_cond_clockwait(&run->finished, &run->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    bool has_finished = run->unfinished == 0;
+    pthread_mutex_unlock(&run->lock);
+    return has_finished;
 }
 
 /* The cause, rather than the interruptions that it brought about. */
@@ -149,24 +146,45 @@ static int first_failure(const struct transfer *transfers, size_t count, struct 
     return worst ? -1 : 0;
 }
 
-int engine_run(struct engine *engine, struct transfer *transfers, size_t count, struct error *error)
+static void count_run(struct engine *engine, bool begins)
 {
-    engine->actives = memory_new(count * sizeof(struct active_transfer));
+    pthread_mutex_lock(&engine->lock);
+    engine->run_count = begins ? engine->run_count + 1 : engine->run_count - 1;
+    pthread_mutex_unlock(&engine->lock);
+}
+
+int engine_run_watched(struct engine *engine, struct transfer *transfers, size_t count,
+                       engine_watch *watch, void *context, struct error *error)
+{
+    struct run run = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .finished = PTHREAD_COND_INITIALIZER,
+                      .unfinished = count};
+    AUTO_FREE struct active_transfer *actives = memory_new(count * sizeof(*actives));
+    count_run(engine, true);
     size_t ready = 0;
-    while (ready < count && prepare(engine, &transfers[ready], &engine->actives[ready]) == 0)
+    while (ready < count && prepare(engine, &run, &transfers[ready], &actives[ready]) == 0)
         ready++;
     if (ready == count) {
-        engine->active_count = engine->unfinished = count;
         for (size_t i = 0; i < count; i++)
-            lifecycle_start(&engine->actives[i]);
-        await_flows(engine);
+            lifecycle_start(&actives[i]);
+        while (!wait_briefly(&run))
+            if (asks_to_stop(watch, context, transfers, count)) {
+                run.interrupted = true;
+                run.cancelled = true;
+            }
     }
     for (size_t i = 0; i < ready; i++)
-        lifecycle_free(&engine->actives[i]);
-    free(engine->actives);
-    engine->actives = NULL;
-    engine->active_count = 0;
+        lifecycle_free(&actives[i]);
+    count_run(engine, false);
+    pthread_cond_destroy(&run.finished);
+    pthread_mutex_destroy(&run.lock);
     return first_failure(transfers, count, error);
+}
+
+int engine_run(struct engine *engine, struct transfer *transfers, size_t count, struct error *error)
+{
+    return engine_run_watched(engine, transfers, count, engine->watch, engine->watch_context,
+                              error);
 }
 
 int engine_for_each(struct engine *engine, const struct route *route, size_t count,
@@ -191,9 +209,13 @@ static void free_pools(struct engine *engine)
 
 void engine_rest(struct engine *engine)
 {
-    free_pools(engine);
-    registry_rest(&engine->stores);
-    malloc_trim(0);
+    pthread_mutex_lock(&engine->lock);
+    if (engine->run_count == 0) {
+        free_pools(engine);
+        registry_rest(&engine->stores);
+        malloc_trim(0);
+    }
+    pthread_mutex_unlock(&engine->lock);
 }
 
 void engine_free(struct engine *engine)
@@ -202,5 +224,4 @@ void engine_free(struct engine *engine)
     registry_free(&engine->stores);
     text_set_free(&engine->noted, free);
     pthread_mutex_destroy(&engine->lock);
-    pthread_cond_destroy(&engine->finished);
 }

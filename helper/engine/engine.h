@@ -12,11 +12,17 @@ void engine_init(struct engine *engine, const struct settings *settings,
 int engine_run(struct engine *engine, struct transfer *transfers, size_t count,
                struct error *error);
 /*
+ * The same with a watch of its own, which is called on this thread and may be NULL. Any number of
+ * threads may each have a run under way. They share workers, connections and limits.
+ */
+int engine_run_watched(struct engine *engine, struct transfer *transfers, size_t count,
+                       engine_watch *watch, void *context, struct error *error);
+/*
  * Calls `work` for each index below `count`, on as many threads as suit the route's remote side,
  * and stops at the first failure.
  */
 int engine_for_each(struct engine *engine, const struct route *route, size_t count,
                     indexed_work *work, void *context, struct error *error);
-/* Gives back threads, connections and memory until the next run. */
+/* Gives back threads, connections and memory until the next run, unless one is under way. */
 void engine_rest(struct engine *engine);
 void engine_free(struct engine *engine);

@@ -49,14 +49,14 @@ static uint64_t run_indexed(struct task *task)
     size_t index = ((struct indexed_task *)task)->index;
     struct error error;
     free(task);
-    if (!active->cancelled && transfer->work(transfer->context, index, &error) < 0)
+    if (!active->run->cancelled && transfer->work(transfer->context, index, &error) < 0)
         active_fail(active, &error);
     return 0;
 }
 
 static void submit_each(struct active_transfer *active)
 {
-    for (size_t i = 0; i < active->transfer->work_count && !active->cancelled; i++) {
+    for (size_t i = 0; i < active->transfer->work_count && !active->run->cancelled; i++) {
         struct indexed_task *task = memory_new(sizeof(*task));
         *task = (struct indexed_task){{.run = run_indexed}, i};
         active_submit(active, &task->task, PRIORITY_FILE);
@@ -101,7 +101,7 @@ static void close_transfer(struct active_transfer *active)
 {
     struct transfer *transfer = active->transfer;
     struct error error;
-    if (active->cancelled) {
+    if (active->run->cancelled) {
         error_set_kind(&error, ERROR_CANCELLED, "interrupted");
         active_fail(active, &error);
     } else if (!active->packed && walk_check_whole(active, &error) < 0) {
@@ -140,12 +140,12 @@ void lifecycle_task_finished(void *owner)
         if (--active->tasks > 0)
             return;
     }
-    struct engine *engine = active->engine;
+    struct run *run = active->run;
     active->transfer->seconds = clock_monotonic() - active->started;
-    pthread_mutex_lock(&engine->lock);
-    if (--engine->unfinished == 0)
-        pthread_cond_signal(&engine->finished);
-    pthread_mutex_unlock(&engine->lock);
+    pthread_mutex_lock(&run->lock);
+    if (--run->unfinished == 0)
+        pthread_cond_signal(&run->finished);
+    pthread_mutex_unlock(&run->lock);
 }
 
 void lifecycle_free(struct active_transfer *active)

@@ -2,7 +2,7 @@
 
 #include "common/io.h"
 #include "common/path.h"
-#include "engine/transfer/retry.h"
+#include "engine/transfer/active.h"
 #include "fs/link_text.h"
 
 #include <errno.h>
@@ -10,25 +10,80 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* On a worker, the request is cancelled and throttled with that worker's run. */
+static struct store *begin_request(struct engine *engine, const struct route *route,
+                                   const char *verb, const char *key, struct retry *retry)
+{
+    struct active_transfer *active = pool_current_owner();
+    if (active)
+        retry_init_in_flow(retry, active, verb, key);
+    else
+        retry_init(retry, engine, verb, NULL, key);
+    retry->location = route_remote(route);
+    retry->watched = !active;
+    retry->result = -1;
+    return active && active->route == route
+               ? active->store
+               : registry_open(&engine->stores, retry->location, route->rule, &retry->call.error);
+}
+
+static int end_request(const struct retry *retry, struct error *error)
+{
+    if (retry->result < 0)
+        *error = retry->call.error;
+    return retry->result;
+}
+
 int target_stat(struct engine *engine, const struct route *route, const char *path,
                 struct object *object, struct error *error)
 {
-    if (route->target.scheme == SCHEME_FILE) {
+    if (route_remote(route)->scheme == SCHEME_FILE) {
         struct stat status;
         if ((route->rule->kind == RULE_DONE ? stat : lstat)(path, &status) < 0)
             return error_system(error, "cannot look at %s", path);
         *object = (struct object){.size = (uint64_t)status.st_size, .modified = status.st_ctime};
         return 0;
     }
-    struct store *store = registry_open(&engine->stores, &route->target, route->rule, error);
-    if (!store)
-        return -1;
     struct retry retry;
-    retry_init(&retry, engine, "look at", &route->target, path);
-    retry.watched = !engine->actives;
-    if (RETRYING(retry, store->operations->stat(store, path, object, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    struct store *store = begin_request(engine, route, "look at", path, &retry);
+    if (store)
+        RETRYING(retry, store->operations->stat(store, path, object, &retry.call));
+    return end_request(&retry, error);
+}
+
+int target_read(struct engine *engine, const struct route *route, const char *verb, const char *key,
+                const struct receiver *receiver, struct error *error)
+{
+    struct retry retry;
+    struct store *store = begin_request(engine, route, verb, key, &retry);
+    if (store)
+        RETRYING(retry,
+                 store->operations->get(store, &(struct read_request){key}, receiver, &retry.call));
+    return end_request(&retry, error);
+}
+
+int target_list(struct engine *engine, const struct route *route, const char *prefix,
+                struct page *page, struct error *error)
+{
+    struct retry retry;
+    struct store *store = begin_request(engine, route, "list", prefix, &retry);
+    if (store)
+        RETRYING(retry, store->operations->list(store, prefix, page, &retry.call));
+    return end_request(&retry, error);
+}
+
+int target_remove_path(struct engine *engine, const struct route *route, const char *path,
+                       struct error *error)
+{
+    if (route_remote(route)->scheme == SCHEME_FILE)
+        return unlink(path) == 0 || errno == ENOENT || errno == ENOTDIR
+                   ? 0
+                   : error_system(error, "cannot remove %s", path);
+    struct retry retry;
+    struct store *store = begin_request(engine, route, "remove", path, &retry);
+    if (store)
+        RETRYING(retry, store->operations->remove(store, path, &retry.call));
+    return end_request(&retry, error);
 }
 
 static int remove_file(const char *given, struct error *error)
@@ -48,19 +103,13 @@ int target_remove(struct engine *engine, const struct route *route, struct error
     const char *path = route->target.path;
     if (route->target.scheme == SCHEME_FILE)
         return remove_file(path, error);
-    struct store *store = registry_open(&engine->stores, &route->target, route->rule, error);
-    if (!store)
-        return -1;
-    struct retry retry;
-    retry_init(&retry, engine, "remove", &route->target, path);
-    retry.watched = true;
-    if (RETRYING(retry, store->operations->remove(store, path, &retry.call)) == 0)
+    if (target_remove_path(engine, route, path, error) == 0)
         return 0;
     /* Credentials that may not delete are good enough if there is nothing to delete. */
     struct object object;
-    if (retry.call.error.kind == ERROR_DENIED &&
-        target_stat(engine, route, path, &object, error) < 0 && error->kind == ERROR_ABSENT)
-        return 0;
-    *error = retry.call.error;
-    return -1;
+    struct error looking;
+    return error->kind == ERROR_DENIED && target_stat(engine, route, path, &object, &looking) < 0 &&
+                   looking.kind == ERROR_ABSENT
+               ? 0
+               : -1;
 }

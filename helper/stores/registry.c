@@ -18,7 +18,8 @@ static int (*const OPENERS[])(const struct access *access, struct store **store,
 
 void registry_init(struct registry *registry, const struct settings *settings)
 {
-    *registry = (struct registry){.settings = settings, .keyring = keyring_new()};
+    *registry = (struct registry){
+        .settings = settings, .keyring = keyring_new(), .lock = PTHREAD_MUTEX_INITIALIZER};
     site_limits_init(&registry->site_limits, settings);
 }
 
@@ -46,8 +47,8 @@ static char *identify(const struct access *access)
     return buffer_take(&identity);
 }
 
-struct store *registry_open(struct registry *registry, const struct location *location,
-                            const struct rule *rule, struct error *error)
+static struct store *find_or_open(struct registry *registry, const struct location *location,
+                                  const struct rule *rule, struct error *error)
 {
     if (load_configs(registry, error) < 0)
         return NULL;
@@ -68,10 +69,21 @@ struct store *registry_open(struct registry *registry, const struct location *lo
     return store;
 }
 
+struct store *registry_open(struct registry *registry, const struct location *location,
+                            const struct rule *rule, struct error *error)
+{
+    pthread_mutex_lock(&registry->lock);
+    struct store *store = find_or_open(registry, location, rule, error);
+    pthread_mutex_unlock(&registry->lock);
+    return store;
+}
+
 void registry_rest(struct registry *registry)
 {
+    pthread_mutex_lock(&registry->lock);
     for (size_t i = 0; i < registry->count; i++)
         http_client_rest(registry->opened[i].store->http);
+    pthread_mutex_unlock(&registry->lock);
 }
 
 void registry_free(struct registry *registry)

@@ -9,10 +9,13 @@
 #include "plan/rule.h"
 #include "stores/store.h"
 
+#include <pthread.h>
+
 struct registry {
     const struct settings *settings;
     struct keyring *keyring;
     struct site_limits site_limits;
+    pthread_mutex_t lock; /* guards the rest */
     struct store_config site_config;
     struct store_config user_config;
     bool has_configs;
@@ -21,7 +24,7 @@ struct registry {
 };
 
 void registry_init(struct registry *registry, const struct settings *settings);
-/* Makes no request. The store lives as long as the registry. */
+/* From any thread. Makes no request. The store lives as long as the registry. */
 struct store *registry_open(struct registry *registry, const struct location *location,
                             const struct rule *rule, struct error *error);
 void registry_rest(struct registry *registry);

@@ -31,9 +31,11 @@ static int claim(struct space_hooks *space_hooks, struct disk_usage *amount, str
     return 0;
 }
 
-static void release(struct space_hooks *space_hooks, struct disk_usage amount)
+static int release(struct space_hooks *space_hooks, struct disk_usage amount, struct error *error)
 {
+    (void)error;
     ((struct ration *)space_hooks)->held -= amount.bytes + amount.inodes;
+    return 0;
 }
 
 static void ignore_note(const char *format, ...)

@@ -3,6 +3,7 @@ unit_tests = tests/unit/test_audit \
 	tests/unit/test_checksum \
 	tests/unit/test_claims \
 	tests/unit/test_deal \
+	tests/unit/test_engine \
 	tests/unit/test_glob \
 	tests/unit/test_journal \
 	tests/unit/test_plan \

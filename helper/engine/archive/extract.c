@@ -62,7 +62,7 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
     (void)archive;
     struct extraction *extraction = context;
     /* A few bytes of the source may expand to gigabytes that are only passed over. */
-    if (extraction->item->active->cancelled) {
+    if (extraction->item->active->run->cancelled) {
         extraction->stream_failed = true;
         return error_set_kind(&extraction->stream_error, ERROR_CANCELLED, "interrupted");
     }
@@ -149,7 +149,7 @@ static int read_members(struct extraction *extraction, struct error *error)
            (status = libarchive.read_next_header(archive, &header)) != ARCHIVE_EOF) {
         if (status == ARCHIVE_RETRY)
             break;
-        if (extraction->item->active->cancelled)
+        if (extraction->item->active->run->cancelled)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
         int taken =
             status >= ARCHIVE_WARN ? extract_entry_take(extraction->members, header, error) : 0;

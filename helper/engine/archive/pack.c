@@ -144,7 +144,7 @@ static int add_contents(struct writing *writing, int fd, const struct item *file
         ssize_t count = io_read_at(fd, block, MIN(size - offset, sizeof(block)), offset);
         if (count < 0)
             return error_system(&writing->error, "cannot read %s", file->entry.source);
-        if (writing->item->active->cancelled)
+        if (writing->item->active->run->cancelled)
             return error_set_kind(&writing->error, ERROR_CANCELLED, "interrupted");
         if (libarchive.write_data(writing->archive, block, (size_t)count) < 0 || writing->failed)
             return explain(writing);

@@ -52,7 +52,7 @@ static void *write_parcel(void *context)
     struct write_batch *write_batch = parcel->write_batch;
     for (size_t i = 0; i < parcel->count; i++) {
         struct held_file *file = &parcel->files[i];
-        bool is_dropped = parcel->failed || file->item->active->cancelled;
+        bool is_dropped = parcel->failed || file->item->active->run->cancelled;
         if (!is_dropped)
             is_dropped = parcel->failed = write_batch->write(write_batch->context, file->item,
                                                              file->bytes, &parcel->error) < 0;

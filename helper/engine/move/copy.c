@@ -43,7 +43,7 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
     }
     AUTO_FREE char *block = block_new(end - offset);
     for (size_t length; (length = MIN(end - offset, BLOCK_SIZE)) > 0; offset += length) {
-        site_limits_pace(&engine->stores.site_limits, length, &copy->item->active->cancelled);
+        site_limits_pace(&engine->stores.site_limits, length, &copy->item->active->run->cancelled);
         ssize_t count = io_read_at(copy->from, block, length, offset);
         if (count < 0)
             return error_system(error, "cannot read %s", entry->source);

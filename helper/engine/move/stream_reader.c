@@ -238,12 +238,12 @@ static int await_block(struct stream *stream, uint64_t block, struct error *erro
     for (uint64_t ahead = block; ahead < block + stream->window; ahead++)
         stream->slots[ahead % stream->window].wanted = ahead;
     pthread_cond_broadcast(&stream->change);
-    while (!stream->failed && !active->cancelled && block < stream->block_count &&
+    while (!stream->failed && !active->run->cancelled && block < stream->block_count &&
            stream->slots[block % stream->window].held != block)
         pthread_cond_timedwait(&stream->change, &stream->lock,
                                &(struct timespec){time(NULL) + 1, 0});
     int result = block < stream->block_count;
-    if (active->cancelled) {
+    if (active->run->cancelled) {
         result = error_set_kind(error, ERROR_CANCELLED, "interrupted");
     } else if (stream->failed) {
         *error = stream->error;

@@ -132,7 +132,7 @@ int stream_writer_write(struct stream_writer *stream_writer, const char *bytes, 
     item->active->transfer->tally.bytes_in_flight += length;
     if (stream_writer->fd >= 0) {
         site_limits_pace(&item->active->engine->stores.site_limits, length,
-                         &item->active->cancelled);
+                         &item->active->run->cancelled);
         if (item_reserve(item, stream_writer->written, error) < 0)
             return -1;
         if (io_write(stream_writer->fd, bytes, length) < 0)

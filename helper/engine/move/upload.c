@@ -95,7 +95,7 @@ static void choose_checksum(const struct item *item, struct upload *upload, bool
     struct store *store = active->store;
     if (active->transfer->tally.bytes_found >= LEAST_FOR_CRC && store->operations->checks_crc &&
         store->operations->checks_crc(store, upload->key, in_parts,
-                                      &(struct call){&active->cancelled}))
+                                      &(struct call){&active->run->cancelled}))
         upload->algorithm = CHECKSUM_CRC32C;
 }
 

@@ -24,7 +24,8 @@ void from_manifest_submit(struct active_transfer *active)
     struct manifest manifest = *active->transfer->manifest;
     bool copies_modes = active->source->is_file_system && active->sink->is_file_system;
     active->source_exists = true;
-    for (struct manifest_entry entry; !active->cancelled && manifest_next(&manifest, &entry);) {
+    for (struct manifest_entry entry;
+         !active->run->cancelled && manifest_next(&manifest, &entry);) {
         bool is_directory = entry.kind == ENTRY_DIRECTORY;
         AUTO_FREE char *parent = is_directory ? text_copy(entry.name) : path_parent(entry.name);
         if (copies_modes && (*entry.name || is_directory))

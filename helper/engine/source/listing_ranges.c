@@ -20,7 +20,7 @@ void listing_find_bounds(struct active_transfer *active, const char *prefix, con
     for (int depth = 0; level && depth < DEEPEST_LOOK && found.count < most; depth++) {
         AUTO_FREE char *directory = text_slice(last_key, (size_t)(level - last_key));
         struct page page = {.start_after = last_key, .stops_at_directories = true};
-        struct call call = {&active->cancelled};
+        struct call call = {&active->run->cancelled};
         if (active->store->operations->list(active->store, directory, &page, &call) == 0)
             for (size_t i = 0; i < page.directories.count; i++)
                 if (strcmp(page.directories.items[i], last_key) > 0 &&

@@ -140,7 +140,7 @@ static int read_directory(struct active_transfer *active, struct visit *visit, s
         active->sink->expect_directory(active, visit->name, &visit->status);
     bool populated = false;
     const struct dirent *child;
-    while (errno = 0, !active->cancelled && (child = readdir(listing)))
+    while (errno = 0, !active->run->cancelled && (child = readdir(listing)))
         populated |= offer(active, visit, listing, child);
     int result = errno ? error_system(error, "cannot read %s", path) : 0;
     /* readdir() takes the removal of its directory for the end of it. */

@@ -23,7 +23,7 @@ void retry_init_in_flow(struct retry *retry, struct active_transfer *active, con
                         const char *key)
 {
     retry_init(retry, active->engine, verb, route_remote(active->route), key);
-    retry->call.cancelled = &active->cancelled;
+    retry->call.cancelled = &active->run->cancelled;
     retry->pool = active->pool;
 }
 
@@ -43,14 +43,21 @@ void active_note_once(struct active_transfer *active, const char *format, ...)
 
 void active_fail(struct active_transfer *active, const struct error *error)
 {
-    struct engine *engine = active->engine;
-    pthread_mutex_lock(&engine->lock);
+    pthread_mutex_lock(&active->run->lock);
     if (!active->transfer->failed)
         active->transfer->error = *error;
     active->transfer->failed = true;
-    for (size_t i = 0; i < engine->active_count && error->kind != ERROR_CANCELLED; i++)
-        engine->actives[i].cancelled = true;
-    pthread_mutex_unlock(&engine->lock);
+    if (error->kind != ERROR_CANCELLED)
+        active->run->cancelled = true;
+    pthread_mutex_unlock(&active->run->lock);
+}
+
+void active_release_space(struct active_transfer *active, struct disk_usage amount)
+{
+    struct space_hooks *hooks = active->transfer->space_hooks;
+    struct error error;
+    if (hooks && hooks->release(hooks, amount, &error) < 0)
+        active_fail(active, &error);
 }
 
 void active_absent(struct active_transfer *active, const struct error *error)

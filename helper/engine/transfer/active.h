@@ -17,9 +17,19 @@ static inline char *block_new(uint64_t length)
     return memory_checked(malloc(length < BLOCK_SIZE ? length + 1 : BLOCK_SIZE));
 }
 
+/* The transfers of one call to the engine. They stop together, and no other run stops with them. */
+struct run {
+    atomic_bool cancelled;
+    atomic_bool interrupted; /* cancelled from outside, not by a failure */
+    pthread_mutex_t lock;    /* guards `unfinished` and the transfers' errors */
+    pthread_cond_t finished;
+    size_t unfinished;
+};
+
 struct active_transfer {
     struct task first_task;
     struct engine *engine;
+    struct run *run;
     struct transfer *transfer;
     const struct route *route;
     const struct source_operations *source;
@@ -41,8 +51,6 @@ struct active_transfer {
     bool packed;
 
     double started;
-    atomic_bool cancelled;
-    atomic_bool interrupted; /* from outside, not by a failure */
     atomic_bool source_exists;
     atomic_size_t listers;
     atomic_size_t tasks;
@@ -61,5 +69,7 @@ void retry_init_in_flow(struct retry *retry, struct active_transfer *active, con
 void active_note_once(struct active_transfer *active, const char *format, ...) PRINTF_LIKE(2);
 /* Keeps the first error, and stops every flow of the run. */
 void active_fail(struct active_transfer *active, const struct error *error);
+/* As the hook `release`, if the transfer has one. */
+void active_release_space(struct active_transfer *active, struct disk_usage amount);
 /* The source does not exist, as `error` explains. */
 void active_absent(struct active_transfer *active, const struct error *error);

@@ -207,9 +207,8 @@ void item_failed(struct item *item, const struct error *error)
 
 void item_let_go(struct item *item)
 {
-    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
     if (item->has_inode)
-        space_hooks->release(space_hooks,
+        active_release_space(item->active,
                              (struct disk_usage){atomic_exchange(&item->unfilled, 0), 1});
     item->has_inode = false;
     io_close(&item->cache_lock);

@@ -23,9 +23,7 @@ void item_filled(struct item *item, uint64_t bytes)
     uint64_t before = item->unfilled;
     while (!atomic_compare_exchange_weak(&item->unfilled, &before, before - MIN(before, bytes)))
         continue;
-    struct space_hooks *space_hooks = item->active->transfer->space_hooks;
-    if (space_hooks)
-        space_hooks->release(space_hooks, (struct disk_usage){MIN(before, bytes), 0});
+    active_release_space(item->active, (struct disk_usage){MIN(before, bytes), 0});
 }
 
 bool item_is_cached(const struct item *item)

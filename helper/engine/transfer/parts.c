@@ -67,7 +67,7 @@ static int move_part(struct parts *parts, const struct part *part, uint64_t *mov
 {
     char **receipt = &parts->receipts[part->index];
     AUTO_FREE char *name = text_format("%s/%zu", parts->session ? parts->session : "", part->index);
-    if (parts->item->active->cancelled)
+    if (parts->item->active->run->cancelled)
         return error_set_kind(error, ERROR_CANCELLED, "interrupted");
     if (parts->session && (*receipt = recall(parts->item, name)))
         return 0;
@@ -83,7 +83,7 @@ static void end(struct parts *parts)
 {
     struct item *item = parts->item;
     struct error failure = parts->error;
-    bool resumable = parts->session && memory_of(item) && item->active->interrupted &&
+    bool resumable = parts->session && memory_of(item) && item->active->run->interrupted &&
                      failure.kind == ERROR_CANCELLED;
     item->active->transfer->tally.bytes_in_flight -= parts->moved;
     if (parts->failed && parts->session && !resumable)

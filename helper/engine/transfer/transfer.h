@@ -77,7 +77,8 @@ enum lookup {
 struct space_hooks {
     /* May round `amount` up. All of it is released once it is on the disk, or not needed. */
     int (*claim)(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error);
-    void (*release)(struct space_hooks *space_hooks, struct disk_usage amount);
+    /* Fails, and so fails the transfer, if the reservation has been lost meanwhile. */
+    int (*release)(struct space_hooks *space_hooks, struct disk_usage amount, struct error *error);
     /* The rest is NULL without a cache. A hit has been linked to `path`. `lock` is ours to close.
      */
     enum lookup (*look_up)(struct space_hooks *space_hooks, struct entry *entry, const char *path,

@@ -51,6 +51,13 @@ struct pool {
     double best_at;
 };
 
+static _Thread_local void *current_owner;
+
+void *pool_current_owner(void)
+{
+    return current_owner;
+}
+
 unsigned pool_processor_count(void)
 {
     cpu_set_t allowed;
@@ -118,12 +125,14 @@ static void execute(struct pool *pool, struct task *task)
 {
     /* A worker's first task also pays for its connection. */
     static _Thread_local bool warm;
-    void *owner = task->owner;
+    void *outer_owner = current_owner; /* pool_keep_up() runs one task within another */
+    void *owner = current_owner = task->owner;
     pthread_mutex_unlock(&pool->lock);
     double start = clock_monotonic();
     uint64_t bytes = task->run(task);
     double seconds = clock_monotonic() - start;
     pool->shape.finished(owner);
+    current_owner = outer_owner;
     pthread_mutex_lock(&pool->lock);
     if (bytes != TASK_UNMEASURED && warm)
         learn(pool, seconds, bytes);

@@ -41,6 +41,8 @@ void pool_submit(struct pool *pool, struct task *task, enum priority priority);
 void pool_keep_up(struct pool *pool);
 /* Whether the files that were found are being dealt with as fast as they come. */
 bool pool_is_hungry(struct pool *pool);
+/* The owner of the task that this thread is running; NULL if it is no worker. */
+void *pool_current_owner(void);
 struct throttle *pool_throttle(struct pool *pool);
 unsigned pool_worker_limit(struct pool *pool);
 /* The pool must be idle. */
