@@ -36,6 +36,7 @@ helper_sources += \
 	helper/engine/transfer/manifest.c helper/engine/transfer/manifest.h \
 	helper/engine/transfer/parts.c helper/engine/transfer/parts.h \
 	helper/engine/transfer/progress.c helper/engine/transfer/progress.h \
+	helper/engine/transfer/range_reader.c helper/engine/transfer/range_reader.h \
 	helper/engine/transfer/retry.c helper/engine/transfer/retry.h \
 	helper/engine/transfer/transfer.h \
 	helper/engine/workers/pool.c helper/engine/workers/pool.h \

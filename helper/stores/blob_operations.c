@@ -83,7 +83,7 @@ static int blob_get(struct store *store, const struct read_request *read,
     struct get_reply reading = {store, read, receiver, describe};
     struct http_sink sink = get_prepare(&reading, &request.headers);
     request.sink = &sink;
-    return request_send(store, &request, call);
+    return get_result(&reading, request_send(store, &request, call));
 }
 
 static char *block_id(const struct upload *upload, size_t number)

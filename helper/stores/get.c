@@ -7,7 +7,7 @@
 
 static int begin(void *context, const struct http_response *response, struct error *error)
 {
-    const struct get_reply *reading = context;
+    struct get_reply *reading = context;
     const struct read_request *read = reading->read;
     struct object object;
     if (reading->describe(reading->store, response, &object, error) < 0)
@@ -24,7 +24,11 @@ static int begin(void *context, const struct http_response *response, struct err
         return error_set(error, "the server answered HTTP %ld, and not with the whole object",
                          response->status);
     }
-    return reading->receiver->begin(reading->receiver->context, &object, error);
+    const struct receiver *receiver = reading->receiver;
+    int answer = receiver->begin ? receiver->begin(receiver->context, &object, error) : 0;
+    reading->is_declined = answer == RECEIVER_DECLINES;
+    /* An HTTP exchange can only be cut short by failing it. get_result() undoes that. */
+    return reading->is_declined ? error_set(error, "the body was declined") : answer;
 }
 
 static int pass_on(void *context, const char *bytes, size_t length, struct error *error)
@@ -43,4 +47,9 @@ struct http_sink get_prepare(struct get_reply *reading, struct header_list *head
         header_list_take(headers, text_format("range:bytes=%" PRIu64 "-%" PRIu64, read->offset,
                                               read->offset + read->length - 1));
     return (struct http_sink){begin, pass_on, reading};
+}
+
+int get_result(const struct get_reply *reading, int result)
+{
+    return reading->is_declined ? 0 : result;
 }

@@ -101,7 +101,7 @@ static int s3_get(struct store *store, const struct read_request *read,
     struct http_sink sink = get_prepare(&reading, &request.headers);
     request.sink = &sink;
     add_read_headers(store, &request, read->length == 0);
-    return request_send(store, &request, call);
+    return get_result(&reading, request_send(store, &request, call));
 }
 
 static int s3_part_size(struct store *store, const char *key, const struct object *object,

@@ -40,8 +40,11 @@ struct page {
     struct strings directories;
 };
 
+/* From a receiver's `begin`: the body is not wanted. The read ends there, and succeeds. */
+#define RECEIVER_DECLINES 1
+
 struct receiver {
-    /* `object` describes the reply: for a range, its size is the range's. */
+    /* Optional. `object` describes the reply: for a range, its size is the range's. */
     int (*begin)(void *context, const struct object *object, struct error *error);
     int (*write)(void *context, const char *bytes, size_t length, struct error *error);
     void *context;

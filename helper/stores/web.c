@@ -106,29 +106,21 @@ static int web_get(struct store *store, const struct read_request *read,
             credentials_explain(credentials, &call->error);
     }
     http_response_free(&response);
-    return result;
+    return get_result(&reading, result);
 }
 
-struct peek {
-    struct object *object;
-    bool seen;
-};
-
-static int stop_at_headers(void *context, const struct object *object, struct error *error)
+static int stop_at_headers(void *copy, const struct object *object, struct error *error)
 {
-    struct peek *peek = context;
-    *peek->object = *object;
-    peek->seen = true;
-    return error_set(error, "only the headers were wanted");
+    (void)error;
+    *(struct object *)copy = *object;
+    return RECEIVER_DECLINES;
 }
 
 /* Not HEAD: a signed URL is often good for GET alone. */
 static int read_headers(struct store *store, const struct read_request *read, struct object *object,
                         struct call *call)
 {
-    struct peek peek = {object, false};
-    web_get(store, read, &(struct receiver){stop_at_headers, NULL, &peek}, call);
-    return peek.seen ? 0 : -1;
+    return web_get(store, read, &(struct receiver){stop_at_headers, NULL, object}, call);
 }
 
 static int web_stat(struct store *store, const char *key, struct object *object, struct call *call)

@@ -116,9 +116,10 @@ static int get(struct store *store, const struct read_request *read,
     (void)store;
     struct object object = {.size = 1};
     text_fit(object.version, sizeof(object.version), FIRST_OF(read->version, ""));
-    return receiver->begin(receiver->context, &object, &call->error) < 0
-               ? -1
-               : receiver->write(receiver->context, "x", 1, &call->error);
+    int answer = receiver->begin ? receiver->begin(receiver->context, &object, &call->error) : 0;
+    if (answer == RECEIVER_DECLINES)
+        return 0;
+    return answer < 0 ? -1 : receiver->write(receiver->context, "x", 1, &call->error);
 }
 
 /* The linker puts this in place of registry_open(). Other targets get the real one. */

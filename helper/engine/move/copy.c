@@ -41,15 +41,11 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
         offset += (uint64_t)count;
         item_filled(copy->item, (uint64_t)count);
     }
+    struct range_reader reader = item_range_reader(copy->item, copy->from);
     AUTO_FREE char *block = block_new(end - offset);
     for (size_t length; (length = MIN(end - offset, BLOCK_SIZE)) > 0; offset += length) {
-        site_limits_pace(&engine->stores.site_limits, length, &copy->item->active->run->cancelled);
-        ssize_t count = io_read_at(copy->from, block, length, offset);
-        if (count < 0)
-            return error_system(error, "cannot read %s", entry->source);
-        if ((size_t)count < length)
-            return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
-                                  entry->source);
+        if (range_reader_read(&reader, offset, length, block, error) < 0)
+            return -1;
         if (io_write_at(copy->to, block, length, offset) < 0)
             return error_system(error, "cannot write %s", entry->target);
         item_filled(copy->item, length);

@@ -10,97 +10,81 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
+
+/* What follows once the store has described the object. */
+enum next_step {
+    STEP_RECEIVE,
+    STEP_SKIP,
+    STEP_QUEUE_AS_LARGE,
+    STEP_ASK_CACHE, /* now that its version is known */
+};
 
 struct download {
     struct parts parts;
     struct item *item;
     struct object object;
-    struct verifier *verifier;
+    enum next_step next;
     int fd;
     pthread_mutex_t writing;
-    bool skipped;
-    bool needs_ranges;
-    bool asks_cache; /* now that its version is known */
+    struct verifier *verifier; /* for ranges */
+    struct hasher hasher;      /* these two are for an object that comes whole */
+    struct block_buffer buffer;
 };
 
-/* Gathers the small pieces that TLS delivers into writes of a useful size. */
-struct reception {
-    struct download *download;
-    uint64_t start;
-    uint64_t length; /* of a range; else 0 */
-    uint64_t written;
-    struct hasher hasher;
-    char *block;
-    size_t room;
-    size_t filled;
-};
-
-/* A local disk takes one write to a file at a time, and the other writers would spin meanwhile. */
-static int write_block(struct download *download, const char *block, size_t length, uint64_t offset)
+static int write_block(void *context, uint64_t offset, const char *bytes, size_t length,
+                       struct error *error)
 {
-    bool takes_turns = target_tree_is_local(download->item->active);
-    if (takes_turns)
-        pthread_mutex_lock(&download->writing);
-    int result = io_write_at(download->fd, block, length, offset);
-    if (takes_turns)
-        pthread_mutex_unlock(&download->writing);
-    return result;
-}
-
-static int flush(struct reception *reception, struct error *error)
-{
-    struct download *download = reception->download;
+    struct download *download = context;
     struct item *item = download->item;
-    uint64_t offset = reception->start + reception->written;
-    if (download->object.size_is_unknown &&
-        item_reserve(item, offset + reception->filled, error) < 0)
+    if (download->object.size_is_unknown && item_reserve(item, offset + length, error) < 0)
         return -1;
-    if (write_block(download, reception->block, reception->filled, offset) < 0)
+    /* A local disk takes one write to a file at a time, and other threads would spin meanwhile. */
+    bool locks = target_tree_is_local(item->active);
+    if (locks)
+        pthread_mutex_lock(&download->writing);
+    int result = io_write_at(download->fd, bytes, length, offset);
+    if (locks)
+        pthread_mutex_unlock(&download->writing);
+    if (result < 0)
         return error_system(error, "cannot write %s", item->entry.target);
     if (download->verifier)
-        verifier_feed(download->verifier, offset, reception->block, reception->filled);
+        verifier_feed(download->verifier, offset, bytes, length);
     else
-        hasher_add(&reception->hasher, reception->block, reception->filled);
-    item_filled(item, reception->filled);
-    reception->written += reception->filled;
-    reception->filled = 0;
+        hasher_add(&download->hasher, bytes, length);
+    item_filled(item, length);
     return 0;
 }
 
-static int receive(void *context, const char *bytes, size_t length, struct error *error)
+/* Gives `buffer` memory for `length` bytes of the object, which the caller frees. */
+static void open_buffer(struct block_buffer *buffer, struct download *download, uint64_t offset,
+                        uint64_t length)
 {
-    struct reception *reception = context;
-    if (reception->length > 0 &&
-        reception->written + reception->filled + length > reception->length)
-        return error_set(error, "the server sent more than was asked for");
-    for (size_t taken; length > 0; bytes += taken, length -= taken) {
-        taken = MIN(length, reception->room - reception->filled);
-        memcpy(reception->block + reception->filled, bytes, taken);
-        reception->filled += taken;
-        if (reception->filled == reception->room && flush(reception, error) < 0)
-            return -1;
-    }
-    return 0;
+    size_t capacity = MIN(length + 1, BLOCK_SIZE);
+    free(buffer->bytes);
+    *buffer = (struct block_buffer){block_new(capacity), capacity, write_block, download, offset};
 }
 
-/* Now that the object is known: asks whether it is wanted, and opens its file. */
+/* Now that the object is known: chooses the next step and, if that is to receive, opens its file.
+ */
 static int accept_object(struct download *download, struct error *error)
 {
     struct item *item = download->item;
-    download->asks_cache = item_is_cached(item) && !item->entry.version;
+    bool asks_cache = item_is_cached(item) && !item->entry.version;
     if (item_learn_version(item, &download->object, error) < 0)
         return -1;
     enum admission admission = item_admit(item, error);
-    download->skipped = admission == ADMIT_SKIP;
-    download->needs_ranges = admission == ADMIT_MOVE && !item->is_large &&
-                             !download->object.only_whole &&
-                             (item->entry.size > LARGE_FILE || item->entry.in_parts);
-    download->asks_cache &= admission == ADMIT_MOVE;
-    if (download->skipped || download->needs_ranges || download->asks_cache)
-        return error_set(error, "not read whole");
-    if (admission == ADMIT_FAIL || item_reserve(item, item->entry.size, error) < 0)
+    if (admission == ADMIT_FAIL)
+        return -1;
+    bool needs_ranges = !item->is_large && !download->object.only_whole &&
+                        (item->entry.size > LARGE_FILE || item->entry.in_parts);
+    download->next = admission == ADMIT_SKIP ? STEP_SKIP
+                     : needs_ranges          ? STEP_QUEUE_AS_LARGE
+                     : asks_cache            ? STEP_ASK_CACHE
+                                             : STEP_RECEIVE;
+    if (download->next != STEP_RECEIVE)
+        return 0;
+    if (item_reserve(item, item->entry.size, error) < 0)
         return -1;
     io_close(&download->fd);
     item_discard(item);
@@ -108,51 +92,42 @@ static int accept_object(struct download *download, struct error *error)
     return download->fd < 0 ? -1 : 0;
 }
 
-static int begin_range(void *context, const struct object *object, struct error *error)
+static int begin_whole(void *context, const struct object *object, struct error *error)
 {
-    (void)error;
-    struct reception *reception = context;
-    reception->room = object->size_is_unknown ? BLOCK_SIZE : MIN(object->size + 1, BLOCK_SIZE);
-    text_replace(&reception->block, block_new(reception->room));
+    struct download *download = context;
+    download->object = *object;
+    hasher_start(&download->hasher, object->checksum.algorithm);
+    if (accept_object(download, error) < 0)
+        return -1;
+    if (download->next != STEP_RECEIVE)
+        return RECEIVER_DECLINES;
+    open_buffer(&download->buffer, download, 0,
+                object->size_is_unknown ? BLOCK_SIZE : object->size);
     return 0;
 }
 
-static int begin_whole(void *context, const struct object *object, struct error *error)
+static int receive_whole(void *download, const char *bytes, size_t length, struct error *error)
 {
-    struct reception *reception = context;
-    reception->download->object = *object;
-    hasher_start(&reception->hasher, object->checksum.algorithm);
-    return accept_object(reception->download, error) < 0 ? -1 : begin_range(context, object, error);
+    return block_buffer_add(&((struct download *)download)->buffer, bytes, length, error);
 }
 
-/* One try at the whole object or at `range`, which shrinks to what a broken try has left to do. */
-static int fetch(struct download *download, struct part *range, struct call *call)
+static int try_whole(struct download *download, struct call *call)
 {
     struct store *store = download->item->active->store;
     const struct object *object = &download->object;
-    struct read_request read = {.key = download->item->entry.source};
-    if (range)
-        read = (struct read_request){read.key, object->version, range->offset, range->length};
-    struct reception reception = {
-        .download = download, .start = read.offset, .length = read.length};
-    struct receiver receiver = {range ? begin_range : begin_whole, receive, &reception};
-    int result = store->operations->get(store, &read, &receiver, call);
-    if (result == 0)
-        result = flush(&reception, &call->error);
-    free(reception.block);
-    struct checksum actual = hasher_finish(&reception.hasher);
-    if (range) {
-        /* What has been hashed is never written again. */
-        range->offset += reception.written;
-        range->length -= reception.written;
-        if (range->length == 0 && (result == 0 || call->error.kind == ERROR_TRANSIENT))
-            return 0;
-    }
-    if (result < 0)
-        return -1;
+    download->hasher = (struct hasher){0};
+    int result =
+        store->operations->get(store, &(struct read_request){download->item->entry.source},
+                               &(struct receiver){begin_whole, receive_whole, download}, call);
+    if (result == 0 && download->next == STEP_RECEIVE)
+        result = block_buffer_flush(&download->buffer, &call->error);
+    text_replace(&download->buffer.bytes, NULL);
+    struct checksum actual = hasher_finish(&download->hasher);
+    if (result < 0 || download->next != STEP_RECEIVE)
+        return result;
     if (object->size_is_unknown)
-        download->item->entry.size = reception.written;
-    else if (range || reception.written != object->size)
+        download->item->entry.size = download->buffer.offset;
+    else if (download->buffer.offset != object->size)
         return error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
     if (!checksum_matches(&object->checksum, &actual, 1))
         return error_set_kind(&call->error, ERROR_TRANSIENT, "%s checksum mismatch",
@@ -164,7 +139,7 @@ static void conclude(struct download *download, const struct error *failure)
 {
     struct item *item = download->item;
     struct active_transfer *active = item->active;
-    if (!failure) {
+    if (!failure && download->next == STEP_RECEIVE) {
         struct timespec modified = {download->object.modified,
                                     download->object.modified ? 0 : UTIME_OMIT};
         atomic_write_commit(item, download->fd,
@@ -172,12 +147,11 @@ static void conclude(struct download *download, const struct error *failure)
         return;
     }
     io_close(&download->fd);
-    if (download->skipped) {
-        item_free(item);
-    } else if (download->needs_ranges) {
-        item_submit_as_large(item);
-    } else if (download->asks_cache) {
-        item_submit(item);
+    if (!failure) {
+        if (download->next == STEP_SKIP)
+            item_free(item);
+        else
+            (download->next == STEP_QUEUE_AS_LARGE ? item_submit_as_large : item_submit)(item);
     } else if (!active->source_exists &&
                (failure->kind == ERROR_ABSENT || failure->kind == ERROR_DENIED)) {
         item_free(item);
@@ -190,13 +164,13 @@ static void conclude(struct download *download, const struct error *failure)
 static int fetch_range(struct parts *parts, const struct part *range, struct error *error)
 {
     struct download *download = (struct download *)parts;
-    struct retry retry;
-    retry_init_in_flow(&retry, download->item->active, "download", download->item->entry.source);
-    struct part rest = *range;
-    if (rest.length > 0 && RETRYING(retry, fetch(download, &rest, &retry.call)) < 0) {
-        *error = retry.call.error;
+    struct range_reader reader = item_range_reader(download->item, -1);
+    struct block_buffer buffer = {0};
+    open_buffer(&buffer, download, range->offset, range->length);
+    int result = range_reader_stream(&reader, &buffer, range->offset + range->length, error);
+    free(buffer.bytes);
+    if (result < 0)
         return -1;
-    }
     /* Writing out as we go leaves little for the final sync. */
     if (!download->item->active->transfer->scratch)
         sync_file_range(download->fd, (off_t)range->offset, (off_t)range->length,
@@ -247,9 +221,10 @@ void download_item(struct item *item)
     bool looks_first = item->is_large || (item_is_cached(item) && !item->entry.version) ||
                        item->active->transfer->mode != TRANSFER_MOVE;
     int result = looks_first ? RETRYING(retry, look_first(download, &retry.call)) : 0;
-    if (result == 0 && (!looks_first || download->object.only_whole)) {
-        result = RETRYING(retry, fetch(download, NULL, &retry.call));
-    } else if (result == 0 && (result = prepare_ranges(download, &retry.call.error)) == 0) {
+    bool receives = result == 0 && download->next == STEP_RECEIVE;
+    if (receives && (!looks_first || download->object.only_whole)) {
+        result = RETRYING(retry, try_whole(download, &retry.call));
+    } else if (receives && (result = prepare_ranges(download, &retry.call.error)) == 0) {
         parts_start(&download->parts, NULL);
         return;
     }

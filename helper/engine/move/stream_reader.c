@@ -43,57 +43,13 @@ struct stream {
     struct error error;
 };
 
-static int ignore_description(void *context, const struct object *object, struct error *error)
-{
-    (void)context, (void)object, (void)error;
-    return 0;
-}
-
-static int fill_slot(void *context, const char *bytes, size_t length, struct error *error)
-{
-    struct slot *slot = context;
-    if (length > STREAM_BLOCK - slot->length)
-        return error_set(error, "the server sent more than was asked for");
-    memcpy(slot->bytes + slot->length, bytes, length);
-    slot->length += length;
-    return 0;
-}
-
-static int try_range(struct slot *slot, const struct read_request *read, struct call *call)
-{
-    struct store *store = slot->stream->item->active->store;
-    slot->length = 0;
-    if (store->operations->get(store, read, &(struct receiver){ignore_description, fill_slot, slot},
-                               call) < 0)
-        return -1;
-    return slot->length == read->length
-               ? 0
-               : error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
-}
-
 static int fetch_block(struct slot *slot, uint64_t block, struct error *error)
 {
     struct stream *stream = slot->stream;
-    const struct entry *entry = &stream->item->entry;
-    struct read_request read = {entry->source, stream->object.version, block * STREAM_BLOCK,
-                                MIN(STREAM_BLOCK, entry->size - block * STREAM_BLOCK)};
-    if (stream->fd >= 0) {
-        site_limits_pace(&stream->item->active->engine->stores.site_limits,
-                         slot->length = read.length, &stream->stopping);
-        ssize_t count = io_read_at(stream->fd, slot->bytes, read.length, read.offset);
-        if (count < 0)
-            return error_system(error, "cannot read %s", entry->source);
-        return (size_t)count == read.length
-                   ? 0
-                   : error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
-                                    entry->source);
-    }
-    struct retry retry;
-    retry_init_in_flow(&retry, stream->item->active, "download", entry->source);
-    retry.call.cancelled = &stream->stopping;
-    if (RETRYING(retry, try_range(slot, &read, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    struct range_reader reader = item_range_reader(stream->item, stream->fd);
+    reader.cancelled = &stream->stopping;
+    slot->length = MIN(STREAM_BLOCK, stream->item->entry.size - block * STREAM_BLOCK);
+    return range_reader_read(&reader, block * STREAM_BLOCK, slot->length, slot->bytes, error);
 }
 
 /* Called with the lock held. */
@@ -158,7 +114,9 @@ static int spread(void *context, const char *bytes, size_t length, struct error 
             slot = fetch_lock_over(stream, false);
         if (stream->stopping)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
-        fill_slot(slot, bytes, taken = MIN(length, STREAM_BLOCK - slot->length), error);
+        taken = MIN(length, STREAM_BLOCK - slot->length);
+        memcpy(slot->bytes + slot->length, bytes, taken);
+        slot->length += taken;
     }
     return 0;
 }
@@ -171,8 +129,8 @@ static void *serve_whole(void *context)
     struct call call = {&stream->stopping};
     struct read_request read = {stream->item->entry.source,
                                 *stream->object.version ? stream->object.version : NULL};
-    if (store->operations->get(store, &read, &(struct receiver){ignore_description, spread, stream},
-                               &call) == 0) {
+    if (store->operations->get(store, &read, &(struct receiver){NULL, spread, stream}, &call) ==
+        0) {
         fetch_lock_over(stream, true);
         return NULL;
     }

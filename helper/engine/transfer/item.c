@@ -145,6 +145,15 @@ int item_open_source(const struct item *item, struct error *error)
     return -1;
 }
 
+struct range_reader item_range_reader(const struct item *item, int fd)
+{
+    struct active_transfer *active = item->active;
+    return (struct range_reader){
+        active->engine,          item->entry.source, fd,
+        &active->run->cancelled, active->store,      &active->route->source,
+        item->entry.version,     active->pool};
+}
+
 static bool same_time(struct timespec left, struct timespec right)
 {
     return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/transfer/active.h"
+#include "engine/transfer/range_reader.h"
 
 struct item {
     struct task task;
@@ -44,6 +45,8 @@ int item_check_sha256(const struct item *item, const struct checksum *digest, st
 
 /* Opens a source on a file system. */
 int item_open_source(const struct item *item, struct error *error);
+/* For the item's source: the open file `fd` or, if that is -1, the object at `entry.version`. */
+struct range_reader item_range_reader(const struct item *item, int fd);
 /* Fails with ERROR_CHANGED unless the open source is still as `entry.status` describes it. */
 int item_check_source(const struct item *item, int fd, struct error *error);
 
