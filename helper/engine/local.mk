@@ -40,4 +40,5 @@ helper_sources += \
 	helper/engine/transfer/retry.c helper/engine/transfer/retry.h \
 	helper/engine/transfer/transfer.h \
 	helper/engine/workers/pool.c helper/engine/workers/pool.h \
+	helper/engine/workers/side_thread.c helper/engine/workers/side_thread.h \
 	helper/engine/workers/throttle.c helper/engine/workers/throttle.h

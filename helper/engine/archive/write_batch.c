@@ -1,5 +1,7 @@
 #include "engine/archive/write_batch.h"
 
+#include "engine/workers/side_thread.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -19,10 +21,7 @@ struct parcel {
     struct held_file files[PARCEL_FILES];
     size_t count;
     uint64_t size;
-    pthread_t thread;
-    bool has_thread;
-    bool failed;
-    struct error error;
+    struct side_thread thread;
 };
 
 /* A ring: one parcel is being filled while the others are written. */
@@ -46,35 +45,30 @@ struct write_batch *write_batch_new(uint64_t memory, write_batch_writer *write, 
     return write_batch;
 }
 
-static void *write_parcel(void *context)
+static int write_parcel(void *context, struct error *error)
 {
     struct parcel *parcel = context;
     struct write_batch *write_batch = parcel->write_batch;
+    bool failed = false;
     for (size_t i = 0; i < parcel->count; i++) {
         struct held_file *file = &parcel->files[i];
-        bool is_dropped = parcel->failed || file->item->active->run->cancelled;
+        bool is_dropped = failed || file->item->active->run->cancelled;
         if (!is_dropped)
-            is_dropped = parcel->failed = write_batch->write(write_batch->context, file->item,
-                                                             file->bytes, &parcel->error) < 0;
+            is_dropped = failed =
+                write_batch->write(write_batch->context, file->item, file->bytes, error) < 0;
         if (is_dropped)
             item_free(file->item);
         free(file->bytes);
     }
     parcel->count = parcel->size = 0;
-    return NULL;
+    return failed ? -1 : 0;
 }
 
 /* Writes the parcel itself if no thread does. */
 static int complete(struct parcel *parcel, struct error *error)
 {
-    if (parcel->has_thread)
-        pthread_join(parcel->thread, NULL);
-    else
-        write_parcel(parcel);
-    parcel->has_thread = false;
-    if (parcel->failed)
-        *error = parcel->error;
-    return parcel->failed ? -1 : 0;
+    return parcel->thread.is_started ? side_thread_join(&parcel->thread, error)
+                                     : write_parcel(parcel, error);
 }
 
 int write_batch_add(struct write_batch *write_batch, struct item *item, char *bytes,
@@ -82,7 +76,8 @@ int write_batch_add(struct write_batch *write_batch, struct item *item, char *by
 {
     struct parcel *parcel = &write_batch->ring[write_batch->filling];
     if (parcel->count == PARCEL_FILES || parcel->size + item->entry.size > PARCEL_BYTES) {
-        parcel->has_thread = pthread_create(&parcel->thread, NULL, write_parcel, parcel) == 0;
+        struct error ignored;
+        side_thread_start(&parcel->thread, write_parcel, parcel, &ignored);
         write_batch->filling = (write_batch->filling + 1) % write_batch->count;
         parcel = &write_batch->ring[write_batch->filling];
         if (complete(parcel, error) < 0)

@@ -2,6 +2,7 @@
 
 #include "common/io.h"
 #include "engine/move/verifier.h"
+#include "engine/workers/side_thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 /* Block N lives in slot N modulo the window, and a thread serves each slot. */
 struct slot {
     struct stream *stream;
-    pthread_t thread;
+    struct side_thread thread;
     uint64_t wanted;
     uint64_t held;
     char *bytes;
@@ -35,7 +36,6 @@ struct stream {
     pthread_cond_t change;
     struct slot slots[WIDEST_WINDOW];
     size_t window;
-    size_t threads;
     uint64_t block_count; /* NO_BLOCK until the end of a source without ranges has come */
     uint64_t arriving;    /* the block that such a source is filling */
     atomic_bool stopping;
@@ -52,7 +52,7 @@ static int fetch_block(struct slot *slot, uint64_t block, struct error *error)
     return range_reader_read(&reader, block * STREAM_BLOCK, slot->length, slot->bytes, error);
 }
 
-/* Called with the lock held. */
+/* Called with the lock held. The reader hears of a failure this way, and not when it joins. */
 static void fail(struct stream *stream, const struct error *error)
 {
     if (!stream->failed)
@@ -61,7 +61,7 @@ static void fail(struct stream *stream, const struct error *error)
     pthread_cond_broadcast(&stream->change);
 }
 
-static void *serve_slot(void *context)
+static int serve_slot(void *context, struct error *error)
 {
     struct slot *slot = context;
     struct stream *stream = slot->stream;
@@ -74,17 +74,16 @@ static void *serve_slot(void *context)
         }
         slot->held = NO_BLOCK;
         pthread_mutex_unlock(&stream->lock);
-        struct error error;
-        int result = fetch_block(slot, block, &error);
+        int result = fetch_block(slot, block, error);
         pthread_mutex_lock(&stream->lock);
         if (result < 0)
-            fail(stream, &error);
+            fail(stream, error);
         else
             slot->held = block;
         pthread_cond_broadcast(&stream->change);
     }
     pthread_mutex_unlock(&stream->lock);
-    return NULL;
+    return 0;
 }
 
 /* Hands over the block that has arrived, and waits until the next one's slot is free. */
@@ -122,9 +121,10 @@ static int spread(void *context, const char *bytes, size_t length, struct error 
 }
 
 /* A source without ranges cannot go on after a break, so the whole item starts again. */
-static void *serve_whole(void *context)
+static int serve_whole(void *context, struct error *error)
 {
-    struct stream *stream = context;
+    (void)error;
+    struct stream *stream = ((struct slot *)context)->stream;
     struct store *store = stream->item->active->store;
     struct call call = {&stream->stopping};
     struct read_request read = {stream->item->entry.source,
@@ -132,14 +132,14 @@ static void *serve_whole(void *context)
     if (store->operations->get(store, &read, &(struct receiver){NULL, spread, stream}, &call) ==
         0) {
         fetch_lock_over(stream, true);
-        return NULL;
+        return 0;
     }
     if (call.error.kind == ERROR_TRANSIENT || call.error.kind == ERROR_THROTTLED)
         call.error.kind = ERROR_CHANGED;
     pthread_mutex_lock(&stream->lock);
     fail(stream, &call.error);
     pthread_mutex_unlock(&stream->lock);
-    return NULL;
+    return 0;
 }
 
 static int start_threads(struct stream *stream, struct error *error)
@@ -148,12 +148,10 @@ static int start_threads(struct stream *stream, struct error *error)
     for (size_t i = 0; i < stream->window; i++)
         stream->slots[i] = (struct slot){stream, .wanted = i, .held = NO_BLOCK,
                                          .bytes = memory_checked(malloc(STREAM_BLOCK))};
-    for (; stream->threads < (whole ? 1 : stream->window); stream->threads++) {
-        struct slot *slot = &stream->slots[stream->threads];
-        if (pthread_create(&slot->thread, NULL, whole ? serve_whole : serve_slot,
-                           whole ? (void *)stream : slot) != 0)
-            return error_set(error, "cannot start a thread");
-    }
+    for (struct slot *slot = stream->slots; slot < stream->slots + (whole ? 1 : stream->window);
+         slot++)
+        if (side_thread_start(&slot->thread, whole ? serve_whole : serve_slot, slot, error) < 0)
+            return -1;
     return 0;
 }
 
@@ -252,8 +250,9 @@ void stream_reader_free(struct stream *stream)
     stream->stopping = true;
     pthread_cond_broadcast(&stream->change);
     pthread_mutex_unlock(&stream->lock);
-    for (size_t i = 0; i < stream->threads; i++)
-        pthread_join(stream->slots[i].thread, NULL);
+    struct error ignored;
+    for (size_t i = 0; i < stream->window; i++)
+        side_thread_join(&stream->slots[i].thread, &ignored);
     for (size_t i = 0; i < stream->window; i++)
         free(stream->slots[i].bytes);
     hasher_finish(&stream->sha256);

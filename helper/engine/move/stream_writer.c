@@ -5,6 +5,7 @@
 #include "engine/target/atomic_write.h"
 #include "engine/transfer/item_space.h"
 #include "engine/transfer/parts.h"
+#include "engine/workers/side_thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,14 +20,11 @@
 
 struct sender {
     struct stream_writer *stream_writer;
-    pthread_t thread;
-    bool is_busy;
+    struct side_thread thread;
     unsigned number;
     char *bytes;
     size_t length;
     char *receipt;
-    int result;
-    struct error error;
 };
 
 struct stream_writer {
@@ -70,28 +68,24 @@ struct stream_writer *stream_writer_open_object(struct item *item, uint64_t boun
     return NULL;
 }
 
-static void *send_part(void *context)
+static int send_part(void *context, struct error *error)
 {
     struct sender *sender = context;
     struct stream_writer *stream_writer = sender->stream_writer;
-    sender->result = upload_send(stream_writer->item, &stream_writer->upload, sender->number,
-                                 (struct payload){sender->bytes, -1, 0, sender->length},
-                                 &sender->receipt, &sender->error);
-    return NULL;
+    return upload_send(stream_writer->item, &stream_writer->upload, sender->number,
+                       (struct payload){sender->bytes, -1, 0, sender->length}, &sender->receipt,
+                       error);
 }
 
 /* Senders take the parts in turn, so receipts are collected in order. */
 static int collect(struct stream_writer *stream_writer, struct sender *sender, struct error *error)
 {
-    if (!sender->is_busy)
+    if (!sender->thread.is_started)
         return 0;
-    pthread_join(sender->thread, NULL);
-    sender->is_busy = false;
+    int result = side_thread_join(&sender->thread, error);
     sender->length = 0;
     strings_add(&stream_writer->receipts, sender->receipt ? sender->receipt : "");
-    if (sender->result < 0)
-        *error = sender->error;
-    return sender->result;
+    return result;
 }
 
 static struct sender *current(struct stream_writer *stream_writer)
@@ -119,9 +113,9 @@ static int dispatch(struct stream_writer *stream_writer, struct error *error)
     struct sender *sender = current(stream_writer);
     sender->stream_writer = stream_writer;
     sender->number = ++stream_writer->parts_begun;
-    sender->is_busy = pthread_create(&sender->thread, NULL, send_part, sender) == 0;
-    return sender->is_busy ? collect(stream_writer, current(stream_writer), error)
-                           : error_set(error, "cannot start a thread");
+    if (side_thread_start(&sender->thread, send_part, sender, error) < 0)
+        return -1;
+    return collect(stream_writer, current(stream_writer), error);
 }
 
 int stream_writer_write(struct stream_writer *stream_writer, const char *bytes, size_t length,
