@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 #define LARGEST_LIST (2 * GIB)
-/* The space that a stopped job was promised must be free by the time that we take over. */
+/* The space that a stopped job had reserved must be free by the time that we take over. */
 #define TAKEOVER_DELAY 2.0
 #define WRITE_BITS (S_IWUSR | S_IWGRP | S_IWOTH)
 
-static int claim(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error)
+static int reserve(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error)
 {
     return reservation_client_reserve(((struct cache_hooks *)space_hooks)->reservation_client,
                                       amount, error);
@@ -24,10 +24,10 @@ static int claim(struct space_hooks *space_hooks, struct disk_usage *amount, str
 
 static int release(struct space_hooks *space_hooks, struct disk_usage amount, struct error *error)
 {
-    const struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
+    const struct cache_hooks *hooks = (struct cache_hooks *)space_hooks;
     if (space_hooks->look_up)
-        fetch_lock_show_progress(cache_hooks->cache.cache_dir);
-    if (reservation_client_release(cache_hooks->reservation_client, amount, error) == 0)
+        fetch_lock_show_progress(hooks->cache.cache_dir);
+    if (reservation_client_release(hooks->reservation_client, amount, error) == 0)
         return 0;
     return error_prefix(error, "the job stood still for so long that its space went to others");
 }
@@ -38,17 +38,17 @@ static void add_field(struct buffer *identity, const char *text)
 }
 
 /* The whole address counts, query and all. `detail` is a version, or what a listing selects. */
-static char *locate(const struct cache_hooks *cache_hooks, const char *path, const char *detail,
+static char *locate(const struct cache_hooks *hooks, const char *path, const char *detail,
                     const char *suffix)
 {
-    const struct location *source = &cache_hooks->transfer->route->source;
+    const struct location *source = &hooks->transfer->route->source;
     AUTO_FREE char *url = location_url(source, path);
     AUTO_BUFFER struct buffer identity = {0};
-    const char *fields[] = {cache_hooks->endpoint, url, source->bucket, path, detail, suffix};
+    const char *fields[] = {hooks->endpoint, url, source->bucket, path, detail, suffix};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         add_field(&identity, fields[i]);
     AUTO_FREE char *shown = text_format("%s%s", url, suffix);
-    return cache_dir_path(cache_hooks->cache.cache_dir, &identity, shown);
+    return cache_dir_path(hooks->cache.cache_dir, &identity, shown);
 }
 
 /*
@@ -63,35 +63,35 @@ static long seal_of(const struct entry *entry, const struct stat *status)
                   1000000000);
 }
 
-static bool is_intact(const struct cache_hooks *cache_hooks, const struct entry *entry,
+static bool is_intact(const struct cache_hooks *hooks, const struct entry *entry,
                       const struct stat *status)
 {
     if (!S_ISREG(status->st_mode) || (status->st_mode & WRITE_BITS) || !(status->st_mode & S_IRUSR))
         return false;
-    if (cache_hooks->transfer->route->source.scheme != SCHEME_FILE)
+    if (hooks->transfer->route->source.scheme != SCHEME_FILE)
         return status->st_mtim.tv_nsec == seal_of(entry, status);
     AUTO_FREE char *copy = entry_file_version(status);
     return strncmp(copy, entry->version, (size_t)(strrchr(copy, '-') - copy + 1)) == 0;
 }
 
-static bool is_cacheable(const struct cache_hooks *cache_hooks, const struct entry *entry)
+static bool is_cacheable(const struct cache_hooks *hooks, const struct entry *entry)
 {
-    return *entry->version && entry->size <= cache_hooks->cache.limit;
+    return *entry->version && entry->size <= hooks->cache.limit;
 }
 
-static enum lookup link_entry(const struct cache_hooks *cache_hooks, const char *cached,
+static enum lookup link_entry(const struct cache_hooks *hooks, const char *cached,
                               struct entry *entry, const char *path)
 {
     struct stat status;
     if (link(cached, path) < 0)
         return errno == EXDEV ? LOOKUP_ELSEWHERE : LOOKUP_MISS;
-    if (lstat(path, &status) == 0 && is_intact(cache_hooks, entry, &status)) {
+    if (lstat(path, &status) == 0 && is_intact(hooks, entry, &status)) {
         entry->status = status;
         entry->size = (uint64_t)status.st_size;
         return LOOKUP_HIT;
     }
-    AUTO_FREE char *url = location_url(&cache_hooks->transfer->route->source, entry->source);
-    cache_hooks->engine->note("the cached copy of %s was altered, and is fetched again", url);
+    AUTO_FREE char *url = location_url(&hooks->transfer->route->source, entry->source);
+    hooks->engine->note("the cached copy of %s was altered, and is fetched again", url);
     unlink(path);
     unlink(cached);
     return LOOKUP_MISS;
@@ -100,133 +100,132 @@ static enum lookup link_entry(const struct cache_hooks *cache_hooks, const char 
 static enum lookup look_up(struct space_hooks *space_hooks, struct entry *entry, const char *path,
                            int *lock)
 {
-    const struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
-    AUTO_FREE char *cached = locate(cache_hooks, entry->source, entry->version, "");
-    enum lookup found =
-        *entry->version ? link_entry(cache_hooks, cached, entry, path) : LOOKUP_MISS;
-    if (found != LOOKUP_MISS || !is_cacheable(cache_hooks, entry))
+    const struct cache_hooks *hooks = (struct cache_hooks *)space_hooks;
+    AUTO_FREE char *cached = locate(hooks, entry->source, entry->version, "");
+    enum lookup found = *entry->version ? link_entry(hooks, cached, entry, path) : LOOKUP_MISS;
+    if (found != LOOKUP_MISS || !is_cacheable(hooks, entry))
         return found;
-    double timeout = space_manager_patience(cache_hooks->engine->settings) + TAKEOVER_DELAY;
-    if ((*lock = fetch_lock_take(cache_hooks->cache.cache_dir, cached, timeout)) < 0)
+    double timeout = space_manager_patience(hooks->engine->settings) + TAKEOVER_DELAY;
+    if ((*lock = fetch_lock_take(hooks->cache.cache_dir, cached, timeout)) < 0)
         return LOOKUP_BUSY;
     /* Whoever held the lock may have finished since we looked. */
-    return link_entry(cache_hooks, cached, entry, path);
+    return link_entry(hooks, cached, entry, path);
 }
 
-static void keep(struct space_hooks *space_hooks, const struct entry *entry, int fd,
-                 const char *path)
+static void add_to_cache(struct space_hooks *space_hooks, const struct entry *entry, int fd,
+                         const char *path)
 {
-    struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
-    const struct location *source = &cache_hooks->transfer->route->source;
+    struct cache_hooks *hooks = (struct cache_hooks *)space_hooks;
+    const struct location *source = &hooks->transfer->route->source;
     struct stat status;
     if (fstat(fd, &status) < 0 ||
         fchmod(fd, (status.st_mode & ACCESSPERMS & ~(mode_t)WRITE_BITS) | S_IRUSR) < 0)
         return;
-    if (!is_cacheable(cache_hooks, entry)) {
+    if (!is_cacheable(hooks, entry)) {
         AUTO_FREE char *url = location_url(source, entry->source);
         if (*entry->version)
-            cache_hooks->engine->note(
+            hooks->engine->note(
                 "%s is staged without caching: its %s exceed the %s of cache-size=", url,
-                units_size(entry->size).text, units_size(cache_hooks->cache.limit).text);
+                units_size(entry->size).text, units_size(hooks->cache.limit).text);
         else
-            cache_hooks->engine->note(
-                "%s is staged without caching: the server gives it no version", url);
+            hooks->engine->note("%s is staged without caching: the server gives it no version",
+                                url);
         return;
     }
     if (source->scheme != SCHEME_FILE)
         futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT},
                                          {status.st_mtim.tv_sec, seal_of(entry, &status)}});
-    AUTO_FREE char *cached = locate(cache_hooks, entry->source, entry->version, "");
+    AUTO_FREE char *cached = locate(hooks, entry->source, entry->version, "");
     int result = link(path, cached);
     if (result < 0 && errno == ENOENT) {
-        cache_dir_prepare(cache_hooks->cache.cache_dir);
+        cache_dir_prepare(hooks->cache.cache_dir);
         result = link(path, cached);
     }
-    cache_hooks->added += result == 0 ? entry->size : 0;
+    hooks->added += result == 0 ? entry->size : 0;
 }
 
-static void note_landing(struct space_hooks *space_hooks, const struct entry *entry)
+static void add_to_listing(struct space_hooks *space_hooks, const struct entry *entry)
 {
-    struct cache_hooks *cache_hooks = (struct cache_hooks *)space_hooks;
-    if (!cache_hooks->is_listing)
+    struct cache_hooks *hooks = (struct cache_hooks *)space_hooks;
+    if (!hooks->is_listing)
         return;
-    pthread_mutex_lock(&cache_hooks->lock);
-    manifest_add(&cache_hooks->list,
-                 &(struct manifest_entry){entry->kind, entry->in_parts, entry->size, entry->version,
-                                          entry->name});
-    pthread_mutex_unlock(&cache_hooks->lock);
+    pthread_mutex_lock(&hooks->lock);
+    manifest_add(&hooks->list, &(struct manifest_entry){entry->kind, entry->in_parts, entry->size,
+                                                        entry->version, entry->name});
+    pthread_mutex_unlock(&hooks->lock);
 }
 
 /* A stored list ends in the hash of its records. */
-static bool load_list(struct cache_hooks *cache_hooks)
+static bool load_list(struct cache_hooks *hooks)
 {
-    struct buffer *list = &cache_hooks->list;
+    struct buffer *list = &hooks->list;
     struct error ignored;
     uint64_t hash;
-    if (io_read_file(cache_hooks->list_path, LARGEST_LIST, list, &ignored) < 0 ||
+    if (io_read_file(hooks->list_path, LARGEST_LIST, list, &ignored) < 0 ||
         list->length < sizeof(hash))
         return false;
-    cache_hooks->manifest = (struct manifest){list->data, list->length - sizeof(hash)};
-    hash = text_hash(list->data, cache_hooks->manifest.length, 0);
-    utimensat(AT_FDCWD, cache_hooks->list_path, NULL, 0);
-    return memcmp(&hash, list->data + cache_hooks->manifest.length, sizeof(hash)) == 0;
+    hooks->manifest = (struct manifest){list->data, list->length - sizeof(hash)};
+    hash = text_hash(list->data, hooks->manifest.length, 0);
+    utimensat(AT_FDCWD, hooks->list_path, NULL, 0);
+    return memcmp(&hash, list->data + hooks->manifest.length, sizeof(hash)) == 0;
 }
 
-static void use_list(struct cache_hooks *cache_hooks)
+static void use_list(struct cache_hooks *hooks)
 {
-    struct transfer *transfer = cache_hooks->transfer;
+    struct transfer *transfer = hooks->transfer;
     const struct rule *rule = transfer->route->rule;
     AUTO_FREE char *includes = strings_join(&rule->values[OPTION_INCLUDE], "\n");
     AUTO_FREE char *excludes = strings_join(&rule->values[OPTION_EXCLUDE], "\n");
     AUTO_FREE char *selection = text_format("%s\n+%s\n-%s", rule->path, includes, excludes);
-    cache_hooks->list_path =
-        locate(cache_hooks, transfer->route->source.path, selection, " (listing)");
-    cache_hooks->is_listing = !load_list(cache_hooks);
-    if (cache_hooks->is_listing) {
-        buffer_free(&cache_hooks->list);
+    hooks->list_path = locate(hooks, transfer->route->source.path, selection, " (listing)");
+    hooks->is_listing = !load_list(hooks);
+    if (hooks->is_listing) {
+        buffer_free(&hooks->list);
     } else {
-        transfer->manifest = &cache_hooks->manifest;
+        transfer->manifest = &hooks->manifest;
         transfer->manifest_is_old = true;
     }
 }
 
-int cache_hooks_begin(struct cache_hooks *cache_hooks, struct transfer *transfer,
-                      struct engine *engine, struct reservation_client *reservation_client,
-                      struct cache cache, struct error *error)
+int cache_hooks_begin(struct cache_hooks *hooks, struct transfer *transfer, struct engine *engine,
+                      struct reservation_client *reservation_client, struct cache cache,
+                      struct error *error)
 {
     const struct route *route = transfer->route;
-    const char *manner = rule_option(route->rule, OPTION_CACHE);
-    *cache_hooks = (struct cache_hooks){
-        {claim, release}, reservation_client, cache,
-        engine,           transfer,           .lock = PTHREAD_MUTEX_INITIALIZER};
-    transfer->space_hooks = &cache_hooks->space_hooks;
-    if (!manner)
+    const char *cache_option = rule_option(route->rule, OPTION_CACHE);
+    *hooks = (struct cache_hooks){{reserve, release},
+                                  reservation_client,
+                                  cache,
+                                  engine,
+                                  transfer,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    transfer->space_hooks = &hooks->space_hooks;
+    if (!cache_option)
         return 0;
-    cache_hooks->space_hooks = (struct space_hooks){claim, release, look_up, keep, note_landing};
+    hooks->space_hooks =
+        (struct space_hooks){reserve, release, look_up, add_to_cache, add_to_listing};
     if (route->source.scheme != SCHEME_FILE) {
         const struct store *store =
             registry_open(&engine->stores, &route->source, route->rule, error);
         if (!store)
             return -1;
-        cache_hooks->endpoint = FIRST_OF(store->endpoint, store->account);
+        hooks->endpoint = FIRST_OF(store->endpoint, store->account);
     }
-    if (*manner && !transfer->manifest)
-        use_list(cache_hooks);
+    if (*cache_option && !transfer->manifest)
+        use_list(hooks);
     return 0;
 }
 
-void cache_hooks_end(struct cache_hooks *cache_hooks)
+void cache_hooks_end(struct cache_hooks *hooks)
 {
-    const struct transfer *transfer = cache_hooks->transfer;
-    if (cache_hooks->is_listing && cache_hooks->list.length > 0 && transfer->seconds > 0 &&
-        !transfer->failed) {
-        uint64_t hash = text_hash(cache_hooks->list.data, cache_hooks->list.length, 0);
+    const struct transfer *transfer = hooks->transfer;
+    if (hooks->is_listing && hooks->list.length > 0 && transfer->seconds > 0 && !transfer->failed) {
+        uint64_t hash = text_hash(hooks->list.data, hooks->list.length, 0);
         struct error ignored;
-        buffer_add(&cache_hooks->list, &hash, sizeof(hash));
-        cache_dir_prepare(cache_hooks->cache.cache_dir);
-        io_save_file(cache_hooks->list_path, cache_hooks->list.data, cache_hooks->list.length,
-                     &ignored);
+        buffer_add(&hooks->list, &hash, sizeof(hash));
+        cache_dir_prepare(hooks->cache.cache_dir);
+        io_save_file(hooks->list_path, hooks->list.data, hooks->list.length, &ignored);
     }
-    buffer_free(&cache_hooks->list);
-    text_replace(&cache_hooks->list_path, NULL);
+    buffer_free(&hooks->list);
+    text_replace(&hooks->list_path, NULL);
 }

@@ -1,5 +1,4 @@
-/* Looks after one transfer into scratch: claims its space and, if its rule says so, caches its
- * files. */
+/* The space hooks of one transfer into scratch: reserves space and, if asked to, caches files. */
 #pragma once
 
 #include "cache/reservation_client.h"
@@ -27,7 +26,7 @@ struct cache_hooks {
     bool is_listing;
 };
 
-/* Sets the transfer's keeper, and perhaps its roster. */
+/* Sets the transfer's space hooks, and perhaps its manifest. */
 int cache_hooks_begin(struct cache_hooks *cache_hooks, struct transfer *transfer,
                       struct engine *engine, struct reservation_client *reservation_client,
                       struct cache cache, struct error *error);

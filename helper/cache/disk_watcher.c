@@ -13,18 +13,18 @@
 #define SHORTEST_PAUSE 0.02
 #define LONGEST_PAUSE 1.0
 #define FRUITLESS_PAUSE 5.0
-/* Room is kept for this many seconds of writing, and for the time that an eviction takes. */
+/* Space is kept free for this many seconds of writing, and for the time that an eviction takes. */
 #define FORESIGHT 5.0
 #define MARGIN 2
 
-static struct gauge read_gauge(const struct disk_watcher *disk_watcher)
+static struct gauge read_gauge(const struct disk_watcher *watcher)
 {
     struct statvfs disk;
-    if (statvfs(disk_watcher->directory, &disk) < 0 || disk.f_blocks == 0)
+    if (statvfs(watcher->directory, &disk) < 0 || disk.f_blocks == 0)
         return (struct gauge){clock_monotonic(), .headroom = FASTEST_WRITER};
     double bytes = (double)(disk.f_bavail * disk.f_frsize);
     double low_water =
-        (double)space_manager_low_water(disk_watcher->settings, disk.f_blocks * disk.f_frsize);
+        (double)space_manager_low_water(watcher->settings, disk.f_blocks * disk.f_frsize);
     bool lacks_inodes = disk.f_files > 0 && disk.f_favail < disk.f_files / 100;
     return (struct gauge){clock_monotonic(), bytes, lacks_inodes ? -1 : bytes - low_water};
 }
@@ -38,15 +38,15 @@ static struct gauge read_gauge(const struct disk_watcher *disk_watcher)
  */
 static void *keep_watch(void *context)
 {
-    const struct disk_watcher *disk_watcher = context;
-    struct pollfd stop = {disk_watcher->stop, POLLIN, 0};
-    struct gauge last = disk_watcher->first;
+    const struct disk_watcher *watcher = context;
+    struct pollfd stop = {watcher->stop, POLLIN, 0};
+    struct gauge last = watcher->first;
     struct gauge at_last_ask = {0};
     double foresight = FORESIGHT;
     double expected = 0;
     double timeout = 0;
     for (double pause = 0; poll(&stop, 1, (int)(pause * 1000)) <= 0;) {
-        struct gauge now = read_gauge(disk_watcher);
+        struct gauge now = read_gauge(watcher);
         expected *= foresight / (foresight + now.time - last.time);
         expected = MAX(expected + last.free - now.free, 0);
         last = now;
@@ -54,8 +54,8 @@ static void *keep_watch(void *context)
         if (now.headroom >= expected) {
             timeout = 0;
         } else if (now.time >= at_last_ask.time + timeout || now.free < at_last_ask.free / 2) {
-            disk_watcher->trim(disk_watcher->context, (uint64_t)(MARGIN * expected));
-            last = at_last_ask = read_gauge(disk_watcher);
+            watcher->trim(watcher->context, (uint64_t)(MARGIN * expected));
+            last = at_last_ask = read_gauge(watcher);
             foresight = FORESIGHT + MARGIN * (last.time - now.time);
             timeout = last.free > now.free ? 0 : MIN(FRUITLESS_PAUSE, 2 * timeout + SHORTEST_PAUSE);
         }
@@ -63,20 +63,19 @@ static void *keep_watch(void *context)
     return NULL;
 }
 
-void disk_watcher_start(struct disk_watcher *disk_watcher)
+void disk_watcher_start(struct disk_watcher *watcher)
 {
-    disk_watcher->first = read_gauge(disk_watcher);
-    disk_watcher->stop = eventfd(0, EFD_CLOEXEC);
-    if (disk_watcher->stop >= 0 &&
-        pthread_create(&disk_watcher->thread, NULL, keep_watch, disk_watcher) != 0)
-        io_close(&disk_watcher->stop);
+    watcher->first = read_gauge(watcher);
+    watcher->stop = eventfd(0, EFD_CLOEXEC);
+    if (watcher->stop >= 0 && pthread_create(&watcher->thread, NULL, keep_watch, watcher) != 0)
+        io_close(&watcher->stop);
 }
 
-void disk_watcher_stop(struct disk_watcher *disk_watcher)
+void disk_watcher_stop(struct disk_watcher *watcher)
 {
-    if (disk_watcher->stop < 0)
+    if (watcher->stop < 0)
         return;
-    eventfd_write(disk_watcher->stop, 1);
-    pthread_join(disk_watcher->thread, NULL);
-    io_close(&disk_watcher->stop);
+    eventfd_write(watcher->stop, 1);
+    pthread_join(watcher->thread, NULL);
+    io_close(&watcher->stop);
 }

@@ -23,5 +23,5 @@ struct disk_watcher {
     int stop; /* -1 while there is no thread */
 };
 
-void disk_watcher_start(struct disk_watcher *disk_watcher);
-void disk_watcher_stop(struct disk_watcher *disk_watcher);
+void disk_watcher_start(struct disk_watcher *watcher);
+void disk_watcher_stop(struct disk_watcher *watcher);

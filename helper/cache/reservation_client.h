@@ -14,22 +14,22 @@ struct reservation_client {
 
     uint64_t block_size;
     pthread_mutex_t lock;
-    struct disk_usage unfilled; /* claimed, and not on the disk yet */
+    struct disk_usage unfilled; /* reserved, and not on the disk yet */
     struct disk_usage spare;
     uint64_t filled_unreported;
     double reported_at;
     bool has_lapsed;
-    struct disk_usage claimed_in_all;
+    struct disk_usage reserved_in_all;
 };
 
 /* `memory` is the job's limit, or UINT64_MAX. The caller sets `ask`. */
-int reservation_client_init(struct reservation_client *reservation_client, const char *directory,
+int reservation_client_init(struct reservation_client *client, const char *directory,
                             uint64_t memory, struct error *error);
 /* Rounds `amount` up to whole blocks. */
-int reservation_client_reserve(struct reservation_client *reservation_client,
-                               struct disk_usage *amount, struct error *error);
-/* Keeps the promise alive. Fails if that had lapsed, and the space has gone to another job. */
-int reservation_client_release(struct reservation_client *reservation_client,
-                               struct disk_usage amount, struct error *error);
+int reservation_client_reserve(struct reservation_client *client, struct disk_usage *amount,
+                               struct error *error);
+/* Keeps the reservation alive. Fails if that had lapsed, and the space has gone to another job. */
+int reservation_client_release(struct reservation_client *client, struct disk_usage amount,
+                               struct error *error);
 /* Gives back all that is left. */
-void reservation_client_end(struct reservation_client *reservation_client);
+void reservation_client_end(struct reservation_client *client);

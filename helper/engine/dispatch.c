@@ -68,7 +68,7 @@ uint64_t dispatch_item(struct task *task)
         return TASK_UNMEASURED;
     }
     uint64_t size = item->entry.size;
-    /* What is cached takes no room, so only the one process that fetches it makes a claim. */
+    /* What is cached takes no more space, so only the process that fetches it reserves any. */
     bool asks_cache = item_is_cached(item) && item->entry.version;
     if (!item_is_cached(item) && !item_reserve_whole(item))
         return TASK_UNMEASURED;

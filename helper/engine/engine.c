@@ -25,11 +25,12 @@ struct engine_pool {
     struct pool *pool;
 };
 
-void attempt_id_make(char writer[ATTEMPT_ID_SIZE])
+void attempt_id_make(char attempt_id[ATTEMPT_ID_SIZE])
 {
-    char chance[9];
-    text_random(chance, sizeof(chance));
-    snprintf(writer, ATTEMPT_ID_SIZE, "%013" PRIu64 "-%s", (uint64_t)(clock_wall() * 1000), chance);
+    char random_part[9];
+    text_random(random_part, sizeof(random_part));
+    snprintf(attempt_id, ATTEMPT_ID_SIZE, "%013" PRIu64 "-%s", (uint64_t)(clock_wall() * 1000),
+             random_part);
 }
 
 static uint64_t job_memory(void)

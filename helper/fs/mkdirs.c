@@ -42,13 +42,14 @@ void mkdirs_trust(struct mkdirs *directories, const char *path)
     pthread_mutex_unlock(&directories->lock);
 }
 
-void mkdirs_model(struct mkdirs *directories, const char *path, const struct stat *model)
+void mkdirs_set_source_attributes(struct mkdirs *directories, const char *path,
+                                  const struct stat *source)
 {
     struct directory *directory = lock_entry(directories, path);
-    directory->has_model = true;
-    directory->mode = model->st_mode & (ACCESSPERMS | S_ISVTX);
-    directory->times[0] = model->st_atim;
-    directory->times[1] = model->st_mtim;
+    directory->has_source_attributes = true;
+    directory->mode = source->st_mode & (ACCESSPERMS | S_ISVTX);
+    directory->times[0] = source->st_atim;
+    directory->times[1] = source->st_mtim;
     pthread_mutex_unlock(&directories->lock);
 }
 
@@ -59,11 +60,11 @@ bool mkdirs_were_created(struct mkdirs *directories, const char *path)
     return created;
 }
 
-bool mkdirs_have_model(struct mkdirs *directories, const char *path)
+bool mkdirs_have_source_attributes(struct mkdirs *directories, const char *path)
 {
-    bool has_model = lock_entry(directories, path)->has_model;
+    bool has_source_attributes = lock_entry(directories, path)->has_source_attributes;
     pthread_mutex_unlock(&directories->lock);
-    return has_model;
+    return has_source_attributes;
 }
 
 void mkdirs_replace_link(struct mkdirs *directories, const char *path)
@@ -118,9 +119,9 @@ int mkdirs_ensure(struct mkdirs *directories, const char *path, struct error *er
     struct directory *directory = lock_entry(directories, path);
     bool verified = directory->verified;
     bool replaces_link = directory->replaces_link;
-    mode_t mode = directory->has_model ? directory->mode : ACCESSPERMS;
+    mode_t mode = directory->has_source_attributes ? directory->mode : ACCESSPERMS;
     directory->touched = true;
-    directory->doubted = false;
+    directory->is_provisional = false;
     pthread_mutex_unlock(&directories->lock);
     if (verified)
         return 0;
@@ -146,23 +147,23 @@ int mkdirs_ensure(struct mkdirs *directories, const char *path, struct error *er
     return 0;
 }
 
-void mkdirs_doubt(struct mkdirs *directories, const char *path)
+void mkdirs_mark_provisional(struct mkdirs *directories, const char *path)
 {
     struct directory *directory = lock_entry(directories, path);
-    bool ours = directory->doubted = directory->created;
+    bool ours = directory->is_provisional = directory->created;
     pthread_mutex_unlock(&directories->lock);
     AUTO_FREE char *parent = path_parent(path);
     if (ours)
-        mkdirs_doubt(directories, parent);
+        mkdirs_mark_provisional(directories, parent);
 }
 
-void mkdirs_drop_doubted(struct mkdirs *directories)
+void mkdirs_remove_provisional(struct mkdirs *directories)
 {
     for (bool dropped = true; dropped;) {
         dropped = false;
         for (size_t i = 0; i < directories->count; i++) {
             struct directory *directory = directories->all[i];
-            if (directory->doubted && rmdir(directory->path) == 0) {
+            if (directory->is_provisional && rmdir(directory->path) == 0) {
                 *directory = (struct directory){directory->path};
                 dropped = true;
             }

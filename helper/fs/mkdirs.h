@@ -12,13 +12,13 @@ struct directory {
     bool verified; /* it exists, and is no link */
     bool created;
     bool touched; /* its entries have changed */
-    bool doubted;
+    bool is_provisional;
     bool replaces_link;
     bool knows_acl;
     bool has_default_acl;
-    bool mode_is_from_acl; /* and not from its model */
-    bool has_model;
-    mode_t mode; /* these two are its model's, the directory that it copies */
+    bool mode_is_from_acl; /* and not from its source */
+    bool has_source_attributes;
+    mode_t mode; /* these two are those of the source directory */
     struct timespec times[2];
 };
 
@@ -33,17 +33,18 @@ struct mkdirs {
 void mkdirs_init(struct mkdirs *directories);
 /* The user named `path`, so links on the way to it are theirs to follow. */
 void mkdirs_trust(struct mkdirs *directories, const char *path);
-void mkdirs_model(struct mkdirs *directories, const char *path, const struct stat *model);
+void mkdirs_set_source_attributes(struct mkdirs *directories, const char *path,
+                                  const struct stat *source);
 bool mkdirs_were_created(struct mkdirs *directories, const char *path);
-bool mkdirs_have_model(struct mkdirs *directories, const char *path);
+bool mkdirs_have_source_attributes(struct mkdirs *directories, const char *path);
 /* `path` stands for a link in the source, and so may take the place of one. */
 void mkdirs_replace_link(struct mkdirs *directories, const char *path);
 /* `path` exists. Asks the file system once, and not at all for one that we made. */
 bool mkdirs_have_default_acl(struct mkdirs *directories, const char *path);
 /* `path` lies below a trusted one. */
 int mkdirs_ensure(struct mkdirs *directories, const char *path, struct error *error);
-/* It may have come from damaged bytes, so it is dropped unless it is asked for again. */
-void mkdirs_doubt(struct mkdirs *directories, const char *path);
+/* It may have come from damaged bytes, so it is removed unless it is asked for again. */
+void mkdirs_mark_provisional(struct mkdirs *directories, const char *path);
 /* Once all else has been written. */
-void mkdirs_drop_doubted(struct mkdirs *directories);
+void mkdirs_remove_provisional(struct mkdirs *directories);
 void mkdirs_free(struct mkdirs *directories);

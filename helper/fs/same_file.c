@@ -23,7 +23,7 @@ static bool digest(const char *path, const struct stat *status, struct checksum 
     return fd >= 0 && checksum_of_file(CHECKSUM_SHA256, fd, checksum) == 0;
 }
 
-bool twin_has_same_time(const struct stat *left, const struct stat *right)
+bool same_file_has_same_time(const struct stat *left, const struct stat *right)
 {
     return left->st_mtim.tv_sec == right->st_mtim.tv_sec &&
            left->st_mtim.tv_nsec == right->st_mtim.tv_nsec;
@@ -37,11 +37,11 @@ bool same_file_is_at(const char *path, const char *original)
     struct checksum expected;
     return lstat(path, &found) == 0 && lstat(original, &ours) == 0 &&
            (found.st_mode & S_IFMT) == (ours.st_mode & S_IFMT) && found.st_size == ours.st_size &&
-           twin_has_same_time(&found, &ours) && digest(path, &found, &actual) &&
+           same_file_has_same_time(&found, &ours) && digest(path, &found, &actual) &&
            digest(original, &ours, &expected) && checksum_matches(&expected, &actual, 1);
 }
 
-bool twin_seems_within(const char *path, const char *original)
+bool same_file_seems_within(const char *path, const char *original)
 {
     struct stat found;
     struct stat ours;
@@ -50,7 +50,7 @@ bool twin_seems_within(const char *path, const char *original)
         return false;
     /* Stage-in may have changed a link's text. */
     if (!S_ISDIR(ours.st_mode))
-        return twin_has_same_time(&found, &ours) &&
+        return same_file_has_same_time(&found, &ours) &&
                (S_ISLNK(ours.st_mode) || found.st_size == ours.st_size);
     DIR *listing = opendir(original);
     if (!listing)
@@ -60,7 +60,7 @@ bool twin_seems_within(const char *path, const char *original)
         AUTO_FREE char *there = path_join(path, child->d_name);
         AUTO_FREE char *here = path_join(original, child->d_name);
         same = text_equal(child->d_name, ".") || text_equal(child->d_name, "..") ||
-               twin_seems_within(there, here);
+               same_file_seems_within(there, here);
     }
     closedir(listing);
     return same;

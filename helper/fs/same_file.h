@@ -6,6 +6,6 @@
 
 /* Whether `path` has the kind, size, modification time and content of `original`. */
 bool same_file_is_at(const char *path, const char *original);
-bool twin_has_same_time(const struct stat *left, const struct stat *right);
+bool same_file_has_same_time(const struct stat *left, const struct stat *right);
 /* Whether `path` has the file `original`, or all of that tree, going by sizes and times alone. */
-bool twin_seems_within(const char *path, const char *original);
+bool same_file_seems_within(const char *path, const char *original);

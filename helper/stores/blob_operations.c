@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define WRITER_HEADER "x-ms-meta-sstagewriter"
+#define ATTEMPT_ID_HEADER "x-ms-meta-sstagewriter"
 #define PART_SIZE_HEADER "x-ms-meta-sstagepartsize"
 /* Azure keeps no checksum of a blob that came in blocks, so we keep the MD5 of their MD5s. */
 #define PARTS_MD5_HEADER "x-ms-meta-sstagepartsdigest"
@@ -24,7 +24,7 @@ static int describe(struct store *store, const struct http_response *response,
     (void)store;
     if (text_is_true(http_header(response, FOLDER_HEADER)))
         return error_set_kind(error, ERROR_ABSENT, "it is a directory");
-    if (store_read_object(response, WRITER_HEADER, PART_SIZE_HEADER, object, error) < 0)
+    if (store_read_object(response, ATTEMPT_ID_HEADER, PART_SIZE_HEADER, object, error) < 0)
         return -1;
     if (store_read_digest(response, "content-md5", "", CHECKSUM_MD5, &object->checksum))
         return 0;
@@ -95,7 +95,7 @@ static char *block_id(const struct upload *upload, size_t number)
 static void describe_upload(struct store *store, const struct upload *upload,
                             struct header_list *headers)
 {
-    store_describe_upload(store, upload, WRITER_HEADER, PART_SIZE_HEADER, headers);
+    store_describe_upload(store, upload, ATTEMPT_ID_HEADER, PART_SIZE_HEADER, headers);
     if (upload->only_new)
         header_list_add(headers, ONLY_NEW);
 }

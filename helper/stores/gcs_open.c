@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const struct s3_dialect GOOGLE = {
-    .writer_header = "x-goog-meta-sstage-writer",
+    .attempt_id_header = "x-goog-meta-sstage-writer",
     .part_size_header = "x-goog-meta-sstage-part-size",
     /* Otherwise an object stored with Content-Encoding: gzip comes unpacked, and unverifiable. */
     .read_header = "accept-encoding:gzip",

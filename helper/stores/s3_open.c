@@ -7,7 +7,7 @@
 
 #define DIRECTORY_BUCKET_END "--x-s3"
 #define AMAZON_HEADERS                                                                             \
-    .writer_header = "x-amz-meta-sstage-writer",                                                   \
+    .attempt_id_header = "x-amz-meta-sstage-writer",                                               \
     .part_size_header = "x-amz-meta-sstage-part-size",                                             \
     .whole_read_header = "x-amz-checksum-mode:ENABLED", .create_only_header = "if-none-match:*"
 

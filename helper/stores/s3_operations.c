@@ -25,7 +25,7 @@ static int describe(struct store *store, const struct http_response *response,
                     struct object *object, struct error *error)
 {
     const struct s3_dialect *dialect = dialect_of(store);
-    if (store_read_object(response, dialect->writer_header, dialect->part_size_header, object,
+    if (store_read_object(response, dialect->attempt_id_header, dialect->part_size_header, object,
                           error) < 0)
         return -1;
     if (!(dialect->has_opaque_etags ? s3_read_stated_checksum
@@ -124,7 +124,7 @@ static void describe_upload(const struct store *store, struct request *request,
                             const struct upload *upload)
 {
     const struct s3_dialect *dialect = dialect_of(store);
-    store_describe_upload(store, upload, dialect->writer_header, dialect->part_size_header,
+    store_describe_upload(store, upload, dialect->attempt_id_header, dialect->part_size_header,
                           &request->headers);
 }
 
@@ -217,7 +217,7 @@ static int check_still_new(struct store *store, const struct upload *upload, str
     struct object object;
     if (s3_stat(store, upload->key, &object, call) < 0)
         return call->error.kind == ERROR_ABSENT ? 0 : -1;
-    return text_equal(object.writer, upload->writer)
+    return text_equal(object.writer, upload->attempt_id)
                ? 0
                : error_set_kind(&call->error, ERROR_CHANGED, "it exists by now");
 }

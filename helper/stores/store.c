@@ -70,7 +70,7 @@ static int64_t read_date(const struct http_response *response, const char *name)
     return MAX(minutes * 60 + read_digits(text + 23, 2), 0);
 }
 
-int store_read_object(const struct http_response *response, const char *writer_header,
+int store_read_object(const struct http_response *response, const char *attempt_id_header,
                       const char *part_size_header, struct object *object, struct error *error)
 {
     const char *etag = http_header(response, "etag");
@@ -81,7 +81,7 @@ int store_read_object(const struct http_response *response, const char *writer_h
             error, "the reply has no Content-Length or ETag; is the endpoint an object store?");
     text_fit(object->version, sizeof(object->version), etag);
     text_fit(object->writer, sizeof(object->writer),
-             FIRST_OF(http_header(response, writer_header), ""));
+             FIRST_OF(http_header(response, attempt_id_header), ""));
     text_to_number(http_header(response, part_size_header), &object->part_size);
     int64_t server_time = read_date(response, "date");
     if (server_time && labs(time(NULL) - server_time) > CLOCK_NOISE)
@@ -90,12 +90,12 @@ int store_read_object(const struct http_response *response, const char *writer_h
 }
 
 void store_describe_upload(const struct store *store, const struct upload *upload,
-                           const char *writer_header, const char *part_size_header,
+                           const char *attempt_id_header, const char *part_size_header,
                            struct header_list *headers)
 {
     header_list_append(headers, store->creation_headers.items, store->creation_headers.count);
-    if (upload->writer)
-        HEADER_LIST_JOIN(headers, writer_header, ":", upload->writer);
+    if (upload->attempt_id)
+        HEADER_LIST_JOIN(headers, attempt_id_header, ":", upload->attempt_id);
     if (upload->part_size)
         header_list_take(headers, text_format("%s:%" PRIu64, part_size_header, upload->part_size));
 }

@@ -60,7 +60,7 @@ struct read_request {
 /* A whole object or, with an `id`, an upload in parts. */
 struct upload {
     const char *key;
-    const char *writer; /* NULL: unmarked */
+    const char *attempt_id; /* NULL: unmarked */
     uint64_t size;
     uint64_t part_size;
     enum checksum_algorithm algorithm; /* of each request; CHECKSUM_NONE stands for MD5 */
@@ -126,10 +126,10 @@ int store_credentials(struct store *store, const struct credentials **credential
 /* The store has called these expired. Returns whether there are others to try. */
 bool store_renew(struct store *store, const struct credentials *credentials, struct call *call);
 /* All but the checksum. The two headers carry our own metadata. */
-int store_read_object(const struct http_response *response, const char *writer_header,
+int store_read_object(const struct http_response *response, const char *attempt_id_header,
                       const char *part_size_header, struct object *object, struct error *error);
 void store_describe_upload(const struct store *store, const struct upload *upload,
-                           const char *writer_header, const char *part_size_header,
+                           const char *attempt_id_header, const char *part_size_header,
                            struct header_list *headers);
 /* Finds the base64 that follows `label` in any header called `name`. */
 bool store_read_digest(const struct http_response *response, const char *name, const char *label,

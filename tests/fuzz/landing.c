@@ -14,27 +14,27 @@
 #define OUTSIDE WORLD "/outside"
 #define STAGE_DIR WORLD "/stage"
 #define TARGET "target"
-#define ROOM MIB
+#define QUOTA MIB
 
-struct ration {
+struct quota {
     struct space_hooks space_hooks;
-    _Atomic uint64_t claimed;
+    _Atomic uint64_t reserved;
     _Atomic uint64_t held;
 };
 
-static int claim(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error)
+static int reserve(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error)
 {
-    struct ration *ration = (struct ration *)space_hooks;
-    if (amount->bytes > ROOM || atomic_fetch_add(&ration->claimed, amount->bytes) > ROOM)
+    struct quota *quota = (struct quota *)space_hooks;
+    if (amount->bytes > QUOTA || atomic_fetch_add(&quota->reserved, amount->bytes) > QUOTA)
         return error_set(error, "no space");
-    ration->held += amount->bytes + amount->inodes;
+    quota->held += amount->bytes + amount->inodes;
     return 0;
 }
 
 static int release(struct space_hooks *space_hooks, struct disk_usage amount, struct error *error)
 {
     (void)error;
-    ((struct ration *)space_hooks)->held -= amount.bytes + amount.inodes;
+    ((struct quota *)space_hooks)->held -= amount.bytes + amount.inodes;
     return 0;
 }
 
@@ -71,9 +71,9 @@ static void stage_in(const char *text)
     struct settings settings;
     settings_init(&settings);
     settings.retries = 0;
-    struct ration ration = {{claim, release}};
+    struct quota quota = {{reserve, release}};
     struct transfer transfer = {
-        .route = &route, .scratch = stage_dir, .space_hooks = &ration.space_hooks};
+        .route = &route, .scratch = stage_dir, .space_hooks = &quota.space_hooks};
     struct engine engine;
     engine_init(&engine, &settings, ignore_note);
     bool landed = engine_run(&engine, &transfer, 1, &error) == 0;
@@ -81,7 +81,7 @@ static void stage_in(const char *text)
 
     uint64_t filled_files = 0;
     tree_visit(WORLD, inspect, &filled_files);
-    REQUIRE(access(OUTSIDE, F_OK) == 0 && ration.held == 0);
+    REQUIRE(access(OUTSIDE, F_OK) == 0 && quota.held == 0);
     REQUIRE(landed ? filled_files <= transfer.tally.files &&
                          transfer.tally.files == transfer.tally.files_found
                    : *error.text != '\0');

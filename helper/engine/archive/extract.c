@@ -18,7 +18,7 @@
 
 /* Each holds a window of blocks in memory. */
 #define MOST_AT_ONCE 4U
-#define TURN_PAUSE 0.01
+#define BUSY_PAUSE 0.01
 
 struct extraction {
     struct item *item;
@@ -32,7 +32,7 @@ struct extraction {
     struct archive *archive;
     bool stream_failed;
     struct error stream_error;
-    struct entry_writer *members;
+    struct entry_writer *entries;
 };
 
 static ssize_t read_spool(struct extraction *extraction, const void **bytes)
@@ -98,7 +98,7 @@ static int explain(const struct extraction *extraction, struct error *error)
                   FIRST_OF(libarchive.error_string(extraction->archive), "it is damaged"), error);
 }
 
-/* Only a zip's index, at its end, has its modes and links and says which members count. */
+/* Only a zip's index, at its end, has its modes and links and says which entries count. */
 static int spool(struct extraction *extraction, struct error *error)
 {
     struct item *item = extraction->item;
@@ -119,7 +119,7 @@ static int spool(struct extraction *extraction, struct error *error)
     return (int)count;
 }
 
-/* libarchive takes a tar that stops between two members for a whole one. */
+/* libarchive takes a tar that stops between two entries for a whole one. */
 static int conclude(struct extraction *extraction, struct error *error)
 {
     struct archive *archive = extraction->archive;
@@ -134,7 +134,7 @@ static int conclude(struct extraction *extraction, struct error *error)
                      : stream_reader_conclude(extraction->stream, error);
 }
 
-static int read_members(struct extraction *extraction, struct error *error)
+static int read_entries(struct extraction *extraction, struct error *error)
 {
     struct archive *archive = extraction->archive;
     int status = libarchive.read_open(archive, extraction, NULL, read_block, NULL);
@@ -152,9 +152,9 @@ static int read_members(struct extraction *extraction, struct error *error)
         if (extraction->item->active->run->cancelled)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
         int taken =
-            status >= ARCHIVE_WARN ? extract_entry_take(extraction->members, header, error) : 0;
+            status >= ARCHIVE_WARN ? extract_entry_take(extraction->entries, header, error) : 0;
         if (taken < 0)
-            return taken == MEMBER_UNREADABLE ? explain(extraction, error) : -1;
+            return taken == ENTRY_UNREADABLE ? explain(extraction, error) : -1;
     }
     return status == ARCHIVE_EOF ? conclude(extraction, error) : explain(extraction, error);
 }
@@ -173,14 +173,14 @@ static int unpack(struct extraction *extraction, struct error *error)
         extraction->decoder = decompress_new(count >= 2 && memcmp(start, "\x1f\x8b", 2) == 0,
                                              read_source, extraction);
         libarchive.read_support_format_tar(extraction->archive);
-        return read_members(extraction, error);
+        return read_entries(extraction, error);
     }
     if (!stream_reader_can_jump(extraction->stream) && spool(extraction, error) < 0)
         return -1;
     libarchive.read_support_format_zip_seekable(extraction->archive);
     libarchive.read_set_seek_callback(extraction->archive, jump);
     locale_t before = libarchive_names_begin();
-    int result = read_members(extraction, error);
+    int result = read_entries(extraction, error);
     libarchive_names_end(before);
     return result;
 }
@@ -193,16 +193,16 @@ static int extract(struct item *item, const struct object *object, struct error 
                                     .size = item->entry.size,
                                     .spool = -1,
                                     .archive = memory_checked(libarchive.read_new())};
-    extraction.members = extract_entry_new(item, extraction.url, extraction.archive);
+    extraction.entries = extract_entry_new(item, extraction.url, extraction.archive);
     int result = extraction.stream ? unpack(&extraction, error) : -1;
-    result |= extract_entry_settle(extraction.members, error);
+    result |= extract_entry_settle(extraction.entries, error);
     libarchive.read_free(extraction.archive);
     decompress_free(extraction.decoder);
     stream_reader_free(extraction.stream);
     io_close(&extraction.spool);
     free(extraction.spool_block);
     /* After a failure that brings no other try, the whole target is given up. */
-    extract_entry_free(extraction.members, result < 0 && error->kind == ERROR_CHANGED);
+    extract_entry_free(extraction.entries, result < 0 && error->kind == ERROR_CHANGED);
     free(extraction.url);
     return result;
 }
@@ -225,7 +225,7 @@ void extract_item(struct item *item)
     struct active_transfer *active = item->active;
     if (++active->engine->extractions > MIN(MOST_AT_ONCE, pool_processor_count())) {
         active->engine->extractions--;
-        clock_sleep(TURN_PAUSE);
+        clock_sleep(BUSY_PAUSE);
         item_submit(item);
         return;
     }

@@ -26,59 +26,59 @@ struct entry_writer {
 };
 
 /* Just before it lands, so that another try can take back exactly as much. */
-static void count_member(struct entry_writer *members, const struct entry *entry)
+static void count_entry(struct entry_writer *entries, const struct entry *entry)
 {
-    struct tally *tally = &members->active->transfer->tally;
+    struct tally *tally = &entries->active->transfer->tally;
     tally->files_found++;
     tally->bytes_found += entry->size;
-    members->counted.files++;
-    members->counted.bytes += entry->size;
+    entries->counted.files++;
+    entries->counted.bytes += entry->size;
 }
 
-static int write_piece(struct item *member, int fd, const void *bytes, size_t length,
-                       uint64_t offset, struct error *error)
+static int write_piece(struct item *item, int fd, const void *bytes, size_t length, uint64_t offset,
+                       struct error *error)
 {
     if (io_write_at(fd, bytes, length, offset) < 0)
-        return error_system(error, "cannot write %s", member->entry.target);
-    item_filled(member, length);
+        return error_system(error, "cannot write %s", item->entry.target);
+    item_filled(item, length);
     return 0;
 }
 
-/* `result` says how writing went. Ends the member, unless that failed. */
-static int close_file(struct entry_writer *members, struct item *member, int fd, int result)
+/* `result` says how writing went. Ends the entry, unless that failed. */
+static int close_file(struct entry_writer *entries, struct item *item, int fd, int result)
 {
     if (result < 0) {
         io_close(&fd);
         return result;
     }
-    count_member(members, &member->entry);
-    atomic_write_commit(member, fd,
-                        (struct timespec[]){{.tv_nsec = UTIME_OMIT}, member->entry.status.st_mtim});
+    count_entry(entries, &item->entry);
+    atomic_write_commit(item, fd,
+                        (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->entry.status.st_mtim});
     return 0;
 }
 
-static int write_held(void *context, struct item *member, const char *bytes, struct error *error)
+static int write_held(void *context, struct item *item, const char *bytes, struct error *error)
 {
-    uint64_t size = member->entry.size;
-    int fd = item_reserve(member, size, error) < 0 ? -1 : atomic_write_open(member, false, error);
-    return close_file(context, member, fd,
-                      fd < 0 ? -1 : write_piece(member, fd, bytes, size, 0, error));
+    uint64_t size = item->entry.size;
+    int fd = item_reserve(item, size, error) < 0 ? -1 : atomic_write_open(item, false, error);
+    return close_file(context, item, fd,
+                      fd < 0 ? -1 : write_piece(item, fd, bytes, size, 0, error));
 }
 
-static int hold_file(struct entry_writer *members, struct item *member, struct error *error)
+static int hold_file(struct entry_writer *entries, struct item *item, struct error *error)
 {
-    /* Asking for a byte more reaches the member's end, where its checksum is compared. */
-    size_t size = member->entry.size;
+    /* Asking for a byte more reaches the entry's end, where its checksum is compared. */
+    size_t size = item->entry.size;
     char *bytes = memory_checked(malloc(size + 1));
-    int result = libarchive.read_data(members->archive, bytes, size + 1) == (la_ssize_t)size
-                     ? write_batch_add(members->write_batch, member, bytes, error)
-                     : MEMBER_UNREADABLE;
+    int result = libarchive.read_data(entries->archive, bytes, size + 1) == (la_ssize_t)size
+                     ? write_batch_add(entries->write_batch, item, bytes, error)
+                     : ENTRY_UNREADABLE;
     if (result < 0)
         free(bytes);
     return result;
 }
 
-static int copy_contents(const struct entry_writer *members, struct item *member, int fd,
+static int copy_contents(const struct entry_writer *entries, struct item *item, int fd,
                          struct error *error)
 {
     const void *bytes;
@@ -87,34 +87,34 @@ static int copy_contents(const struct entry_writer *members, struct item *member
     uint64_t stored = 0;
     uint64_t end = 0;
     int status;
-    while ((status = libarchive.read_data_block(members->archive, &bytes, &length, &offset)) ==
+    while ((status = libarchive.read_data_block(entries->archive, &bytes, &length, &offset)) ==
            ARCHIVE_OK) {
         /* The size in a header may be a lie, or mostly holes. */
-        if (item_reserve(member, stored += length, error) < 0 ||
-            write_piece(member, fd, bytes, length, (uint64_t)offset, error) < 0)
+        if (item_reserve(item, stored += length, error) < 0 ||
+            write_piece(item, fd, bytes, length, (uint64_t)offset, error) < 0)
             return -1;
         end = (uint64_t)offset + length;
     }
     if (status != ARCHIVE_EOF)
-        return MEMBER_UNREADABLE;
-    member->entry.size = MAX(member->entry.size, end);
-    if (end < member->entry.size && ftruncate(fd, (off_t)member->entry.size) < 0)
-        return error_system(error, "cannot write %s", member->entry.target);
+        return ENTRY_UNREADABLE;
+    item->entry.size = MAX(item->entry.size, end);
+    if (end < item->entry.size && ftruncate(fd, (off_t)item->entry.size) < 0)
+        return error_system(error, "cannot write %s", item->entry.target);
     return 0;
 }
 
-static int place_file(struct entry_writer *members, struct item *member,
-                      struct archive_entry *header, struct error *error)
+static int place_file(struct entry_writer *entries, struct item *item, struct archive_entry *header,
+                      struct error *error)
 {
-    uint64_t size = member->entry.size;
+    uint64_t size = item->entry.size;
     bool has_holes = libarchive.entry_sparse_count(header) > 0;
-    if (members->write_batch && size <= LARGEST_IN_BATCH && !has_holes &&
+    if (entries->write_batch && size <= LARGEST_IN_BATCH && !has_holes &&
         libarchive.entry_size_is_set(header))
-        return hold_file(members, member, error);
-    int fd = item_reserve(member, has_holes ? 0 : size, error) < 0
+        return hold_file(entries, item, error);
+    int fd = item_reserve(item, has_holes ? 0 : size, error) < 0
                  ? -1
-                 : atomic_write_open(member, false, error);
-    return close_file(members, member, fd, fd < 0 ? -1 : copy_contents(members, member, fd, error));
+                 : atomic_write_open(item, false, error);
+    return close_file(entries, item, fd, fd < 0 ? -1 : copy_contents(entries, item, fd, error));
 }
 
 static char *hard_link_target(const struct active_transfer *active, const char *other)
@@ -124,149 +124,149 @@ static char *hard_link_target(const struct active_transfer *active, const char *
 }
 
 /* A hard link can name only a file of this archive's, so it cannot reach outside. */
-static int place_hard_link(struct entry_writer *members, struct item *member, const char *other,
+static int place_hard_link(struct entry_writer *entries, struct item *item, const char *other,
                            struct error *error)
 {
-    AUTO_FREE char *path = hard_link_target(members->active, other);
-    if (!text_set_contains(&members->written, path))
+    AUTO_FREE char *path = hard_link_target(entries->active, other);
+    if (!text_set_contains(&entries->written, path))
         return error_set(error,
                          "cannot extract %s: %s is a link to %s, which was not extracted from it",
-                         members->url, member->entry.name, other);
-    return extract_entry_settle(members, error) < 0 ? -1 : atomic_write_link(member, path, error);
+                         entries->url, item->entry.name, other);
+    return extract_entry_settle(entries, error) < 0 ? -1 : atomic_write_link(item, path, error);
 }
 
-static void note_if_leading_out(const struct entry_writer *members, const struct item *member)
+static void note_if_leading_out(const struct entry_writer *entries, const struct item *item)
 {
-    AUTO_FREE char *parent = path_parent(member->entry.name);
-    AUTO_FREE char *leads_to = path_join(parent, member->entry.link_text);
+    AUTO_FREE char *parent = path_parent(item->entry.name);
+    AUTO_FREE char *leads_to = path_join(parent, item->entry.link_text);
     AUTO_STRINGS struct strings steps = {0};
     strings_split(&steps, leads_to, "/");
-    long depth = *member->entry.link_text == '/' ? -1 : 0;
+    long depth = *item->entry.link_text == '/' ? -1 : 0;
     for (size_t i = 0; depth >= 0 && i < steps.count; i++)
         depth += text_equal(steps.items[i], "..") ? -1 : !text_equal(steps.items[i], ".");
     if (depth < 0)
-        members->active->engine->note("%s: the link %s points outside it, to %s", members->url,
-                                      member->entry.name, member->entry.link_text);
+        entries->active->engine->note("%s: the link %s points outside it, to %s", entries->url,
+                                      item->entry.name, item->entry.link_text);
 }
 
 /* Given one file twice, tar stores the second as a hard link to itself. */
-static bool is_repeated(const struct entry_writer *members, const char *name, const char *other)
+static bool is_repeated(const struct entry_writer *entries, const char *name, const char *other)
 {
-    AUTO_FREE char *path = other ? hard_link_target(members->active, other) : NULL;
-    return path && text_equal(path_below(members->active->directory_target, path), name) &&
-           text_set_contains(&members->written, path);
+    AUTO_FREE char *path = other ? hard_link_target(entries->active, other) : NULL;
+    return path && text_equal(path_below(entries->active->directory_target, path), name) &&
+           text_set_contains(&entries->written, path);
 }
 
 /* Directories are made in the archive's order, however late the files in them land. */
-static int enter_directory(struct entry_writer *members, const struct item *member,
+static int enter_directory(struct entry_writer *entries, const struct item *item,
                            struct error *error)
 {
-    const struct entry *entry = &member->entry;
-    struct strings *directories = &members->directories;
+    const struct entry *entry = &item->entry;
+    struct strings *directories = &entries->directories;
     bool is_directory = entry->kind == ENTRY_DIRECTORY;
     AUTO_FREE char *path = is_directory ? text_copy(entry->target) : path_parent(entry->target);
     if (directories->count > 0 && text_equal(directories->items[directories->count - 1], path))
         return 0;
     strings_add(directories, path);
-    return is_directory ? 0 : target_tree_enter(member, error);
+    return is_directory ? 0 : target_tree_enter(item, error);
 }
 
-/* Ends the member, now or later, unless it fails. */
-static int place(struct entry_writer *members, struct item *member, struct archive_entry *header,
+/* Ends the entry, now or later, unless it fails. */
+static int place(struct entry_writer *entries, struct item *item, struct archive_entry *header,
                  struct error *error)
 {
-    struct entry *entry = &member->entry;
+    struct entry *entry = &item->entry;
     const char *other = libarchive.entry_hardlink(header);
-    if (enter_directory(members, member, error) < 0)
+    if (enter_directory(entries, item, error) < 0)
         return -1;
-    /* Of two members of one name, the later counts, as with tar. */
-    if (entry->kind != ENTRY_DIRECTORY && !text_set_add(&members->written, entry->target)) {
-        if (extract_entry_settle(members, error) < 0)
+    /* Of two entries of one name, the later counts, as with tar. */
+    if (entry->kind != ENTRY_DIRECTORY && !text_set_add(&entries->written, entry->target)) {
+        if (extract_entry_settle(entries, error) < 0)
             return -1;
         unlink(entry->target);
     }
     if (entry->kind == ENTRY_FILE && !other)
-        return place_file(members, member, header, error);
-    if (item_reserve(member, 0, error) < 0)
+        return place_file(entries, item, header, error);
+    if (item_reserve(item, 0, error) < 0)
         return -1;
     if (entry->kind == ENTRY_DIRECTORY)
-        target_tree_expect_directory(members->active, entry->name, &entry->status);
+        target_tree_expect_directory(entries->active, entry->name, &entry->status);
     else
-        count_member(members, entry);
+        count_entry(entries, entry);
     if (other && entry->kind != ENTRY_DIRECTORY)
-        return place_hard_link(members, member, other, error);
+        return place_hard_link(entries, item, other, error);
     if (entry->kind == ENTRY_LINK)
-        note_if_leading_out(members, member);
-    atomic_write_make_special(member);
+        note_if_leading_out(entries, item);
+    atomic_write_make_special(item);
     return 0;
 }
 
-static int check_name(const struct entry_writer *members, struct archive_entry *header,
+static int check_name(const struct entry_writer *entries, struct archive_entry *header,
                       struct error *error)
 {
     const char *name = libarchive.entry_pathname(header);
     if (!name || *name == '/' || path_climbs(name))
         return error_set(error, "cannot extract %s: the member %s would land outside its target",
-                         members->url, FIRST_OF(name, "with an unreadable name"));
+                         entries->url, FIRST_OF(name, "with an unreadable name"));
     if (strlen(name) >= PATH_MAX)
         return error_set(error, "cannot extract %s: the name %.60s... is longer than %d bytes",
-                         members->url, name, PATH_MAX - 1);
+                         entries->url, name, PATH_MAX - 1);
     return 0;
 }
 
-static struct item *describe(const struct entry_writer *members, const char *name,
+static struct item *describe(const struct entry_writer *entries, const char *name,
                              struct archive_entry *header)
 {
     const struct stat *status = libarchive.entry_stat(header);
-    struct item *member = item_new(members->active, name);
-    text_replace(&member->entry.source, text_copy(members->source));
-    member->is_member = true;
-    member->entry.link_text =
+    struct item *item = item_new(entries->active, name);
+    text_replace(&item->entry.source, text_copy(entries->source));
+    item->is_from_archive = true;
+    item->entry.link_text =
         S_ISLNK(status->st_mode) ? text_copy(FIRST_OF(libarchive.entry_symlink(header), "")) : NULL;
-    member->entry.kind = S_ISDIR(status->st_mode)  ? ENTRY_DIRECTORY
-                         : member->entry.link_text ? ENTRY_LINK
-                                                   : ENTRY_FILE;
-    member->entry.size = member->entry.kind == ENTRY_FILE ? (uint64_t)MAX(status->st_size, 0) : 0;
-    member->entry.status = (struct stat){
+    item->entry.kind = S_ISDIR(status->st_mode) ? ENTRY_DIRECTORY
+                       : item->entry.link_text  ? ENTRY_LINK
+                                                : ENTRY_FILE;
+    item->entry.size = item->entry.kind == ENTRY_FILE ? (uint64_t)MAX(status->st_size, 0) : 0;
+    item->entry.status = (struct stat){
         .st_mode = status->st_mode, .st_atim = status->st_mtim, .st_mtim = status->st_mtim};
-    return member;
+    return item;
 }
 
-int extract_entry_take(struct entry_writer *members, struct archive_entry *header,
+int extract_entry_take(struct entry_writer *entries, struct archive_entry *header,
                        struct error *error)
 {
-    if (check_name(members, header, error) < 0)
+    if (check_name(entries, header, error) < 0)
         return -1;
     AUTO_FREE char *name = path_clean(libarchive.entry_pathname(header));
     const char *other = libarchive.entry_hardlink(header);
     mode_t mode = libarchive.entry_stat(header)->st_mode;
-    if (!*name || !selection_wants(&members->active->route->members, name, S_ISDIR(mode)) ||
-        is_repeated(members, name, other))
+    if (!*name || !selection_wants(&entries->active->route->members, name, S_ISDIR(mode)) ||
+        is_repeated(entries, name, other))
         return 0;
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode) && !other) {
-        members->active->engine->note("skipped %s in %s: it is a socket, a pipe or a device", name,
-                                      members->url);
+        entries->active->engine->note("skipped %s in %s: it is a socket, a pipe or a device", name,
+                                      entries->url);
         return 0;
     }
-    struct item *member = describe(members, name, header);
-    int result = place(members, member, header, error);
+    struct item *item = describe(entries, name, header);
+    int result = place(entries, item, header, error);
     if (result < 0)
-        item_free(member);
+        item_free(item);
     return result;
 }
 
 struct entry_writer *extract_entry_new(struct item *item, const char *url, struct archive *archive)
 {
-    struct entry_writer *members = memory_new(sizeof(*members));
-    *members = (struct entry_writer){item->active, item->entry.source, url, archive};
+    struct entry_writer *entries = memory_new(sizeof(*entries));
+    *entries = (struct entry_writer){item->active, item->entry.source, url, archive};
     if (pool_processor_count() > 1)
-        members->write_batch = write_batch_new(item->active->engine->memory, write_held, members);
-    return members;
+        entries->write_batch = write_batch_new(item->active->engine->memory, write_held, entries);
+    return entries;
 }
 
-int extract_entry_settle(struct entry_writer *members, struct error *error)
+int extract_entry_settle(struct entry_writer *entries, struct error *error)
 {
-    return members->write_batch ? write_batch_settle(members->write_batch, error) : 0;
+    return entries->write_batch ? write_batch_settle(entries->write_batch, error) : 0;
 }
 
 static void remove_and_free(void *path)
@@ -275,19 +275,20 @@ static void remove_and_free(void *path)
     free(path);
 }
 
-void extract_entry_free(struct entry_writer *members, bool take_back)
+void extract_entry_free(struct entry_writer *entries, bool take_back)
 {
-    free(members->write_batch);
-    text_set_free(&members->written, take_back ? remove_and_free : free);
+    free(entries->write_batch);
+    text_set_free(&entries->written, take_back ? remove_and_free : free);
     if (take_back) {
-        struct tally *tally = &members->active->transfer->tally;
-        for (size_t i = 0; i < members->directories.count; i++)
-            mkdirs_doubt(&members->active->tree->directories, members->directories.items[i]);
-        tally->files_found -= members->counted.files;
-        tally->bytes_found -= members->counted.bytes;
-        tally->files -= members->counted.files;
-        tally->bytes -= members->counted.bytes;
+        struct tally *tally = &entries->active->transfer->tally;
+        for (size_t i = 0; i < entries->directories.count; i++)
+            mkdirs_mark_provisional(&entries->active->tree->directories,
+                                    entries->directories.items[i]);
+        tally->files_found -= entries->counted.files;
+        tally->bytes_found -= entries->counted.bytes;
+        tally->files -= entries->counted.files;
+        tally->bytes -= entries->counted.bytes;
     }
-    strings_free(&members->directories);
-    free(members);
+    strings_free(&entries->directories);
+    free(entries);
 }

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 /* Headers and padding; and what does not compress grows a little. */
-#define BYTES_PER_MEMBER (3 * KIB)
+#define BYTES_PER_ENTRY (3 * KIB)
 #define GROWTH 1.01
 #define SECTOR_SIZE 512
 
@@ -30,7 +30,7 @@ struct packing {
 
 struct writing {
     struct item *item;
-    struct stream_writer *stream_writer;
+    struct stream_writer *output;
     struct archive *archive;
     struct archive_entry *header;
     struct archive_entry_linkresolver *hard_links;
@@ -48,7 +48,7 @@ struct packing *packing_new(void)
     return packing;
 }
 
-/* Describes the member as it goes into the archive. Its mode is 0 if it has vanished. */
+/* Describes the entry as it goes into the archive. Its mode is 0 if it has vanished. */
 static int look_at(const struct active_transfer *active, const char *name, char **path,
                    struct stat *status, char **link_text, struct error *error)
 {
@@ -96,7 +96,7 @@ void packing_add(struct active_transfer *active, const char *name)
                                                  : status.st_ctim.tv_sec > latest->tv_sec))
         packing->status.st_ctim = status.st_ctim;
     packing->bound +=
-        (uint64_t)((double)status.st_size * GROWTH) + BYTES_PER_MEMBER + 2 * strlen(name);
+        (uint64_t)((double)status.st_size * GROWTH) + BYTES_PER_ENTRY + 2 * strlen(name);
     pthread_mutex_unlock(&packing->lock);
 }
 
@@ -122,8 +122,8 @@ static la_ssize_t write_block(struct archive *archive, void *context, const void
 {
     (void)archive;
     struct writing *writing = context;
-    writing->failed = writing->failed || stream_writer_write(writing->stream_writer, bytes, length,
-                                                             &writing->error) < 0;
+    writing->failed =
+        writing->failed || stream_writer_write(writing->output, bytes, length, &writing->error) < 0;
     /* libarchive's zip writer leaks if it is refused, so its callers look at `failed`. */
     return writing->failed && !writing->is_zip ? -1 : (la_ssize_t)length;
 }
@@ -189,7 +189,7 @@ static int write_header(struct writing *writing, const char *name)
     return status < ARCHIVE_WARN || writing->failed ? explain(writing) : 0;
 }
 
-static int add_member(struct writing *writing, const char *name)
+static int add_entry(struct writing *writing, const char *name)
 {
     struct active_transfer *active = writing->item->active;
     AUTO_FREE char *path = NULL;
@@ -258,7 +258,7 @@ static int write_archive(struct writing *writing)
         libarchive.entry_linkresolver_set_strategy(writing->hard_links, libarchive.format(archive));
     }
     for (size_t i = 0; i < names->count; i++)
-        if (add_member(writing, names->items[i]) < 0)
+        if (add_entry(writing, names->items[i]) < 0)
             return -1;
     if (walk_check_whole(active, &writing->error) < 0)
         return -1;
@@ -270,8 +270,8 @@ void pack_item(struct item *item)
     struct writing writing = {item,
                               .is_zip = route_archive_format(item->active->route) == FORMAT_ZIP};
     if (libarchive_load(&writing.error) < 0 ||
-        !(writing.stream_writer = item->active->sink->open_stream(
-              item, item->active->packing->bound, &writing.error))) {
+        !(writing.output = item->active->sink->open_stream(item, item->active->packing->bound,
+                                                           &writing.error))) {
         item_failed(item, &writing.error);
         return;
     }
@@ -283,7 +283,7 @@ void pack_item(struct item *item)
     libarchive.entry_free(writing.header);
     libarchive.write_free(writing.archive);
     libarchive_names_end(before);
-    stream_writer_close(writing.stream_writer, writing.failed ? &writing.error : NULL);
+    stream_writer_close(writing.output, writing.failed ? &writing.error : NULL);
 }
 
 void packing_free(struct packing *packing)

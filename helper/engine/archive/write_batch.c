@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define PARCEL_FILES 1024
-#define PARCEL_BYTES (4 * MIB)
+#define GROUP_FILES 1024
+#define GROUP_BYTES (4 * MIB)
 #define MOST_WRITERS 6
-/* The parcels of one archive may take this fraction of the job's memory. */
+/* The groups of one archive may take this fraction of the job's memory. */
 #define MEMORY_SHARE 32
 
 struct held_file {
@@ -16,83 +16,79 @@ struct held_file {
     char *bytes;
 };
 
-struct parcel {
-    struct write_batch *write_batch;
-    struct held_file files[PARCEL_FILES];
+struct file_group {
+    struct write_batch *batch;
+    struct held_file files[GROUP_FILES];
     size_t count;
     uint64_t size;
     struct side_thread thread;
 };
 
-/* A ring: one parcel is being filled while the others are written. */
+/* A ring: one group is being filled while the others are written. */
 struct write_batch {
     write_batch_writer *write;
     void *context;
     size_t count;
     size_t filling;
-    struct parcel ring[];
+    struct file_group ring[];
 };
 
 struct write_batch *write_batch_new(uint64_t memory, write_batch_writer *write, void *context)
 {
     size_t writers = MIN(pool_processor_count(), MOST_WRITERS);
-    size_t count = MAX(2, MIN(writers + 1, memory / MEMORY_SHARE / PARCEL_BYTES));
-    struct write_batch *write_batch =
-        memory_new(sizeof(*write_batch) + count * sizeof(struct parcel));
-    *write_batch = (struct write_batch){write, context, count};
+    size_t count = MAX(2, MIN(writers + 1, memory / MEMORY_SHARE / GROUP_BYTES));
+    struct write_batch *batch = memory_new(sizeof(*batch) + count * sizeof(struct file_group));
+    *batch = (struct write_batch){write, context, count};
     for (size_t i = 0; i < count; i++)
-        write_batch->ring[i].write_batch = write_batch;
-    return write_batch;
+        batch->ring[i].batch = batch;
+    return batch;
 }
 
-static int write_parcel(void *context, struct error *error)
+static int write_group(void *context, struct error *error)
 {
-    struct parcel *parcel = context;
-    struct write_batch *write_batch = parcel->write_batch;
+    struct file_group *file_group = context;
+    struct write_batch *batch = file_group->batch;
     bool failed = false;
-    for (size_t i = 0; i < parcel->count; i++) {
-        struct held_file *file = &parcel->files[i];
+    for (size_t i = 0; i < file_group->count; i++) {
+        struct held_file *file = &file_group->files[i];
         bool is_dropped = failed || file->item->active->run->cancelled;
         if (!is_dropped)
-            is_dropped = failed =
-                write_batch->write(write_batch->context, file->item, file->bytes, error) < 0;
+            is_dropped = failed = batch->write(batch->context, file->item, file->bytes, error) < 0;
         if (is_dropped)
             item_free(file->item);
         free(file->bytes);
     }
-    parcel->count = parcel->size = 0;
+    file_group->count = file_group->size = 0;
     return failed ? -1 : 0;
 }
 
-/* Writes the parcel itself if no thread does. */
-static int complete(struct parcel *parcel, struct error *error)
+/* Writes the group itself if no thread does. */
+static int complete(struct file_group *file_group, struct error *error)
 {
-    return parcel->thread.is_started ? side_thread_join(&parcel->thread, error)
-                                     : write_parcel(parcel, error);
+    return file_group->thread.is_started ? side_thread_join(&file_group->thread, error)
+                                         : write_group(file_group, error);
 }
 
-int write_batch_add(struct write_batch *write_batch, struct item *item, char *bytes,
-                    struct error *error)
+int write_batch_add(struct write_batch *batch, struct item *item, char *bytes, struct error *error)
 {
-    struct parcel *parcel = &write_batch->ring[write_batch->filling];
-    if (parcel->count == PARCEL_FILES || parcel->size + item->entry.size > PARCEL_BYTES) {
+    struct file_group *file_group = &batch->ring[batch->filling];
+    if (file_group->count == GROUP_FILES || file_group->size + item->entry.size > GROUP_BYTES) {
         struct error ignored;
-        side_thread_start(&parcel->thread, write_parcel, parcel, &ignored);
-        write_batch->filling = (write_batch->filling + 1) % write_batch->count;
-        parcel = &write_batch->ring[write_batch->filling];
-        if (complete(parcel, error) < 0)
+        side_thread_start(&file_group->thread, write_group, file_group, &ignored);
+        batch->filling = (batch->filling + 1) % batch->count;
+        file_group = &batch->ring[batch->filling];
+        if (complete(file_group, error) < 0)
             return -1;
     }
-    parcel->files[parcel->count++] = (struct held_file){item, bytes};
-    parcel->size += item->entry.size;
+    file_group->files[file_group->count++] = (struct held_file){item, bytes};
+    file_group->size += item->entry.size;
     return 0;
 }
 
-int write_batch_settle(struct write_batch *write_batch, struct error *error)
+int write_batch_settle(struct write_batch *batch, struct error *error)
 {
     int result = 0;
-    for (size_t i = 0; i < write_batch->count; i++)
-        result |=
-            complete(&write_batch->ring[(write_batch->filling + i) % write_batch->count], error);
+    for (size_t i = 0; i < batch->count; i++)
+        result |= complete(&batch->ring[(batch->filling + i) % batch->count], error);
     return result;
 }

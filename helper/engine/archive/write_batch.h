@@ -17,7 +17,6 @@ struct write_batch;
 /* `memory` is what the job may use. Once settled, the result goes to free(). */
 struct write_batch *write_batch_new(uint64_t memory, write_batch_writer *write, void *context);
 /* Takes the item and its bytes over, unless it fails, which it does for an earlier item. */
-int write_batch_add(struct write_batch *write_batch, struct item *item, char *bytes,
-                    struct error *error);
+int write_batch_add(struct write_batch *batch, struct item *item, char *bytes, struct error *error);
 /* Waits until all have been written. */
-int write_batch_settle(struct write_batch *write_batch, struct error *error);
+int write_batch_settle(struct write_batch *batch, struct error *error);

@@ -87,7 +87,7 @@ static int serve_slot(void *context, struct error *error)
 }
 
 /* Hands over the block that has arrived, and waits until the next one's slot is free. */
-static struct slot *fetch_lock_over(struct stream *stream, bool is_last)
+static struct slot *next_slot(struct stream *stream, bool is_last)
 {
     pthread_mutex_lock(&stream->lock);
     if (stream->arriving != NO_BLOCK)
@@ -104,13 +104,13 @@ static struct slot *fetch_lock_over(struct stream *stream, bool is_last)
     return slot;
 }
 
-static int spread(void *context, const char *bytes, size_t length, struct error *error)
+static int fill_slots(void *context, const char *bytes, size_t length, struct error *error)
 {
     struct stream *stream = context;
     for (size_t taken; length > 0; bytes += taken, length -= taken) {
         struct slot *slot = &stream->slots[stream->arriving % stream->window];
         if (stream->arriving == NO_BLOCK || slot->length == STREAM_BLOCK)
-            slot = fetch_lock_over(stream, false);
+            slot = next_slot(stream, false);
         if (stream->stopping)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
         taken = MIN(length, STREAM_BLOCK - slot->length);
@@ -129,9 +129,9 @@ static int serve_whole(void *context, struct error *error)
     struct call call = {&stream->stopping};
     struct read_request read = {stream->item->entry.source,
                                 *stream->object.version ? stream->object.version : NULL};
-    if (store->operations->get(store, &read, &(struct receiver){NULL, spread, stream}, &call) ==
+    if (store->operations->get(store, &read, &(struct receiver){NULL, fill_slots, stream}, &call) ==
         0) {
-        fetch_lock_over(stream, true);
+        next_slot(stream, true);
         return 0;
     }
     if (call.error.kind == ERROR_TRANSIENT || call.error.kind == ERROR_THROTTLED)

@@ -19,7 +19,7 @@
 #define MOST_MEMORY (256 * MIB)
 
 struct sender {
-    struct stream_writer *stream_writer;
+    struct stream_writer *output;
     struct side_thread thread;
     unsigned number;
     char *bytes;
@@ -45,152 +45,150 @@ struct stream_writer *stream_writer_open_file(struct item *item, uint64_t bound,
     int fd = atomic_write_open(item, false, error);
     if (fd < 0)
         return NULL;
-    struct stream_writer *stream_writer = memory_new(sizeof(*stream_writer));
-    *stream_writer = (struct stream_writer){item, fd};
-    return stream_writer;
+    struct stream_writer *output = memory_new(sizeof(*output));
+    *output = (struct stream_writer){item, fd};
+    return output;
 }
 
 struct stream_writer *stream_writer_open_object(struct item *item, uint64_t bound,
                                                 struct error *error)
 {
-    struct stream_writer *stream_writer = memory_new(sizeof(*stream_writer));
+    struct stream_writer *output = memory_new(sizeof(*output));
     uint64_t part_size = MAX(MIN(MAX(bound / 1000, SMALLEST_PART), MODEST_PART), bound / 10000);
     part_size = roundup(part_size + (part_size > SMALLEST_PART), MIB);
     uint64_t memory = MIN(item->active->engine->memory / MEMORY_SHARE, MOST_MEMORY);
     unsigned most = MIN(active_connections(item->active) ?: MOST_SENDERS, MOST_SENDERS);
-    *stream_writer = (struct stream_writer){
+    *output = (struct stream_writer){
         item, -1,
         .upload = {item->entry.target, item->active->transfer->writer, .part_size = part_size},
         .sender_count = MIN(MAX(memory / part_size, 1), most)};
-    if (upload_prepare(item, &stream_writer->upload, error) >= 0)
-        return stream_writer;
-    free(stream_writer);
+    if (upload_prepare(item, &output->upload, error) >= 0)
+        return output;
+    free(output);
     return NULL;
 }
 
 static int send_part(void *context, struct error *error)
 {
     struct sender *sender = context;
-    struct stream_writer *stream_writer = sender->stream_writer;
-    return upload_send(stream_writer->item, &stream_writer->upload, sender->number,
+    struct stream_writer *output = sender->output;
+    return upload_send(output->item, &output->upload, sender->number,
                        (struct payload){sender->bytes, -1, 0, sender->length}, &sender->receipt,
                        error);
 }
 
-/* Senders take the parts in turn, so receipts are collected in order. */
-static int collect(struct stream_writer *stream_writer, struct sender *sender, struct error *error)
+/* Senders are used in rotation, so receipts are collected in order. */
+static int collect(struct stream_writer *output, struct sender *sender, struct error *error)
 {
     if (!sender->thread.is_started)
         return 0;
     int result = side_thread_join(&sender->thread, error);
     sender->length = 0;
-    strings_add(&stream_writer->receipts, sender->receipt ? sender->receipt : "");
+    strings_add(&output->receipts, sender->receipt ? sender->receipt : "");
     return result;
 }
 
-static struct sender *current(struct stream_writer *stream_writer)
+static struct sender *current(struct stream_writer *output)
 {
-    return &stream_writer->senders[stream_writer->parts_begun % stream_writer->sender_count];
+    return &output->senders[output->parts_begun % output->sender_count];
 }
 
 /* A stream cannot be resumed, so what a killed process had sent of it is removed. */
-static int begin(struct stream_writer *stream_writer, struct error *error)
+static int begin(struct stream_writer *output, struct error *error)
 {
-    struct item *item = stream_writer->item;
+    struct item *item = output->item;
     AUTO_FREE char *abandoned = parts_recall_session(item);
     if (abandoned)
-        upload_abort(item->active, &(struct upload){stream_writer->upload.key, .id = abandoned});
-    if (upload_begin(item, &stream_writer->upload, error) < 0)
+        upload_abort(item->active, &(struct upload){output->upload.key, .id = abandoned});
+    if (upload_begin(item, &output->upload, error) < 0)
         return -1;
-    parts_remember_session(item, stream_writer->upload.id);
+    parts_remember_session(item, output->upload.id);
     return 0;
 }
 
-static int dispatch(struct stream_writer *stream_writer, struct error *error)
+static int dispatch(struct stream_writer *output, struct error *error)
 {
-    if (!stream_writer->upload.id && begin(stream_writer, error) < 0)
+    if (!output->upload.id && begin(output, error) < 0)
         return -1;
-    struct sender *sender = current(stream_writer);
-    sender->stream_writer = stream_writer;
-    sender->number = ++stream_writer->parts_begun;
+    struct sender *sender = current(output);
+    sender->output = output;
+    sender->number = ++output->parts_begun;
     if (side_thread_start(&sender->thread, send_part, sender, error) < 0)
         return -1;
-    return collect(stream_writer, current(stream_writer), error);
+    return collect(output, current(output), error);
 }
 
-int stream_writer_write(struct stream_writer *stream_writer, const char *bytes, size_t length,
+int stream_writer_write(struct stream_writer *output, const char *bytes, size_t length,
                         struct error *error)
 {
-    struct item *item = stream_writer->item;
-    stream_writer->written += length;
+    struct item *item = output->item;
+    output->written += length;
     item->active->transfer->tally.bytes_in_flight += length;
-    if (stream_writer->fd >= 0) {
+    if (output->fd >= 0) {
         site_limits_pace(&item->active->engine->stores.site_limits, length,
                          &item->active->run->cancelled);
-        if (item_reserve(item, stream_writer->written, error) < 0)
+        if (item_reserve(item, output->written, error) < 0)
             return -1;
-        if (io_write(stream_writer->fd, bytes, length) < 0)
+        if (io_write(output->fd, bytes, length) < 0)
             return error_system(error, "cannot write %s", item->entry.target);
         item_filled(item, length);
         return 0;
     }
     for (size_t taken; length > 0; bytes += taken, length -= taken) {
-        if (current(stream_writer)->length == stream_writer->upload.part_size &&
-            dispatch(stream_writer, error) < 0)
+        if (current(output)->length == output->upload.part_size && dispatch(output, error) < 0)
             return -1;
-        struct sender *sender = current(stream_writer);
+        struct sender *sender = current(output);
         if (!sender->bytes)
-            sender->bytes = memory_checked(malloc(stream_writer->upload.part_size));
-        taken = MIN(length, stream_writer->upload.part_size - sender->length);
+            sender->bytes = memory_checked(malloc(output->upload.part_size));
+        taken = MIN(length, output->upload.part_size - sender->length);
         memcpy(sender->bytes + sender->length, bytes, taken);
         sender->length += taken;
     }
     return 0;
 }
 
-static void close_object(struct stream_writer *stream_writer, const struct error *failure)
+static void close_object(struct stream_writer *output, const struct error *failure)
 {
-    struct item *item = stream_writer->item;
-    struct sender *last = current(stream_writer);
+    struct item *item = output->item;
+    struct sender *last = current(output);
     struct error error;
     struct error later;
-    if (!failure && !stream_writer->upload.id) {
-        stream_writer->upload.part_size = 0;
-        if (upload_send(item, &stream_writer->upload, 0,
+    if (!failure && !output->upload.id) {
+        output->upload.part_size = 0;
+        if (upload_send(item, &output->upload, 0,
                         (struct payload){last->bytes ? last->bytes : "", -1, 0, last->length}, NULL,
                         &error) < 0)
             failure = &error;
-    } else if (!failure && dispatch(stream_writer, &error) < 0) {
+    } else if (!failure && dispatch(output, &error) < 0) {
         failure = &error;
     }
-    for (size_t i = 0; i < stream_writer->sender_count; i++) {
-        struct sender *sender =
-            &stream_writer->senders[(stream_writer->parts_begun + i) % stream_writer->sender_count];
-        if (collect(stream_writer, sender, failure ? &later : &error) < 0 && !failure)
+    for (size_t i = 0; i < output->sender_count; i++) {
+        struct sender *sender = &output->senders[(output->parts_begun + i) % output->sender_count];
+        if (collect(output, sender, failure ? &later : &error) < 0 && !failure)
             failure = &error;
         free(sender->bytes);
         free(sender->receipt);
     }
-    upload_conclude(item, &stream_writer->upload, stream_writer->receipts.items,
-                    stream_writer->receipts.count, failure, false);
-    strings_free(&stream_writer->receipts);
+    upload_conclude(item, &output->upload, output->receipts.items, output->receipts.count, failure,
+                    false);
+    strings_free(&output->receipts);
 }
 
-void stream_writer_close(struct stream_writer *stream_writer, const struct error *failure)
+void stream_writer_close(struct stream_writer *output, const struct error *failure)
 {
-    struct item *item = stream_writer->item;
-    item->active->transfer->tally.bytes_in_flight -= stream_writer->written;
-    item->entry.size = stream_writer->written;
-    if (stream_writer->fd < 0) {
-        close_object(stream_writer, failure);
+    struct item *item = output->item;
+    item->active->transfer->tally.bytes_in_flight -= output->written;
+    item->entry.size = output->written;
+    if (output->fd < 0) {
+        close_object(output, failure);
     } else if (failure) {
-        io_close(&stream_writer->fd);
+        io_close(&output->fd);
         item_failed(item, failure);
     } else {
         /* Dated at the tree's last change, by which a recovery knows its own archive. */
         atomic_write_commit(
-            item, stream_writer->fd,
+            item, output->fd,
             (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->entry.status.st_ctim});
     }
-    free(stream_writer);
+    free(output);
 }

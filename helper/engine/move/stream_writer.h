@@ -1,5 +1,4 @@
-/* Writes a stream of unknown length as an item's target: a file, or an object in parts held in
- * memory. */
+/* Writes a stream of unknown length to a file, or to an object in parts held in memory. */
 #pragma once
 
 #include "engine/transfer/item.h"
@@ -11,7 +10,7 @@ struct stream_writer *stream_writer_open_file(struct item *item, uint64_t bound,
                                               struct error *error);
 struct stream_writer *stream_writer_open_object(struct item *item, uint64_t bound,
                                                 struct error *error);
-int stream_writer_write(struct stream_writer *stream_writer, const char *bytes, size_t length,
+int stream_writer_write(struct stream_writer *output, const char *bytes, size_t length,
                         struct error *error);
-/* Ends the item: it lands unless `failure` is set. Frees the outlet. */
-void stream_writer_close(struct stream_writer *stream_writer, const struct error *failure);
+/* Ends the item: it lands unless `failure` is set. Frees the writer. */
+void stream_writer_close(struct stream_writer *output, const struct error *failure);

@@ -197,7 +197,7 @@ int upload_prepare(struct item *item, struct upload *upload, struct error *error
     if (upload->only_new)
         return error->kind == ERROR_ABSENT ? 0 : -1;
     AUTO_FREE char *url = location_url(&active->route->target, upload->key);
-    return text_equal(object.writer, upload->writer)
+    return text_equal(object.writer, upload->attempt_id)
                ? 0
                : error_set(error, "%s exists, and no-clobber forbids replacing it", url);
 }
@@ -209,7 +209,7 @@ void upload_item(struct item *item)
         entry->kind == ENTRY_DIRECTORY ? text_format("%s/", entry->target) : NULL;
     struct sending sending = {.item = item,
                               .upload = {.key = marker ? marker : entry->target,
-                                         .writer = item->active->transfer->writer,
+                                         .attempt_id = item->active->transfer->writer,
                                          .size = entry->size},
                               .fd = -1};
     struct error error;

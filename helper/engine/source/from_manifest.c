@@ -4,8 +4,8 @@
 #include "engine/target/target_tree.h"
 #include "engine/transfer/manifest.h"
 
-/* A roster holds no directories that have files in them, so their modes are looked up here. */
-static void model_directories(struct active_transfer *active, const char *directory)
+/* A manifest holds no directories that have files in them, so their modes are looked up here. */
+static void expect_directories(struct active_transfer *active, const char *directory)
 {
     AUTO_FREE char *name = text_copy(directory);
     while (!target_tree_expects_directory(active, name)) {
@@ -29,7 +29,7 @@ void from_manifest_submit(struct active_transfer *active)
         bool is_directory = entry.kind == ENTRY_DIRECTORY;
         AUTO_FREE char *parent = is_directory ? text_copy(entry.name) : path_parent(entry.name);
         if (copies_modes && (*entry.name || is_directory))
-            model_directories(active, parent);
+            expect_directories(active, parent);
         struct item *item =
             is_directory ? item_new_directory(active, entry.name) : item_new(active, entry.name);
         item->entry.kind = entry.kind;

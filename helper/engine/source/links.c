@@ -20,7 +20,7 @@ struct links {
     char *real_stage_dir;
 };
 
-struct tls_channel {
+struct source_link {
     const struct links *links;
     const char *name;
     char *directory; /* the name of the one that holds it */
@@ -65,20 +65,20 @@ static bool target_holds_links(const struct active_transfer *active)
     return active->sink->is_file_system || active->packing;
 }
 
-static char *path_of(const struct tls_channel *link, const char *name)
+static char *path_of(const struct source_link *link, const char *name)
 {
     return path_join(link->links->root, name);
 }
 
 /* Whether the rule moves `name`, which is at `path`. */
-static bool is_moved(const struct tls_channel *link, const char *name, const char *path)
+static bool is_moved(const struct source_link *link, const char *name, const char *path)
 {
     struct stat status;
     bool is_directory = lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
     return !*name || selection_wants(&link->links->active->route->selection, name, is_directory);
 }
 
-static bool is_behind_link(const struct tls_channel *link, const char *name)
+static bool is_behind_link(const struct source_link *link, const char *name)
 {
     AUTO_FREE char *path = path_of(link, name);
     AUTO_FREE char *real = path_resolve_parent(path);
@@ -86,7 +86,7 @@ static bool is_behind_link(const struct tls_channel *link, const char *name)
 }
 
 /* Whether the same text finds a copy of the same file at the target. */
-static bool works_as_typed(const struct tls_channel *link)
+static bool works_as_typed(const struct source_link *link)
 {
     const struct active_transfer *active = link->links->active;
     AUTO_FREE char *name = link_text_apply(link->directory, link->text);
@@ -104,7 +104,7 @@ static bool works_as_typed(const struct tls_channel *link)
 }
 
 /* The name that `path` gets below the directory `top`, or NULL if it does not arrive there. */
-static char *name_below(const struct tls_channel *link, const char *top, const char *path)
+static char *name_below(const struct source_link *link, const char *top, const char *path)
 {
     AUTO_FREE char *top_path = path_of(link, top);
     AUTO_FREE char *real_top = *top ? path_resolve(top_path, NULL) : NULL;
@@ -115,7 +115,7 @@ static char *name_below(const struct tls_channel *link, const char *top, const c
 }
 
 /* The relative text that leads to the copy of `path`, or NULL if the rule makes none. */
-static char *text_to_copy(const struct tls_channel *link, const char *path)
+static char *text_to_copy(const struct source_link *link, const char *path)
 {
     AUTO_FREE char *name = name_below(link, "", path);
     /* The link may itself lie in a tree that goes in place of another link. */
@@ -125,14 +125,14 @@ static char *text_to_copy(const struct tls_channel *link, const char *path)
     return name ? link_text_between(link->directory, name) : NULL;
 }
 
-static char *text_within_rule(const struct tls_channel *link)
+static char *text_within_rule(const struct source_link *link)
 {
     if (works_as_typed(link))
         return text_copy(link->text);
     return text_to_copy(link, link->named) ?: text_to_copy(link, link->end);
 }
 
-static bool is_loop(const struct tls_channel *link)
+static bool is_loop(const struct source_link *link)
 {
     AUTO_FREE char *name = text_copy(link->name);
     while (*name) {
@@ -151,13 +151,13 @@ static void keep_link(struct link_plan *plan, const char *text)
     plan->text = text_copy(text);
 }
 
-static void send_content(const struct tls_channel *link, struct link_plan *plan)
+static void send_content(const struct source_link *link, struct link_plan *plan)
 {
     plan->form = S_ISDIR(link->status.st_mode) ? LINK_AS_TREE : LINK_AS_FILE;
     plan->status = link->status;
 }
 
-static void plan_for_store(const struct tls_channel *link, struct link_plan *plan)
+static void plan_for_store(const struct source_link *link, struct link_plan *plan)
 {
     if (!link->end)
         *plan = (struct link_plan){LINK_LEFT_OUT, .reason = "it is a link to nothing"};
@@ -168,7 +168,7 @@ static void plan_for_store(const struct tls_channel *link, struct link_plan *pla
 }
 
 /* The source stays where it is, so a link may lead back to it. */
-static void plan_for_copy(const struct tls_channel *link, struct link_plan *plan)
+static void plan_for_copy(const struct source_link *link, struct link_plan *plan)
 {
     AUTO_FREE char *within = link->end ? text_within_rule(link) : NULL;
     /* With split, the copy that the link should lead to may be on another node. */
@@ -183,7 +183,7 @@ static void plan_for_copy(const struct tls_channel *link, struct link_plan *plan
 }
 
 /* For a link that ends outside $STAGE_DIR. */
-static const char *text_leading_out(const struct tls_channel *link)
+static const char *text_leading_out(const struct source_link *link)
 {
     const struct links *links = link->links;
     AUTO_FREE char *job_directory = path_parent(links->real_stage_dir);
@@ -200,18 +200,18 @@ static const char *text_leading_out(const struct tls_channel *link)
  * A link that was staged in from the target has the time of its original. If that still leads to
  * the same data, a copy in its place would only cost the user the link.
  */
-static char *text_of_original(const struct tls_channel *link, const struct stat *own)
+static char *text_of_original(const struct source_link *link, const struct stat *own)
 {
     const struct active_transfer *active = link->links->active;
     AUTO_FREE char *target = path_join(active->directory_target, link->name);
     struct stat found;
     if (active->packing || lstat(target, &found) < 0 || !S_ISLNK(found.st_mode) ||
-        !twin_has_same_time(&found, own) || !twin_seems_within(target, link->end))
+        !same_file_has_same_time(&found, own) || !same_file_seems_within(target, link->end))
         return NULL;
     return link_text_read(target);
 }
 
-static void keep_loop(const struct tls_channel *link, struct link_plan *plan)
+static void keep_loop(const struct source_link *link, struct link_plan *plan)
 {
     AUTO_FREE char *real = path_resolve_parent(link->path);
     AUTO_FREE char *directory = path_parent(real);
@@ -221,7 +221,7 @@ static void keep_loop(const struct tls_channel *link, struct link_plan *plan)
                      link->path);
 }
 
-static void plan_for_output(const struct tls_channel *link, struct link_plan *plan)
+static void plan_for_output(const struct source_link *link, struct link_plan *plan)
 {
     mode_t mode = link->status.st_mode;
     if (!link->end) {
@@ -248,7 +248,7 @@ static bool leads_nowhere(int cause)
     return cause == ENOENT || cause == ENOTDIR || cause == ELOOP || cause == ENAMETOOLONG;
 }
 
-static int follow(struct tls_channel *link, struct error *error)
+static int follow(struct source_link *link, struct error *error)
 {
     link->named = link_text_locate(link->path, link->text);
     if (stat(link->path, &link->status) == 0 && (link->end = realpath(link->path, NULL)))
@@ -259,7 +259,7 @@ static int follow(struct tls_channel *link, struct error *error)
     return error_system(error, "cannot read %s", link->path);
 }
 
-static void link_free(struct tls_channel *link)
+static void link_free(struct source_link *link)
 {
     free(link->directory);
     free(link->path);
@@ -273,7 +273,7 @@ int links_plan(struct links *links, const char *name, const struct stat *status,
 {
     prepare(links);
     *plan = (struct link_plan){LINK_VANISHED, .status = *status};
-    __attribute__((cleanup(link_free))) struct tls_channel link = {
+    __attribute__((cleanup(link_free))) struct source_link link = {
         links, name, path_parent(name), path_join(links->active->route->source.path, name)};
     if (!(link.text = link_text_read(link.path))) {
         if (errno == EINVAL)

@@ -159,7 +159,7 @@ static int list_pages(struct lister *lister, struct error *error)
         result =
             RETRYING(retry, store->operations->list(store, lister->prefix, &page, &retry.call));
         /* If the last page was used up before this one came, the listing is what holds us up. */
-        bool is_slow = pages % PAGES_BEFORE_DIVIDING == 0 && pool_is_hungry(active->pool);
+        bool is_slow = pages % PAGES_BEFORE_DIVIDING == 0 && pool_is_starved(active->pool);
         if (result == 0)
             result = take_page(lister, &page, &retry.call.error);
         if (result == 0 && is_slow && page.can_be_divided && lister->may_divide && lister->last_key)

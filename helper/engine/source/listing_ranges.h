@@ -1,5 +1,4 @@
-/* Divides what is left of a long listing at its directories, so that the parts can be listed at
- * once. */
+/* Divides the rest of a long listing at its directories, so that the parts can run in parallel. */
 #pragma once
 
 #include "engine/transfer/active.h"

@@ -206,7 +206,7 @@ static enum admission pass_over(struct item *item, const char *reason, struct er
 static enum admission pass_over_vanished(struct item *item, struct error *error)
 {
     struct active_transfer *active = item->active;
-    /* A roster's directories were not listed by us, so none of them counts as temporary. */
+    /* A manifest's directories were not listed by us, so none of them counts as temporary. */
     if (!*item->entry.name || active->transfer->manifest) {
         AUTO_FREE char *directory = path_parent(item->entry.source);
         if (*item->entry.name && !path_is_directory(directory))
@@ -220,7 +220,7 @@ static enum admission pass_over_vanished(struct item *item, struct error *error)
 }
 
 /* File times advance in ticks, so a second write within the same one would keep the version. */
-static void let_settle(const struct stat *status)
+static void wait_for_next_tick(const struct stat *status)
 {
     double tick = status->st_ctim.tv_nsec == 0 ? 1 + FINE_TICK : FINE_TICK;
     double age =
@@ -237,7 +237,7 @@ static enum admission check_version(struct item *item, struct error *error)
     uint64_t size = entry->kind == ENTRY_FILE ? (uint64_t)status->st_size : 0;
     AUTO_FREE char *version = entry_file_version(status);
     if (item_is_cached(item))
-        let_settle(status);
+        wait_for_next_tick(status);
     if (!item->is_pinned) {
         entry->size = size;
         text_replace(&entry->version, text_copy(version));

@@ -25,7 +25,7 @@ bool atomic_write_is_temporary(const char *name)
            strlen(name) == strlen(TEMPORARY_PREFIX TEMPORARY_SUFFIX) + TEMPORARY_DIGITS;
 }
 
-/* The same for each try of one writer, so that a later try replaces what a killed one left. */
+/* The same for each try of one attempt, so that a later try replaces what a killed one left. */
 static char *prepare_name(struct item *item, struct error *error)
 {
     struct target_tree *tree = item->active->tree;
@@ -95,7 +95,7 @@ int atomic_write_open(struct item *item, bool resume, struct error *error)
 static int check_digest(const struct item *item, int fd, struct error *error)
 {
     struct checksum actual;
-    if (item->is_member || !rule_option(item->active->route->rule, OPTION_SHA256))
+    if (item->is_from_archive || !rule_option(item->active->route->rule, OPTION_SHA256))
         return 0;
     if (checksum_of_file(CHECKSUM_SHA256, fd, &actual) < 0)
         return error_system(error, "cannot read back %s", item->entry.target);
@@ -105,9 +105,9 @@ static int check_digest(const struct item *item, int fd, struct error *error)
 static int set_attributes(struct item *item, int fd, const struct timespec *times,
                           struct stat *status)
 {
-    const char *writer = item->active->transfer->writer;
+    const char *attempt_id = item->active->transfer->writer;
     if (item->is_shared)
-        fsetxattr(fd, WRITER_ATTRIBUTE, writer, strlen(writer), 0);
+        fsetxattr(fd, WRITER_ATTRIBUTE, attempt_id, strlen(attempt_id), 0);
     if (unless_unsupported(futimens(fd, times)) < 0 || fstat(fd, status) < 0)
         return -1;
     int changed = unless_unsupported(modes_settle(item, fd, status));
@@ -115,7 +115,7 @@ static int set_attributes(struct item *item, int fd, const struct timespec *time
         return -1;
     struct space_hooks *space_hooks = item->active->transfer->space_hooks;
     if (item_is_cached(item))
-        space_hooks->keep(space_hooks, &item->entry, fd, item->temporary);
+        space_hooks->add_to_cache(space_hooks, &item->entry, fd, item->temporary);
     return changed || item_is_cached(item) ? fstat(fd, status) : 0;
 }
 

@@ -9,9 +9,9 @@ int atomic_write_open(struct item *item, bool resume, struct error *error);
 void atomic_write_commit(struct item *item, int fd, const struct timespec *times);
 /* Returns what the cache said, or -1. A hit ends the item. */
 int atomic_write_take_cached(struct item *item, struct error *error);
-/* In scratch: lands the item as a hard link, and ends it unless that fails. */
+/* In scratch: makes the item a hard link, and ends it unless that fails. */
 int atomic_write_link(struct item *item, const char *existing, struct error *error);
-/* Lands a link or an empty directory, and ends the item. */
+/* Makes a link or an empty directory, and ends the item. */
 void atomic_write_make_special(struct item *item);
 
 bool atomic_write_is_temporary(const char *name);

@@ -8,7 +8,8 @@
 /* Objects and new archives have none, and get the default. */
 static bool has_mode(const struct item *item)
 {
-    return item->is_member || (item->active->source->is_file_system && !item->entry.is_archive);
+    return item->is_from_archive ||
+           (item->active->source->is_file_system && !item->entry.is_archive);
 }
 
 static mode_t mode_of(const struct item *item)

@@ -1,4 +1,4 @@
-/* The permissions with which a file lands. */
+/* Chooses the permissions of a file that is written. */
 #pragma once
 
 #include "engine/transfer/item.h"

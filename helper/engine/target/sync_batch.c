@@ -60,7 +60,7 @@ static void publish_items(struct sync_batch *batch)
 void sync_batch_add(struct sync_batch *batch, struct item *item)
 {
     /* Thousands of items wait here, and each lock on the cache is a descriptor. */
-    item_let_go(item);
+    item_release(item);
     pthread_mutex_lock(&batch->lock);
     item->next_in_batch = batch->items;
     batch->items = item;

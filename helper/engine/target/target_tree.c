@@ -24,10 +24,10 @@ void target_tree_open(struct active_transfer *active)
         return;
     }
     tree->directories.heeds_acls = true;
-    char chance[17];
-    text_random(chance, sizeof(chance));
-    const char *writer = transfer->writer ? transfer->writer : chance;
-    tree->salt = text_hash(writer, strlen(writer), 0);
+    char random_part[17];
+    text_random(random_part, sizeof(random_part));
+    const char *attempt_id = transfer->writer ? transfer->writer : random_part;
+    tree->salt = text_hash(attempt_id, strlen(attempt_id), 0);
 
     AUTO_FREE char *existing = NULL;
     text_replace(&active->directory_target, path_resolve(active->directory_target, &existing));
@@ -44,7 +44,7 @@ void target_tree_expect_directory(struct active_transfer *active, const char *na
                                   const struct stat *source)
 {
     AUTO_FREE char *path = path_join(active->directory_target, name);
-    mkdirs_model(&active->tree->directories, path, source);
+    mkdirs_set_source_attributes(&active->tree->directories, path, source);
 }
 
 void target_tree_expect_link_replaced(struct active_transfer *active, const char *name)
@@ -57,7 +57,7 @@ void target_tree_expect_link_replaced(struct active_transfer *active, const char
 bool target_tree_expects_directory(struct active_transfer *active, const char *name)
 {
     AUTO_FREE char *path = path_join(active->directory_target, name);
-    return mkdirs_have_model(&active->tree->directories, path);
+    return mkdirs_have_source_attributes(&active->tree->directories, path);
 }
 
 bool target_tree_is_local(const struct active_transfer *active)
@@ -79,7 +79,7 @@ static int settle_directory(const struct active_transfer *active, const struct d
     /* A drop box that we may write to but not read cannot be synced. */
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno == EACCES ? 0 : -1;
-    if (directory->created && directory->has_model) {
+    if (directory->created && directory->has_source_attributes) {
         mode_t mode =
             directory->mode | (in_scratch ? S_IRWXU : S_IXUSR) | (status.st_mode & S_ISGID);
         bool needs_mode = !directory->mode_is_from_acl && mode != (status.st_mode & ALLPERMS);
@@ -107,15 +107,16 @@ void target_tree_finish(struct active_transfer *active)
 {
     struct target_tree *tree = active->tree;
     struct error error;
-    mkdirs_drop_doubted(&tree->directories);
+    mkdirs_remove_provisional(&tree->directories);
     if (sync_batch_finish(&tree->batch) < 0) {
         error_system(&error, "cannot sync %s", active->directory_target);
         active_fail(active, &error);
     }
     for (size_t i = 0; i < tree->directories.count; i++) {
         const struct directory *directory = tree->directories.all[i];
-        bool modelled = directory->created && directory->has_model;
-        if (!modelled && (active->transfer->scratch || !directory->verified || !directory->touched))
+        bool copies_attributes = directory->created && directory->has_source_attributes;
+        if (!copies_attributes &&
+            (active->transfer->scratch || !directory->verified || !directory->touched))
             continue;
         struct directory_task *task = memory_new(sizeof(*task));
         *task = (struct directory_task){{.run = run_directory_task}, directory};

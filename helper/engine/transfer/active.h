@@ -11,7 +11,7 @@
 /* What a worker reads or writes at once. */
 #define BLOCK_SIZE (256 * KIB)
 
-/* Room for one block of `length` bytes in all, not cleared. Small files keep workers small. */
+/* Memory for one block of `length` bytes in all, not cleared. Small files keep workers small. */
 static inline char *block_new(uint64_t length)
 {
     return memory_checked(malloc(length < BLOCK_SIZE ? length + 1 : BLOCK_SIZE));
@@ -67,7 +67,7 @@ void retry_init_in_flow(struct retry *retry, struct active_transfer *active, con
                         const char *key);
 /* For what each listing, push and try of one source would find again. */
 void active_note_once(struct active_transfer *active, const char *format, ...) PRINTF_LIKE(2);
-/* Keeps the first error, and stops every flow of the run. */
+/* Keeps the first error, and stops every transfer of the run. */
 void active_fail(struct active_transfer *active, const struct error *error);
 /* As the hook `release`, if the transfer has one. */
 void active_release_space(struct active_transfer *active, struct disk_usage amount);

@@ -159,9 +159,9 @@ static bool same_time(struct timespec left, struct timespec right)
     return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;
 }
 
-static struct timespec time_of(struct statx_timestamp fingerprint)
+static struct timespec time_of(struct statx_timestamp time)
 {
-    return (struct timespec){fingerprint.tv_sec, fingerprint.tv_nsec};
+    return (struct timespec){time.tv_sec, time.tv_nsec};
 }
 
 int item_check_source(const struct item *item, int fd, struct error *error)
@@ -214,7 +214,7 @@ void item_failed(struct item *item, const struct error *error)
     item_free(item);
 }
 
-void item_let_go(struct item *item)
+void item_release(struct item *item)
 {
     if (item->has_inode)
         active_release_space(item->active,
@@ -225,7 +225,7 @@ void item_let_go(struct item *item)
 
 void item_free(struct item *item)
 {
-    item_let_go(item);
+    item_release(item);
     free(item->entry.name);
     free(item->entry.source);
     free(item->entry.target);

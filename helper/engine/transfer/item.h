@@ -16,12 +16,12 @@ struct item {
     bool is_shared;     /* see ADMIT_SHARED */
     bool is_large;
     bool has_default_acl; /* in the directory where it lands */
-    bool is_member;       /* of an archive that is being extracted */
+    bool is_from_archive; /* of an archive that is being extracted */
     bool is_remembered;   /* from an old listing, and not looked at since */
     bool has_inode;
     int cache_lock;
-    _Atomic uint64_t unfilled; /* of its claim on scratch */
-    uint64_t claimed;
+    _Atomic uint64_t unfilled; /* of the bytes reserved for it */
+    uint64_t reserved;
     bool is_pinned; /* to `entry.version` */
     struct item *next_in_batch;
 };
@@ -29,7 +29,7 @@ struct item {
 struct item *item_new(struct active_transfer *active, const char *name);
 struct item *item_new_directory(struct active_transfer *active, const char *name);
 void item_submit(struct item *item);
-/* Has the item run again, in the lane for large files. */
+/* Has the item run again, at the priority of large files. */
 void item_submit_as_large(struct item *item);
 /* Asks the transfer's caller, once the entry's size is known. */
 enum admission item_admit(struct item *item, struct error *error);
@@ -50,8 +50,8 @@ struct range_reader item_range_reader(const struct item *item, int fd);
 /* Fails with ERROR_CHANGED unless the open source is still as `entry.status` describes it. */
 int item_check_source(const struct item *item, int fd, struct error *error);
 
-/* Gives up what is left of the claim, and the right to fetch the entry. */
-void item_let_go(struct item *item);
+/* Gives up what is left of the reservation, and the right to fetch the entry. */
+void item_release(struct item *item);
 /* Removes the temporary file that has been written for the item, if any. */
 void item_discard(struct item *item);
 

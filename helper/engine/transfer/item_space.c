@@ -7,12 +7,12 @@
 int item_reserve(struct item *item, uint64_t bytes, struct error *error)
 {
     struct space_hooks *space_hooks = item->active->transfer->space_hooks;
-    struct disk_usage more = {bytes - MIN(bytes, item->claimed), !item->has_inode};
+    struct disk_usage more = {bytes - MIN(bytes, item->reserved), !item->has_inode};
     if (!space_hooks || (more.bytes == 0 && more.inodes == 0))
         return 0;
-    if (space_hooks->claim(space_hooks, &more, error) < 0)
+    if (space_hooks->reserve(space_hooks, &more, error) < 0)
         return -1;
-    item->claimed += more.bytes;
+    item->reserved += more.bytes;
     item->unfilled += more.bytes;
     item->has_inode = true;
     return 0;

@@ -1,11 +1,11 @@
-/* An item's dealings with its transfer's keeper: room in scratch, or a copy in the cache. */
+/* Reserves scratch space for one item, and releases it as the item is written. */
 #pragma once
 
 #include "engine/transfer/item.h"
 
-/* Raises the item's claim on scratch to `bytes` in all. */
+/* Raises the item's reservation to `bytes` in all. */
 int item_reserve(struct item *item, uint64_t bytes, struct error *error);
-/* That much of the claim is on the disk now. */
+/* That much of the reservation is on the disk now. */
 void item_filled(struct item *item, uint64_t bytes);
 bool item_is_cached(const struct item *item);
 

@@ -12,5 +12,5 @@ struct manifest_entry {
 };
 
 void manifest_add(struct buffer *records, const struct manifest_entry *entry);
-/* Takes the next entry off the front of `roster`. False at its end. */
+/* Takes the next entry off the front of `manifest`. False at its end. */
 bool manifest_next(struct manifest *manifest, struct manifest_entry *entry);

@@ -31,7 +31,7 @@ void parts_init(struct parts *parts, struct item *item, const struct parts_metho
                             .tasks = memory_new(count * sizeof(struct part))};
 }
 
-static const struct transfer_hooks *memory_of(const struct item *item)
+static const struct transfer_hooks *resume_hooks(const struct item *item)
 {
     const struct transfer_hooks *hooks = item->active->transfer->hooks;
     return hooks && hooks->remember ? hooks : NULL;
@@ -39,14 +39,15 @@ static const struct transfer_hooks *memory_of(const struct item *item)
 
 static void remember(const struct item *item, const char *name, const char *value)
 {
-    if (memory_of(item))
-        memory_of(item)->remember(item->active->transfer, &item->entry, name, value);
+    if (resume_hooks(item))
+        resume_hooks(item)->remember(item->active->transfer, &item->entry, name, value);
 }
 
 static char *recall(const struct item *item, const char *name)
 {
-    return memory_of(item) ? memory_of(item)->recall(item->active->transfer, &item->entry, name)
-                           : NULL;
+    return resume_hooks(item)
+               ? resume_hooks(item)->recall(item->active->transfer, &item->entry, name)
+               : NULL;
 }
 
 char *parts_recall_session(const struct item *item)
@@ -83,7 +84,7 @@ static void end(struct parts *parts)
 {
     struct item *item = parts->item;
     struct error failure = parts->error;
-    bool resumable = parts->session && memory_of(item) && item->active->run->interrupted &&
+    bool resumable = parts->session && resume_hooks(item) && item->active->run->interrupted &&
                      failure.kind == ERROR_CANCELLED;
     item->active->transfer->tally.bytes_in_flight -= parts->moved;
     if (parts->failed && parts->session && !resumable)

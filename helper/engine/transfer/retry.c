@@ -9,8 +9,8 @@
 #define FIRST_PAUSE 0.1
 #define LONGEST_PAUSE 20.0
 #define CANCEL_CHECK_INTERVAL 0.05
-/* A server that asks for less load is alive, and deserves more patience than a broken one. */
-#define THROTTLED_PATIENCE 3
+/* A server that asks for less load is alive, and gets more tries than a broken one. */
+#define THROTTLED_TRIES_FACTOR 3
 #define FAILURES_BEFORE_NOTE 3
 #define NOTE_INTERVAL 15.0
 
@@ -50,21 +50,21 @@ static int wait_until(struct retry *retry, double until)
     return 0;
 }
 
-static int back_off(struct retry *retry, unsigned timeout)
+static int back_off(struct retry *retry, unsigned factor)
 {
-    uint16_t chance = 0;
-    if (getrandom(&chance, sizeof(chance), 0) < 0)
-        chance = UINT16_MAX;
-    double most = FIRST_PAUSE * (1 << MIN((retry->failures - 1) / timeout, 10));
+    uint16_t jitter = 0;
+    if (getrandom(&jitter, sizeof(jitter), 0) < 0)
+        jitter = UINT16_MAX;
+    double most = FIRST_PAUSE * (1 << MIN((retry->failures - 1) / factor, 10));
     return wait_until(retry, clock_monotonic() +
-                                 MIN(most, LONGEST_PAUSE) * (0.25 + 0.75 * chance / UINT16_MAX));
+                                 MIN(most, LONGEST_PAUSE) * (0.25 + 0.75 * jitter / UINT16_MAX));
 }
 
-int retry_take_turn(struct retry *retry)
+int retry_wait_for_throttle(struct retry *retry)
 {
     if (!retry->pool)
         return 0;
-    retry->started = throttle_take_turn(pool_throttle(retry->pool));
+    retry->started = throttle_next_start(pool_throttle(retry->pool));
     return wait_until(retry, retry->started);
 }
 
@@ -82,13 +82,13 @@ bool retry_needed(struct retry *retry, int result)
     if (throttled && retry->pool)
         throttle_refused(pool_throttle(retry->pool), retry->started,
                          pool_worker_limit(retry->pool));
-    unsigned timeout = throttled ? THROTTLED_PATIENCE : 1;
+    unsigned factor = throttled ? THROTTLED_TRIES_FACTOR : 1;
     AUTO_FREE char *url = location_url(retry->location, retry->key);
     if ((throttled || error->kind == ERROR_TRANSIENT) &&
-        retry->failures < retry->allowed * timeout) {
-        if (++retry->failures >= FAILURES_BEFORE_NOTE * timeout)
+        retry->failures < retry->allowed * factor) {
+        if (++retry->failures >= FAILURES_BEFORE_NOTE * factor)
             note_now_and_then(retry, url);
-        if (back_off(retry, timeout) == 0)
+        if (back_off(retry, factor) == 0)
             return true;
     }
     if (retry->failures > 0 && error->kind != ERROR_CANCELLED)

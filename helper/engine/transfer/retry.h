@@ -21,12 +21,12 @@ struct retry {
 /* Evaluates `operation`, which reports to `retry.call`, until it succeeds or should not go on. */
 #define RETRYING(retry, operation)                                                                 \
     ({                                                                                             \
-        while (retry_needed(&(retry), retry_take_turn(&(retry)) < 0 ? -1 : (operation)))           \
+        while (retry_needed(&(retry), retry_wait_for_throttle(&(retry)) < 0 ? -1 : (operation)))   \
             continue;                                                                              \
         (retry).result;                                                                            \
     })
 
 void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key);
-int retry_take_turn(struct retry *retry);
+int retry_wait_for_throttle(struct retry *retry);
 bool retry_needed(struct retry *retry, int result);

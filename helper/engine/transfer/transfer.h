@@ -42,7 +42,7 @@ enum admission {
     ADMIT_SHARED,  /* others may write the same name, so `check_target` has the last word */
 };
 
-/* The extended attribute that names the writer of a file that was admitted as shared. */
+/* The extended attribute that holds the attempt id of a file that was admitted as shared. */
 #define WRITER_ATTRIBUTE "user.sstage.writer"
 
 struct transfer;
@@ -73,19 +73,19 @@ enum lookup {
     LOOKUP_ELSEWHERE, /* the cache is on another mount */
 };
 
-/* Looks after a target in scratch. Called from many threads at once. */
+/* Reserves space, and caches files, for a target in scratch. Called from many threads at once. */
 struct space_hooks {
     /* May round `amount` up. All of it is released once it is on the disk, or not needed. */
-    int (*claim)(struct space_hooks *space_hooks, struct disk_usage *amount, struct error *error);
+    int (*reserve)(struct space_hooks *hooks, struct disk_usage *amount, struct error *error);
     /* Fails, and so fails the transfer, if the reservation has been lost meanwhile. */
-    int (*release)(struct space_hooks *space_hooks, struct disk_usage amount, struct error *error);
+    int (*release)(struct space_hooks *hooks, struct disk_usage amount, struct error *error);
     /* The rest is NULL without a cache. A hit has been linked to `path`. `lock` is ours to close.
      */
-    enum lookup (*look_up)(struct space_hooks *space_hooks, struct entry *entry, const char *path,
+    enum lookup (*look_up)(struct space_hooks *hooks, struct entry *entry, const char *path,
                            int *lock);
-    void (*keep)(struct space_hooks *space_hooks, const struct entry *entry, int fd,
-                 const char *path);
-    void (*landed)(struct space_hooks *space_hooks, const struct entry *entry);
+    void (*add_to_cache)(struct space_hooks *hooks, const struct entry *entry, int fd,
+                         const char *path);
+    void (*landed)(struct space_hooks *hooks, const struct entry *entry);
 };
 
 enum transfer_mode {
@@ -110,14 +110,14 @@ struct tally {
     _Atomic uint64_t removed; /* files, at the target */
 };
 
-/* See roster.h. */
+/* See manifest.h. */
 struct manifest {
     const char *records;
     size_t length;
 };
 
 /* A name for one attempt at writing. It starts with the time, so that later ones sort after it. */
-void attempt_id_make(char writer[ATTEMPT_ID_SIZE]);
+void attempt_id_make(char attempt_id[ATTEMPT_ID_SIZE]);
 
 struct transfer {
     const struct route *route;

@@ -27,7 +27,7 @@ struct shard {
 
 struct queue {
     struct shard shards[UINT8_MAX + 1];
-    uint8_t turn;
+    uint8_t last_shard;
     size_t length;
 };
 
@@ -83,16 +83,16 @@ static size_t startable(const struct pool *pool)
     const struct queue *queues = pool->queues;
     size_t bulk = MIN(queues[PRIORITY_PART].length + queues[PRIORITY_LARGE].length,
                       MOST_BULK_WORKERS - pool->running_bulk);
-    size_t room = pool->running < worker_limit(pool) ? worker_limit(pool) - pool->running : 0;
-    return MIN(room, bulk + queues[PRIORITY_LISTING].length + queues[PRIORITY_FILE].length);
+    size_t idle = pool->running < worker_limit(pool) ? worker_limit(pool) - pool->running : 0;
+    return MIN(idle, bulk + queues[PRIORITY_LISTING].length + queues[PRIORITY_FILE].length);
 }
 
 static struct task *dequeue(struct queue *queue)
 {
-    while (!queue->shards[++queue->turn].first)
+    while (!queue->shards[++queue->last_shard].first)
         continue;
-    struct task *task = queue->shards[queue->turn].first;
-    queue->shards[queue->turn].first = task->next;
+    struct task *task = queue->shards[queue->last_shard].first;
+    queue->shards[queue->last_shard].first = task->next;
     queue->length--;
     return task;
 }
@@ -141,7 +141,7 @@ static void execute(struct pool *pool, struct task *task)
 
 static void *work(void *context);
 
-static void recruit(struct pool *pool)
+static void add_worker(struct pool *pool)
 {
     size_t needed = startable(pool);
     if (needed > 0)
@@ -176,7 +176,7 @@ static void *work(void *context)
         struct task *task = dequeue(&pool->queues[priority]);
         pool->running++;
         pool->running_bulk += is_bulk(priority);
-        recruit(pool);
+        add_worker(pool);
         execute(pool, task);
         pool->running--;
         pool->running_bulk -= is_bulk(priority);
@@ -205,7 +205,7 @@ void pool_submit(struct pool *pool, struct task *task, enum priority priority)
     *(shard->first ? &shard->last->next : &shard->first) = task;
     shard->last = task;
     queue->length++;
-    recruit(pool);
+    add_worker(pool);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -217,13 +217,13 @@ void pool_keep_up(struct pool *pool)
     pthread_mutex_unlock(&pool->lock);
 }
 
-bool pool_is_hungry(struct pool *pool)
+bool pool_is_starved(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
-    bool hungry = pool->queues[PRIORITY_FILE].length + pool->queues[PRIORITY_LARGE].length == 0 &&
-                  worker_limit(pool) > 1;
+    bool starved = pool->queues[PRIORITY_FILE].length + pool->queues[PRIORITY_LARGE].length == 0 &&
+                   worker_limit(pool) > 1;
     pthread_mutex_unlock(&pool->lock);
-    return hungry;
+    return starved;
 }
 
 struct throttle *pool_throttle(struct pool *pool)

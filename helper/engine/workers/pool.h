@@ -22,7 +22,7 @@ struct task {
     uint64_t (*run)(struct task *task);
     void *owner;
     struct task *next;
-    /* Tasks of one strand would get in each other's way, so the strands take turns. */
+    /* Tasks of one shard would get in each other's way, so workers go round the shards. */
     uint8_t shard;
 };
 
@@ -40,7 +40,7 @@ void pool_submit(struct pool *pool, struct task *task, enum priority priority);
 /* For a listing: runs queued files itself while too many wait, which bounds memory. */
 void pool_keep_up(struct pool *pool);
 /* Whether the files that were found are being dealt with as fast as they come. */
-bool pool_is_hungry(struct pool *pool);
+bool pool_is_starved(struct pool *pool);
 /* The owner of the task that this thread is running; NULL if it is no worker. */
 void *pool_current_owner(void);
 struct throttle *pool_throttle(struct pool *pool);

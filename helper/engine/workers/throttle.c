@@ -19,16 +19,16 @@ void throttle_init(struct throttle *throttle, unsigned most_at_once)
     *throttle = (struct throttle){PTHREAD_MUTEX_INITIALIZER, most_at_once, most_at_once};
 }
 
-double throttle_take_turn(struct throttle *throttle)
+double throttle_next_start(struct throttle *throttle)
 {
     double now = clock_monotonic();
     if (!(throttle->gap > 0))
         return now;
     pthread_mutex_lock(&throttle->lock);
-    double turn = MAX(now, throttle->next_turn);
-    throttle->next_turn = turn + throttle->gap;
+    double start = MAX(now, throttle->next_start);
+    throttle->next_start = start + throttle->gap;
     pthread_mutex_unlock(&throttle->lock);
-    return turn;
+    return start;
 }
 
 void throttle_accepted(struct throttle *throttle)
