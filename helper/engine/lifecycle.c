@@ -4,12 +4,11 @@
 #include "engine/archive/libarchive.h"
 #include "engine/archive/pack.h"
 #include "engine/dispatch.h"
-#include "engine/sinks.h"
+#include "engine/endpoint_kinds.h"
 #include "engine/source/from_manifest.h"
 #include "engine/source/links.h"
 #include "engine/source/vanished.h"
 #include "engine/source/walk.h"
-#include "engine/sources.h"
 #include "engine/target/target_tree.h"
 
 static bool reads_source(const struct active_transfer *active)

@@ -6,6 +6,7 @@ helper_sources += \
 	helper/engine/archive/pack.c helper/engine/archive/pack.h \
 	helper/engine/archive/write_batch.c helper/engine/archive/write_batch.h \
 	helper/engine/dispatch.c helper/engine/dispatch.h \
+	helper/engine/endpoint_kinds.c helper/engine/endpoint_kinds.h \
 	helper/engine/engine.c helper/engine/engine.h \
 	helper/engine/lifecycle.c helper/engine/lifecycle.h \
 	helper/engine/move/copy.c helper/engine/move/copy.h \
@@ -14,14 +15,12 @@ helper_sources += \
 	helper/engine/move/stream_writer.c helper/engine/move/stream_writer.h \
 	helper/engine/move/upload.c helper/engine/move/upload.h \
 	helper/engine/move/verifier.c helper/engine/move/verifier.h \
-	helper/engine/sinks.c helper/engine/sinks.h \
 	helper/engine/source/from_manifest.c helper/engine/source/from_manifest.h \
 	helper/engine/source/links.c helper/engine/source/links.h \
 	helper/engine/source/listing.c helper/engine/source/listing.h \
 	helper/engine/source/listing_ranges.c helper/engine/source/listing_ranges.h \
 	helper/engine/source/vanished.c helper/engine/source/vanished.h \
 	helper/engine/source/walk.c helper/engine/source/walk.h \
-	helper/engine/sources.c helper/engine/sources.h \
 	helper/engine/target/atomic_write.c helper/engine/target/atomic_write.h \
 	helper/engine/target/modes.c helper/engine/target/modes.h \
 	helper/engine/target/publish.c helper/engine/target/publish.h \

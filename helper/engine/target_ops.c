@@ -27,13 +27,6 @@ static struct store *begin_request(struct engine *engine, const struct route *ro
                : registry_open(&engine->stores, retry->location, route->rule, &retry->call.error);
 }
 
-static int end_request(const struct retry *retry, struct error *error)
-{
-    if (retry->result < 0)
-        *error = retry->call.error;
-    return retry->result;
-}
-
 int target_stat(struct engine *engine, const struct route *route, const char *path,
                 struct object *object, struct error *error)
 {
@@ -48,7 +41,7 @@ int target_stat(struct engine *engine, const struct route *route, const char *pa
     struct store *store = begin_request(engine, route, "look at", path, &retry);
     if (store)
         RETRYING(retry, store->operations->stat(store, path, object, &retry.call));
-    return end_request(&retry, error);
+    return retry_result(&retry, error);
 }
 
 int target_read(struct engine *engine, const struct route *route, const char *verb, const char *key,
@@ -59,7 +52,7 @@ int target_read(struct engine *engine, const struct route *route, const char *ve
     if (store)
         RETRYING(retry,
                  store->operations->get(store, &(struct read_request){key}, receiver, &retry.call));
-    return end_request(&retry, error);
+    return retry_result(&retry, error);
 }
 
 int target_list(struct engine *engine, const struct route *route, const char *prefix,
@@ -69,7 +62,7 @@ int target_list(struct engine *engine, const struct route *route, const char *pr
     struct store *store = begin_request(engine, route, "list", prefix, &retry);
     if (store)
         RETRYING(retry, store->operations->list(store, prefix, page, &retry.call));
-    return end_request(&retry, error);
+    return retry_result(&retry, error);
 }
 
 int target_remove_path(struct engine *engine, const struct route *route, const char *path,
@@ -83,7 +76,7 @@ int target_remove_path(struct engine *engine, const struct route *route, const c
     struct store *store = begin_request(engine, route, "remove", path, &retry);
     if (store)
         RETRYING(retry, store->operations->remove(store, path, &retry.call));
-    return end_request(&retry, error);
+    return retry_result(&retry, error);
 }
 
 static int remove_file(const char *given, struct error *error)

@@ -1,6 +1,6 @@
 /*
- * Single requests to a route's remote side, with retries: stat, read, list and remove. From a task
- * or a hook of a run, a request is cancelled with that run; from elsewhere, by the engine's watch.
+ * Single requests to a route's remote side, with retries: stat, read, list and remove.
+ * One from a task or hook of a run is cancelled with that run; any other, by the engine's watch.
  */
 #pragma once
 

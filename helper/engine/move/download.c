@@ -115,7 +115,6 @@ static int try_whole(struct download *download, struct call *call)
 {
     struct store *store = download->item->active->store;
     const struct object *object = &download->object;
-    download->hasher = (struct hasher){0};
     int result =
         store->operations->get(store, &(struct read_request){download->item->entry.source},
                                &(struct receiver){begin_whole, receive_whole, download}, call);
@@ -238,9 +237,6 @@ int download_describe(struct item *item, struct object *object, struct error *er
     struct store *store = item->active->store;
     struct retry retry;
     retry_init_in_flow(&retry, item->active, "download", item->entry.source);
-    if (RETRYING(retry, store->operations->stat(store, item->entry.source, object, &retry.call)) ==
-        0)
-        return item_learn_version(item, object, error);
-    *error = retry.call.error;
-    return -1;
+    RETRYING(retry, store->operations->stat(store, item->entry.source, object, &retry.call));
+    return retry_result(&retry, error) < 0 ? -1 : item_learn_version(item, object, error);
 }

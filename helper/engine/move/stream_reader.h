@@ -1,7 +1,4 @@
-/*
- * Reads an item's source as a stream of blocks that are fetched ahead, side by side, and held in
- * memory. Reading may jump about. All of it is checked in the end.
- */
+/* Reads an item's source as blocks fetched ahead. Reading may jump; all is verified in the end. */
 #pragma once
 
 #include "engine/transfer/item.h"

@@ -62,13 +62,11 @@ int upload_send(const struct item *item, const struct upload *upload, unsigned n
         return -1;
     struct retry retry;
     retry_init_in_flow(&retry, item->active, "upload", upload->key);
-    if (RETRYING(retry,
-                 payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
-                     ? -1
-                     : store->operations->put(store, upload, number, &payload, &checksum, receipt,
-                                              &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    RETRYING(retry, payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
+                        ? -1
+                        : store->operations->put(store, upload, number, &payload, &checksum,
+                                                 receipt, &retry.call));
+    return retry_result(&retry, error);
 }
 
 static int send_part(struct parts *parts, const struct part *part, struct error *error)
@@ -105,9 +103,8 @@ int upload_begin(const struct item *item, struct upload *upload, struct error *e
     struct retry retry;
     retry_init_in_flow(&retry, item->active, "upload", upload->key);
     choose_checksum(item, upload, true);
-    if (RETRYING(retry, store->operations->begin(store, upload, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    RETRYING(retry, store->operations->begin(store, upload, &retry.call));
+    return retry_result(&retry, error);
 }
 
 void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,

@@ -71,10 +71,9 @@ int range_reader_stream(const struct range_reader *reader, struct block_buffer *
     retry_init(&retry, reader->engine, "download", reader->location, reader->path);
     retry.call.cancelled = reader->cancelled;
     retry.pool = reader->pool;
-    if (buffer->offset == end || RETRYING(retry, try_range(reader, &range, &retry.call)) == 0)
-        return 0;
-    *error = retry.call.error;
-    return -1;
+    if (buffer->offset < end)
+        RETRYING(retry, try_range(reader, &range, &retry.call));
+    return retry_result(&retry, error);
 }
 
 int range_reader_read(const struct range_reader *reader, uint64_t offset, size_t length,

@@ -97,3 +97,10 @@ bool retry_needed(struct retry *retry, int result)
     retry->failures = 0;
     return false;
 }
+
+int retry_result(const struct retry *retry, struct error *error)
+{
+    if (retry->result < 0)
+        *error = retry->call.error;
+    return retry->result;
+}

@@ -30,3 +30,5 @@ void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key);
 int retry_wait_for_throttle(struct retry *retry);
 bool retry_needed(struct retry *retry, int result);
+/* What RETRYING() came to. Fills in `error` if it failed. */
+int retry_result(const struct retry *retry, struct error *error);

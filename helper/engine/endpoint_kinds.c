@@ -1,8 +1,12 @@
-#include "engine/sinks.h"
+#include "engine/endpoint_kinds.h"
 
 #include "common/path.h"
+#include "engine/move/copy.h"
+#include "engine/move/download.h"
 #include "engine/move/stream_writer.h"
 #include "engine/move/upload.h"
+#include "engine/source/listing.h"
+#include "engine/source/walk.h"
 #include "engine/target/atomic_write.h"
 #include "engine/target/target_tree.h"
 #include "fs/link_text.h"
@@ -27,9 +31,8 @@ static int try_upload(struct active_transfer *active, const char *key, struct er
 {
     struct retry retry;
     retry_init_in_flow(&retry, active, "write to", active->directory_target);
-    if (RETRYING(retry, active->store->operations->try_write(active->store, key, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    RETRYING(retry, active->store->operations->try_write(active->store, key, &retry.call));
+    return retry_result(&retry, error);
 }
 
 static int check_directory(const char *path, struct error *error)
@@ -88,5 +91,14 @@ const struct sink_operations *sink_for(const struct location *location)
     static const struct sink_operations STORE = {.check_writable = check_store,
                                                  .write = upload_item,
                                                  .open_stream = stream_writer_open_object};
+    return location->scheme == SCHEME_FILE ? &FILES : &STORE;
+}
+
+const struct source_operations *source_for(const struct location *location)
+{
+    static const struct source_operations FILES = {
+        .is_file_system = true, .list = walk_source, .inspect = walk_inspect, .fetch = copy_item};
+    static const struct source_operations STORE = {
+        .list = listing_source, .describe = download_describe, .fetch = download_item};
     return location->scheme == SCHEME_FILE ? &FILES : &STORE;
 }
