@@ -20,7 +20,6 @@ struct engine {
 
     uint64_t memory; /* that the job may use on this node */
 
-    struct active_transfer *actives;
     pthread_mutex_t lock; /* guards the rest */
     struct engine_pool *pools;
     size_t pool_count;

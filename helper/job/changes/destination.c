@@ -20,11 +20,12 @@ static struct store *begin_request(struct job *job, const struct route *route, c
                                    const char *key, struct retry *retry)
 {
     struct engine *engine = &job->engine;
-    if (engine->actives)
-        retry_init_in_flow(retry, engine->actives, verb, key);
+    struct active_transfer *active = pool_current_owner();
+    if (active)
+        retry_init_in_flow(retry, active, verb, key);
     else
         retry_init(retry, engine, verb, route_remote(route), key);
-    retry->watched = !engine->actives;
+    retry->watched = !active;
     retry->result = -1;
     return registry_open(&engine->stores, route_remote(route), route->rule, &retry->call.error);
 }
