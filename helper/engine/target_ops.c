@@ -2,8 +2,7 @@
 
 #include "common/io.h"
 #include "common/path.h"
-#include "engine/archive/libarchive.h"
-#include "engine/transfer/retry.h"
+#include "engine/transfer/active.h"
 #include "fs/link_text.h"
 
 #include <errno.h>
@@ -11,71 +10,73 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SAMPLE_NAME "sstage-write-check"
-
-static int try_upload(struct active_transfer *active, const char *key, struct error *error)
+/* On a worker, the request is cancelled and throttled with that worker's run. */
+static struct store *begin_request(struct engine *engine, const struct route *route,
+                                   const char *verb, const char *key, struct retry *retry)
 {
-    struct retry retry;
-    retry_init_in_flow(&retry, active, "write to", active->directory_target);
-    if (RETRYING(retry, active->store->operations->try_write(active->store, key, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
-}
-
-static int check_directory(const char *path, struct error *error)
-{
-    AUTO_FREE char *existing = NULL;
-    free(path_resolve(path, &existing));
-    errno = ENOTDIR;
-    if (!path_is_directory(existing) || faccessat(AT_FDCWD, existing, W_OK | X_OK, AT_EACCESS) < 0)
-        return error_system(error, "cannot write to %s", path);
-    return 0;
-}
-
-/* An output need not exist yet, so it may turn out to be a file or a directory. */
-int target_writable(struct active_transfer *active, struct error *error)
-{
-    const struct route *route = active->route;
-    bool is_file = route->rule->kind == RULE_DONE || rule_option(route->rule, OPTION_PACK);
-    bool is_directory = !is_file && route->selection.must_be_directory;
-    if (rule_option(route->rule, OPTION_PACK) && libarchive_load(error) < 0)
-        return -1;
-    if (active->store) {
-        if (!is_directory && try_upload(active, active->file_target, error) == 0)
-            return 0;
-        if (!is_directory && (is_file || error->kind != ERROR_DENIED))
-            return -1;
-        AUTO_FREE char *inside = path_join(active->directory_target, SAMPLE_NAME);
-        return try_upload(active, inside, error);
-    }
-    if (is_file && path_is_directory(active->file_target))
-        return error_set(error, "%s is a directory, where a file should go", active->file_target);
-    if (is_directory || path_is_directory(active->directory_target))
-        return check_directory(active->directory_target, error);
-    AUTO_FREE char *file = link_text_follow(active->file_target);
-    AUTO_FREE char *parent = path_parent(file);
-    return check_directory(parent, error) < 0 ? error_prefix(error, "%s", active->file_target) : 0;
+    struct active_transfer *active = pool_current_owner();
+    if (active)
+        retry_init_in_flow(retry, active, verb, key);
+    else
+        retry_init(retry, engine, verb, NULL, key);
+    retry->location = route_remote(route);
+    retry->watched = !active;
+    retry->result = -1;
+    return active && active->route == route
+               ? active->store
+               : registry_open(&engine->stores, retry->location, route->rule, &retry->call.error);
 }
 
 int target_stat(struct engine *engine, const struct route *route, const char *path,
                 struct object *object, struct error *error)
 {
-    if (route->target.scheme == SCHEME_FILE) {
+    if (route_remote(route)->scheme == SCHEME_FILE) {
         struct stat status;
         if ((route->rule->kind == RULE_DONE ? stat : lstat)(path, &status) < 0)
             return error_system(error, "cannot look at %s", path);
         *object = (struct object){.size = (uint64_t)status.st_size, .modified = status.st_ctime};
         return 0;
     }
-    struct store *store = registry_open(&engine->stores, &route->target, route->rule, error);
-    if (!store)
-        return -1;
     struct retry retry;
-    retry_init(&retry, engine, "look at", &route->target, path);
-    retry.watched = !engine->actives;
-    if (RETRYING(retry, store->operations->stat(store, path, object, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    struct store *store = begin_request(engine, route, "look at", path, &retry);
+    if (store)
+        RETRYING(retry, store->operations->stat(store, path, object, &retry.call));
+    return retry_result(&retry, error);
+}
+
+int target_read(struct engine *engine, const struct route *route, const char *verb, const char *key,
+                const struct receiver *receiver, struct error *error)
+{
+    struct retry retry;
+    struct store *store = begin_request(engine, route, verb, key, &retry);
+    if (store)
+        RETRYING(retry,
+                 store->operations->get(store, &(struct read_request){key}, receiver, &retry.call));
+    return retry_result(&retry, error);
+}
+
+int target_list(struct engine *engine, const struct route *route, const char *prefix,
+                struct page *page, struct error *error)
+{
+    struct retry retry;
+    struct store *store = begin_request(engine, route, "list", prefix, &retry);
+    if (store)
+        RETRYING(retry, store->operations->list(store, prefix, page, &retry.call));
+    return retry_result(&retry, error);
+}
+
+int target_remove_path(struct engine *engine, const struct route *route, const char *path,
+                       struct error *error)
+{
+    if (route_remote(route)->scheme == SCHEME_FILE)
+        return unlink(path) == 0 || errno == ENOENT || errno == ENOTDIR
+                   ? 0
+                   : error_system(error, "cannot remove %s", path);
+    struct retry retry;
+    struct store *store = begin_request(engine, route, "remove", path, &retry);
+    if (store)
+        RETRYING(retry, store->operations->remove(store, path, &retry.call));
+    return retry_result(&retry, error);
 }
 
 static int remove_file(const char *given, struct error *error)
@@ -95,19 +96,13 @@ int target_remove(struct engine *engine, const struct route *route, struct error
     const char *path = route->target.path;
     if (route->target.scheme == SCHEME_FILE)
         return remove_file(path, error);
-    struct store *store = registry_open(&engine->stores, &route->target, route->rule, error);
-    if (!store)
-        return -1;
-    struct retry retry;
-    retry_init(&retry, engine, "remove", &route->target, path);
-    retry.watched = true;
-    if (RETRYING(retry, store->operations->remove(store, path, &retry.call)) == 0)
+    if (target_remove_path(engine, route, path, error) == 0)
         return 0;
     /* Credentials that may not delete are good enough if there is nothing to delete. */
     struct object object;
-    if (retry.call.error.kind == ERROR_DENIED &&
-        target_stat(engine, route, path, &object, error) < 0 && error->kind == ERROR_ABSENT)
-        return 0;
-    *error = retry.call.error;
-    return -1;
+    struct error looking;
+    return error->kind == ERROR_DENIED && target_stat(engine, route, path, &object, &looking) < 0 &&
+                   looking.kind == ERROR_ABSENT
+               ? 0
+               : -1;
 }

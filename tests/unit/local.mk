@@ -2,6 +2,7 @@ if HAVE_CMOCKA
 unit_tests = tests/unit/test_audit \
 	tests/unit/test_checksum \
 	tests/unit/test_duplicates \
+	tests/unit/test_engine \
 	tests/unit/test_glob \
 	tests/unit/test_journal \
 	tests/unit/test_partition \

@@ -9,7 +9,6 @@
 #include "engine/move/stream_reader.h"
 #include "engine/source/listing.h"
 #include "engine/transfer/item_space.h"
-#include "engine/transfer/retry.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -19,7 +18,7 @@
 
 /* Each holds a window of blocks in memory. */
 #define MOST_AT_ONCE 4U
-#define TURN_PAUSE 0.01
+#define BUSY_PAUSE 0.01
 
 struct extraction {
     struct item *item;
@@ -33,7 +32,7 @@ struct extraction {
     struct archive *archive;
     bool stream_failed;
     struct error stream_error;
-    struct entry_writer *members;
+    struct entry_writer *entries;
 };
 
 static ssize_t read_spool(struct extraction *extraction, const void **bytes)
@@ -63,7 +62,7 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
     (void)archive;
     struct extraction *extraction = context;
     /* A few bytes of the source may expand to gigabytes that are only passed over. */
-    if (extraction->item->active->cancelled) {
+    if (extraction->item->active->run->cancelled) {
         extraction->stream_failed = true;
         return error_set_kind(&extraction->stream_error, ERROR_CANCELLED, "interrupted");
     }
@@ -99,7 +98,7 @@ static int explain(const struct extraction *extraction, struct error *error)
                   FIRST_OF(libarchive.error_string(extraction->archive), "it is damaged"), error);
 }
 
-/* Only a zip's index, at its end, has its modes and links and says which members count. */
+/* Only a zip's index, at its end, has its modes and links and says which entries count. */
 static int spool(struct extraction *extraction, struct error *error)
 {
     struct item *item = extraction->item;
@@ -120,7 +119,7 @@ static int spool(struct extraction *extraction, struct error *error)
     return (int)count;
 }
 
-/* libarchive takes a tar that stops between two members for a whole one. */
+/* libarchive takes a tar that stops between two entries for a whole one. */
 static int conclude(struct extraction *extraction, struct error *error)
 {
     struct archive *archive = extraction->archive;
@@ -135,7 +134,7 @@ static int conclude(struct extraction *extraction, struct error *error)
                      : stream_reader_conclude(extraction->stream, error);
 }
 
-static int read_members(struct extraction *extraction, struct error *error)
+static int read_entries(struct extraction *extraction, struct error *error)
 {
     struct archive *archive = extraction->archive;
     int status = libarchive.read_open(archive, extraction, NULL, read_block, NULL);
@@ -150,12 +149,12 @@ static int read_members(struct extraction *extraction, struct error *error)
            (status = libarchive.read_next_header(archive, &header)) != ARCHIVE_EOF) {
         if (status == ARCHIVE_RETRY)
             break;
-        if (extraction->item->active->cancelled)
+        if (extraction->item->active->run->cancelled)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
         int taken =
-            status >= ARCHIVE_WARN ? extract_entry_take(extraction->members, header, error) : 0;
+            status >= ARCHIVE_WARN ? extract_entry_take(extraction->entries, header, error) : 0;
         if (taken < 0)
-            return taken == MEMBER_UNREADABLE ? explain(extraction, error) : -1;
+            return taken == ENTRY_UNREADABLE ? explain(extraction, error) : -1;
     }
     return status == ARCHIVE_EOF ? conclude(extraction, error) : explain(extraction, error);
 }
@@ -174,14 +173,14 @@ static int unpack(struct extraction *extraction, struct error *error)
         extraction->decoder = decompress_new(count >= 2 && memcmp(start, "\x1f\x8b", 2) == 0,
                                              read_source, extraction);
         libarchive.read_support_format_tar(extraction->archive);
-        return read_members(extraction, error);
+        return read_entries(extraction, error);
     }
     if (!stream_reader_can_jump(extraction->stream) && spool(extraction, error) < 0)
         return -1;
     libarchive.read_support_format_zip_seekable(extraction->archive);
     libarchive.read_set_seek_callback(extraction->archive, jump);
     locale_t before = libarchive_names_begin();
-    int result = read_members(extraction, error);
+    int result = read_entries(extraction, error);
     libarchive_names_end(before);
     return result;
 }
@@ -194,34 +193,31 @@ static int extract(struct item *item, const struct object *object, struct error 
                                     .size = item->entry.size,
                                     .spool = -1,
                                     .archive = memory_checked(libarchive.read_new())};
-    extraction.members = extract_entry_new(item, extraction.url, extraction.archive);
+    extraction.entries = extract_entry_new(item, extraction.url, extraction.archive);
     int result = extraction.stream ? unpack(&extraction, error) : -1;
-    result |= extract_entry_settle(extraction.members, error);
+    result |= extract_entry_settle(extraction.entries, error);
     libarchive.read_free(extraction.archive);
     decompress_free(extraction.decoder);
     stream_reader_free(extraction.stream);
     io_close(&extraction.spool);
     free(extraction.spool_block);
     /* After a failure that brings no other try, the whole target is given up. */
-    extract_entry_free(extraction.members, result < 0 && error->kind == ERROR_CHANGED);
+    extract_entry_free(extraction.entries, result < 0 && error->kind == ERROR_CHANGED);
     free(extraction.url);
     return result;
 }
 
-static int look_and_extract(struct item *item, struct retry *retry)
+static int look_and_extract(struct item *item, struct error *error)
 {
-    struct store *store = item->active->store;
-    struct error *error = &retry->call.error;
+    const struct source_operations *source = item->active->source;
     struct object object;
-    if (store && RETRYING(*retry, store->operations->stat(store, item->entry.source, &object,
-                                                          &retry->call)) < 0)
-        return -1;
-    if (store && item_learn_version(item, &object, error) < 0)
+    if (source->describe && source->describe(item, &object, error) < 0)
         return -1;
     enum admission admission = item_admit(item, error);
     if (admission <= ADMIT_SKIP)
         return admission;
-    return libarchive_load(error) < 0 ? -1 : extract(item, store ? &object : NULL, error);
+    return libarchive_load(error) < 0 ? -1
+                                      : extract(item, source->describe ? &object : NULL, error);
 }
 
 void extract_item(struct item *item)
@@ -229,20 +225,19 @@ void extract_item(struct item *item)
     struct active_transfer *active = item->active;
     if (++active->engine->extractions > MIN(MOST_AT_ONCE, pool_processor_count())) {
         active->engine->extractions--;
-        clock_sleep(TURN_PAUSE);
+        clock_sleep(BUSY_PAUSE);
         item_submit(item);
         return;
     }
-    struct retry retry;
-    retry_init_in_flow(&retry, active, "download", item->entry.source);
-    int result = look_and_extract(item, &retry);
+    struct error error = {0};
+    int result = look_and_extract(item, &error);
     active->engine->extractions--;
-    enum error_kind kind = retry.call.error.kind;
+    enum error_kind kind = error.kind;
     if (result < 0 && (active->source_exists || (kind != ERROR_ABSENT && kind != ERROR_DENIED))) {
-        item_failed(item, &retry.call.error);
+        item_failed(item, &error);
         return;
     }
     item_free(item);
     if (result < 0)
-        listing_prefix(active, &retry.call.error);
+        listing_prefix(active, &error);
 }

@@ -2,7 +2,7 @@
 
 #include "common/io.h"
 #include "engine/move/verifier.h"
-#include "engine/transfer/retry.h"
+#include "engine/workers/side_thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,7 @@
 /* Block N lives in slot N modulo the window, and a thread serves each slot. */
 struct slot {
     struct stream *stream;
-    pthread_t thread;
+    struct side_thread thread;
     uint64_t wanted;
     uint64_t held;
     char *bytes;
@@ -36,7 +36,6 @@ struct stream {
     pthread_cond_t change;
     struct slot slots[WIDEST_WINDOW];
     size_t window;
-    size_t threads;
     uint64_t block_count; /* NO_BLOCK until the end of a source without ranges has come */
     uint64_t arriving;    /* the block that such a source is filling */
     atomic_bool stopping;
@@ -44,60 +43,16 @@ struct stream {
     struct error error;
 };
 
-static int ignore_description(void *context, const struct object *object, struct error *error)
-{
-    (void)context, (void)object, (void)error;
-    return 0;
-}
-
-static int fill_slot(void *context, const char *bytes, size_t length, struct error *error)
-{
-    struct slot *slot = context;
-    if (length > STREAM_BLOCK - slot->length)
-        return error_set(error, "the server sent more than was asked for");
-    memcpy(slot->bytes + slot->length, bytes, length);
-    slot->length += length;
-    return 0;
-}
-
-static int try_range(struct slot *slot, const struct read_request *read, struct call *call)
-{
-    struct store *store = slot->stream->item->active->store;
-    slot->length = 0;
-    if (store->operations->get(store, read, &(struct receiver){ignore_description, fill_slot, slot},
-                               call) < 0)
-        return -1;
-    return slot->length == read->length
-               ? 0
-               : error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
-}
-
 static int fetch_block(struct slot *slot, uint64_t block, struct error *error)
 {
     struct stream *stream = slot->stream;
-    const struct entry *entry = &stream->item->entry;
-    struct read_request read = {entry->source, stream->object.version, block * STREAM_BLOCK,
-                                MIN(STREAM_BLOCK, entry->size - block * STREAM_BLOCK)};
-    if (stream->fd >= 0) {
-        site_limits_pace(&stream->item->active->engine->stores.site_limits,
-                         slot->length = read.length, &stream->stopping);
-        ssize_t count = io_read_at(stream->fd, slot->bytes, read.length, read.offset);
-        if (count < 0)
-            return error_system(error, "cannot read %s", entry->source);
-        return (size_t)count == read.length
-                   ? 0
-                   : error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
-                                    entry->source);
-    }
-    struct retry retry;
-    retry_init_in_flow(&retry, stream->item->active, "download", entry->source);
-    retry.call.cancelled = &stream->stopping;
-    if (RETRYING(retry, try_range(slot, &read, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    struct range_reader reader = item_range_reader(stream->item, stream->fd);
+    reader.cancelled = &stream->stopping;
+    slot->length = MIN(STREAM_BLOCK, stream->item->entry.size - block * STREAM_BLOCK);
+    return range_reader_read(&reader, block * STREAM_BLOCK, slot->length, slot->bytes, error);
 }
 
-/* Called with the lock held. */
+/* Called with the lock held. The reader hears of a failure this way, and not when it joins. */
 static void fail(struct stream *stream, const struct error *error)
 {
     if (!stream->failed)
@@ -106,7 +61,7 @@ static void fail(struct stream *stream, const struct error *error)
     pthread_cond_broadcast(&stream->change);
 }
 
-static void *serve_slot(void *context)
+static int serve_slot(void *context, struct error *error)
 {
     struct slot *slot = context;
     struct stream *stream = slot->stream;
@@ -119,21 +74,20 @@ static void *serve_slot(void *context)
         }
         slot->held = NO_BLOCK;
         pthread_mutex_unlock(&stream->lock);
-        struct error error;
-        int result = fetch_block(slot, block, &error);
+        int result = fetch_block(slot, block, error);
         pthread_mutex_lock(&stream->lock);
         if (result < 0)
-            fail(stream, &error);
+            fail(stream, error);
         else
             slot->held = block;
         pthread_cond_broadcast(&stream->change);
     }
     pthread_mutex_unlock(&stream->lock);
-    return NULL;
+    return 0;
 }
 
 /* Hands over the block that has arrived, and waits until the next one's slot is free. */
-static struct slot *fetch_lock_over(struct stream *stream, bool is_last)
+static struct slot *next_slot(struct stream *stream, bool is_last)
 {
     pthread_mutex_lock(&stream->lock);
     if (stream->arriving != NO_BLOCK)
@@ -150,39 +104,42 @@ static struct slot *fetch_lock_over(struct stream *stream, bool is_last)
     return slot;
 }
 
-static int spread(void *context, const char *bytes, size_t length, struct error *error)
+static int fill_slots(void *context, const char *bytes, size_t length, struct error *error)
 {
     struct stream *stream = context;
     for (size_t taken; length > 0; bytes += taken, length -= taken) {
         struct slot *slot = &stream->slots[stream->arriving % stream->window];
         if (stream->arriving == NO_BLOCK || slot->length == STREAM_BLOCK)
-            slot = fetch_lock_over(stream, false);
+            slot = next_slot(stream, false);
         if (stream->stopping)
             return error_set_kind(error, ERROR_CANCELLED, "interrupted");
-        fill_slot(slot, bytes, taken = MIN(length, STREAM_BLOCK - slot->length), error);
+        taken = MIN(length, STREAM_BLOCK - slot->length);
+        memcpy(slot->bytes + slot->length, bytes, taken);
+        slot->length += taken;
     }
     return 0;
 }
 
 /* A source without ranges cannot go on after a break, so the whole item starts again. */
-static void *serve_whole(void *context)
+static int serve_whole(void *context, struct error *error)
 {
-    struct stream *stream = context;
+    (void)error;
+    struct stream *stream = ((struct slot *)context)->stream;
     struct store *store = stream->item->active->store;
     struct call call = {&stream->stopping};
     struct read_request read = {stream->item->entry.source,
                                 *stream->object.version ? stream->object.version : NULL};
-    if (store->operations->get(store, &read, &(struct receiver){ignore_description, spread, stream},
-                               &call) == 0) {
-        fetch_lock_over(stream, true);
-        return NULL;
+    if (store->operations->get(store, &read, &(struct receiver){NULL, fill_slots, stream}, &call) ==
+        0) {
+        next_slot(stream, true);
+        return 0;
     }
     if (call.error.kind == ERROR_TRANSIENT || call.error.kind == ERROR_THROTTLED)
         call.error.kind = ERROR_CHANGED;
     pthread_mutex_lock(&stream->lock);
     fail(stream, &call.error);
     pthread_mutex_unlock(&stream->lock);
-    return NULL;
+    return 0;
 }
 
 static int start_threads(struct stream *stream, struct error *error)
@@ -191,12 +148,10 @@ static int start_threads(struct stream *stream, struct error *error)
     for (size_t i = 0; i < stream->window; i++)
         stream->slots[i] = (struct slot){stream, .wanted = i, .held = NO_BLOCK,
                                          .bytes = memory_checked(malloc(STREAM_BLOCK))};
-    for (; stream->threads < (whole ? 1 : stream->window); stream->threads++) {
-        struct slot *slot = &stream->slots[stream->threads];
-        if (pthread_create(&slot->thread, NULL, whole ? serve_whole : serve_slot,
-                           whole ? (void *)stream : slot) != 0)
-            return error_set(error, "cannot start a thread");
-    }
+    for (struct slot *slot = stream->slots; slot < stream->slots + (whole ? 1 : stream->window);
+         slot++)
+        if (side_thread_start(&slot->thread, whole ? serve_whole : serve_slot, slot, error) < 0)
+            return -1;
     return 0;
 }
 
@@ -239,12 +194,12 @@ static int await_block(struct stream *stream, uint64_t block, struct error *erro
     for (uint64_t ahead = block; ahead < block + stream->window; ahead++)
         stream->slots[ahead % stream->window].wanted = ahead;
     pthread_cond_broadcast(&stream->change);
-    while (!stream->failed && !active->cancelled && block < stream->block_count &&
+    while (!stream->failed && !active->run->cancelled && block < stream->block_count &&
            stream->slots[block % stream->window].held != block)
         pthread_cond_timedwait(&stream->change, &stream->lock,
                                &(struct timespec){time(NULL) + 1, 0});
     int result = block < stream->block_count;
-    if (active->cancelled) {
+    if (active->run->cancelled) {
         result = error_set_kind(error, ERROR_CANCELLED, "interrupted");
     } else if (stream->failed) {
         *error = stream->error;
@@ -295,8 +250,9 @@ void stream_reader_free(struct stream *stream)
     stream->stopping = true;
     pthread_cond_broadcast(&stream->change);
     pthread_mutex_unlock(&stream->lock);
-    for (size_t i = 0; i < stream->threads; i++)
-        pthread_join(stream->slots[i].thread, NULL);
+    struct error ignored;
+    for (size_t i = 0; i < stream->window; i++)
+        side_thread_join(&stream->slots[i].thread, &ignored);
     for (size_t i = 0; i < stream->window; i++)
         free(stream->slots[i].bytes);
     hasher_finish(&stream->sha256);

@@ -2,7 +2,6 @@
 
 #include "common/io.h"
 #include "engine/transfer/parts.h"
-#include "engine/transfer/retry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -63,13 +62,11 @@ int upload_send(const struct item *item, const struct upload *upload, unsigned n
         return -1;
     struct retry retry;
     retry_init_in_flow(&retry, item->active, "upload", upload->key);
-    if (RETRYING(retry,
-                 payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
-                     ? -1
-                     : store->operations->put(store, upload, number, &payload, &checksum, receipt,
-                                              &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    RETRYING(retry, payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
+                        ? -1
+                        : store->operations->put(store, upload, number, &payload, &checksum,
+                                                 receipt, &retry.call));
+    return retry_result(&retry, error);
 }
 
 static int send_part(struct parts *parts, const struct part *part, struct error *error)
@@ -96,7 +93,7 @@ static void choose_checksum(const struct item *item, struct upload *upload, bool
     struct store *store = active->store;
     if (active->transfer->tally.bytes_found >= LEAST_FOR_CRC && store->operations->checks_crc &&
         store->operations->checks_crc(store, upload->key, in_parts,
-                                      &(struct call){&active->cancelled}))
+                                      &(struct call){&active->run->cancelled}))
         upload->algorithm = CHECKSUM_CRC32C;
 }
 
@@ -106,9 +103,8 @@ int upload_begin(const struct item *item, struct upload *upload, struct error *e
     struct retry retry;
     retry_init_in_flow(&retry, item->active, "upload", upload->key);
     choose_checksum(item, upload, true);
-    if (RETRYING(retry, store->operations->begin(store, upload, &retry.call)) < 0)
-        *error = retry.call.error;
-    return retry.result;
+    RETRYING(retry, store->operations->begin(store, upload, &retry.call));
+    return retry_result(&retry, error);
 }
 
 void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,
@@ -198,7 +194,7 @@ int upload_prepare(struct item *item, struct upload *upload, struct error *error
     if (upload->only_new)
         return error->kind == ERROR_ABSENT ? 0 : -1;
     AUTO_FREE char *url = location_url(&active->route->target, upload->key);
-    return text_equal(object.writer, upload->writer)
+    return text_equal(object.writer, upload->attempt_id)
                ? 0
                : error_set(error, "%s exists, and no-clobber forbids replacing it", url);
 }
@@ -210,7 +206,7 @@ void upload_item(struct item *item)
         entry->kind == ENTRY_DIRECTORY ? text_format("%s/", entry->target) : NULL;
     struct sending sending = {.item = item,
                               .upload = {.key = marker ? marker : entry->target,
-                                         .writer = item->active->transfer->writer,
+                                         .attempt_id = item->active->transfer->writer,
                                          .size = entry->size},
                               .fd = -1};
     struct error error;

@@ -1,8 +1,7 @@
-/* Divides what is left of a long listing at its directories, so that the parts can be listed at
- * once. */
+/* Divides the rest of a long listing at its directories, so that the parts can run in parallel. */
 #pragma once
 
-#include "engine/transfer/retry.h"
+#include "engine/transfer/active.h"
 
 /*
  * Adds up to `most` keys in ascending order, all after `last_key` and, if it is set, before `end`.

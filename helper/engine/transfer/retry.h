@@ -1,7 +1,8 @@
 /* Tries a store operation again after a passing failure, with jittered backoff. */
 #pragma once
 
-#include "engine/transfer/active.h"
+#include "engine/transfer/context.h"
+#include "engine/workers/pool.h"
 
 struct retry {
     struct call call;
@@ -20,14 +21,14 @@ struct retry {
 /* Evaluates `operation`, which reports to `retry.call`, until it succeeds or should not go on. */
 #define RETRYING(retry, operation)                                                                 \
     ({                                                                                             \
-        while (retry_needed(&(retry), retry_take_turn(&(retry)) < 0 ? -1 : (operation)))           \
+        while (retry_needed(&(retry), retry_wait_for_throttle(&(retry)) < 0 ? -1 : (operation)))   \
             continue;                                                                              \
         (retry).result;                                                                            \
     })
 
 void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key);
-void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
-                        const char *key);
-int retry_take_turn(struct retry *retry);
+int retry_wait_for_throttle(struct retry *retry);
 bool retry_needed(struct retry *retry, int result);
+/* What RETRYING() came to. Fills in `error` if it failed. */
+int retry_result(const struct retry *retry, struct error *error);
