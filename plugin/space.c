@@ -178,5 +178,5 @@ void space_trim_after(const struct record *record, const struct settings *settin
         lock_drop(turn, 0, 1);
         space_manager_trim(&manager, 0);
     }
-    close(manager.promise.fd);
+    close(manager.reservation.fd);
 }

@@ -137,11 +137,11 @@ void cache_dir_each_inode(const char *cache_dir, void (*visit)(void *context, ui
         closedir(listing);
 }
 
-void cache_dir_survey(const char *cache_dir, struct buffer *lines)
+void cache_dir_usage(const char *cache_dir, struct buffer *lines)
 {
     struct cache_dir_entry *entries;
     size_t count = read_entries(cache_dir, 0, &entries);
-    size_t step = MAX(1, howmany(count, SPACE_SURVEY_LINES));
+    size_t step = MAX(1, howmany(count, SPACE_USAGE_LINES));
     for (size_t first = 0; first < count; first += step) {
         struct idle_group idle = {0};
         for (size_t i = first; i < MIN(first + step, count); i++)

@@ -33,7 +33,7 @@ void cache_dir_free_list(struct cache_dir_entry *entries, size_t count);
 void cache_dir_each_inode(const char *cache_dir, void (*visit)(void *context, uint64_t inode),
                           void *context);
 /* As space_manager_caches wants them. Eviction returns what it freed. */
-void cache_dir_survey(const char *cache_dir, struct buffer *lines);
+void cache_dir_usage(const char *cache_dir, struct buffer *lines);
 struct disk_usage cache_dir_evict(const char *cache_dir, struct idle_group share);
 void cache_dir_evict_used_since(const char *cache_dir, uint64_t time);
 

@@ -105,7 +105,7 @@ static enum lookup look_up(struct space_hooks *space_hooks, struct entry *entry,
     enum lookup found = *entry->version ? link_entry(hooks, cached, entry, path) : LOOKUP_MISS;
     if (found != LOOKUP_MISS || !is_cacheable(hooks, entry))
         return found;
-    double timeout = space_manager_patience(hooks->engine->settings) + TAKEOVER_DELAY;
+    double timeout = space_manager_lapse_seconds(hooks->engine->settings) + TAKEOVER_DELAY;
     if ((*lock = fetch_lock_take(hooks->cache.cache_dir, cached, timeout)) < 0)
         return LOOKUP_BUSY;
     /* Whoever held the lock may have finished since we looked. */

@@ -126,7 +126,7 @@ int command_survey(int count, char **words)
     if (undeclared)
         undeclared_eviction_usage(words[0], &lines);
     else
-        cache_dir_survey(words[0], &lines);
+        cache_dir_usage(words[0], &lines);
     fputs(buffer_text(&lines), stdout);
     return EXIT_SUCCESS;
 }

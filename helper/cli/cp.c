@@ -58,10 +58,10 @@ static int copy(const struct settings *settings, const struct route *route, cons
     /* Never freed: the exit ends its threads and connections sooner than we could. */
     static struct engine engine;
     struct progress progress;
-    char writer[ATTEMPT_ID_SIZE];
-    attempt_id_make(writer);
+    char attempt_id[ATTEMPT_ID_SIZE];
+    attempt_id_make(attempt_id);
     struct transfer transfer = {
-        .route = route, .scratch = scratch, .writer = writer, .tolerate_growth = true};
+        .route = route, .scratch = scratch, .attempt_id = attempt_id, .tolerate_growth = true};
     engine_init(&engine, settings, message);
     credential_broker_use_agent(engine.stores.keyring);
     engine.watch = watch;

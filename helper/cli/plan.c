@@ -34,7 +34,7 @@ static int read_options(struct plan *plan, struct error *error)
         return error_system(error, "cannot read the options");
     for (size_t at = 0; at < input.length; at += strlen(input.data + at) + 1)
         if (rule_refuse_signature(input.data + at, error) < 0 ||
-            plan_add_option(plan, input.data + at, error) < 0)
+            stage_options_add(plan, input.data + at, error) < 0)
             return -1;
     return plan_check(plan, error);
 }

@@ -115,7 +115,7 @@ static enum recovery recover_everywhere(struct invocation *invocation,
     unsetenv("SLURM_JOB_ID");
     unsetenv("SLURM_JOBID");
     for (size_t i = found.count; i-- > 0;) {
-        enum recovery there = recover_on(&found.sites[i], invocation, settings);
+        enum recovery there = recover_on(&found.groups[i], invocation, settings);
         outcome = MAX(outcome, there);
     }
     job_nodes_free(&found);

@@ -65,7 +65,7 @@ static int read_arguments(char **words, struct invocation *invocation, struct se
 static int add_options(struct plan *plan, const struct strings *options, struct error *error)
 {
     for (size_t i = 0; i < options->count; i++)
-        if (plan_add_option(plan, options->items[i], error) < 0)
+        if (stage_options_add(plan, options->items[i], error) < 0)
             return -1;
     return 0;
 }

@@ -30,7 +30,7 @@ static bool must_be_directory(const struct route *route)
 static int try_upload(struct active_transfer *active, const char *key, struct error *error)
 {
     struct retry retry;
-    retry_init_in_flow(&retry, active, "write to", active->directory_target);
+    active_retry_init(&retry, active, "write to", active->directory_target);
     RETRYING(retry, active->store->operations->try_write(active->store, key, &retry.call));
     return retry_result(&retry, error);
 }

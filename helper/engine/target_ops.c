@@ -16,7 +16,7 @@ static struct store *begin_request(struct engine *engine, const struct route *ro
 {
     struct active_transfer *active = pool_current_owner();
     if (active)
-        retry_init_in_flow(retry, active, verb, key);
+        active_retry_init(retry, active, verb, key);
     else
         retry_init(retry, engine, verb, NULL, key);
     retry->location = route_remote(route);

@@ -158,7 +158,7 @@ int route_init(struct route *route, const struct rule *rule, const struct places
     if (selection_init(&route->selection, rule->path, filters[extracts ? 2 : 0],
                        filters[extracts ? 2 : 1], &root, error) < 0 ||
         (extracts &&
-         selection_init(&route->members, "", filters[0], filters[1], &unused, error) < 0))
+         selection_init(&route->entries, "", filters[0], filters[1], &unused, error) < 0))
         return -1;
     if (selection_is_glob(&route->selection) && *root &&
         location_scheme_length(root) == strlen(root))
@@ -206,7 +206,7 @@ int route_check(struct rule *rule, struct error *error)
     const char *to = rule_option(rule, OPTION_TO);
     if (result == 0 && rule->kind != RULE_COPY && (!to || !strchr(path_name(to), '$')))
         result = route_check_archive_name(&route, error);
-    rule->weight = selection_weight(&route.selection) + selection_weight(&route.members);
+    rule->weight = selection_weight(&route.selection) + selection_weight(&route.entries);
     route_free(&route);
     rule_free(&expanded);
     return result;
@@ -276,7 +276,7 @@ void route_free(struct route *route)
     location_free(&route->source);
     location_free(&route->target);
     selection_free(&route->selection);
-    selection_free(&route->members);
+    selection_free(&route->entries);
     free(route->stage_dir);
     *route = (struct route){0};
 }

@@ -16,7 +16,7 @@ struct route {
     const struct rule *rule;
     struct location source; /* the single file, or the root of the selection */
     struct selection selection;
-    struct selection members; /* with extract, the filters apply to the archive's entries */
+    struct selection entries; /* with extract, the filters apply to the archive's entries */
     struct location target;   /* where a directory's contents land */
     bool into_target;         /* a single file lands inside the target, not at it */
     char *stage_dir;          /* of an output: no link that it sends may lead there */

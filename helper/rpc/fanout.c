@@ -19,25 +19,25 @@ struct fanout *fanout_start(const struct supervisor_plan *plan, struct error *er
         return NULL;
     struct fanout *fanout = memory_new(sizeof(*fanout));
     *fanout =
-        (struct fanout){.members = memory_new(plan->nodes->count * sizeof(struct fanout_node)),
+        (struct fanout){.followers = memory_new(plan->nodes->count * sizeof(struct fanout_node)),
                         .count = plan->nodes->count,
                         .supervisor = supervisor,
                         .context = plan->context,
                         .timeout = plan->timeout};
     for (size_t i = 0; i < fanout->count; i++)
-        fanout->members[i].node = plan->nodes->items[i];
+        fanout->followers[i].node = plan->nodes->items[i];
     return fanout;
 }
 
 static void finish_request(struct fanout_node *follower)
 {
-    json_release(&follower->order);
+    json_release(&follower->request);
     buffer_free(&follower->own);
 }
 
 static void lose(struct fanout *fanout, size_t index, const struct error *error)
 {
-    struct fanout_node *follower = &fanout->members[index];
+    struct fanout_node *follower = &fanout->followers[index];
     follower->lost = true;
     text_replace(&follower->failure, text_format("the node is lost: %s", error->text));
     frame_free(&follower->reply);
@@ -48,7 +48,7 @@ static void lose(struct fanout *fanout, size_t index, const struct error *error)
 /* An agent that died is started again. One that went silent may still be at work, so is not. */
 static void break_off(struct fanout *fanout, size_t index, const struct error *error)
 {
-    struct fanout_node *follower = &fanout->members[index];
+    struct fanout_node *follower = &fanout->followers[index];
     if (error->kind == ERROR_TRANSIENT || fanout->cancelling ||
         follower->repeats++ == MOST_REPEATS) {
         lose(fanout, index, error);
@@ -61,11 +61,11 @@ static void break_off(struct fanout *fanout, size_t index, const struct error *e
 /* Returns the channel on which the follower's reply will come, once its request is out. */
 static struct tls_channel *send_request(struct fanout *fanout, size_t index)
 {
-    struct fanout_node *follower = &fanout->members[index];
+    struct fanout_node *follower = &fanout->followers[index];
     struct tls_channel *channel = NULL;
     bool is_new = false;
     struct error error;
-    if (!follower->order)
+    if (!follower->request)
         return NULL;
     if (supervisor_channel(fanout->supervisor, index, &channel, &is_new, &error) < 0) {
         lose(fanout, index, &error);
@@ -76,9 +76,10 @@ static struct tls_channel *send_request(struct fanout *fanout, size_t index)
     if (!channel || follower->sent)
         return channel;
     AUTO_JSON struct json_object *handshake =
-        follower->had_handshake ? NULL : fanout->introduce(fanout->context, follower->node);
+        follower->had_handshake ? NULL : fanout->make_handshake(fanout->context, follower->node);
     if ((handshake && tls_channel_send(channel, handshake, NULL, NULL, &error) < 0) ||
-        tls_channel_send(channel, follower->order, follower->shared, &follower->own, &error) < 0) {
+        tls_channel_send(channel, follower->request, follower->shared, &follower->own, &error) <
+            0) {
         break_off(fanout, index, &error);
         return NULL;
     }
@@ -90,9 +91,9 @@ static struct tls_channel *send_request(struct fanout *fanout, size_t index)
 void fanout_request(struct fanout *fanout, size_t index, struct json_object *request,
                     const struct buffer *shared, struct buffer *own)
 {
-    struct fanout_node *follower = &fanout->members[index];
+    struct fanout_node *follower = &fanout->followers[index];
     frame_free(&follower->reply);
-    follower->order = json_object_get(request);
+    follower->request = json_object_get(request);
     follower->shared = shared;
     follower->own = own ? *own : (struct buffer){0};
     if (own)
@@ -107,7 +108,7 @@ void fanout_request(struct fanout *fanout, size_t index, struct json_object *req
 /* Any frame shows that the agent lives, and may bring lines for the log. */
 static void hear(struct fanout *fanout, size_t index, struct tls_channel *channel)
 {
-    struct fanout_node *follower = &fanout->members[index];
+    struct fanout_node *follower = &fanout->followers[index];
     struct error error;
     if (tls_channel_receive(channel, &follower->reply, &error) < 0) {
         frame_free(&follower->reply);
@@ -136,7 +137,7 @@ size_t fanout_poll(struct fanout *fanout, double seconds)
     for (size_t i = 0; i < fanout->count; i++) {
         channels[i] = send_request(fanout, i);
         events[i] = (struct pollfd){channels[i] ? tls_channel_fd(channels[i]) : -1, POLLIN, 0};
-        unanswered += fanout->members[i].order != NULL;
+        unanswered += fanout->followers[i].request != NULL;
     }
     events[fanout->count] = (struct pollfd){supervisor_event_fd(fanout->supervisor), POLLIN, 0};
     if (unanswered > 0)
@@ -150,11 +151,11 @@ size_t fanout_poll(struct fanout *fanout, double seconds)
         struct error silence;
         if (events[i].revents) {
             hear(fanout, i, channels[i]);
-        } else if (channels[i] && (fanout->members[i].silent_for += gap) > fanout->timeout) {
+        } else if (channels[i] && (fanout->followers[i].silent_for += gap) > fanout->timeout) {
             error_set(&silence, "it has been silent for %.0f s", fanout->timeout);
             lose(fanout, i, &silence);
         }
-        unanswered += fanout->members[i].order != NULL;
+        unanswered += fanout->followers[i].request != NULL;
     }
     return unanswered;
 }
@@ -167,12 +168,12 @@ void fanout_cancel(struct fanout *fanout)
     AUTO_JSON struct json_object *cancel = json_object_new_object();
     json_set_flag(cancel, "cancel", true);
     for (size_t i = 0; i < fanout->count; i++) {
-        struct fanout_node *follower = &fanout->members[i];
+        struct fanout_node *follower = &fanout->followers[i];
         struct tls_channel *channel = follower->sent ? send_request(fanout, i) : NULL;
         struct error error;
         if (channel && tls_channel_send(channel, cancel, NULL, NULL, &error) < 0) {
             break_off(fanout, i, &error);
-        } else if (follower->order && !follower->sent) {
+        } else if (follower->request && !follower->sent) {
             follower->reply.head = json_object_new_object();
             json_set_text(follower->reply.head, "error", "interrupted");
             json_set_number(follower->reply.head, "error-kind", ERROR_CANCELLED);
@@ -184,7 +185,7 @@ void fanout_cancel(struct fanout *fanout)
 void fanout_repeat_handshake(struct fanout *fanout)
 {
     for (size_t i = 0; i < fanout->count; i++)
-        fanout->members[i].had_handshake = false;
+        fanout->followers[i].had_handshake = false;
 }
 
 const char *fanout_failure(const struct fanout_node *follower)
@@ -198,10 +199,10 @@ void fanout_free(struct fanout *fanout)
         return;
     supervisor_free(fanout->supervisor);
     for (size_t i = 0; i < fanout->count; i++) {
-        finish_request(&fanout->members[i]);
-        frame_free(&fanout->members[i].reply);
-        free(fanout->members[i].failure);
+        finish_request(&fanout->followers[i]);
+        frame_free(&fanout->followers[i].reply);
+        free(fanout->followers[i].failure);
     }
-    free(fanout->members);
+    free(fanout->followers);
     free(fanout);
 }

@@ -12,7 +12,7 @@ struct fanout_node {
     bool lost; /* for good, as `failure` explains */
     char *failure;
 
-    struct json_object *order; /* until it is answered */
+    struct json_object *request; /* until it is answered */
     const struct buffer *shared;
     struct buffer own;
     bool sent;
@@ -22,10 +22,10 @@ struct fanout_node {
 };
 
 struct fanout {
-    struct fanout_node *members;
+    struct fanout_node *followers;
     size_t count;
     /* Makes the handshake, which a newly started follower gets before any request. */
-    struct json_object *(*introduce)(void *context, const char *node);
+    struct json_object *(*make_handshake)(void *context, const char *node);
 
     struct supervisor *supervisor;
     void *context;
@@ -34,7 +34,7 @@ struct fanout {
     bool cancelling;
 };
 
-/* The caller then sets `introduce`. */
+/* The caller then sets `make_handshake`. */
 struct fanout *fanout_start(const struct supervisor_plan *plan, struct error *error);
 /* `shared` must stay until the request is answered; `own` is taken over. Either may be NULL. */
 void fanout_request(struct fanout *fanout, size_t index, struct json_object *request,

@@ -77,8 +77,8 @@ static void *run_handler(void *context)
 {
     struct exchange *exchange = context;
     struct error error;
-    if (exchange->follower->obey(exchange->follower->context, &exchange->request, &exchange->reply,
-                                 &error) < 0)
+    if (exchange->follower->handle_request(exchange->follower->context, &exchange->request,
+                                           &exchange->reply, &error) < 0)
         report_failure(&exchange->reply, &error);
     eventfd_write(exchange->finished, 1);
     return NULL;
@@ -143,8 +143,8 @@ int follower_serve(struct follower *follower, struct error *error)
             result =
                 serve_request(channel, &exchange, handshake_ok ? NULL : &handshake_error, error);
         else if (!json_flag(exchange.request.head, "cancel"))
-            handshake_ok =
-                follower->meet(follower->context, exchange.request.head, &handshake_error) == 0;
+            handshake_ok = follower->handle_handshake(follower->context, exchange.request.head,
+                                                      &handshake_error) == 0;
     }
     message_divert(NULL);
     strings_free(&notes);

@@ -8,9 +8,9 @@
 struct follower {
     const char *node;
     /* Handles a handshake, which gets no reply. If it fails, so does the next request. */
-    int (*meet)(void *context, struct json_object *handshake, struct error *error);
-    int (*obey)(void *context, const struct frame *request, struct frame *reply,
-                struct error *error);
+    int (*handle_handshake)(void *context, struct json_object *handshake, struct error *error);
+    int (*handle_request)(void *context, const struct frame *request, struct frame *reply,
+                          struct error *error);
     void *context;
     atomic_bool cancelled; /* the request in hand should be given up */
 

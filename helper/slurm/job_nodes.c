@@ -18,11 +18,11 @@ static void add_nodes(struct job_nodes *found, const char *list, const char *par
         return;
     struct node_group *site = NULL;
     for (size_t i = 0; i < found->count; i++)
-        if (nodes.count > 1 ? found->sites[i].nodes.count > 1
-                            : strings_contain(&found->sites[i].nodes, nodes.items[0]))
-            site = &found->sites[i];
+        if (nodes.count > 1 ? found->groups[i].nodes.count > 1
+                            : strings_contain(&found->groups[i].nodes, nodes.items[0]))
+            site = &found->groups[i];
     if (!site) {
-        site = ARRAY_APPEND(found->sites, found->count);
+        site = ARRAY_APPEND(found->groups, found->count);
         *site = (struct node_group){{0}, text_copy(partition), text_copy(account)};
     }
     for (size_t i = 0; i < nodes.count; i++)
@@ -92,9 +92,9 @@ struct job_nodes job_nodes_find(const char *job, const char *nodes, const struct
 void job_nodes_free(struct job_nodes *found)
 {
     for (size_t i = 0; i < found->count; i++) {
-        strings_free(&found->sites[i].nodes);
-        free(found->sites[i].partition);
-        free(found->sites[i].account);
+        strings_free(&found->groups[i].nodes);
+        free(found->groups[i].partition);
+        free(found->groups[i].account);
     }
-    free(found->sites);
+    free(found->groups);
 }

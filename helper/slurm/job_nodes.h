@@ -11,7 +11,7 @@ struct node_group {
 };
 
 struct job_nodes {
-    struct node_group *sites;
+    struct node_group *groups;
     size_t count;
 };
 

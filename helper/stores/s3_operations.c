@@ -217,7 +217,7 @@ static int check_still_new(struct store *store, const struct upload *upload, str
     struct object object;
     if (s3_stat(store, upload->key, &object, call) < 0)
         return call->error.kind == ERROR_ABSENT ? 0 : -1;
-    return text_equal(object.writer, upload->attempt_id)
+    return text_equal(object.attempt_id, upload->attempt_id)
                ? 0
                : error_set_kind(&call->error, ERROR_CHANGED, "it exists by now");
 }

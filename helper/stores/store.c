@@ -80,7 +80,7 @@ int store_read_object(const struct http_response *response, const char *attempt_
         return error_set(
             error, "the reply has no Content-Length or ETag; is the endpoint an object store?");
     text_fit(object->version, sizeof(object->version), etag);
-    text_fit(object->writer, sizeof(object->writer),
+    text_fit(object->attempt_id, sizeof(object->attempt_id),
              FIRST_OF(http_header(response, attempt_id_header), ""));
     text_to_number(http_header(response, part_size_header), &object->part_size);
     int64_t server_time = read_date(response, "date");

@@ -19,7 +19,7 @@ struct object {
     bool only_whole;          /* it cannot be read in ranges */
     uint64_t part_size;       /* if we uploaded it in parts */
     char version[OBJECT_VERSION_SIZE];
-    char writer[ATTEMPT_ID_SIZE]; /* the attempt that uploaded it, if it was one of ours */
+    char attempt_id[ATTEMPT_ID_SIZE]; /* the attempt that uploaded it, if it was one of ours */
 };
 
 struct listed {

@@ -78,7 +78,8 @@ static void *serve(void *follower)
 
 static int simulate(char **nodes)
 {
-    struct follower model = {.meet = handle_handshake, .obey = handle_request};
+    struct follower model = {.handle_handshake = handle_handshake,
+                             .handle_request = handle_request};
     struct error error;
     must(follower_init(&model, &error) == 0, &error);
     AUTO_FREE struct simulated *agents = memory_new(agent_count * sizeof(*agents));
@@ -123,7 +124,7 @@ static void assemble(struct followers *followers, const char *directory)
     strings_add(&job->identity.nodes, job->identity.node);
     for (size_t i = 0; i < agent_count; i++)
         strings_take(&job->identity.nodes, text_format("n%zu", i));
-    must(plan_add_option(&job->plan.declared, "--stage-out=out", &error) == 0 &&
+    must(stage_options_add(&job->plan.declared, "--stage-out=out", &error) == 0 &&
              job_prepare(job, directory, &error) == 0 && job_file_create(job, &error) == 0,
          &error);
     followers->nodes = (struct strings){job->identity.nodes.items + 1, agent_count};
@@ -134,7 +135,7 @@ static void assemble(struct followers *followers, const char *directory)
                                                .describe_start = describe_start, .context = job},
                      &error);
     must(job->fanout, &error);
-    job->fanout->introduce = describe_handshake;
+    job->fanout->make_handshake = describe_handshake;
     must(leader_request(job, REQUEST_LEARN, &error) == 0, &error);
 }
 
@@ -166,7 +167,7 @@ static void split_inputs(struct job *job, bool split)
     for (size_t i = 0; i < agent_count; i++)
         leader_merge_transfer(
             &total, "",
-            json_member(job->fanout->members[i].reply.head, "outcome", json_type_object));
+            json_member(job->fanout->followers[i].reply.head, "outcome", json_type_object));
     error_set(&error, "the agents were told of the wrong number of inputs");
     must(total.tally.files == file_count * (split ? 1 : agent_count), &error);
 }

@@ -81,7 +81,7 @@ void fuzz_rule(const struct buffer *input)
     AUTO_FREE char *option = text_format("--stage-%s", line);
     struct plan plan = {0};
     struct error error = {0};
-    bool accepted = plan_add_option(&plan, option, &error) == 0;
+    bool accepted = stage_options_add(&plan, option, &error) == 0;
     REQUIRE(accepted ? plan.count == 1 : *error.text && plan.count == 0);
     check_and_free(&plan, accepted, value.data);
 }
@@ -94,7 +94,7 @@ void fuzz_stage_file(const struct buffer *input)
     struct plan plan = {0};
     struct error error;
     fuzz_write_file("rules.yaml", input);
-    bool accepted = stage_file_add(&plan, "rules.yaml", plan_add_option, &error) == 0;
+    bool accepted = stage_file_add(&plan, "rules.yaml", stage_options_add, &error) == 0;
     REQUIRE(accepted || text_starts(error.text, "rules.yaml"));
     check_and_free(&plan, accepted, "../..");
 }

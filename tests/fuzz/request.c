@@ -85,10 +85,10 @@ void fuzz_request(const struct buffer *input)
         /* An agent waits for these answers, and would take any other for one of them. */
         bool answered = recv(ends[1], reply, sizeof(reply) - 1, MSG_DONTWAIT) > 0;
         REQUIRE(answered == (*packet == REQUEST_SPACE || *packet == REQUEST_FLUSH));
-        REQUIRE(monitor.space.promise.amount.bytes <= RESERVATION_LARGEST);
+        REQUIRE(monitor.space.reservation.amount.bytes <= RESERVATION_LARGEST);
     }
     show_token(&monitor);
-    close(monitor.space.promise.fd);
+    close(monitor.space.reservation.fd);
     close(ends[0]);
     close(ends[1]);
     settings_free(&settings);

@@ -37,7 +37,7 @@ TEST(a_plan_of_format_1_means_the_options_that_made_it)
     struct plan stored = {0};
     struct error error;
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
-        assert_int_equal(plan_add_option(&typed, OPTIONS[i], &error), 0);
+        assert_int_equal(stage_options_add(&typed, OPTIONS[i], &error), 0);
     open_stored("1/plan", &stored);
     assert_true(same_plan(&stored, &typed));
     assert_true(text_ends(stored.tasks.path, "/samples.csv") && stored.tasks.position == 3);
@@ -75,7 +75,7 @@ TEST(a_plan_of_format_2_means_the_options_that_made_it)
     struct plan stored = {0};
     struct error error;
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
-        assert_int_equal(plan_add_option(&typed, OPTIONS[i], &error), 0);
+        assert_int_equal(stage_options_add(&typed, OPTIONS[i], &error), 0);
     open_stored("2/plan", &stored);
     assert_true(same_plan(&stored, &typed));
     for (size_t i = 0; stored.rules && i < COUNT_OF(DELETIONS); i++)
@@ -133,7 +133,7 @@ static void add_random_rule(struct plan *plan, uint64_t *seed)
         add_random_name(&option, seed);
     }
     struct error error;
-    if (plan_add_option(plan, option.data, &error) < 0)
+    if (stage_options_add(plan, option.data, &error) < 0)
         fail_msg("%s", error.text);
 }
 

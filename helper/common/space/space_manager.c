@@ -44,7 +44,7 @@ int space_manager_open(struct space_manager *manager, const char *path,
     return fd < 0 ? error_system(error, "cannot open %s", path) : 0;
 }
 
-double space_manager_patience(const struct settings *settings)
+double space_manager_lapse_seconds(const struct settings *settings)
 {
     return STALLS_TOLERATED * settings->stall_seconds;
 }
@@ -66,9 +66,9 @@ uint64_t space_manager_cache_limit(const struct settings *settings, uint64_t tot
 static struct disk measure(const struct space_manager *manager)
 {
     struct disk disk = {.free = {UINT64_MAX / 2, UINT64_MAX / 2},
-                        .spoken_for = reservation_others(&manager->promise)};
+                        .spoken_for = reservation_others(&manager->reservation)};
     struct statvfs status;
-    if (fstatvfs(manager->promise.fd, &status) < 0 || status.f_blocks == 0)
+    if (fstatvfs(manager->reservation.fd, &status) < 0 || status.f_blocks == 0)
         return disk;
     disk.total = status.f_blocks * status.f_frsize;
     disk.free.bytes = status.f_bavail * status.f_frsize;
@@ -113,7 +113,7 @@ static void add_usage(struct usage *usage, const struct space_manager_caches *ca
         AUTO_STRINGS struct strings words = {0};
         caches->survey(caches->context, usage->owners.items[owner], &lines);
         strings_split(&words, buffer_text(&lines), " \n");
-        for (size_t i = 0; i + 3 <= words.count && i / 3 < SPACE_SURVEY_LINES; i += 3) {
+        for (size_t i = 0; i + 3 <= words.count && i / 3 < SPACE_USAGE_LINES; i += 3) {
             struct idle_group idle;
             if (!text_to_number(words.items[i], &idle.last_use) ||
                 !text_to_number(words.items[i + 1], &idle.amount.bytes) ||
@@ -155,7 +155,7 @@ static struct disk_usage due_from_caches(const struct space_manager *manager,
     bool has_own_floor = space_manager_low_water(manager->settings, disk->total) > disk->reserve;
     struct disk_usage due = {has_own_floor ? lack.bytes : 0};
     /* Each eviction reads every entry, so a cache of many gives way in large steps. */
-    if (cached.inodes > SPACE_SURVEY_LINES) {
+    if (cached.inodes > SPACE_USAGE_LINES) {
         due.bytes = lack.bytes ? MAX(due.bytes, cached.bytes / STEPS_TO_EMPTY) : 0;
         due.inodes = lack.inodes ? cached.inodes / STEPS_TO_EMPTY : 0;
     }
@@ -205,25 +205,27 @@ static void evict(const struct space_manager *manager, const struct usage *usage
 static struct space_manager_answer decide(struct space_manager *manager, struct disk_usage wanted,
                                           struct disk_usage idle)
 {
-    TEMP_FAILURE_RETRY(flock(manager->promise.fd, LOCK_EX));
+    TEMP_FAILURE_RETRY(flock(manager->reservation.fd, LOCK_EX));
     struct disk disk = measure(manager);
     struct disk_usage available =
         disk_usage_excess(disk_usage_sum(disk.free, idle), disk.spoken_for);
     bool fits = disk_usage_fits(wanted, available);
     if (fits)
-        reservation_make(&manager->promise, wanted, space_manager_patience(manager->settings));
-    flock(manager->promise.fd, LOCK_UN);
+        reservation_make(&manager->reservation, wanted,
+                         space_manager_lapse_seconds(manager->settings));
+    flock(manager->reservation.fd, LOCK_UN);
     return (struct space_manager_answer){fits, available, disk.reserve};
 }
 
 struct space_manager_answer space_manager_ask(struct space_manager *manager,
                                               struct disk_usage wanted)
 {
-    struct disk_usage before = reservation_own(&manager->promise);
+    struct disk_usage before = reservation_own(&manager->reservation);
     wanted =
         disk_usage_least(wanted, (struct disk_usage){RESERVATION_LARGEST, RESERVATION_LARGEST});
     if (disk_usage_fits(wanted, before)) {
-        reservation_make(&manager->promise, wanted, space_manager_patience(manager->settings));
+        reservation_make(&manager->reservation, wanted,
+                         space_manager_lapse_seconds(manager->settings));
         return (struct space_manager_answer){true};
     }
     struct space_manager_answer answer = decide(manager, wanted, (struct disk_usage){0});
@@ -245,15 +247,15 @@ struct space_manager_answer space_manager_ask(struct space_manager *manager,
     }
     /* Ours may have lapsed while we were at it, and then it is not revived unchecked. */
     if (!answer.granted)
-        reservation_make(&manager->promise,
-                         disk_usage_least(before, reservation_own(&manager->promise)),
-                         space_manager_patience(manager->settings));
+        reservation_make(&manager->reservation,
+                         disk_usage_least(before, reservation_own(&manager->reservation)),
+                         space_manager_lapse_seconds(manager->settings));
     return answer;
 }
 
 void space_manager_trim(struct space_manager *manager, uint64_t ahead)
 {
-    struct disk_usage wanted = reservation_own(&manager->promise);
+    struct disk_usage wanted = reservation_own(&manager->reservation);
     wanted.bytes += MIN(ahead, RESERVATION_LARGEST);
     struct disk disk = measure(manager);
     struct usage usage =

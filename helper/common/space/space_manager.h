@@ -22,10 +22,10 @@ struct space_manager_caches {
     void *context;
 };
 
-#define SPACE_SURVEY_LINES 1024
+#define SPACE_USAGE_LINES 1024
 
 struct space_manager {
-    struct reservation promise;
+    struct reservation reservation;
     const struct settings *settings;
     struct space_manager_caches caches;
     /* Optional: what failed jobs wrote and no rule declared. cache-size= does not apply to it. */
@@ -52,7 +52,7 @@ struct space_manager_answer space_manager_ask(struct space_manager *manager,
 void space_manager_trim(struct space_manager *manager, uint64_t ahead);
 
 /* How long others wait for a job that has stopped writing. */
-double space_manager_patience(const struct settings *settings);
+double space_manager_lapse_seconds(const struct settings *settings);
 /* The free space at which idle cache starts to give way, on a file system of `total` bytes. */
 uint64_t space_manager_low_water(const struct settings *settings, uint64_t total);
 uint64_t space_manager_cache_limit(const struct settings *settings, uint64_t total);

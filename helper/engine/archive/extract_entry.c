@@ -240,7 +240,7 @@ int extract_entry_take(struct entry_writer *entries, struct archive_entry *heade
     AUTO_FREE char *name = path_clean(libarchive.entry_pathname(header));
     const char *other = libarchive.entry_hardlink(header);
     mode_t mode = libarchive.entry_stat(header)->st_mode;
-    if (!*name || !selection_wants(&entries->active->route->members, name, S_ISDIR(mode)) ||
+    if (!*name || !selection_wants(&entries->active->route->entries, name, S_ISDIR(mode)) ||
         is_repeated(entries, name, other))
         return 0;
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode) && !other) {

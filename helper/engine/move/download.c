@@ -214,7 +214,7 @@ static int look_first(struct download *download, struct call *call)
 void download_item(struct item *item)
 {
     struct retry retry;
-    retry_init_in_flow(&retry, item->active, "download", item->entry.source);
+    active_retry_init(&retry, item->active, "download", item->entry.source);
     struct download *download = memory_new(sizeof(*download));
     *download = (struct download){.item = item, .fd = -1, .writing = PTHREAD_MUTEX_INITIALIZER};
     bool looks_first = item->is_large || (item_is_cached(item) && !item->entry.version) ||
@@ -236,7 +236,7 @@ int download_describe(struct item *item, struct object *object, struct error *er
 {
     struct store *store = item->active->store;
     struct retry retry;
-    retry_init_in_flow(&retry, item->active, "download", item->entry.source);
+    active_retry_init(&retry, item->active, "download", item->entry.source);
     RETRYING(retry, store->operations->stat(store, item->entry.source, object, &retry.call));
     return retry_result(&retry, error) < 0 ? -1 : item_learn_version(item, object, error);
 }

@@ -60,7 +60,7 @@ struct stream_writer *stream_writer_open_object(struct item *item, uint64_t boun
     unsigned most = MIN(active_connections(item->active) ?: MOST_SENDERS, MOST_SENDERS);
     *output = (struct stream_writer){
         item, -1,
-        .upload = {item->entry.target, item->active->transfer->writer, .part_size = part_size},
+        .upload = {item->entry.target, item->active->transfer->attempt_id, .part_size = part_size},
         .sender_count = MIN(MAX(memory / part_size, 1), most)};
     if (upload_prepare(item, &output->upload, error) >= 0)
         return output;

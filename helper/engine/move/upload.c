@@ -61,7 +61,7 @@ int upload_send(const struct item *item, const struct upload *upload, unsigned n
     if (digest(item, algorithm, &payload, block, &checksum, error) < 0)
         return -1;
     struct retry retry;
-    retry_init_in_flow(&retry, item->active, "upload", upload->key);
+    active_retry_init(&retry, item->active, "upload", upload->key);
     RETRYING(retry, payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
                         ? -1
                         : store->operations->put(store, upload, number, &payload, &checksum,
@@ -101,7 +101,7 @@ int upload_begin(const struct item *item, struct upload *upload, struct error *e
 {
     struct store *store = item->active->store;
     struct retry retry;
-    retry_init_in_flow(&retry, item->active, "upload", upload->key);
+    active_retry_init(&retry, item->active, "upload", upload->key);
     choose_checksum(item, upload, true);
     RETRYING(retry, store->operations->begin(store, upload, &retry.call));
     return retry_result(&retry, error);
@@ -113,7 +113,7 @@ void upload_conclude(struct item *item, struct upload *upload, char *const *rece
     struct active_transfer *active = item->active;
     struct store *store = active->store;
     struct retry retry;
-    retry_init_in_flow(&retry, active, "finish the upload to", upload->key);
+    active_retry_init(&retry, active, "finish the upload to", upload->key);
     if (!failure && upload->id &&
         RETRYING(retry, store->operations->finish(store, upload, receipts, count, &retry.call)) < 0)
         failure = &retry.call.error;
@@ -183,7 +183,7 @@ int upload_prepare(struct item *item, struct upload *upload, struct error *error
     struct active_transfer *active = item->active;
     struct object object;
     struct retry retry;
-    retry_init_in_flow(&retry, active, "look at", upload->key);
+    active_retry_init(&retry, active, "look at", upload->key);
     upload->only_new = RETRYING(retry, active->store->operations->stat(active->store, upload->key,
                                                                        &object, &retry.call)) < 0;
     *error = retry.call.error;
@@ -194,7 +194,7 @@ int upload_prepare(struct item *item, struct upload *upload, struct error *error
     if (upload->only_new)
         return error->kind == ERROR_ABSENT ? 0 : -1;
     AUTO_FREE char *url = location_url(&active->route->target, upload->key);
-    return text_equal(object.writer, upload->attempt_id)
+    return text_equal(object.attempt_id, upload->attempt_id)
                ? 0
                : error_set(error, "%s exists, and no-clobber forbids replacing it", url);
 }
@@ -206,7 +206,7 @@ void upload_item(struct item *item)
         entry->kind == ENTRY_DIRECTORY ? text_format("%s/", entry->target) : NULL;
     struct sending sending = {.item = item,
                               .upload = {.key = marker ? marker : entry->target,
-                                         .attempt_id = item->active->transfer->writer,
+                                         .attempt_id = item->active->transfer->attempt_id,
                                          .size = entry->size},
                               .fd = -1};
     struct error error;

@@ -47,7 +47,7 @@ static int divide(struct verifier *verifier, const struct object *object, struct
     uint64_t length = object->part_size;
     bool uniform = length > 0 && howmany(object->size, length) == count;
     struct retry retry;
-    retry_init_in_flow(&retry, item->active, "download", item->entry.source);
+    active_retry_init(&retry, item->active, "download", item->entry.source);
     uint64_t start = 0;
     for (unsigned number = 1; number < count; number++, start += length) {
         if (!uniform && !store->operations->part_size)

@@ -153,7 +153,7 @@ static int list_pages(struct lister *lister, struct error *error)
     struct store *store = active->store;
     struct page page = {.start_after = lister->start};
     struct retry retry;
-    retry_init_in_flow(&retry, active, "list", lister->prefix);
+    active_retry_init(&retry, active, "list", lister->prefix);
     int result = 0;
     for (size_t pages = 1; result == 0; pages++) {
         result =

@@ -105,9 +105,9 @@ static int check_digest(const struct item *item, int fd, struct error *error)
 static int set_attributes(struct item *item, int fd, const struct timespec *times,
                           struct stat *status)
 {
-    const char *attempt_id = item->active->transfer->writer;
+    const char *attempt_id = item->active->transfer->attempt_id;
     if (item->is_shared)
-        fsetxattr(fd, WRITER_ATTRIBUTE, attempt_id, strlen(attempt_id), 0);
+        fsetxattr(fd, ATTEMPT_ID_ATTRIBUTE, attempt_id, strlen(attempt_id), 0);
     if (unless_unsupported(futimens(fd, times)) < 0 || fstat(fd, status) < 0)
         return -1;
     int changed = unless_unsupported(modes_settle(item, fd, status));

@@ -26,7 +26,7 @@ void target_tree_open(struct active_transfer *active)
     tree->directories.heeds_acls = true;
     char random_part[17];
     text_random(random_part, sizeof(random_part));
-    const char *attempt_id = transfer->writer ? transfer->writer : random_part;
+    const char *attempt_id = transfer->attempt_id ? transfer->attempt_id : random_part;
     tree->salt = text_hash(attempt_id, strlen(attempt_id), 0);
 
     AUTO_FREE char *existing = NULL;

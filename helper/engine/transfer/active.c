@@ -19,8 +19,8 @@ void active_submit(struct active_transfer *active, struct task *task, enum prior
     pool_submit(active->pool, task, priority);
 }
 
-void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
-                        const char *key)
+void active_retry_init(struct retry *retry, struct active_transfer *active, const char *verb,
+                       const char *key)
 {
     retry_init(retry, active->engine, verb, route_remote(active->route), key);
     retry->call.cancelled = &active->run->cancelled;

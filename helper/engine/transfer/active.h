@@ -63,8 +63,8 @@ unsigned active_connections(const struct active_transfer *active);
 bool active_needs_match(const struct active_transfer *active);
 void active_submit(struct active_transfer *active, struct task *task, enum priority priority);
 /* For a request to the transfer's store, which is cancelled and throttled with the transfer. */
-void retry_init_in_flow(struct retry *retry, struct active_transfer *active, const char *verb,
-                        const char *key);
+void active_retry_init(struct retry *retry, struct active_transfer *active, const char *verb,
+                       const char *key);
 /* For what each listing, push and try of one source would find again. */
 void active_note_once(struct active_transfer *active, const char *format, ...) PRINTF_LIKE(2);
 /* Keeps the first error, and stops every transfer of the run. */

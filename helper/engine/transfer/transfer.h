@@ -43,7 +43,7 @@ enum admission {
 };
 
 /* The extended attribute that holds the attempt id of a file that was admitted as shared. */
-#define WRITER_ATTRIBUTE "user.sstage.writer"
+#define ATTEMPT_ID_ATTRIBUTE "user.sstage.attempt_id"
 
 struct transfer;
 
@@ -129,8 +129,8 @@ struct transfer {
      * in place, writable and unsynced; replacing one is an error; no link below it is followed.
      */
     const char *scratch;
-    const char *writer;   /* marks what this attempt uploads and names its temporary files */
-    bool tolerate_growth; /* a file that grows is copied up to the size first seen */
+    const char *attempt_id; /* marks what this attempt uploads and names its temporary files */
+    bool tolerate_growth;   /* a file that grows is copied up to the size first seen */
 
     const struct manifest *manifest; /* if set, exactly these entries move, or the transfer fails */
     bool manifest_is_old;            /* then an entry that is not cached is fetched as it is now */

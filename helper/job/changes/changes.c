@@ -167,7 +167,7 @@ int changes_load_baselines(struct job *job, struct error *error)
     changes_free(changes);
     changes->rule_count = job->plan.count;
     changes->rules = memory_new(job->plan.count * sizeof(struct rule_changes));
-    bool has_scheme[SCHEME_HTTP + 1] = {0};
+    bool has_scheme[SCHEME_COUNT] = {0};
     for (size_t i = 0; i < job->plan.count; i++) {
         if (job->plan.expanded.rules[i].kind != RULE_OUT)
             continue;

@@ -23,7 +23,7 @@ static struct store *begin_request(struct job *job, const struct route *route, c
     struct engine *engine = &job->engine;
     struct active_transfer *active = pool_current_owner();
     if (active)
-        retry_init_in_flow(retry, active, verb, key);
+        active_retry_init(retry, active, verb, key);
     else
         retry_init(retry, engine, verb, route_remote(route), key);
     retry->watched = !active;
@@ -160,13 +160,13 @@ static int look_at_object(struct job *job, const struct baseline *baseline,
 
     found->size = object.size;
     found->mode = S_IFREG;
-    text_fit(found->attempt_id, sizeof(found->attempt_id), object.writer);
+    text_fit(found->attempt_id, sizeof(found->attempt_id), object.attempt_id);
     /* An object's own time is in whole seconds. */
-    found->written =
-        *object.writer ? attempt_id_began(object.writer) : (uint64_t)object.modified * NANOSECONDS;
+    found->written = *object.attempt_id ? attempt_id_began(object.attempt_id)
+                                        : (uint64_t)object.modified * NANOSECONDS;
     found->is_recent = found->written >= attempt_id_began(job->identity.attempt_id);
 
-    enum authorship author = attempt_id_compare(job, object.writer);
+    enum authorship author = attempt_id_compare(job, object.attempt_id);
     bool is_input = baseline && baseline->version && strstr(object.version, baseline->version);
     found->finding = is_input || author == AUTHOR_THIS_ATTEMPT ? FOUND_KNOWN
                      : author == AUTHOR_OWN_COPY               ? FOUND_COPIED
@@ -223,8 +223,8 @@ bool destination_is_siblings(const struct job *job, struct destination *found)
                          ? job->plan.expanded.submitted * NANOSECONDS
                          : attempt_id_began(job->identity.attempt_id);
     if (route_remote(found->route)->scheme == SCHEME_FILE &&
-        lgetxattr(found->path, WRITER_ATTRIBUTE, found->attempt_id, sizeof(found->attempt_id) - 1) <
-            0 &&
+        lgetxattr(found->path, ATTEMPT_ID_ATTRIBUTE, found->attempt_id,
+                  sizeof(found->attempt_id) - 1) < 0 &&
         (errno == ENOTSUP || S_ISLNK(found->mode)))
         return found->written > since;
     return attempt_id_compare(job, found->attempt_id) == AUTHOR_SIBLING;

@@ -41,7 +41,7 @@ void own_copies_begin(struct own_copies *notes, struct transfer *transfer)
     struct error ignored;
 
     if (job_file_read_identity(&identity, directory, &ignored) == 0) {
-        transfer->writer = notes->attempt_id = attempt_id_for_copy(&identity);
+        transfer->attempt_id = notes->attempt_id = attempt_id_for_copy(&identity);
         AUTO_FREE char *path = job_path(&identity, COPIED_FILE);
         if (transfer->route->target.scheme == SCHEME_FILE)
             notes->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);

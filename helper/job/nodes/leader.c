@@ -110,7 +110,7 @@ int leader_start(struct followers *followers, enum leader_start start, struct er
     job->fanout = fanout_start(&plan, error);
     if (!job->fanout)
         return -1;
-    job->fanout->introduce = describe_handshake;
+    job->fanout->make_handshake = describe_handshake;
     return 0;
 }
 
@@ -168,8 +168,8 @@ static void name_slow_followers(const struct fanout *fanout, size_t count)
 {
     AUTO_STRINGS struct strings nodes = {0};
     for (size_t i = 0; i < fanout->count && nodes.count < NODES_NAMED; i++)
-        if (fanout->members[i].order)
-            strings_add(&nodes, fanout->members[i].node);
+        if (fanout->followers[i].request)
+            strings_add(&nodes, fanout->followers[i].node);
     AUTO_FREE char *list = strings_join(&nodes, ", ");
     message("waiting for %s%s", list, count > nodes.count ? ", ..." : "");
 }
@@ -189,7 +189,7 @@ int leader_wait(struct job *job, struct error *error)
     }
     int result = 0;
     for (size_t i = 0; i < fanout->count; i++) {
-        const struct fanout_node *follower = &fanout->members[i];
+        const struct fanout_node *follower = &fanout->followers[i];
         if (fanout_failure(follower) && (result == 0 || error->kind == ERROR_CANCELLED))
             result = error_set_kind(
                 error, (enum error_kind)json_number(follower->reply.head, "error-kind"), "%s: %s",

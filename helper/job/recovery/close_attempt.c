@@ -71,7 +71,7 @@ static enum retention decide_retention_everywhere(struct job *job)
                     journal_field(journal, FIELD_COMPLETE));
     bool keeps = keep != KEEP_NOTHING || unsure;
     for (size_t i = 0; i < job->fanout->count; i++)
-        keeps |= json_flag(job->fanout->members[i].reply.head, "keeps");
+        keeps |= json_flag(job->fanout->followers[i].reply.head, "keeps");
     AUTO_JSON struct json_object *close =
         leader_new_request(&job->plan, &job->journal, REQUEST_CLOSE);
     json_set_flag(close, "keeps", keeps);

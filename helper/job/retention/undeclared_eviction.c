@@ -89,7 +89,7 @@ static void candidates_free(struct failed_jobs *found)
 void undeclared_eviction_usage(const char *cache_dir, struct buffer *lines)
 {
     struct failed_jobs found = find_candidates(cache_dir);
-    size_t step = MAX(1, howmany(found.count, SPACE_SURVEY_LINES));
+    size_t step = MAX(1, howmany(found.count, SPACE_USAGE_LINES));
     for (size_t first = 0; first < found.count; first += step) {
         struct idle_group idle = {0};
         for (size_t i = first; i < MIN(first + step, found.count); i++)

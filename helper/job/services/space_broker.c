@@ -31,7 +31,7 @@ static void find_own(void *space, struct strings *owners)
 static void own_usage(void *context, const char *cache_dir, struct buffer *lines)
 {
     (void)context;
-    cache_dir_survey(cache_dir, lines);
+    cache_dir_usage(cache_dir, lines);
 }
 
 static void evict_own(void *context, const char *cache_dir, struct idle_group share)
@@ -55,7 +55,7 @@ static void evict_undeclared(void *context, const char *cache_dir, struct idle_g
 void space_broker_init(struct space_broker *space, struct job *job)
 {
     *space = (struct space_broker){.job = job,
-                                   .manager.promise.fd = -1,
+                                   .manager.reservation.fd = -1,
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
                                    .disk_watcher.stop = -1};
 }
@@ -67,7 +67,7 @@ static int open_manager(struct space_broker *space, struct error *error)
     if (space->cache_dir)
         return 0;
     space->cache_dir = cache_dir_of_job(job->identity.directory, space->ask_root != NULL);
-    space->timeout = space_manager_patience(&job->plan.settings);
+    space->timeout = space_manager_lapse_seconds(&job->plan.settings);
     struct statvfs disk;
     if (statvfs(job->identity.directory, &disk) < 0)
         return error_system(error, "cannot measure %s", job->identity.directory);
@@ -168,14 +168,14 @@ void space_broker_stop_watching(struct space_broker *space)
 
 void space_broker_tidy(struct space_broker *space)
 {
-    if (space->manager.promise.fd >= 0)
+    if (space->manager.reservation.fd >= 0)
         trim(space, 0);
 }
 
 void space_broker_free(struct space_broker *space)
 {
     space_broker_stop_watching(space);
-    io_close(&space->manager.promise.fd);
+    io_close(&space->manager.reservation.fd);
     free(space->reservations);
     free(space->cache_dir);
 }

@@ -78,7 +78,7 @@ static bool any_node_failed(void *context)
     const struct stop_check *stop_check = context;
     const struct fanout *fanout = stop_check->job->fanout;
     for (size_t i = 0; i < fanout->count; i++)
-        if (fanout_failure(&fanout->members[i]))
+        if (fanout_failure(&fanout->followers[i]))
             return true;
     return stop_check->should_stop(stop_check->context);
 }
@@ -109,9 +109,9 @@ static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
     job_stop_when(job, stop_check.should_stop, stop_check.context);
     for (size_t i = 0; i < fanout->count; i++) {
         struct json_object *outcomes =
-            json_member(fanout->members[i].reply.head, "rules", json_type_array);
+            json_member(fanout->followers[i].reply.head, "rules", json_type_array);
         for (size_t rule = 0; outcomes && rule < job->plan.count; rule++)
-            leader_merge_transfer(&inputs->transfers[rule], fanout->members[i].node,
+            leader_merge_transfer(&inputs->transfers[rule], fanout->followers[i].node,
                                   json_object_array_get_idx(outcomes, rule));
     }
     return result;

@@ -69,7 +69,7 @@ static int send_receipt(struct job *job, const struct route *marker, struct erro
     AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
     struct route route = *marker;
     route.source.path = path;
-    struct transfer transfer = {.route = &route, .writer = job->identity.attempt_id};
+    struct transfer transfer = {.route = &route, .attempt_id = job->identity.attempt_id};
     return job_run_transfers(job, "stage-done", &transfer, 1, error);
 }
 

@@ -88,7 +88,7 @@ static void find_clashes(struct output_set *outputs, const struct buffer *replie
 static bool has_lost_nodes(const struct fanout *fanout)
 {
     for (size_t i = 0; fanout && i < fanout->count; i++)
-        if (fanout->members[i].lost)
+        if (fanout->followers[i].lost)
             return true;
     return false;
 }
@@ -100,7 +100,7 @@ bool output_set_may_go_on(const struct output_set *outputs, const struct transfe
         return true;
     /* A lost node's own failure is the only one that is not in some node's outcome. */
     for (size_t i = 0; fanout && i < fanout->count; i++)
-        if (json_text(json_member(fanout->members[i].reply.head, "outcome", json_type_object),
+        if (json_text(json_member(fanout->followers[i].reply.head, "outcome", json_type_object),
                       "error"))
             return false;
     AUTO_FREE char *own = text_format("%s: ", outputs->round.job->identity.node);

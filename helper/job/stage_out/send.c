@@ -301,7 +301,7 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
                                      ? attempt_id_when_alone(&job->identity)
                                      : text_copy(job->identity.attempt_id);
     *transfer = (struct transfer){
-        .route = route, .hooks = &HOOKS, .context = &sender, .writer = attempt_id};
+        .route = route, .hooks = &HOOKS, .context = &sender, .attempt_id = attempt_id};
     exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
     stage_report_open(&job->report, &job->identity, &job->plan, &ignored);
@@ -309,5 +309,5 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
     exclusions_free(&sender.exclusions);
     u64_map_free(&sender.digests);
     transfer->context = NULL;
-    transfer->writer = NULL;
+    transfer->attempt_id = NULL;
 }

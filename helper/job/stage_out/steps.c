@@ -290,8 +290,8 @@ void steps_run(const struct step *step, const struct buffer *given, struct buffe
     if (leader_wait(job, &error) < 0)
         leader_fail_transfer(&result->transfer, &error);
     for (size_t i = 0; i < job->fanout->count; i++) {
-        struct frame *reply = &job->fanout->members[i].reply;
-        merge_result(&job->journal, job->fanout->members[i].node, reply->head, result);
+        struct frame *reply = &job->fanout->followers[i].reply;
+        merge_result(&job->journal, job->fanout->followers[i].node, reply->head, result);
         if (replies) {
             replies[i + 1] = reply->body;
             reply->body = (struct buffer){0};

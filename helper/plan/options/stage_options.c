@@ -38,7 +38,7 @@ static int set_report(struct plan *plan, const char *path, struct error *error)
     return 0;
 }
 
-int plan_add_option(struct plan *plan, const char *option, struct error *error)
+int stage_options_add(struct plan *plan, const char *option, struct error *error)
 {
     const char *equals = strchr(option, '=');
     AUTO_FREE char *name = text_slice(option + 2, strcspn(option + 2, "="));
@@ -52,7 +52,7 @@ int plan_add_option(struct plan *plan, const char *option, struct error *error)
         return error_set(error, "--%s %s value", name, takes_value ? "needs a" : "takes no");
     if (equals && text_equal(name, "stage-file")) {
         AUTO_FREE char *path = path_expand_home(equals + 1);
-        return stage_file_add(plan, path, plan_add_option, error);
+        return stage_file_add(plan, path, stage_options_add, error);
     }
     if (equals && text_equal(name, "stage-tasks"))
         return tasks_declare(plan, equals + 1, error);

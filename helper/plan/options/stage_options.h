@@ -4,4 +4,4 @@
 #include "plan/plan.h"
 
 /* Adds "--stage-NAME[=VALUE]". */
-int plan_add_option(struct plan *plan, const char *option, struct error *error);
+int stage_options_add(struct plan *plan, const char *option, struct error *error);

@@ -1,6 +1,6 @@
 /* Targets that run the engine on names from outside, and then look for anything that escaped. */
-#include "common/path.h"
 #include "engine/engine.h"
+#include "common/path.h"
 #include "fs/tree.h"
 #include "fuzz.h"
 #include "plan/rule_text.h"
