@@ -197,6 +197,18 @@ void buffer_add_hex(struct buffer *buffer, const void *bytes, size_t length)
     }
 }
 
+void buffer_add_hex_fields(struct buffer *buffer, const uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char digits[2 * sizeof(uint64_t) + 1];
+        size_t start = sizeof(digits);
+        digits[--start] = ' ';
+        for (uint64_t rest = numbers[i]; rest || start == sizeof(digits) - 1; rest >>= 4)
+            digits[--start] = "0123456789abcdef"[rest & 15];
+        buffer_add(buffer, digits + start, sizeof(digits) - start);
+    }
+}
+
 void buffer_truncate(struct buffer *buffer, size_t length)
 {
     if (length < buffer->length) {

@@ -60,6 +60,8 @@ void buffer_add_text(struct buffer *buffer, const char *text);
 void buffer_add_char(struct buffer *buffer, char character);
 void buffer_add_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void buffer_add_hex(struct buffer *buffer, const void *bytes, size_t length);
+/* Each number in hexadecimal, and a space. Far cheaper than a format. */
+void buffer_add_hex_fields(struct buffer *buffer, const uint64_t *numbers, size_t count);
 void buffer_truncate(struct buffer *buffer, size_t length);
 const char *buffer_text(const struct buffer *buffer);
 char *buffer_take(struct buffer *buffer);

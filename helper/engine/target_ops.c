@@ -41,6 +41,8 @@ int target_stat(struct engine *engine, const struct route *route, const char *pa
     struct store *store = begin_request(engine, route, "look at", path, &retry);
     if (store)
         RETRYING(retry, store->operations->stat(store, path, object, &retry.call));
+    else if (retry.call.error.kind == ERROR_ABSENT) /* a file of the store's settings is */
+        retry.call.error.kind = ERROR_FAILED;
     return retry_result(&retry, error);
 }
 

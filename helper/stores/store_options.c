@@ -77,7 +77,7 @@ int access_init_store(const struct access *access, struct store *store,
     /* A prefix such as s3://bucket/ in allow= means the site's own server, or the provider's. */
     AUTO_FREE char *url = location_url(access->location, access->location->path);
     AUTO_FREE char *site_endpoint = without_slash(access->site[STORE_ENDPOINT]);
-    bool allowed = access->location->scheme != SCHEME_HTTP &&
+    bool allowed = !location_can(access->location, SCHEME_KEEPS_URL) &&
                    text_equal(store->endpoint, site_endpoint) &&
                    site_limits_allow(access->site_limits, url);
     store->http = http_client_new(access_choose(access, STORE_CA_BUNDLE, ca_bundle),

@@ -61,10 +61,12 @@ struct baseline baseline_of(const struct job_identity *identity, const struct jo
 void baseline_record(struct journal *journal, const struct baseline *baseline)
 {
     AUTO_BUFFER struct buffer text = {0};
-    buffer_add_format(&text, "%x %x %" PRIx64 " %" PRIx64 " ", baseline->rule, baseline->flags,
-                      baseline->size, baseline->modified);
+    buffer_add_hex_fields(
+        &text, (uint64_t[]){baseline->rule, baseline->flags, baseline->size, baseline->modified},
+        4);
     url_add_encoded(&text, baseline->remote, true);
-    buffer_add_format(&text, " %" PRIx64 " %x ", baseline->digest, baseline->mode);
+    buffer_add_char(&text, ' ');
+    buffer_add_hex_fields(&text, (uint64_t[]){baseline->digest, baseline->mode}, 2);
     url_add_encoded(&text, FIRST_OF(baseline->local, ""), true);
     buffer_add_char(&text, ' ');
     url_add_encoded(&text, FIRST_OF(baseline->version, ""), true);

@@ -316,19 +316,6 @@ static int decide(void *context, size_t index, struct error *error)
     return result;
 }
 
-/* Threads may share a store once it is open, but may not open one. */
-static int open_stores(struct job *job, struct error *error)
-{
-    for (size_t i = 0; i < job->plan.count; i++) {
-        const struct route *route = &job->plan.routes[i];
-        if (job->tracking.baselines->rule_has_any[i] &&
-            route_remote(route)->scheme != SCHEME_FILE &&
-            !registry_open(&job->engine.stores, route_remote(route), route->rule, error))
-            return -1;
-    }
-    return 0;
-}
-
 static int run(const struct round *round, size_t rule, struct decision *decision,
                struct error *error)
 {
@@ -348,8 +335,6 @@ static int run(const struct round *round, size_t rule, struct decision *decision
                                            : ACTION_SEND;
         return 0;
     }
-    if (open_stores(job, error) < 0)
-        return -1;
     return engine_for_each(&job->engine, &job->plan.routes[rule], changes->count, decide, &decider,
                            error);
 }

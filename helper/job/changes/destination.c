@@ -1,8 +1,7 @@
 #include "job/changes/destination.h"
 
 #include "common/clock.h"
-#include "engine/transfer/active.h"
-#include "engine/transfer/retry.h"
+#include "engine/target_ops.h"
 #include "fs/digest.h"
 #include "fs/link_text.h"
 #include "job/changes/destination_key.h"
@@ -16,27 +15,6 @@
 #include <unistd.h>
 
 #define NANOSECONDS 1000000000
-
-static struct store *begin_request(struct job *job, const struct route *route, const char *verb,
-                                   const char *key, struct retry *retry)
-{
-    struct engine *engine = &job->engine;
-    struct active_transfer *active = pool_current_owner();
-    if (active)
-        active_retry_init(retry, active, verb, key);
-    else
-        retry_init(retry, engine, verb, route_remote(route), key);
-    retry->watched = !active;
-    retry->result = -1;
-    return registry_open(&engine->stores, route_remote(route), route->rule, &retry->call.error);
-}
-
-static int end_request(const struct retry *retry, struct error *error)
-{
-    if (retry->result < 0)
-        *error = retry->call.error;
-    return retry->result;
-}
 
 static int begin_digest(void *hasher, const struct object *object, struct error *error)
 {
@@ -59,16 +37,12 @@ static int read_digest(struct job *job, const struct destination *found, uint64_
         *digest = digest_of(found->path, S_ISLNK(found->mode), DIGEST_WHOLE);
         return *digest ? 0 : error_system(error, "cannot read %s", found->path);
     }
-    struct retry retry;
     struct hasher hasher;
     hasher_start(&hasher, DIGEST_ALGORITHM);
     struct receiver receiver = {begin_digest, add_to_digest, &hasher};
-    struct store *store = begin_request(job, found->route, "compare", found->path, &retry);
-    if (store)
-        RETRYING(retry, store->operations->get(store, &(struct read_request){found->path},
-                                               &receiver, &retry.call));
+    int result = target_read(&job->engine, found->route, "compare", found->path, &receiver, error);
     *digest = digest_finish(&hasher);
-    return end_request(&retry, error);
+    return result;
 }
 
 uint64_t destination_version(uint64_t key, uint64_t size, uint64_t modified)
@@ -151,12 +125,9 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
 static int look_at_object(struct job *job, const struct baseline *baseline,
                           struct destination *found, struct error *error)
 {
-    struct retry retry;
     struct object object;
-    struct store *store = begin_request(job, found->route, "look at", found->path, &retry);
-    if (!store ||
-        RETRYING(retry, store->operations->stat(store, found->path, &object, &retry.call)) < 0)
-        return store && retry.call.error.kind == ERROR_ABSENT ? 0 : end_request(&retry, error);
+    if (target_stat(&job->engine, found->route, found->path, &object, error) < 0)
+        return error->kind == ERROR_ABSENT ? 0 : -1;
 
     found->size = object.size;
     found->mode = S_IFREG;
@@ -228,18 +199,4 @@ bool destination_is_siblings(const struct job *job, struct destination *found)
         (errno == ENOTSUP || S_ISLNK(found->mode)))
         return found->written > since;
     return attempt_id_compare(job, found->attempt_id) == AUTHOR_SIBLING;
-}
-
-int destination_remove(struct job *job, const struct route *route, const char *path,
-                       struct error *error)
-{
-    if (route->target.scheme == SCHEME_FILE)
-        return unlink(path) == 0 || errno == ENOENT || errno == ENOTDIR
-                   ? 0
-                   : error_system(error, "cannot remove %s", path);
-    struct retry retry;
-    struct store *store = begin_request(job, route, "remove", path, &retry);
-    if (store)
-        RETRYING(retry, store->operations->remove(store, path, &retry.call));
-    return end_request(&retry, error);
 }

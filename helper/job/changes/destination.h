@@ -35,6 +35,3 @@ bool destination_is_siblings(const struct job *job, struct destination *found);
 
 /* Names the file with this size and time at the place with this key, in TABLE_KNOWN. */
 uint64_t destination_version(uint64_t key, uint64_t size, uint64_t modified);
-/* Removes a file or object, if it is there. A key that ends in a slash is a directory's. */
-int destination_remove(struct job *job, const struct route *route, const char *path,
-                       struct error *error);

@@ -286,7 +286,10 @@ void journal_put_described(struct journal *journal, enum table table, uint64_t k
     u64_map_put(map_of(journal, table), key, value);
     if (journal->unwritten.length >= FLUSH_SIZE)
         flush(journal);
-    buffer_add_format(&journal->unwritten, LINE_FORMAT " %s\n", table, key, value, text);
+    buffer_add(&journal->unwritten, (char[]){(char)table, ' '}, 2);
+    buffer_add_hex_fields(&journal->unwritten, (uint64_t[]){key, value}, 2);
+    buffer_add_text(&journal->unwritten, text);
+    buffer_add_char(&journal->unwritten, '\n');
     journal->has_unwritten_records = true;
     pthread_mutex_unlock(&journal->lock);
 }

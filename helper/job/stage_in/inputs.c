@@ -105,7 +105,7 @@ static void landed(struct transfer *transfer, const struct entry *entry)
         journal_put(journal, TABLE_INPUTS, baseline.fingerprint, true);
 
     /* Nothing goes back into an archive, or to a web server. */
-    if (rule_option(route->rule, OPTION_EXTRACT) || route->source.scheme == SCHEME_HTTP)
+    if (rule_option(route->rule, OPTION_EXTRACT) || !location_can(&route->source, SCHEME_WRITES))
         return;
     baseline_record(&job->journal, &baseline);
     if (resolved && !text_equal(resolved, entry->source))

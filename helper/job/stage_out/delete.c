@@ -4,7 +4,7 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "engine/target/atomic_write.h"
-#include "engine/transfer/retry.h"
+#include "engine/target_ops.h"
 #include "fs/tree.h"
 #include "job/changes/baseline.h"
 #include "job/changes/destination.h"
@@ -34,7 +34,7 @@ static int remove_one(struct remover *remover, const char *name, const char *pat
     bool on_file_system = remover->route->target.scheme == SCHEME_FILE;
     AUTO_FREE char *key = text_format("%s%s", path, is_directory ? "/" : "");
     if (!(is_directory && on_file_system) &&
-        destination_remove(remover->job, remover->route, key, error) < 0)
+        target_remove_path(&remover->job->engine, remover->route, key, error) < 0)
         return -1;
     pthread_mutex_lock(&remover->lock);
     remover->count += !is_directory;
@@ -242,25 +242,19 @@ static int search_store(struct search *search, struct error *error)
 {
     struct engine *engine = &search->job->engine;
     const struct route *route = &search->job->plan.routes[search->rule];
-    struct store *store = registry_open(&engine->stores, &route->target, route->rule, error);
-    if (!store)
-        return -1;
     AUTO_FREE char *prefix = text_format("%s/", route->target.path);
     struct page page = {0};
-    struct retry retry;
-    retry_init(&retry, engine, "list", &route->target, prefix);
-    retry.watched = true;
+    int result;
     do {
-        if (RETRYING(retry, store->operations->list(store, prefix, &page, &retry.call)) < 0)
-            *error = retry.call.error;
-        for (size_t i = 0; retry.result == 0 && i < page.count; i++) {
+        result = target_list(engine, route, prefix, &page, error);
+        for (size_t i = 0; result == 0 && i < page.count; i++) {
             const char *key = page.entries[i].key;
             AUTO_FREE char *path = text_slice(key, strlen(key) - text_ends(key, "/"));
             consider(search, path, text_ends(key, "/"));
         }
-    } while (retry.result == 0 && page.cursor);
+    } while (result == 0 && page.cursor);
     page_free(&page);
-    return retry.result;
+    return result;
 }
 
 int delete_find_extra(const struct round *round, size_t rule, const struct u64_map *sent,

@@ -85,7 +85,7 @@ static void hide_signatures(const struct job_plan *plan, struct json_object *jso
         json_member(json_member(json, "plan", json_type_object), "rules", json_type_array);
     for (size_t i = 0; i < plan->count; i++) {
         const struct location *source = &plan->routes[i].source;
-        if (source->scheme != SCHEME_HTTP)
+        if (!location_can(source, SCHEME_KEEPS_URL))
             continue;
         AUTO_FREE char *url = location_url(source, source->path);
         AUTO_BUFFER struct buffer pattern = {0};
