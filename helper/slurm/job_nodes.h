@@ -3,7 +3,7 @@
 
 #include "common/text.h"
 
-/* A node on which the job may have left something, or all those of its runs on several. */
+/* Where a job may have left something: one node, or all the nodes of a multi-node job. */
 struct node_group {
     struct strings nodes;
     char *partition;

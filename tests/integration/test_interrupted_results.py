@@ -76,7 +76,9 @@ def test_a_log_that_only_grew_is_delivered_though_it_was_open(user, place, start
 def test_a_checkpoint_that_a_sigterm_handler_finished_is_delivered(user, place, start_with):
     """R11"""
     cancel_once_settled(user, start_with(
-        "last.pt", "exec 3>last.pt; printf ha >&3; trap 'printf lves >&3; exec 3>&-; exit 0' TERM",
+        "last.pt", "exec 3>last.pt; printf ha >&3\n"
+        # A write within 0.25 s of the signal does not show that the writer survived it.
+        "trap 'sleep 0.3; printf lves >&3; exec 3>&-; exit 0' TERM",
         then="while :; do sleep 0.2 3>&- || true; done"))
     assert place.contents("run") == {"last.pt": b"halves"}
 

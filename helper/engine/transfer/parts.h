@@ -38,6 +38,7 @@ struct parts {
     struct error error;
 };
 
+/* Enough parts to keep the connections busy, and never more than any store accepts. */
 uint64_t parts_choose_size(uint64_t file_size);
 void parts_init(struct parts *parts, struct item *item, const struct parts_method *method,
                 uint64_t part_size);

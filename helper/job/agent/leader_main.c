@@ -48,9 +48,12 @@ static enum audit_state get_ready(struct agent *agent, struct script *script,
     return AUDIT_FAILED;
 }
 
-static void note_stop_signal(void *job)
+static void note_stop_signal(void *job, enum signal_step step)
 {
-    write_watch_note_signal(job);
+    if (step == SIGNAL_RECEIVED)
+        write_watch_note_signal(job);
+    else
+        write_watch_note_time(job, FIELD_PASSED_ON);
 }
 
 /* A shell reports a program that a signal ended by 128 and the signal's number. */
@@ -76,13 +79,13 @@ static void run_script(struct agent *agent, struct script *script,
         message("%s; sstage push and sstage out will not work", error.text);
     space_broker_watch(&agent->space);
     script_release(script, script_env);
-    script->before_stop_signal = note_stop_signal;
+    script->on_stop_signal = note_stop_signal;
     script->context = job;
     script_wait(script);
     if (has_crashed(script) || script_result_count_oom_kills() > oom_kills)
         journal_set(&job->journal, FIELD_KILLED, clock_nanoseconds());
     else if (WIFSIGNALED(script->status) && !script->catches_stop_signal)
-        journal_set(&job->journal, FIELD_SCRIPT_DIED, clock_nanoseconds());
+        write_watch_note_time(job, FIELD_SCRIPT_DIED);
     control_stop(&agent->control);
     job_stop_when(job, NULL, NULL);
     orphans_end(job);

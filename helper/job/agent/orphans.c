@@ -40,7 +40,7 @@ static bool outlasted(double seconds)
 }
 
 /* Their own children then become ours. Only children are safe to signal: their pids are held. */
-static void signal_children(int number, struct strings *names)
+static void signal_children(struct job *job, int number, struct strings *names)
 {
     DIR *processes = opendir("/proc");
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
@@ -61,6 +61,8 @@ static void signal_children(int number, struct strings *names)
         *name_end = '\0';
         if (names && !strings_contain(names, name + 1))
             strings_add(names, name + 1);
+        if (number == SIGTERM)
+            write_watch_note_signal(job);
         kill((pid_t)pid, number);
     }
     if (processes)
@@ -78,15 +80,14 @@ static bool end_processes(struct job *job)
     if (!outlasted(SECONDS_TO_FINISH))
         return false;
     AUTO_STRINGS struct strings names = {0};
-    write_watch_note_signal(job);
-    signal_children(SIGTERM, &names);
+    signal_children(job, SIGTERM, &names);
     AUTO_FREE char *list = strings_join(&names, ", ");
     message("ending what the script left running: %s", list);
     double until = clock_monotonic() + SECONDS_AFTER_TERM + SECONDS_AFTER_KILL;
     for (double pause = SECONDS_AFTER_TERM; outlasted(pause) && clock_monotonic() < until;
          pause = POLL_INTERVAL) {
         note_kill(&job->journal);
-        signal_children(SIGKILL, NULL);
+        signal_children(job, SIGKILL, NULL);
     }
     return true;
 }

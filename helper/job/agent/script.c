@@ -159,12 +159,16 @@ void script_wait(struct script *script)
     while (!reap(script)) {
         poll(&(struct pollfd){.fd = script->signal_fd, .events = POLLIN}, 1, -1);
         for (int number; (number = next_signal(script));) {
-            if (script->before_stop_signal && asks_to_stop(number)) {
-                script->before_stop_signal(script->context);
+            bool is_noted = script->on_stop_signal && asks_to_stop(number);
+            if (is_noted) {
+                script->on_stop_signal(script->context, SIGNAL_RECEIVED);
                 script->catches_stop_signal = catches(script, number);
             }
-            if (!probe_saw(script, number))
-                kill(script->pid, number);
+            if (probe_saw(script, number))
+                continue;
+            if (is_noted)
+                script->on_stop_signal(script->context, SIGNAL_PASSING_ON);
+            kill(script->pid, number);
         }
     }
     io_close(&script->probe_fd);

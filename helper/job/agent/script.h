@@ -5,17 +5,22 @@
 
 #include <sys/types.h>
 
+enum signal_step {
+    SIGNAL_RECEIVED,
+    SIGNAL_PASSING_ON, /* only if it did not reach the script by itself */
+};
+
 struct script {
     pid_t pid;
     int release_fd;
     int signal_fd;
-    pid_t signal_probe;
+    pid_t signal_probe; /* an idle child: a signal that it got too has reached the script already */
     int probe_fd;
     int stop_signal; /* the first signal that asked us to end; else 0 */
     int status;      /* as from waitpid() */
     bool catches_stop_signal;
-    /* Optional. Called when a signal that asks the script to end is about to be passed on. */
-    void (*before_stop_signal)(void *context);
+    /* Optional. Called for a signal that asks the script to end. */
+    void (*on_stop_signal)(void *context, enum signal_step step);
     void *context;
 };
 

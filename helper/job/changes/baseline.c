@@ -17,6 +17,11 @@ uint64_t baseline_key(const struct route *route, const char *remote, bool is_dir
     return is_directory ? text_hash("/", 1, key) : key;
 }
 
+uint64_t baseline_path_hash(const char *path)
+{
+    return text_hash(path, strlen(path), 0) | 1;
+}
+
 uint64_t baseline_time_of(const struct entry *entry)
 {
     return clock_to_nanoseconds(entry->is_archive ? entry->status.st_ctim : entry->status.st_mtim);

@@ -46,6 +46,8 @@ struct baselines {
 
 /* Directories have keys of their own, so that one can replace a file. */
 uint64_t baseline_key(const struct route *route, const char *remote, bool is_directory);
+/* Never 0, so that a journal table can hold it. */
+uint64_t baseline_path_hash(const char *path);
 /* The modification time that the entry gets when it is delivered to a file system. */
 uint64_t baseline_time_of(const struct entry *entry);
 /* Describes an entry that has landed, in scratch or at its destination. Owns no text. */

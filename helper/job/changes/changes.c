@@ -60,7 +60,10 @@ static bool is_unchanged_input(struct job *job, const struct entry *entry)
     bool can_tell = job->tracking.times_are_reliable || entry->kind == ENTRY_LINK ||
                     entry_change_time(&entry->status).tv_sec == 0 ||
                     journal_get(&job->journal, TABLE_DIGESTS, fingerprint);
-    return can_tell && journal_get(&job->journal, TABLE_INPUTS, fingerprint) &&
+    /* Under another name, an input is the script's doing. Format 1 has no names. */
+    uint64_t staged_at = journal_get(&job->journal, TABLE_INPUTS, fingerprint);
+    return can_tell && staged_at &&
+           (job->identity.format == 1 || staged_at == baseline_path_hash(entry->source)) &&
            baseline_fingerprint_holds(&job->journal, entry->source, &entry->status);
 }
 
@@ -84,7 +87,7 @@ static void compare(struct job *job, const struct entry *entry, struct change *c
     else if (change->is_touched)
         change->rank = RANK_TOUCHED;
     else if (change->is_unchanged || holds_nothing ||
-             (job->identity.nodes.count > 1 && is_unchanged_input(job, entry)))
+             (job->identity.nodes.count > 1 && !baseline && is_unchanged_input(job, entry)))
         change->rank = RANK_INPUT;
     else
         change->rank = RANK_WRITTEN;

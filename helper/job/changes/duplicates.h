@@ -5,12 +5,12 @@
 
 #include <stdint.h>
 
-/* The candidate with the lowest rank wins. */
+/* The lowest rank wins, then the first rule, then the first node. Written files must be equal. */
 enum candidate_rank {
     RANK_DELIVERED, /* by an earlier push, and unchanged since */
     RANK_WRITTEN,
     RANK_REMOVED,
-    RANK_REMOVED_BY_DEFAULT, /* under a rule with no delete option */
+    RANK_REMOVED_BY_DEFAULT, /* under a rule with no delete option, which may only ask */
     RANK_TOUCHED,            /* an input with another mode or time */
     RANK_INPUT,              /* unchanged since stage-in, or a directory */
 };

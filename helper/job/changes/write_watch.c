@@ -180,6 +180,16 @@ void write_watch_note_signal(struct job *job)
     pthread_mutex_unlock(&watch->lock);
 }
 
+void write_watch_note_time(struct job *job, enum field field)
+{
+    struct write_watch *watch = job->tracking.write_watch;
+    pthread_mutex_lock(&watch->lock);
+    if (watch->events >= 0)
+        read_events(job);
+    journal_set(&job->journal, field, clock_nanoseconds());
+    pthread_mutex_unlock(&watch->lock);
+}
+
 static void *keep_watch(void *context)
 {
     struct job *job = context;
@@ -289,8 +299,14 @@ bool write_watch_is_whole(struct journal *journal, const struct stat *status)
         if (closed + SIGNAL_LEAD >= signals[i] && opened < signals[i] &&
             modified <= signals[i] + SIGNAL_EFFECT)
             return false;
+    /* The script runs on until the agent has passed the signal on, and may open a file meanwhile.
+     */
+    uint64_t passed_on = journal_field(journal, FIELD_PASSED_ON);
+    if (closed >= passed_on && opened < passed_on && modified <= passed_on + SIGNAL_LEAD)
+        return false;
     uint64_t died = journal_field(journal, FIELD_SCRIPT_DIED);
-    if (closed + SIGNAL_LEAD >= died && closed <= died + SIGNAL_LEAD)
+    if (closed + SIGNAL_LEAD >= (passed_on ? MIN(passed_on, died) : died) &&
+        closed <= died + SIGNAL_LEAD)
         return false;
     return !journal_field(journal, FIELD_KILLED) ||
            closed + CRASH_LEAD < journal_field(journal, FIELD_KILLED);

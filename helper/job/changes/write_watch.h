@@ -20,7 +20,7 @@ struct write_watch {
     bool takes_signals;
     struct strings sources;     /* of the rules that are watched */
     struct strings directories; /* by their watch descriptors */
-    struct u64_map opened;      /* when, by the hash of the path, once a signal has come */
+    struct u64_map opened;      /* a path's hash -> when it was last opened after a signal */
     struct closed_file *closed; /* not yet in the journal */
     size_t closed_count;
     struct u64_map closed_numbers;
@@ -32,6 +32,8 @@ struct write_watch {
 void write_watch_start(struct job *job, bool takes_signals);
 /* The script's processes are about to get a signal that may end them. */
 void write_watch_note_signal(struct job *job);
+/* Sets a field to the present time, which is later than that of any opening or closing so far. */
+void write_watch_note_time(struct job *job, enum field field);
 void write_watch_stop(struct job *job);
 
 /* Whether the script failed in a way that may have left files half written. */

@@ -65,6 +65,7 @@ const struct field_owner FIELD_OWNERS[] = {
     {FIELD_UNSYNCED, OWNER_NODE},
     {FIELD_UNDECLARED_KEPT, OWNER_NODE},
     {FIELD_SCRIPT_DIED, OWNER_NODE},
+    {FIELD_PASSED_ON, OWNER_NODE},
 };
 
 /* By the process that last had the journal. */

@@ -54,6 +54,7 @@ enum field {
     FIELD_UNSYNCED,        /* the node went down before that */
     FIELD_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
     FIELD_SCRIPT_DIED,     /* the time at which a signal that it did not catch ended the script */
+    FIELD_PASSED_ON,       /* the time at which the agent last passed such a signal on */
     FIELD_COUNT,
 };
 

@@ -102,7 +102,7 @@ static void landed(struct transfer *transfer, const struct entry *entry)
     if (baseline.digest && (baseline.flags & BASELINE_UNRELIABLE))
         journal_put(journal, TABLE_DIGESTS, baseline.fingerprint, baseline.digest);
     if (job->identity.nodes.count > 1 || is_cached)
-        journal_put(journal, TABLE_INPUTS, baseline.fingerprint, true);
+        journal_put(journal, TABLE_INPUTS, baseline.fingerprint, baseline_path_hash(entry->target));
 
     /* Nothing goes back into an archive, or to a web server. */
     if (rule_option(route->rule, OPTION_EXTRACT) || !location_can(&route->source, SCHEME_WRITES))

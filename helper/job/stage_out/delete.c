@@ -140,6 +140,11 @@ static int remove_extra(void *context, size_t index, struct error *error)
     bool is_directory = text_ends(listed, "/");
     AUTO_FREE char *name = text_slice(listed, strlen(listed) - is_directory);
     AUTO_FREE char *path = path_join(remover->changes->target, name);
+    /* Another node has replaced the file by a directory since it was listed. */
+    struct stat status;
+    if (!is_directory && remover->route->target.scheme == SCHEME_FILE &&
+        lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return 0;
     return remove_one(remover, name, path, is_directory, error);
 }
 
