@@ -6,6 +6,8 @@
 #include "common/path.h"
 #include "config/site.h"
 #include "engine/engine.h"
+#include "engine/target/atomic_write.h"
+#include "engine/target/temporary_key.h"
 #include "engine/transfer/progress.h"
 #include "fs/mkdirs.h"
 #include "fs/tree.h"
@@ -53,15 +55,18 @@ static bool watch(void *progress, const struct tally *total)
 
 /* Returns 1 if an optional source is absent. */
 static int copy(const struct settings *settings, const struct route *route, const char *scratch,
-                struct error *error)
+                uint64_t temporary_key, struct error *error)
 {
     /* Never freed: the exit ends its threads and connections sooner than we could. */
     static struct engine engine;
     struct progress progress;
     char attempt_id[ATTEMPT_ID_SIZE];
     attempt_id_make(attempt_id);
-    struct transfer transfer = {
-        .route = route, .scratch = scratch, .attempt_id = attempt_id, .tolerate_growth = true};
+    struct transfer transfer = {.route = route,
+                                .scratch = scratch,
+                                .attempt_id = attempt_id,
+                                .temporary_key = temporary_key,
+                                .tolerate_growth = true};
     engine_init(&engine, settings, message);
     credential_broker_use_agent(engine.stores.keyring);
     engine.watch = watch;
@@ -125,37 +130,47 @@ static int make_directory(const char *existing, const char *path, struct error *
     return result;
 }
 
+static void remove_tree(const char *path)
+{
+    struct error ignored;
+    struct stat status;
+    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && tree_empty(path, &ignored) == 0)
+        rmdir(path);
+}
+
 /* An archive's checksum is known only at its end, so its tree gets its name only then. */
-static int extract_whole(const struct settings *settings, struct route *route, struct error *error)
+static int extract_whole(const struct settings *settings, struct route *route,
+                         uint64_t temporary_key, struct error *error)
 {
     AUTO_FREE char *existing = NULL;
     AUTO_FREE char *target = path_resolve(route->target.path, &existing);
-    if (!is_absent_or_empty(target))
-        return error_set(error, "'extract' needs a new or empty directory, and %s is not", target);
-    char chance[17];
-    text_random(chance, sizeof(chance));
     bool exists = path_is_directory(target);
     AUTO_FREE char *parent = exists ? text_copy(target) : path_parent(target);
-    text_replace(&route->target.path, text_format("%s/.sstage-%s.tmp", parent, chance));
+    text_replace(&route->target.path, atomic_write_temporary_path(parent, temporary_key));
     const char *temporary = route->target.path;
+    remove_tree(temporary);
+    if (!is_absent_or_empty(target))
+        return error_set(error, "'extract' needs a new or empty directory, and %s is not", target);
     if (make_directory(existing, temporary, error) < 0)
         return -1;
     AUTO_CLOSE int fd = open(temporary, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = copy(settings, route, temporary, error);
+    int result = copy(settings, route, temporary, temporary_key, error);
     if (result == 0 && (syncfs(fd) < 0 ||
                         (exists ? move_contents : rename)(temporary, target) < 0 || syncfs(fd) < 0))
         result = error_system(error, "cannot write %s", target);
-    struct error ignored;
-    if (result != 0 && tree_empty(temporary, &ignored) == 0)
-        rmdir(temporary);
+    if (result != 0)
+        remove_tree(temporary);
     return result;
 }
 
 static int carry_out(const struct settings *settings, struct route *route)
 {
     struct error error;
-    int result = rule_option(route->rule, OPTION_EXTRACT) ? extract_whole(settings, route, &error)
-                                                          : copy(settings, route, NULL, &error);
+    uint64_t key;
+    AUTO_CLOSE int claim = temporary_key_claim(route->target.path, &key);
+    int result = rule_option(route->rule, OPTION_EXTRACT)
+                     ? extract_whole(settings, route, key, &error)
+                     : copy(settings, route, NULL, key, &error);
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }
 

@@ -3,6 +3,8 @@
 #include "common/io.h"
 #include "common/units.h"
 
+#include <iconv.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LARGEST_DOCUMENT (64 * MIB)
@@ -79,6 +81,23 @@ void json_set_text(struct json_object *json, const char *key, const char *text)
 {
     if (text)
         json_object_object_add(json, key, json_object_new_string(text));
+}
+
+char *json_valid_text(const char *bytes)
+{
+    size_t left = strlen(bytes);
+    size_t room = left * strlen("\\xff");
+    char *text = memory_new(room + 1);
+    char *from = (char *)bytes;
+    char *to = text;
+    iconv_t converter = iconv_open("UTF-8", "UTF-8");
+    for (; iconv(converter, &from, &left, &to, &room) == (size_t)-1 && left > 0; left--) {
+        size_t length = (size_t)snprintf(to, room + 1, "\\x%02x", (unsigned char)*from++);
+        to += length;
+        room -= length;
+    }
+    iconv_close(converter);
+    return text;
 }
 
 void json_set_number(struct json_object *json, const char *key, uint64_t number)

@@ -25,6 +25,8 @@ void json_strings(struct json_object *json, const char *key, struct strings *int
 
 /* These leave out a NULL text and a false flag. */
 void json_set_text(struct json_object *json, const char *key, const char *text);
+/* For JSON that other programs read: a byte that is not UTF-8 becomes the text \xNN. */
+char *json_valid_text(const char *bytes);
 void json_set_number(struct json_object *json, const char *key, uint64_t number);
 void json_set_flag(struct json_object *json, const char *key, bool flag);
 void json_set_strings(struct json_object *json, const char *key, const struct strings *list);

@@ -10,6 +10,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/resource.h>
+
+#define SPACE_PER_BYTE 4
+#define SPACE_PER_ARENA (512 * MIB)
+#define MOST_ARENAS 64
 
 #define WATCH_INTERVAL_NANOSECONDS 100000000
 #define FIRST_CONNECTIONS 16
@@ -43,10 +48,30 @@ static uint64_t job_memory(void)
     return mebibytes ? mebibytes * processors * MIB : UINT64_MAX;
 }
 
+/*
+ * Under `ulimit -v`, address space counts although it is never touched: a thread's whole stack,
+ * and a heap for every few threads. Returns the memory that is left to plan with.
+ */
+static uint64_t fit_address_space(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+        return UINT64_MAX;
+    mallopt(M_ARENA_MAX, (int)MIN(1 + limit.rlim_cur / SPACE_PER_ARENA, MOST_ARENAS));
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+    return limit.rlim_cur / SPACE_PER_BYTE;
+}
+
 void engine_init(struct engine *engine, const struct settings *settings,
                  void (*note)(const char *format, ...))
 {
-    *engine = (struct engine){.settings = settings, .note = note, .memory = job_memory()};
+    uint64_t memory = fit_address_space();
+    *engine =
+        (struct engine){.settings = settings, .note = note, .memory = MIN(job_memory(), memory)};
     /* Workers may outlive main(), and freeing OpenSSL's tables would only delay the exit. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     registry_init(&engine->stores, settings);

@@ -26,6 +26,7 @@ helper_sources += \
 	helper/engine/target/publish.c helper/engine/target/publish.h \
 	helper/engine/target/sync_batch.c helper/engine/target/sync_batch.h \
 	helper/engine/target/target_tree.c helper/engine/target/target_tree.h \
+	helper/engine/target/temporary_key.c helper/engine/target/temporary_key.h \
 	helper/engine/target_ops.c helper/engine/target_ops.h \
 	helper/engine/transfer/active.c helper/engine/transfer/active.h \
 	helper/engine/transfer/context.h \

@@ -53,6 +53,16 @@ void mkdirs_set_source_attributes(struct mkdirs *directories, const char *path,
     pthread_mutex_unlock(&directories->lock);
 }
 
+void mkdirs_make_writable(struct mkdirs *directories, const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0 || !S_ISDIR(status.st_mode) || (status.st_mode & S_IWUSR) ||
+        chmod(path, (status.st_mode & ALLPERMS) | S_IWUSR) < 0)
+        return;
+    lock_entry(directories, path)->was_read_only = true;
+    pthread_mutex_unlock(&directories->lock);
+}
+
 bool mkdirs_were_created(struct mkdirs *directories, const char *path)
 {
     bool created = lock_entry(directories, path)->created;

@@ -18,7 +18,8 @@ struct directory {
     bool has_default_acl;
     bool mode_is_from_acl; /* and not from its source */
     bool has_source_attributes;
-    mode_t mode; /* these two are those of the source directory */
+    bool was_read_only; /* and must be so again */
+    mode_t mode;        /* these two are those of the source directory */
     struct timespec times[2];
 };
 
@@ -35,6 +36,8 @@ void mkdirs_init(struct mkdirs *directories);
 void mkdirs_trust(struct mkdirs *directories, const char *path);
 void mkdirs_set_source_attributes(struct mkdirs *directories, const char *path,
                                   const struct stat *source);
+/* Lets us write in our own read-only directory, if that is what `path` is. */
+void mkdirs_make_writable(struct mkdirs *directories, const char *path);
 bool mkdirs_were_created(struct mkdirs *directories, const char *path);
 bool mkdirs_have_source_attributes(struct mkdirs *directories, const char *path);
 /* `path` stands for a link in the source, and so may take the place of one. */

@@ -8,6 +8,7 @@ import select
 import termios
 
 import pytest
+from sandbox.process import wait_until
 from support.files import KIB, MIB, named, noise
 from support.shell import USAGE, says
 
@@ -135,3 +136,26 @@ def read_terminal(screen, until):
             assert select.select([screen], [], [], 60)[0], f"the terminal fell silent: {text!r}"
             text += os.read(screen, 4096).decode(errors="replace")
     return text
+
+
+@pytest.mark.parametrize("source", ["tree", "a.tar,extract"])
+def test_a_rerun_removes_the_temporary_files_of_a_killed_copy(user, source):
+    """T12"""
+    files = user.write_all({f"d/{i}": noise(2 * MIB, i) for i in range(4)}, "tree")
+    user.cp("tree,pack", "a.tar")
+    target = user.mkdir("copy")
+    process = user.start("sstage", "cp", "--max-bandwidth=1M", source, "copy")
+    wait_until(lambda: list(target.rglob(".sstage-*")), "a temporary file")
+    process.kill()
+    user.finish(process)
+    user.cp(source, "copy")
+    assert user.tree("copy") == files and not list(target.rglob(".sstage-*"))
+
+
+def test_two_copies_to_one_place_do_not_share_temporary_files(user):
+    user.write_all({"slow": noise(3 * MIB, 1), "fast": noise(3 * MIB, 2)})
+    slow = user.start("sstage", "cp", "--max-bandwidth=2M", "slow", "copy")
+    wait_until(lambda: list(user.dir.glob(".sstage-*")) or slow.poll() is not None, "its file")
+    user.cp("fast", "copy")
+    assert user.finish(slow).returncode == 0
+    assert (user.dir / "copy").read_bytes() in (noise(3 * MIB, 1), noise(3 * MIB, 2))

@@ -138,3 +138,16 @@ def test_recover_finishes_the_last_attempt_of_a_requeued_job(slurm, user, fake, 
 @pytest.mark.parametrize("words", [[], ["twelve"], ["1", "2"], ["1", "--too=x"]])
 def test_recover_refuses_bad_usage(user, words):
     assert says(user.sstage("recover", *words, status=USAGE).stderr)
+
+
+def test_a_read_only_directory_that_was_half_delivered_is_recovered(slurm, user, small_disk):
+    """T11"""
+    disk = small_disk("disk", "1m")
+    ballast = user.write("disk/ballast", bytes(700_000))
+    job = slurm.run("--stage-out=out/,to=disk/out", "--stage-chdir", status=STAGE_OUT_FAILED,
+                    script="mkdir -p out/d; printf a >out/d/a; head -c 600000 /dev/zero >out/d/b\n"
+                           "chmod 555 out/d out")
+    ballast.unlink()
+    user.sstage("recover", job.id)
+    assert user.tree("disk/out") == {"d/a": b"a", "d/b": bytes(600_000)}
+    assert {(disk / name).stat().st_mode & 0o777 for name in ("out", "out/d")} == {0o555}

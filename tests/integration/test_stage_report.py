@@ -70,3 +70,11 @@ def test_a_report_in_a_directory_that_goes_in_and_out_is_not_replaced(user):
 def test_a_report_that_cannot_be_written_stops_the_job_before_its_script(user):
     result = user.stage("--stage-report=absent/moved", script="touch ran", status=STAGE_IN_FAILED)
     assert says(result.stderr, "--stage-report", "absent/moved") and not user.exists("ran")
+
+
+def test_a_name_that_is_not_utf_8_leaves_the_line_valid(user):
+    """T12"""
+    user.stage("--stage-report=moved", "--stage-out=out/,to=back", "--stage-chdir",
+               script=r"touch out/$'caf\xe9 \xc3\xa9\xc3'")
+    line, = (user.dir / "moved").read_bytes().splitlines()
+    assert json.loads(line.decode())["target"].endswith(r"back/caf\xe9 é\xc3")

@@ -18,6 +18,9 @@
 #define BYTES_PER_ENTRY (3 * KIB)
 #define GROWTH 1.01
 #define SECTOR_SIZE 512
+/* The compressor may take this fraction of the job's memory. */
+#define MEMORY_SHARE 4
+#define MEMORY_PER_ZSTD_THREAD (48 * MIB)
 
 struct packing {
     pthread_mutex_t lock;
@@ -226,7 +229,27 @@ static int add_entry(struct writing *writing, const char *name)
     return fd >= 0 && !libarchive.entry_hardlink(header) ? add_contents(writing, fd, &file) : 0;
 }
 
-static int choose_format(struct archive *archive, enum archive_format format)
+static void set_option(struct archive *archive, const char *filter, const char *name,
+                       uint64_t value)
+{
+    AUTO_FREE char *text = text_format("%u", (unsigned)value);
+    libarchive.write_set_filter_option(archive, filter, name, text);
+}
+
+static void fit_compressor(struct archive *archive, enum archive_format format, uint64_t memory)
+{
+    static const unsigned XZ_MEBIBYTES_BY_LEVEL[] = {3, 9, 17, 32, 48, 94, 94};
+    uint64_t threads = MIN(pool_processor_count(), memory / MEMORY_PER_ZSTD_THREAD);
+    if (format == FORMAT_TAR_ZSTD && threads > 1)
+        set_option(archive, "zstd", "threads", threads);
+    size_t level = COUNT_OF(XZ_MEBIBYTES_BY_LEVEL) - 1;
+    while (level > 0 && XZ_MEBIBYTES_BY_LEVEL[level] * MIB > memory)
+        level--;
+    if (format == FORMAT_TAR_XZ)
+        set_option(archive, "xz", "compression-level", level);
+}
+
+static int choose_format(struct archive *archive, enum archive_format format, uint64_t memory)
 {
     if (format == FORMAT_ZIP)
         return libarchive.write_set_format_zip(archive);
@@ -237,9 +260,7 @@ static int choose_format(struct archive *archive, enum archive_format format)
         status |= libarchive.write_add_filter_zstd(archive);
     else if (format == FORMAT_TAR_XZ)
         status |= libarchive.write_add_filter_xz(archive);
-    AUTO_FREE char *threads = text_format("%u", pool_processor_count());
-    if (format == FORMAT_TAR_ZSTD)
-        libarchive.write_set_filter_option(archive, "zstd", "threads", threads);
+    fit_compressor(archive, format, memory / MEMORY_SHARE);
     return status;
 }
 
@@ -250,7 +271,8 @@ static int write_archive(struct writing *writing)
     struct archive *archive = writing->archive;
     libarchive.write_set_bytes_per_block(archive, BLOCK_SIZE);
     libarchive.write_set_bytes_in_last_block(archive, 1);
-    if (choose_format(archive, route_archive_format(active->route)) != ARCHIVE_OK ||
+    if (choose_format(archive, route_archive_format(active->route), active->engine->memory) !=
+            ARCHIVE_OK ||
         libarchive.write_open(archive, writing, NULL, write_block, NULL) != ARCHIVE_OK)
         return explain(writing);
     if (!writing->is_zip) {

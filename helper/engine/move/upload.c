@@ -62,7 +62,8 @@ int upload_send(const struct item *item, const struct upload *upload, unsigned n
         return -1;
     struct retry retry;
     active_retry_init(&retry, item->active, "upload", upload->key);
-    RETRYING(retry, payload.fd >= 0 && item_check_source(item, payload.fd, &retry.call.error) < 0
+    RETRYING(retry, payload.fd >= 0 && (number ? item_check_source_so_far : item_check_source)(
+                                           item, payload.fd, &retry.call.error) < 0
                         ? -1
                         : store->operations->put(store, upload, number, &payload, &checksum,
                                                  receipt, &retry.call));

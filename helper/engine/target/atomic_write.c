@@ -19,6 +19,12 @@
 #define TEMPORARY_SUFFIX ".tmp"
 #define TEMPORARY_DIGITS 16
 
+char *atomic_write_temporary_path(const char *directory, uint64_t number)
+{
+    return text_format("%s/" TEMPORARY_PREFIX "%0*" PRIx64 TEMPORARY_SUFFIX, directory,
+                       TEMPORARY_DIGITS, number);
+}
+
 bool atomic_write_is_temporary(const char *name)
 {
     return text_starts(name, TEMPORARY_PREFIX) && text_ends(name, TEMPORARY_SUFFIX) &&
@@ -44,8 +50,7 @@ static char *prepare_name(struct item *item, struct error *error)
     AUTO_FREE char *parent = path_parent(target);
     item->may_find_file = !mkdirs_were_created(&tree->directories, parent);
     item->has_default_acl = mkdirs_have_default_acl(&tree->directories, parent);
-    return text_format("%s/" TEMPORARY_PREFIX "%0*" PRIx64 TEMPORARY_SUFFIX, parent,
-                       TEMPORARY_DIGITS, text_hash(target, strlen(target), tree->salt));
+    return atomic_write_temporary_path(parent, text_hash(target, strlen(target), tree->salt));
 }
 
 static int create(const char *path, const char *link_text, mode_t mode)

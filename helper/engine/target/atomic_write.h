@@ -14,4 +14,5 @@ int atomic_write_link(struct item *item, const char *existing, struct error *err
 /* Makes a link or an empty directory, and ends the item. */
 void atomic_write_make_special(struct item *item);
 
+char *atomic_write_temporary_path(const char *directory, uint64_t number);
 bool atomic_write_is_temporary(const char *name);

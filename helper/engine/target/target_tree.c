@@ -27,7 +27,7 @@ void target_tree_open(struct active_transfer *active)
     char random_part[17];
     text_random(random_part, sizeof(random_part));
     const char *attempt_id = transfer->attempt_id ? transfer->attempt_id : random_part;
-    tree->salt = text_hash(attempt_id, strlen(attempt_id), 0);
+    tree->salt = transfer->temporary_key ?: text_hash(attempt_id, strlen(attempt_id), 0);
 
     AUTO_FREE char *existing = NULL;
     text_replace(&active->directory_target, path_resolve(active->directory_target, &existing));
@@ -45,6 +45,10 @@ void target_tree_expect_directory(struct active_transfer *active, const char *na
 {
     AUTO_FREE char *path = path_join(active->directory_target, name);
     mkdirs_set_source_attributes(&active->tree->directories, path, source);
+    /* Its copy is then read-only too, even if an earlier transfer did not finish it. */
+    if (!(source->st_mode & S_IWUSR) && active->transfer->mode == TRANSFER_MOVE &&
+        !active->transfer->scratch)
+        mkdirs_make_writable(&active->tree->directories, path);
 }
 
 void target_tree_expect_link_replaced(struct active_transfer *active, const char *name)
@@ -79,6 +83,8 @@ static int settle_directory(const struct active_transfer *active, const struct d
     /* A drop box that we may write to but not read cannot be synced. */
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno == EACCES ? 0 : -1;
+    if (directory->was_read_only && fchmod(fd, status.st_mode & ALLPERMS & ~(mode_t)S_IWUSR) < 0)
+        return -1;
     if (directory->created && directory->has_source_attributes) {
         mode_t mode =
             directory->mode | (in_scratch ? S_IRWXU : S_IXUSR) | (status.st_mode & S_ISGID);
@@ -115,7 +121,7 @@ void target_tree_finish(struct active_transfer *active)
     for (size_t i = 0; i < tree->directories.count; i++) {
         const struct directory *directory = tree->directories.all[i];
         bool copies_attributes = directory->created && directory->has_source_attributes;
-        if (!copies_attributes &&
+        if (!copies_attributes && !directory->was_read_only &&
             (active->transfer->scratch || !directory->verified || !directory->touched))
             continue;
         struct directory_task *task = memory_new(sizeof(*task));

@@ -33,6 +33,8 @@ enum admission item_admit(struct item *item, struct error *error)
     struct active_transfer *active = item->active;
     struct transfer *transfer = active->transfer;
     const struct entry *entry = &item->entry;
+    if (item->admitted && transfer->hooks && transfer->hooks->looked_again)
+        transfer->hooks->looked_again(transfer, entry);
     if (item->admitted)
         return ADMIT_MOVE;
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
@@ -164,7 +166,15 @@ static struct timespec time_of(struct statx_timestamp time)
     return (struct timespec){time.tv_sec, time.tv_nsec};
 }
 
-int item_check_source(const struct item *item, int fd, struct error *error)
+static bool accepts_growth(const struct item *item, bool is_last_check)
+{
+    struct transfer *transfer = item->active ? item->active->transfer : NULL;
+    if (!transfer || !transfer->hooks || !transfer->hooks->accepts_start)
+        return false;
+    return !is_last_check || transfer->hooks->accepts_start(transfer, &item->entry);
+}
+
+static int check_source(const struct item *item, int fd, bool is_last_check, struct error *error)
 {
     const struct stat *before = &item->entry.status;
     struct statx fresh;
@@ -174,12 +184,25 @@ int item_check_source(const struct item *item, int fd, struct error *error)
     struct stat now = {.st_mode = fresh.stx_mode,
                        .st_nlink = fresh.stx_nlink,
                        .st_ctim = time_of(fresh.stx_ctime)};
+    if (fresh.stx_ino == before->st_ino && fresh.stx_size > (uint64_t)before->st_size &&
+        accepts_growth(item, is_last_check))
+        return 0;
     if (fresh.stx_ino != before->st_ino || fresh.stx_size != (uint64_t)before->st_size ||
         !same_time(time_of(fresh.stx_mtime), before->st_mtim) ||
         !same_time(entry_change_time(&now), entry_change_time(before)))
         return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
                               item->entry.source);
     return 0;
+}
+
+int item_check_source(const struct item *item, int fd, struct error *error)
+{
+    return check_source(item, fd, true, error);
+}
+
+int item_check_source_so_far(const struct item *item, int fd, struct error *error)
+{
+    return check_source(item, fd, false, error);
 }
 
 void item_landed(struct item *item)

@@ -49,6 +49,8 @@ int item_open_source(const struct item *item, struct error *error);
 struct range_reader item_range_reader(const struct item *item, int fd);
 /* Fails with ERROR_CHANGED unless the open source is still as `entry.status` describes it. */
 int item_check_source(const struct item *item, int fd, struct error *error);
+/* Between the parts of a file. It leaves to item_check_source() whether growth is acceptable. */
+int item_check_source_so_far(const struct item *item, int fd, struct error *error);
 
 /* Gives up what is left of the reservation, and the right to fetch the entry. */
 void item_release(struct item *item);

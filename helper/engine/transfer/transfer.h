@@ -64,6 +64,10 @@ struct transfer_hooks {
     /* For a file to be packed: what its fingerprint must include besides its status. */
     uint64_t (*hash_content)(struct transfer *transfer, const char *path,
                              const struct stat *status);
+    /* For a file that has become longer while it was read: whether its first part may land. */
+    bool (*accepts_start)(struct transfer *transfer, const struct entry *entry);
+    /* An entry that was admitted is about to move, and may have changed since. */
+    void (*looked_again)(struct transfer *transfer, const struct entry *entry);
 };
 
 enum lookup {
@@ -129,7 +133,8 @@ struct transfer {
      * in place, writable and unsynced; replacing one is an error; no link below it is followed.
      */
     const char *scratch;
-    const char *attempt_id; /* marks what this attempt uploads and names its temporary files */
+    const char *attempt_id; /* marks what this attempt uploads */
+    uint64_t temporary_key; /* names its temporary files; if 0, `attempt_id` does */
     bool tolerate_growth;   /* a file that grows is copied up to the size first seen */
 
     const struct manifest *manifest; /* if set, exactly these entries move, or the transfer fails */

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define STACK_SIZE (2 * MIB)
 #define LONGEST_QUEUE 4096
 #define MOST_BULK_WORKERS 64
 /* What a task costs one processor, roughly. The rest of its time is spent waiting. */
@@ -151,7 +150,7 @@ static void add_worker(struct pool *pool)
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
     if (pthread_create(&thread, &attributes, work, pool) == 0)
         *ARRAY_APPEND(pool->threads, pool->thread_count) = thread;
     else /* At a limit on processes, the workers we have must do. */

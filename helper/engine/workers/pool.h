@@ -1,10 +1,13 @@
 /* Worker threads for one store or file system. Their number follows the measured latency. */
 #pragma once
 
+#include "common/units.h"
 #include "engine/workers/throttle.h"
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#define THREAD_STACK_SIZE (2 * MIB)
 
 /* In order of priority. */
 enum priority {

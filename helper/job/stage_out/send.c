@@ -27,7 +27,8 @@ struct sender {
     struct exclusions exclusions;
     uint64_t settled; /* a file changed after this time may change again unnoticed */
     pthread_mutex_t lock;
-    struct u64_map digests; /* of the files that a push is sending, taken before */
+    struct u64_map digests;      /* of the files that a push is sending, taken before */
+    struct u64_map fingerprints; /* that they had then */
 };
 
 static uint64_t key_of(const struct transfer *transfer, const struct entry *entry)
@@ -46,13 +47,24 @@ static bool is_fingerprint_reliable(const struct sender *sender, const struct en
             (sender->job->tracking.times_are_reliable && !digest_may_have_writer(entry->source)));
 }
 
-static void take_digest(struct sender *sender, const struct entry *entry, uint64_t key)
+static void take_digest(struct transfer *transfer, const struct entry *entry)
 {
+    struct sender *sender = transfer->context;
     if (!sender->round->script_runs || entry->kind == ENTRY_DIRECTORY)
         return;
+    uint64_t key = key_of(transfer, entry);
+    uint64_t fingerprint = fingerprint_of(&entry->status);
+    pthread_mutex_lock(&sender->lock);
+    bool is_taken = u64_map_get(&sender->fingerprints, key) == fingerprint;
+    u64_map_put(&sender->fingerprints, key, fingerprint);
+    pthread_mutex_unlock(&sender->lock);
+    if (is_taken)
+        return;
     bool is_reliable = is_fingerprint_reliable(sender, entry);
-    uint64_t digest =
-        entry->is_archive ? 0 : digest_of(entry->source, entry->kind == ENTRY_LINK, DIGEST_WHOLE);
+    bool is_link = entry->kind == ENTRY_LINK;
+    uint64_t digest = entry->is_archive
+                          ? 0
+                          : digest_of(entry->source, is_link, is_link ? DIGEST_WHOLE : entry->size);
     pthread_mutex_lock(&sender->lock);
     u64_map_put(&sender->digests, key, digest);
     u64_map_put(&sender->digests, ~key, !is_reliable);
@@ -193,7 +205,7 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
         return ADMIT_SKIP;
     }
 
-    take_digest(sender, entry, key);
+    take_digest(transfer, entry);
     bool is_own =
         action != ACTION_SEND_OVER_OTHER && (journal_get(&job->journal, TABLE_DELIVERED, key) ||
                                              journal_get(&job->journal, TABLE_KNOWN, key));
@@ -239,6 +251,23 @@ static bool keeps_mode(struct transfer *transfer, const struct entry *entry)
         return mode == baseline->mode;
     return entry->is_archive ||
            (mode & DEFFILEMODE) == (DEFFILEMODE & ~sender->job->identity.umask);
+}
+
+/* The start of a log is of use. That of a checkpoint must not replace a whole one. */
+static bool accepts_start(struct transfer *transfer, const struct entry *entry)
+{
+    struct sender *sender = transfer->context;
+    uint64_t key = key_of(transfer, entry);
+    const struct baseline *baseline = baselines_find(sender->job->tracking.baselines, key);
+    pthread_mutex_lock(&sender->lock);
+    uint64_t digest = u64_map_get(&sender->digests, key);
+    u64_map_put(&sender->digests, ~key, true);
+    pthread_mutex_unlock(&sender->lock);
+    if (!digest || digest != digest_of(entry->source, false, entry->size))
+        return false;
+    return baseline && !(baseline->flags & BASELINE_REMOVED)
+               ? baseline_is_prefix(baseline, entry->source, entry->size)
+               : !journal_get(&sender->job->journal, TABLE_KNOWN, key);
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)
@@ -287,8 +316,9 @@ static uint64_t hash_content(struct transfer *transfer, const char *path, const 
 void send_rule_here(const struct round *round, size_t rule, enum restraint restraint,
                     struct transfer *transfer)
 {
-    static const struct transfer_hooks HOOKS = {admit,        landed,     remember,    recall,
-                                                check_target, keeps_mode, hash_content};
+    static const struct transfer_hooks HOOKS = {admit,        landed,        remember,
+                                                recall,       check_target,  keeps_mode,
+                                                hash_content, accepts_start, take_digest};
     struct job *job = round->job;
     const struct route *route = &job->plan.routes[rule];
     struct sender sender = {round,
@@ -308,6 +338,7 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
     job_run_transfers(job, "stage-out", transfer, 1, &ignored);
     exclusions_free(&sender.exclusions);
     u64_map_free(&sender.digests);
+    u64_map_free(&sender.fingerprints);
     transfer->context = NULL;
     transfer->attempt_id = NULL;
 }

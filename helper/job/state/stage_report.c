@@ -51,12 +51,13 @@ void stage_report_add(struct stage_report *report, const struct job_identity *id
                       const struct job_plan *plan, const struct transfer *transfer,
                       const struct entry *entry)
 {
-
     if (!plan->expanded.report || entry->kind == ENTRY_DIRECTORY)
         return;
     const struct route *route = transfer->route;
     AUTO_FREE char *source = location_url(&route->source, entry->source);
     AUTO_FREE char *target = location_url(&route->target, entry->target);
+    text_replace(&source, json_valid_text(source));
+    text_replace(&target, json_valid_text(target));
     AUTO_JSON struct json_object *json = json_object_new_object();
     json_set_text(json, "time", units_timestamp(clock_wall()).text);
     json_set_text(json, "job", identity->id);
