@@ -7,6 +7,7 @@ plugin_sources = \
 	plugin/dispatch.c \
 	plugin/epilog.c plugin/epilog.h \
 	plugin/cleanup.c plugin/cleanup.h \
+	plugin/kept.c plugin/kept.h \
 	plugin/monitor.c plugin/monitor.h \
 	plugin/record.c plugin/record.h \
 	plugin/step.c plugin/step.h \

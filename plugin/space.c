@@ -5,7 +5,9 @@
 #include "common/io.h"
 #include "common/lock.h"
 #include "common/plugin_protocol.h"
+#include "common/space/kept_protocol.h"
 #include "common/trusted_path.h"
+#include "kept.h"
 #include "system_log.h"
 
 #include <fcntl.h>
@@ -145,6 +147,25 @@ static void evict_undeclared(void *settings, const char *owner, struct idle_grou
     run_eviction(settings, owner, UNDECLARED_WORD, share);
 }
 
+static struct disk_usage move_kept(const struct settings *settings, struct disk_usage lack)
+{
+    AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, "");
+    AUTO_STRINGS struct strings names = {0};
+    AUTO_STRINGS struct strings owners = {0};
+    struct kept_jobs jobs = {0};
+    io_list_directory(kept, &names);
+    find_undeclared_owners((void *)settings, &owners);
+    for (size_t i = 0; i < owners.count; i++) {
+        AUTO_BUFFER struct buffer lines = {0};
+        run_as_owner(
+            settings, owners.items[i],
+            (struct user_command){"survey", KEPT_WORD, NULL, clock_monotonic() + SURVEY_TIMEOUT},
+            &lines);
+        kept_add(&jobs, settings, &names, owners.items[i], buffer_text(&lines));
+    }
+    return kept_move(&jobs, settings, lack, space_trim);
+}
+
 int space_open_manager(struct space_manager *manager, const struct settings *settings,
                        struct error *error)
 {
@@ -158,17 +179,15 @@ int space_open_manager(struct space_manager *manager, const struct settings *set
         return -1;
     manager->undeclared = (struct space_manager_caches){find_undeclared_owners, survey_undeclared,
                                                         evict_undeclared, context};
+    manager->move_kept = move_kept;
     return 0;
 }
 
-void space_trim_after(const struct record *record, const struct settings *settings)
+void space_trim(const struct settings *settings)
 {
-    AUTO_FREE char *owner = text_format("%u", record->uid);
-    AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, record->name);
     struct space_manager manager;
     struct error ignored;
-    if ((!may_hold_entries(settings, owner) && access(kept, F_OK) < 0) ||
-        space_open_manager(&manager, settings, &ignored) < 0)
+    if (space_open_manager(&manager, settings, &ignored) < 0)
         return;
     /* Of jobs that end together, one trims, one waits to trim again, and the rest rely on that. */
     AUTO_FREE char *path = cache_dir_of(settings, "trimming");
@@ -179,4 +198,12 @@ void space_trim_after(const struct record *record, const struct settings *settin
         space_manager_trim(&manager, 0);
     }
     close(manager.reservation.fd);
+}
+
+void space_trim_after(const struct record *record, const struct settings *settings)
+{
+    AUTO_FREE char *owner = text_format("%u", record->uid);
+    AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, record->name);
+    if (may_hold_entries(settings, owner) || access(kept, F_OK) == 0)
+        space_trim(settings);
 }

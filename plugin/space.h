@@ -8,5 +8,7 @@
 void space_make_cache_dir(const struct record *record, const struct settings *settings);
 int space_open_manager(struct space_manager *manager, const struct settings *settings,
                        struct error *error);
-/* A job has let go of its entries: holds the idle cache to cache-size=, and restores min-free=. */
+/* Holds the idle cache to cache-size=, and restores min-free=. */
+void space_trim(const struct settings *settings);
+/* The same, if the job that has ended may have let go of entries, or keeps anything. */
 void space_trim_after(const struct record *record, const struct settings *settings);

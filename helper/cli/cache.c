@@ -1,6 +1,6 @@
 /*
  * sstage cache list|prune, and what the plugin runs as a cache's owner:
- *   sstage survey CACHE_DIR [undeclared,]
+ *   sstage survey CACHE_DIR [undeclared,|kept,]
  *   sstage evict CACHE_DIR [undeclared,]BYTES,INODES[,LAST_USE]
  */
 #include "cache/cache_dir.h"
@@ -11,7 +11,9 @@
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "common/process.h"
+#include "common/space/kept_protocol.h"
 #include "config/site.h"
+#include "job/retention/kept_size.h"
 #include "job/retention/undeclared_eviction.h"
 
 #include <grp.h>
@@ -120,11 +122,14 @@ int command_survey(int count, char **words)
 {
     AUTO_BUFFER struct buffer lines = {0};
     bool undeclared = count == 2 && text_equal(words[1], UNDECLARED_WORD);
-    if (count != 1 && !undeclared)
+    bool kept = count == 2 && text_equal(words[1], KEPT_WORD);
+    if (count != 1 && !undeclared && !kept)
         return EXIT_USAGE;
     process_settle_user_command();
     if (undeclared)
         undeclared_eviction_usage(words[0], &lines);
+    else if (kept)
+        kept_size_survey(words[0], &lines);
     else
         cache_dir_usage(words[0], &lines);
     fputs(buffer_text(&lines), stdout);

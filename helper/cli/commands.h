@@ -13,6 +13,7 @@ int command_credentials(int count, char **words);
 int command_report(int count, char **words);
 int command_recover(int count, char **words);
 int command_cache(int count, char **words);
+int command_scratch(int count, char **words);
 int command_config(int count, char **words);
 
 /* Only the plugin and other agents start these. */

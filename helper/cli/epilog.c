@@ -2,15 +2,19 @@
  * What the plugin runs as a job's user once the job is over. Requests to root go to stdout.
  *   sstage epilog DIRECTORY SECONDS,[TIMING]   rescues; the deposited secrets come on stdin
  *   sstage tidy DIRECTORY [expired]            removes all that is not kept, or everything
+ *   sstage tidy DIRECTORY move|discard         frees the node of what is kept
  */
 #include "cli/commands.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/plugin_protocol.h"
 #include "common/process.h"
+#include "common/space/kept_protocol.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/rescue_dir.h"
 #include "job/recovery/resume.h"
+#include "job/recovery/watched.h"
+#include "job/retention/kept_size.h"
 #include "job/retention/retention.h"
 #include "job/retention/undeclared.h"
 #include "job/services/epilog_credentials.h"
@@ -29,11 +33,22 @@
 /* With a rescue-dir, this share of the time is left for moving what could not be delivered. */
 #define SHARE_FOR_MOVING 0.33
 #define LOG_TIMEOUT_SECONDS 5
+/* The sync of a large file shows no progress, so a move gets this many of stall-timeout=. */
+#define STALLS_IN_A_MOVE 10
+/* An eviction has a job's journal for a moment. */
+#define LOCK_TIMEOUT 10.0
+#define LOCK_POLL_INTERVAL 0.1
 
 static void ask_root(char request, const char *text)
 {
     printf("%c%s\n", request, text);
     fflush(stdout);
+}
+
+static void tell_syslog(const char *text)
+{
+    AUTO_FREE char *shown = text_printable(text);
+    ask_root(REQUEST_LOG, shown);
 }
 
 static void interrupt(int number)
@@ -102,7 +117,7 @@ static int tidy_job(struct job *job, bool expired, struct error *error)
 {
     const struct journal *journal = &job->journal;
     AUTO_FREE char *place =
-        journal_field(journal, FIELD_MOVED) ? rescue_dir_place(&job->identity, &job->plan) : NULL;
+        retention_is_in_rescue_dir(job) ? rescue_dir_place(&job->identity, &job->plan) : NULL;
     if (expired)
         return (place && job_file_remove_directory(place, error) < 0) ||
                        job_file_remove_directory(job->identity.directory, error) < 0
@@ -119,19 +134,76 @@ static int tidy_job(struct job *job, bool expired, struct error *error)
         return job_file_remove_directory(job->identity.directory, error) < 0 ? EXIT_FAILURE
                                                                              : EXIT_SUCCESS;
     undeclared_settle(job);
+    kept_size_note(job);
     close_attempt_sync(&job->journal);
     return EXIT_TIDY_KEPT;
+}
+
+static int move_and_tidy(struct job *job)
+{
+    struct error error;
+    AUTO_FREE char *place = rescue_dir_place(&job->identity, &job->plan);
+    int moved = rescue_dir_give_way(job, &error);
+    if (moved > 0) {
+        AUTO_FREE char *line = text_format("kept outputs moved to %s", place);
+        tell_syslog(line);
+    }
+    int status = moved < 0 ? EXIT_FAILURE : tidy_job(job, false, &error);
+    if (status == EXIT_FAILURE)
+        tell_syslog(error.text);
+    if (moved > 0) {
+        append_to_job_log(&job->identity);
+        rescue_dir_tell(job);
+    }
+    return status;
+}
+
+static int give_way(struct job *job)
+{
+    struct error error;
+    int status = watched_run(job, move_and_tidy,
+                             STALLS_IN_A_MOVE * job->plan.settings.stall_seconds, &error);
+    if (status >= 0)
+        return status;
+    AUTO_FREE char *place = rescue_dir_place(&job->identity, &job->plan);
+    error_prefix(&error, "the move to %s", place);
+    tell_syslog(error.text);
+    return EXIT_FAILURE;
+}
+
+static int take_over_soon(struct job *job, const char *directory, struct error *error)
+{
+    double deadline = clock_monotonic() + LOCK_TIMEOUT;
+    while (take_over(job, directory, error) < 0) {
+        if (error->kind != ERROR_TRANSIENT || clock_monotonic() > deadline)
+            return -1;
+        job_free(job);
+        clock_sleep(LOCK_POLL_INTERVAL);
+    }
+    return 0;
 }
 
 int command_tidy(int count, char **words)
 {
     if (count < 1)
         return EXIT_USAGE;
-    bool expired = text_equal(words[1], "expired");
+    bool moves = text_equal(words[1], TIDY_MOVE);
+    bool discards = text_equal(words[1], TIDY_DISCARD);
+    bool expired = discards || text_equal(words[1], TIDY_EXPIRED);
     struct job job;
     struct error error;
     int status;
-    if (take_over(&job, words[0], &error) == 0) {
+    if ((moves || discards ? take_over_soon : take_over)(&job, words[0], &error) == 0) {
+        if (moves) {
+            status = give_way(&job);
+            job_free(&job);
+            return status;
+        }
+        /* What is in rescue-dir takes none of the node's space, and is left to expire. */
+        if (discards && retention_is_in_rescue_dir(&job)) {
+            journal_set(&job.journal, FIELD_UNDECLARED_KEPT, false);
+            expired = false;
+        }
         status = tidy_job(&job, expired, &error);
     } else if (error.kind == ERROR_TRANSIENT) {
         status = EXIT_FAILURE;
@@ -142,10 +214,8 @@ int command_tidy(int count, char **words)
                  : job_file_remove_directory(words[0], &error) < 0 ? EXIT_FAILURE
                                                                    : EXIT_SUCCESS;
     }
-    if (status == EXIT_FAILURE) {
-        AUTO_FREE char *shown = text_printable(error.text);
-        ask_root(REQUEST_LOG, shown);
-    }
+    if (status == EXIT_FAILURE)
+        tell_syslog(error.text);
     job_free(&job);
     return status;
 }

@@ -74,6 +74,7 @@ void help_recover(void)
     print_entry("--", "to", "DEST[,OPTION...]", "copy all kept outputs there instead");
     print_entry("--", "delete", NULL, "also remove there the files that the log asked about");
     print_entry("--", "delete=no", NULL, "leave those files");
+    print_entry("--", "discard", NULL, "remove all that is kept instead, and free its space");
     print_entry("--", "nodes", "NODES", "where to look, if Slurm no longer knows the job");
     print_entry("-- ", "SRUN_OPTION...", NULL, "for the job that runs on those nodes");
 }
@@ -82,6 +83,14 @@ void help_cache(void)
 {
     puts("");
     print_entry("--", "scratch", "DIR", "the cache that `sstage run --scratch=DIR` uses");
+}
+
+void help_scratch(void)
+{
+    puts("");
+    print_entry("--", "clear", NULL, "move kept outputs off the node, and evict all that is idle");
+    print_entry("--", "discard", NULL, "with --clear: remove kept outputs instead");
+    print_entry("--", "check", NULL, "exit 0 if a staged job could start; 1 fault, 75 no space");
 }
 
 void help_config(void)

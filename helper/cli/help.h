@@ -7,4 +7,5 @@ void help_out(void);
 void help_report(void);
 void help_recover(void);
 void help_cache(void);
+void help_scratch(void);
 void help_config(void);

@@ -13,4 +13,6 @@ helper_sources += \
 	helper/cli/plan_checks.c helper/cli/plan_checks.h \
 	helper/cli/recover.c \
 	helper/cli/report.c \
-	helper/cli/run.c
+	helper/cli/run.c \
+	helper/cli/scratch.c \
+	helper/cli/scratch_user.c helper/cli/scratch_user.h

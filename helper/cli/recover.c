@@ -7,7 +7,10 @@
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "common/slurm_command.h"
+#include "common/space/kept_protocol.h"
 #include "config/site.h"
+#include "job/recovery/moved.h"
+#include "job/retention/undeclared.h"
 #include "job/retention/undeclared_eviction.h"
 #include "slurm/job_nodes.h"
 
@@ -37,16 +40,21 @@ struct invocation {
 /* Returns an exit status. */
 static int read_arguments(char **words, struct invocation *invocation)
 {
-    static const struct option OPTIONS[] = {
-        {"to", required_argument, NULL, 't'},    {"delete", optional_argument, NULL, 'd'},
-        {"nodes", required_argument, NULL, 'n'}, {"here", no_argument, NULL, 'h'},
-        {"several", no_argument, NULL, 's'},     {0}};
+    static const struct option OPTIONS[] = {{"to", required_argument, NULL, 't'},
+                                            {"delete", optional_argument, NULL, 'd'},
+                                            {"nodes", required_argument, NULL, 'n'},
+                                            {"here", no_argument, NULL, 'h'},
+                                            {"several", no_argument, NULL, 's'},
+                                            {"discard", no_argument, NULL, 'x'},
+                                            {0}};
     struct arguments arguments = {words, OPTIONS};
     for (int kind; (kind = arguments_next(&arguments)) != ARGUMENT_END;) {
         if (kind == 't')
             invocation->options.to = arguments.value;
         else if (kind == 'd' && (!arguments.value || text_equal(arguments.value, "no")))
             invocation->options.deletion = arguments.value ? DELETE_NO : DELETE_REMOVED;
+        else if (kind == 'x')
+            invocation->options.discards = true;
         else if (kind == 'n')
             invocation->nodes = arguments.value;
         else if (kind == 'h')
@@ -68,7 +76,7 @@ static enum recovery recover_on(const struct node_group *site, const struct invo
     AUTO_STRINGS struct strings argv = {0};
     strings_take(&argv, slurm_command_path("srun"));
     strings_split(&argv,
-                  "--job-name=sstage-recover --ntasks-per-node=1 --wait=0 --kill-on-bad-exit=0 "
+                  "--ntasks-per-node=1 --wait=0 --kill-on-bad-exit=0 "
                   "--export=ALL --mpi=none",
                   " ");
     AUTO_FREE char *nodes = strings_join(&site->nodes, ",");
@@ -80,11 +88,15 @@ static enum recovery recover_on(const struct node_group *site, const struct invo
         strings_take(&argv, text_format("--account=%s", site->account));
     for (char **option = invocation->srun_options; *option; option++)
         strings_add(&argv, *option);
+    /* Nothing expires while a job of this name is in the queue. */
+    strings_take(&argv, text_format("--job-name=" RECOVERY_JOB_PREFIX "%s", invocation->job));
     strings_add(&argv, settings->text[SETTING_HELPER]);
     strings_split(&argv, invocation->several ? "recover --here --several" : "recover --here", " ");
     strings_add(&argv, invocation->job);
     if (invocation->options.to)
         strings_take(&argv, text_format("--to=%s", invocation->options.to));
+    if (invocation->options.discards)
+        strings_add(&argv, "--discard");
     if (invocation->options.deletion)
         strings_add(&argv, invocation->options.deletion == DELETE_NO ? "--delete=no" : "--delete");
 
@@ -102,15 +114,34 @@ static enum recovery recover_on(const struct node_group *site, const struct invo
     return RECOVERY_FAILED;
 }
 
+/* Undeclared files that were too many to move. */
+static bool has_left_files(const char *directory)
+{
+    struct undeclared note;
+    return undeclared_read(directory, &note) && note.left_on_node > 0;
+}
+
 static enum recovery recover_everywhere(struct invocation *invocation,
                                         const struct settings *settings)
 {
+    const struct recovery_options *options = &invocation->options;
+    AUTO_STRINGS struct strings work_dirs = {0};
     AUTO_STRINGS struct strings moved = {0};
-    if (settings->text[SETTING_RESCUE_DIR])
-        recovery_find(settings->text[SETTING_RESCUE_DIR], invocation->job, &moved);
+    AUTO_STRINGS struct strings ready = {0};
+    moved_find_work_dirs(invocation->job, &work_dirs);
+    moved_find(invocation->job, settings, &work_dirs, &moved);
+    bool any_partial = false;
+    for (size_t i = 0; i < moved.count; i++) {
+        bool is_partial = moved_is_partial(moved.items[i]);
+        any_partial |= is_partial;
+        if (!is_partial || options->to || options->discards)
+            strings_add(&ready, moved.items[i]);
+        if (options->discards && has_left_files(moved.items[i]))
+            message("to discard what stayed on its node too, add --nodes=NODE: %s", moved.items[i]);
+    }
     struct job_nodes found = job_nodes_find(invocation->job, invocation->nodes, &moved);
-    invocation->several = (moved.count > 0) + found.count > 1;
-    enum recovery outcome = recovery_run(&moved, &invocation->options, invocation->several);
+    invocation->several = (moved.count > 0 && !any_partial) + found.count > 1;
+    enum recovery outcome = recovery_run(&ready, options, invocation->several);
     /* Inside a job, srun would start a step of that job, on its nodes. */
     unsetenv("SLURM_JOB_ID");
     unsetenv("SLURM_JOBID");
@@ -119,7 +150,17 @@ static enum recovery recover_everywhere(struct invocation *invocation,
         outcome = MAX(outcome, there);
     }
     job_nodes_free(&found);
-    return outcome;
+
+    /* More may have moved while we were in the queue, or to join the others. */
+    AUTO_STRINGS struct strings rest = {0};
+    strings_free(&moved);
+    moved = (struct strings){0};
+    moved_find(invocation->job, settings, &work_dirs, &moved);
+    for (size_t i = 0; i < moved.count; i++)
+        if (!strings_contain(&ready, moved.items[i]))
+            strings_add(&rest, moved.items[i]);
+    enum recovery later = recovery_run(&rest, options, invocation->several);
+    return MAX(outcome, later);
 }
 
 /* The directory may be gone, and with it the record of whether the plugin made it. */
@@ -149,6 +190,8 @@ int command_recover(int count, char **words)
         return command_misused("recover", "give a job id, or the path of a kept directory");
     if (invocation.options.to && invocation.options.deletion)
         return command_misused("recover", "--to only copies, so --delete does not go with it");
+    if (invocation.options.discards && (invocation.options.to || invocation.options.deletion))
+        return command_misused("recover", "--discard goes with neither --to nor --delete");
     signal(SIGPIPE, SIG_IGN);
     struct settings settings;
     struct error ignored;
@@ -157,9 +200,9 @@ int command_recover(int count, char **words)
     AUTO_FREE char *jobs = path_join(settings.text[SETTING_SCRATCH], SCRATCH_JOBS);
     AUTO_FREE char *resolved = strchr(invocation.job, '/') ? realpath(invocation.job, NULL) : NULL;
     if (strchr(invocation.job, '/'))
-        recovery_find_beside(FIRST_OF(resolved, invocation.job), &directories);
+        moved_find_beside(FIRST_OF(resolved, invocation.job), &directories);
     else if (invocation.here)
-        recovery_find(jobs, invocation.job, &directories);
+        moved_find_in(jobs, invocation.job, &directories);
     enum recovery outcome =
         directories.count > 0 || invocation.here
             ? recovery_run(&directories, &invocation.options, invocation.several)
@@ -179,8 +222,12 @@ int command_recover(int count, char **words)
             "only the job's first node can finish its stage-out; --to=DEST copies what is here");
         outcome = RECOVERY_FAILED;
     }
+    if (outcome == RECOVERY_DONE && invocation.options.to && !invocation.here)
+        message(
+            "what was kept still takes its space; to free that, run: sstage recover %s --discard",
+            invocation.job);
     if (outcome == RECOVERY_FAILED && !invocation.here)
-        message("not everything was recovered");
+        message("not everything was %s", invocation.options.discards ? "discarded" : "recovered");
     settings_free(&settings);
     return invocation.here ? STATUSES[outcome] : final_status(outcome);
 }

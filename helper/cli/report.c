@@ -2,8 +2,11 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "common/audit.h"
+#include "common/path.h"
 #include "common/units.h"
 #include "config/json.h"
+#include "config/site.h"
+#include "job/recovery/moved.h"
 #include "slurm/accounting.h"
 
 #include <inttypes.h>
@@ -76,7 +79,44 @@ static bool needs_a_look(const struct past_job *job)
     return past_job_failed(job) || (job->token && strstr(job->token, ",kept="));
 }
 
-static void print_jobs(const struct accounting *accounting)
+static bool is_of_job(const char *directory, const struct past_job *job)
+{
+    const char *name = path_name(directory);
+    return text_starts(name, job->id) && name[strlen(job->id)] == '.';
+}
+
+/* The token does not learn of every move: only the job's first node can change it. */
+static char *describe_kept(const struct past_job *job, const struct strings *moved)
+{
+    AUTO_FREE char *kept = token_field(job, "kept");
+    AUTO_STRINGS struct strings named = {0};
+    AUTO_STRINGS struct strings places = {0};
+    strings_split(&named, kept, "+");
+    for (size_t i = 0; i < named.count; i++) {
+        AUTO_FREE char *end = text_format(".%s", named.items[i]);
+        const char *place = named.items[i];
+        for (size_t j = 0; j < moved->count; j++)
+            if (is_of_job(moved->items[j], job) && text_ends(moved->items[j], end))
+                place = strstr(moved->items[j], "/" SELECTION_KEPT_PREFIX) ? AUDIT_IN_WORK_DIR
+                                                                           : AUDIT_IN_RESCUE_DIR;
+        if (!strings_contain(&places, place))
+            strings_add(&places, place);
+    }
+    return strings_join(&places, "+");
+}
+
+static void find_moved(const char *job, struct strings *moved)
+{
+    struct settings settings;
+    struct error ignored;
+    AUTO_STRINGS struct strings work_dirs = {0};
+    site_load_settings(&settings, &ignored);
+    moved_find_work_dirs(job, &work_dirs);
+    moved_find(job, &settings, &work_dirs, moved);
+    settings_free(&settings);
+}
+
+static void print_jobs(const struct accounting *accounting, const struct strings *moved)
 {
     size_t rows = 0;
     for (size_t i = 0; i < accounting->count; i++) {
@@ -89,7 +129,7 @@ static void print_jobs(const struct accounting *accounting)
         figures_add(&figures, job);
         AUTO_FREE char *in = token_field(job, "in");
         AUTO_FREE char *out = token_field(job, "out");
-        AUTO_FREE char *kept = token_field(job, "kept");
+        AUTO_FREE char *kept = describe_kept(job, moved);
         printf(ROW_FORMAT, job->id, job->state, in, units_size(figures.bytes[0]).text, out,
                units_size(figures.bytes[1]).text, units_span(staging_seconds(&figures)).text,
                units_span(figures.script_seconds).text, kept);
@@ -155,7 +195,7 @@ static struct json_object *figures_to_json(const struct figures *figures, bool o
     return json;
 }
 
-static struct json_object *job_to_json(const struct past_job *job)
+static struct json_object *job_to_json(const struct past_job *job, const struct strings *moved)
 {
     static const char *const KEYS[] = {"in", "out", "kept", "from", "to"};
     struct figures figures = {0};
@@ -168,6 +208,12 @@ static struct json_object *job_to_json(const struct past_job *job)
         AUTO_FREE char *value = audit_field(job->token, KEYS[i]);
         json_set_text(json, KEYS[i], value);
     }
+    AUTO_STRINGS struct strings own = {0};
+    for (size_t i = 0; i < moved->count; i++)
+        if (is_of_job(moved->items[i], job))
+            strings_add(&own, moved->items[i]);
+    if (own.count > 0)
+        json_set_strings(json, "moved", &own);
     return json;
 }
 
@@ -175,16 +221,31 @@ static void report_job(const struct accounting *accounting, const struct invocat
 {
     struct figures total = {0};
     bool any_kept = false;
+    bool any_unfinished = false;
     for (size_t i = 0; i < accounting->count; i++) {
         figures_add(&total, &accounting->jobs[i]);
         any_kept |= accounting->jobs[i].token && strstr(accounting->jobs[i].token, ",kept=");
+        AUTO_FREE char *out = token_field(&accounting->jobs[i], "out");
+        any_unfinished |= text_equal(out, "failed");
     }
+    AUTO_STRINGS struct strings moved = {0};
+    if (any_kept)
+        find_moved(invocation->job, &moved);
     AUTO_FREE char *failed = accounting_failed_tasks(accounting);
     if (!invocation->as_json) {
-        print_jobs(accounting);
+        print_jobs(accounting, &moved);
         print_totals(&total);
         if (*failed)
             printf("to run the failed tasks again: --array=%s\n", failed);
+        for (size_t i = 0; i < MIN(moved.count, MOST_ROWS); i++) {
+            AUTO_FREE char *shown = text_printable(moved.items[i]);
+            printf("moved to %s/data\n", shown);
+        }
+        /* The log cannot say this if it shares a full file system with the destination. */
+        if (any_kept && any_unfinished)
+            printf("a stage-out failed; if the log does not say why, its file system may be full\n"
+                   "to finish the stage-out: sstage recover %s\n",
+                   invocation->job);
         if (any_kept)
             printf("to get what was kept: sstage recover %s [--to=DEST]\n", invocation->job);
         return;
@@ -195,7 +256,7 @@ static void report_job(const struct accounting *accounting, const struct invocat
     json_set_text(json, "failed_tasks", failed);
     json_object_object_add(json, "jobs", jobs);
     for (size_t i = 0; i < accounting->count; i++)
-        json_object_array_add(jobs, job_to_json(&accounting->jobs[i]));
+        json_object_array_add(jobs, job_to_json(&accounting->jobs[i], &moved));
     puts(json_line(json));
 }
 

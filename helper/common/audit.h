@@ -6,6 +6,10 @@
 /* Slurm's limit on a comment. */
 #define AUDIT_COMMENT_LIMIT 1024
 
+/* In place of the nodes that keep outputs, once those have moved. */
+#define AUDIT_IN_RESCUE_DIR "rescue-dir"
+#define AUDIT_IN_WORK_DIR "work-dir"
+
 /* Journals store these numbers. */
 enum audit_state {
     AUDIT_NONE,

@@ -14,6 +14,7 @@ common_sources = \
 	helper/common/slurm_command.c helper/common/slurm_command.h \
 	helper/common/slurm_config.c helper/common/slurm_config.h \
 	helper/common/space/disk_usage.h \
+	helper/common/space/kept_protocol.h \
 	helper/common/space/reservation.c helper/common/space/reservation.h \
 	helper/common/space/space_manager.c helper/common/space/space_manager.h \
 	helper/common/spelling.c helper/common/spelling.h \

@@ -23,11 +23,14 @@ helper_sources += \
 	helper/job/nodes/leader.c helper/job/nodes/leader.h \
 	helper/job/nodes/request.c helper/job/nodes/request.h \
 	helper/job/recovery/close_attempt.c helper/job/recovery/close_attempt.h \
+	helper/job/recovery/moved.c helper/job/recovery/moved.h \
 	helper/job/recovery/recover.c helper/job/recovery/recover.h \
 	helper/job/recovery/rescue_dir.c helper/job/recovery/rescue_dir.h \
 	helper/job/recovery/rescue_limit.c helper/job/recovery/rescue_limit.h \
 	helper/job/recovery/resume.c helper/job/recovery/resume.h \
+	helper/job/recovery/watched.c helper/job/recovery/watched.h \
 	helper/job/retention/file_status.c helper/job/retention/file_status.h \
+	helper/job/retention/kept_size.c helper/job/retention/kept_size.h \
 	helper/job/retention/retention.c helper/job/retention/retention.h \
 	helper/job/retention/undeclared.c helper/job/retention/undeclared.h \
 	helper/job/retention/undeclared_eviction.c helper/job/retention/undeclared_eviction.h \

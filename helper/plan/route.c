@@ -168,6 +168,8 @@ int route_init(struct route *route, const struct rule *rule, const struct places
                                           : route_copy(route, root, places, error);
     const char *to = rule_option(rule, OPTION_TO);
     route->into_target = result == 0 && ((to && text_ends(to, "/")) || !*route->target.path);
+    route->selection.spares_kept =
+        result == 0 && rule->kind != RULE_COPY && route_remote(route)->scheme == SCHEME_FILE;
     route->selection.must_be_directory &= location_can(&route->source, SCHEME_LISTS);
     return result < 0 ? -1 : check_sides(route, error);
 }

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define RUN_PREFIX "sstage."
+#define RUN_DIGITS 12
+
 /* As in .gitignore, a filter without a slash before its end applies at any depth. */
 static int add_filters(struct glob *glob, const struct strings *filters, struct error *error)
 {
@@ -45,10 +48,33 @@ bool selection_is_glob(const struct selection *selection)
     return selection->match.count > 0;
 }
 
+/* `sstage run` moves its directory under its own name, "sstage.RANDOM", and the node's. */
+static bool names_kept(const char *name, size_t length)
+{
+    size_t prefix = strlen(SELECTION_KEPT_PREFIX);
+    if (text_starts(name, SELECTION_KEPT_PREFIX))
+        return length > prefix && prefix + strspn(name + prefix, DIGITS) == length;
+    prefix = strlen(RUN_PREFIX);
+    return text_starts(name, RUN_PREFIX) && strspn(name + prefix, DIGITS "abcdef") == RUN_DIGITS &&
+           name[prefix + RUN_DIGITS] == '.';
+}
+
+static bool is_in_kept(const char *name, bool is_directory)
+{
+    for (size_t length;; name += length + 1) {
+        length = strcspn(name, "/");
+        if (!name[length])
+            return is_directory && names_kept(name, length);
+        if (names_kept(name, length))
+            return true;
+    }
+}
+
 static bool reaches(const struct selection *selection, const char *name, bool is_directory,
                     enum glob_verdict least)
 {
-    return (!selection->match.count ||
+    return !(selection->spares_kept && is_in_kept(name, is_directory)) &&
+           (!selection->match.count ||
             glob_match(&selection->match, name, is_directory) >= least) &&
            (!selection->include.count ||
             glob_match(&selection->include, name, is_directory) >= least) &&

@@ -3,9 +3,13 @@
 
 #include "plan/glob.h"
 
+/* With a uid, the directory in a working directory to which that user's kept outputs move. */
+#define SELECTION_KEPT_PREFIX "sstage-kept."
+
 struct selection {
     char *name_prefix;      /* every selected name starts with this; narrows a listing */
     bool must_be_directory; /* the root cannot be a single file */
+    bool spares_kept;       /* kept outputs that have moved are left out */
     struct glob match;
     struct glob include;
     struct glob exclude;

@@ -15,6 +15,8 @@ struct job_nodes {
     size_t count;
 };
 
-/* `nodes`, if not NULL, is the user's own answer. Attempts in `moved` are in rescue-dir. */
+/* Adds the working directories of the job's runs. */
+void job_nodes_work_dirs(const char *job, struct strings *work_dirs);
+/* `nodes`, if not NULL, is the user's own answer. The directories in `moved` have left theirs. */
 struct job_nodes job_nodes_find(const char *job, const char *nodes, const struct strings *moved);
 void job_nodes_free(struct job_nodes *found);

@@ -1,5 +1,7 @@
 #include "common/space/space_manager.h"
 
+#include "common/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -13,6 +15,10 @@
 #define MOST_INODES_RESERVED 0.05
 /* A request that stalls is retried after stall-timeout=, and gets as long again. */
 #define STALLS_TOLERATED 2
+/* Time to pass over one slow move and make another, before our reservation lapses. */
+#define STALLS_FOR_MOVES 1.5
+#define FIRST_PAUSE 0.05
+#define LONGEST_PAUSE 1.0
 
 struct group {
     struct idle_group idle;
@@ -62,6 +68,15 @@ uint64_t space_manager_cache_limit(const struct settings *settings, uint64_t tot
     return settings->cache_leaves_free ? total - MIN(share, total) : share;
 }
 
+struct disk_usage space_manager_min_free(const struct settings *settings,
+                                         const struct statvfs *disk)
+{
+    uint64_t total = disk->f_blocks * disk->f_frsize;
+    uint64_t bytes = units_share_of(settings->min_free, total);
+    double share = total ? MIN((double)bytes / (double)total, MOST_INODES_RESERVED) : 0;
+    return (struct disk_usage){bytes, (uint64_t)((double)disk->f_files * share)};
+}
+
 /* Reservations are read first: a job fills its space before it releases its reservation. */
 static struct disk measure(const struct space_manager *manager)
 {
@@ -72,13 +87,11 @@ static struct disk measure(const struct space_manager *manager)
         return disk;
     disk.total = status.f_blocks * status.f_frsize;
     disk.free.bytes = status.f_bavail * status.f_frsize;
-    disk.reserve = units_share_of(manager->settings->min_free, disk.total);
-    disk.spoken_for.bytes += disk.reserve;
-    if (status.f_files > 0) {
-        double share = MIN((double)disk.reserve / (double)disk.total, MOST_INODES_RESERVED);
+    struct disk_usage spared = space_manager_min_free(manager->settings, &status);
+    disk.reserve = spared.bytes;
+    disk.spoken_for = disk_usage_sum(disk.spoken_for, spared);
+    if (status.f_files > 0)
         disk.free.inodes = status.f_favail;
-        disk.spoken_for.inodes += (uint64_t)((double)status.f_files * share);
-    }
     return disk;
 }
 
@@ -217,6 +230,36 @@ static struct space_manager_answer decide(struct space_manager *manager, struct 
     return (struct space_manager_answer){fits, available, disk.reserve};
 }
 
+static struct disk_usage movable(const struct space_manager *manager)
+{
+    return manager->move_kept ? manager->move_kept(manager->settings, (struct disk_usage){0})
+                              : (struct disk_usage){0};
+}
+
+/* False if nothing is lacking, or if what can move will not do. */
+static bool move_kept(const struct space_manager *manager, struct disk_usage wanted)
+{
+    struct disk disk = measure(manager);
+    struct disk_usage lack = lacking_for_min_free(&disk, wanted);
+    if (!manager->move_kept || disk_usage_is_zero(lack))
+        return false;
+    struct disk_usage coming = manager->move_kept(manager->settings, lack);
+    /* A move may have ended meanwhile. */
+    disk = measure(manager);
+    return disk_usage_fits(lacking_for_min_free(&disk, wanted), coming);
+}
+
+/* A move that takes longer goes on, for the next job's sake. */
+static void wait_for_moves(const struct space_manager *manager, struct disk_usage wanted,
+                           double deadline)
+{
+    double pause = FIRST_PAUSE;
+    while (move_kept(manager, wanted) && clock_monotonic() < deadline) {
+        clock_sleep(pause);
+        pause = MIN(2 * pause, LONGEST_PAUSE);
+    }
+}
+
 struct space_manager_answer space_manager_ask(struct space_manager *manager,
                                               struct disk_usage wanted)
 {
@@ -234,13 +277,19 @@ struct space_manager_answer space_manager_ask(struct space_manager *manager,
         space_manager_trim(manager, 0);
     /* Others write and ask meanwhile, so one eviction may fall short. */
     bool may_fit = true;
+    double deadline = clock_monotonic() + STALLS_FOR_MOVES * manager->settings->stall_seconds;
     for (int round = 0; !answer.granted && may_fit && round < MOST_EVICTIONS; round++) {
         struct usage usage = measure_usage(manager, true);
         /* The reservation comes first, so that what is evicted for us goes to nobody else. */
         answer = decide(manager, wanted, usage.total);
+        bool needs_moves = !answer.granted && manager->move_kept && clock_monotonic() < deadline;
+        if (needs_moves)
+            answer = decide(manager, wanted, disk_usage_sum(usage.total, movable(manager)));
         may_fit = answer.granted;
-        if (may_fit && usage.count > 0) {
+        if (may_fit && (usage.count > 0 || needs_moves)) {
             evict(manager, &usage, wanted);
+            if (needs_moves)
+                wait_for_moves(manager, wanted, deadline);
             answer = decide(manager, wanted, (struct disk_usage){0});
         }
         survey_free(&usage);
@@ -262,4 +311,6 @@ void space_manager_trim(struct space_manager *manager, uint64_t ahead)
         measure_usage(manager, !disk_usage_is_zero(lacking_for_min_free(&disk, wanted)));
     evict(manager, &usage, wanted);
     survey_free(&usage);
+    /* `ahead` is a forecast, and a move costs its user too much to be made on one. */
+    move_kept(manager, reservation_own(&manager->reservation));
 }

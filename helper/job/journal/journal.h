@@ -27,7 +27,7 @@ enum field {
     FIELD_CLOSED,     /* the time at which this attempt stopped delivering */
     FIELD_KEEP,
     FIELD_EXPIRES,
-    FIELD_MOVED, /* the kept outputs are in rescue-dir */
+    FIELD_MOVED, /* the kept outputs are in rescue-dir or the working directory */
     FIELD_OUTPUT_MISSING,
     FIELD_IN_STATE,
     FIELD_IN_FILES,

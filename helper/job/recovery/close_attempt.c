@@ -84,7 +84,9 @@ void close_attempt(struct job *job, enum audit_state state)
 {
     struct journal *journal = &job->journal;
     uint64_t now = clock_nanoseconds();
-    if (job->identity.has_plugin && !journal_field(journal, FIELD_EXPIRES))
+    /* What was closed before and has no expiry is in the working directory. */
+    if (job->identity.has_plugin && !journal_field(journal, FIELD_EXPIRES) &&
+        !journal_field(journal, FIELD_CLOSED))
         journal_set(journal, FIELD_EXPIRES,
                     now + (uint64_t)(job->plan.settings.keep_seconds * 1e9));
     job_stop_when(job, NULL, NULL);

@@ -6,7 +6,10 @@
 #include "job/changes/tracker.h"
 #include "job/nodes/leader.h"
 #include "job/recovery/close_attempt.h"
+#include "job/recovery/moved.h"
+#include "job/recovery/rescue_dir.h"
 #include "job/recovery/resume.h"
+#include "job/retention/kept_size.h"
 #include "job/retention/undeclared.h"
 #include "job/services/credential_broker.h"
 #include "job/stage_out/delivered_check.h"
@@ -16,8 +19,6 @@
 #include "plan/rule_text.h"
 #include "rpc/control_socket.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -26,53 +27,6 @@
 /* The epilog may still be tidying up. */
 #define LOCK_TIMEOUT 60.0
 #define LOCK_POLL_INTERVAL 0.1
-
-static int latest_first(const void *left, const void *right)
-{
-    return strverscmp(*(char *const *)right, *(char *const *)left);
-}
-
-void recovery_find(const char *root, const char *id, struct strings *directories)
-{
-    DIR *listing = opendir(root);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        const char *name = entry->d_name;
-        struct stat status;
-        if (text_starts(name, id) && name[strlen(id)] && strchr("._", name[strlen(id)]) &&
-            !text_ends(name, ".unfinished") &&
-            fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISDIR(status.st_mode) && status.st_uid == getuid())
-            strings_take(directories, path_join(root, name));
-    }
-    if (listing)
-        closedir(listing);
-    if (directories->count > 1)
-        qsort(directories->items, directories->count, sizeof(char *), latest_first);
-}
-
-/* A directory that has left its node has the node's name at the end of its own. */
-static bool has_moved(const struct job_identity *identity)
-{
-    AUTO_FREE char *suffix = text_format(".%s", identity->node);
-    return text_ends(identity->directory, suffix);
-}
-
-void recovery_find_beside(const char *directory, struct strings *directories)
-{
-    struct job_identity identity;
-    struct error ignored;
-    if (job_file_read_identity(&identity, directory, &ignored) == 0 && has_moved(&identity)) {
-        int stem = (int)(strlen(directory) - strlen(identity.node));
-        for (size_t i = 0; i < identity.nodes.count; i++) {
-            AUTO_FREE char *other = text_format("%.*s%s", stem, directory, identity.nodes.items[i]);
-            if (path_is_directory(other))
-                strings_add(directories, other);
-        }
-    }
-    if (directories->count == 0)
-        strings_add(directories, directory);
-    job_identity_free(&identity);
-}
 
 /* Meaningful while the journal is locked: a killed agent leaves its socket behind. */
 static bool script_is_running(const char *directory)
@@ -133,7 +87,7 @@ static int finish_with(struct followers *followers, enum deletion deletion, stru
     if (deletion)
         journal_set(journal, FIELD_DELETION, deletion);
     journal_set(journal, FIELD_REMOVALS_UNDECIDED, false);
-    bool moved = has_moved(&job->identity);
+    bool moved = moved_is_off_node(&job->identity);
     job->role = ROLE_RECOVERY;
     if (leader_start(followers, moved ? FOLLOWERS_MOVED : FOLLOWERS_EXISTING, error) < 0 ||
         leader_request(job, REQUEST_LEARN, error) < 0)
@@ -195,11 +149,42 @@ static bool follows_another(const char *directory)
     return follows;
 }
 
+static int discard(struct job *job, struct error *error)
+{
+    const struct job_identity *identity = &job->identity;
+    struct disk_usage size = kept_size_measure(identity->stage_dir);
+    /* As after a recovery, root's next sweep corrects the audit token from the records. */
+    bool awaits_root = identity->has_plugin && !moved_is_off_node(identity);
+    journal_set(&job->journal, FIELD_KEEP, KEEP_NOTHING);
+    journal_set(&job->journal, FIELD_UNDECLARED_KEPT, false);
+    undeclared_settle(job);
+    if (job_file_remove_directory(awaits_root ? identity->stage_dir : identity->directory, error) <
+        0)
+        return -1;
+    message("discarded %s: %s", identity->directory, units_size(size.bytes).text);
+    return 0;
+}
+
+/* A stage-out is finished in one place. The command that started us goes on there. */
+static enum recovery join_moved(struct job *job, struct error *error)
+{
+    if (!rescue_dir_move(job) && !journal_field(&job->journal, FIELD_MOVED)) {
+        error_set(error, "other nodes' outputs have moved, and these cannot join them; --to=DEST "
+                         "copies all");
+        return RECOVERY_FAILED;
+    }
+    undeclared_settle(job);
+    kept_size_note(job);
+    return RECOVERY_NOTHING_KEPT;
+}
+
 static enum recovery recover_one(const char *directory, const struct recovery_options *options,
                                  bool several)
 {
     const char *to = options->to;
-    if (!to && follows_another(directory))
+    bool finishes = !to && !options->discards;
+    bool joins = finishes && moved_from_other_node(directory);
+    if (finishes && !joins && follows_another(directory))
         return RECOVERY_FOLLOWS;
     struct job job;
     struct error error;
@@ -207,6 +192,8 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
     if (open_when_unlocked(&job, directory, &error) == 0) {
         if (!keeps_outputs(&job)) {
             outcome = RECOVERY_NOTHING_KEPT;
+        } else if (options->discards) {
+            outcome = discard(&job, &error) < 0 ? RECOVERY_FAILED : RECOVERY_DONE;
         } else if (!to && (journal_field(&job.journal, FIELD_COMPLETE) ||
                            !retention_has_declared(&job.journal))) {
             outcome = RECOVERY_NOTHING_DUE;
@@ -214,6 +201,8 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
             error_set(&error, "%s; --to=DEST copies whatever is kept",
                       retention_has_declared(&job.journal) ? "all that was due has been delivered"
                                                            : "no declared output is kept here");
+        } else if (joins) {
+            outcome = join_moved(&job, &error);
         } else if ((to ? copy_kept(&job, to, several, &error)
                        : finish(&job, options->deletion, &error)) == 0) {
             outcome = RECOVERY_DONE;
@@ -223,7 +212,7 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
     } else if (error.kind == ERROR_ABSENT) {
         outcome = RECOVERY_NOTHING_KEPT;
     } else if (error.kind == ERROR_TRANSIENT && script_is_running(directory)) {
-        outcome = RECOVERY_NOTHING_DUE;
+        outcome = options->discards ? RECOVERY_FAILED : RECOVERY_NOTHING_DUE;
         error_set(&error, "the job is still running");
     }
     if (outcome == RECOVERY_FAILED || outcome == RECOVERY_NOTHING_DUE)
@@ -252,6 +241,11 @@ enum recovery recovery_run(const struct strings *directories,
         enum recovery one =
             recover_one(directories->items[i], options, several || !are_one_attempt(directories));
         outcome = MAX(outcome, one);
+    }
+    for (size_t i = 0; i < directories->count; i++) {
+        AUTO_FREE char *parent = path_parent(directories->items[i]);
+        if (text_starts(path_name(parent), SELECTION_KEPT_PREFIX))
+            rmdir(parent);
     }
     return outcome;
 }

@@ -5,11 +5,6 @@
 #include "common/text.h"
 #include "plan/rule.h"
 
-/* Adds our own directories in `root` that belong to the job `id`, or to a task of that array. */
-void recovery_find(const char *root, const char *id, struct strings *directories);
-/* Adds the directory and, if it has left its node, those of the same job's other nodes. */
-void recovery_find_beside(const char *directory, struct strings *directories);
-
 /* Of several outcomes, the later in this list stands for all. */
 enum recovery {
     RECOVERY_NOTHING_KEPT,
@@ -23,6 +18,7 @@ enum recovery {
 struct recovery_options {
     const char *to;         /* NULL: finish the stage-out */
     enum deletion deletion; /* the answer to a question about removed files */
+    bool discards;          /* remove what is kept instead */
 };
 
 /*

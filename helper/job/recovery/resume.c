@@ -117,7 +117,7 @@ static void remove_expired(const char *root)
 void rescue_move(struct job *job, double deadline)
 {
     job_stop_when(job, is_past, &deadline);
-    if (rescue_dir_move(job))
+    if (job->plan.settings.text[SETTING_RESCUE_DIR] && rescue_dir_move(job))
         remove_expired(job->plan.settings.text[SETTING_RESCUE_DIR]);
     job_stop_when(job, NULL, NULL);
 }

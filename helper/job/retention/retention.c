@@ -179,6 +179,12 @@ bool retention_has_declared(const struct journal *journal)
             journal_field(journal, FIELD_KEEP) == KEEP_EVERYTHING);
 }
 
+bool retention_is_in_rescue_dir(const struct job *job)
+{
+    return journal_field(&job->journal, FIELD_MOVED) && job->identity.has_plugin &&
+           job->plan.settings.text[SETTING_RESCUE_DIR];
+}
+
 static enum tree_action prune(void *context, const char *path, const struct stat *status)
 {
     struct scan *scan = context;

@@ -21,6 +21,8 @@ enum retention retention_decide(struct job *job);
 bool retention_has_undeclared(struct job *job);
 /* Whether what the job declared is kept in this directory, or at least the record of it. */
 bool retention_has_declared(const struct journal *journal);
+/* Whether the outputs have moved to rescue-dir=, where they expire by the records on the node. */
+bool retention_is_in_rescue_dir(const struct job *job);
 /* Removes from $STAGE_DIR what is not to be kept. */
 void retention_prune(struct job *job);
 /* The same, and shows each undeclared file that stays. */

@@ -129,9 +129,7 @@ static void remove_undeclared(const char *cache_dir, const struct failed_job *ca
     journal_set(&job->journal, FIELD_UNDECLARED_KEPT, false);
     undeclared_settle(job);
     remember(cache_dir, candidate);
-    /* What has moved to rescue-dir expires by the records here. */
-    if (!retention_has_declared(&job->journal) &&
-        !(journal_field(journal, FIELD_MOVED) && job->identity.has_plugin))
+    if (!retention_has_declared(&job->journal) && !retention_is_in_rescue_dir(job))
         job_file_remove_directory(job->identity.directory, &ignored);
 }
 

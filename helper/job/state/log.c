@@ -81,7 +81,12 @@ void log_token(struct job *job)
                           .cache_hits = journal_field(journal, FIELD_CACHE_HITS),
                           .cache_bytes = journal_field(journal, FIELD_CACHE_BYTES)};
     if (journal_field(journal, FIELD_KEEP))
-        audit.kept = journal_field(journal, FIELD_MOVED) ? "rescue-dir" : nodes;
+        audit.kept = nodes;
+    /* Each node gives way alone, so the first cannot speak for the others. */
+    if (audit.kept && journal_field(journal, FIELD_MOVED))
+        audit.kept = job->plan.settings.text[SETTING_RESCUE_DIR] ? AUDIT_IN_RESCUE_DIR
+                     : job->identity.nodes.count < 2             ? AUDIT_IN_WORK_DIR
+                                                                 : nodes;
     for (size_t i = 0; i < job->plan.count; i++) {
         struct strings *list =
             job->plan.expanded.rules[i].kind == RULE_IN ? &audit.from : &audit.to;
