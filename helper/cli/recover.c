@@ -136,7 +136,7 @@ static enum recovery recover_everywhere(struct invocation *invocation,
         any_partial |= is_partial;
         if (!is_partial || options->to || options->discards)
             strings_add(&ready, moved.items[i]);
-        if (options->discards && has_left_files(moved.items[i]))
+        if (options->discards && !invocation->nodes && has_left_files(moved.items[i]))
             message("to discard what stayed on its node too, add --nodes=NODE: %s", moved.items[i]);
     }
     struct job_nodes found = job_nodes_find(invocation->job, invocation->nodes, &moved);

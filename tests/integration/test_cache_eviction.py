@@ -32,10 +32,10 @@ def test_only_idle_cache_gives_way_to_another_users_stage_in(own_slurm, user, ot
                        script='cat "$STAGE_DIR/idle" >"$STAGE_DIR/result"; exit 1')
     wait_until(lambda: set(kept(failed)) == {"result"}, "all but the output to be removed")
     alice.start(*cached("busy"))
-    other_user.write_all({"too-large": noise(20 * MIB), "fits": noise(15 * MIB)})
+    other_user.write_all({"too-large": noise(26 * MIB), "fits": noise(15 * MIB)})
 
     job = bob.run("--stage-in=too-large", status=STAGE_IN_FAILED)
-    assert says(job.log, "No space left", "need at least 20.0 MiB", "can be freed", "stage less")
+    assert says(job.log, "No space left", "need at least 26.0 MiB", "can be freed", "stage less")
     assert set(entries(cache_dir(job.node, user))) == {"idle", "busy"}
     bob.run("--stage-in=fits")
     assert set(entries(cache_dir(job.node, user))) == {"busy"}
