@@ -76,6 +76,8 @@ class Cluster:
                  node.disk)
         elif self.spec.disk_size:
             disks.mount_small(node.disk, self.spec.disk_size)
+        if self.spec.spool_on_scratch:
+            (node.disk / "spool").mkdir()
 
     def _start(self, name: str, argv: list[Argument]) -> Daemon:
         self.daemons[name] = Daemon.start(argv, self.directory / f"{name}.out",

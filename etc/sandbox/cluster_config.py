@@ -18,6 +18,8 @@ class ClusterSpec:
     scratch_size: str | None = None
     # The same with a file system that is not in memory, where the sandbox can make one.
     disk_size: str | None = None
+    # Puts slurmd's spool on the node's disk beside scratch, as the default settings do.
+    spool_on_scratch: bool = False
     plugin: bool = True
     # Arguments of spank_stage.so. scratch= is added unless it is among them.
     plugin_arguments: tuple[str, ...] = ()
@@ -54,6 +56,7 @@ def plugstack_conf(arguments: tuple[str, ...]) -> str:
 
 
 def _settings(spec: ClusterSpec, directory: Path, ports: Ports) -> dict[str, str]:
+    spool = f"{layout.NODE_DISK}/spool" if spec.spool_on_scratch else f"{directory}/%n/spool"
     settings = {
         "ClusterName": directory.name,
         "SlurmctldHost": "localhost(127.0.0.1)",
@@ -62,7 +65,7 @@ def _settings(spec: ClusterSpec, directory: Path, ports: Ports) -> dict[str, str
         "StateSaveLocation": f"{directory}/state",
         "SlurmctldPidFile": f"{directory}/slurmctld.pid",
         "SlurmctldLogFile": f"{directory}/slurmctld.log",
-        "SlurmdSpoolDir": f"{directory}/%n/spool",
+        "SlurmdSpoolDir": spool,
         "SlurmdPidFile": f"{directory}/%n/slurmd.pid",
         "SlurmdLogFile": f"{directory}/%n/slurmd.log",
         "SlurmdParameters": "config_overrides",
