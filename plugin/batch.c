@@ -8,6 +8,7 @@
 #include "common/slurm_command.h"
 #include "monitor.h"
 #include "record.h"
+#include "spare.h"
 #include "step.h"
 
 #include <fcntl.h>
@@ -17,6 +18,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PLAN_VARIABLE "SLURM_SPANK_" PLAN_CARRIER
@@ -33,7 +35,7 @@ static struct {
     struct record record;
     int monitor;
     int oom_score;
-} job = {.monitor = -1, .oom_score = -1};
+} job = {.record.fd = -1, .monitor = -1, .oom_score = -1};
 
 /* This early, Slurm 22.05 gives neither S_SLURM_RESTART_COUNT nor SLURM_RESTART_COUNT. */
 static bool ask_attempt(struct record *record)
@@ -89,23 +91,36 @@ void batch_prepare(spank_t spank, const struct settings *settings, const struct 
     job.knows_attempt = job.is_follower || ask_attempt(&job.record);
     if (bad_setting)
         job.error = *bad_setting;
+    else /* The last job may have left no room for this one's directory. */
+        spare_release(settings);
     job.failed = bad_setting ||
                  (name ? record_join(&job.record, settings, name, &job.error)
                        : record_create(&job.record, settings, &job.error)) < 0 ||
                  (job.monitor = monitor_start(&job.record, settings, &job.error)) < 0;
+    /* Otherwise we share the record's lock, so that no sweep depends on the monitor's life. */
+    if (!job.failed)
+        return;
     io_close(&job.record.fd);
-    if (job.failed)
-        slurm_error("sstage: job %s: %s", job.record.id ? job.record.id : "?", job.error.text);
+    slurm_error("sstage: job %s: %s", job.record.id ? job.record.id : "?", job.error.text);
+}
+
+bool batch_has_agent(void)
+{
+    return job.is_staged;
 }
 
 void batch_end(void)
 {
+    /* From now on, the sweep counts how long the epilog has failed to come. */
+    futimens(job.record.fd, NULL);
+    io_close(&job.record.fd);
     shutdown(job.monitor, SHUT_RDWR);
     io_close(&job.monitor);
 }
 
-void batch_open_oom_score(void)
+void batch_prepare_task(void)
 {
+    io_close(&job.record.fd);
     if (job.is_staged)
         job.oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
 }

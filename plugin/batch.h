@@ -8,8 +8,9 @@
 
 /* As root. An error here would drain the node, so it is kept for batch_start(). */
 void batch_prepare(spank_t spank, const struct settings *settings, const struct error *bad_setting);
+bool batch_has_agent(void);
 /* As root, in the task's process, which cannot open its own /proc files once it is the user's. */
-void batch_open_oom_score(void);
+void batch_prepare_task(void);
 /* As the user, in the task's process. Returns only in a process that should run the task. */
 void batch_start(spank_t spank, const struct settings *settings);
 /* As root, once the agent has ended. Ends the monitor, whoever else still has its channel. */

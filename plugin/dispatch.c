@@ -1,6 +1,7 @@
 /* The SPANK hooks. On a node none returns an error, since that would drain it. */
 #include "batch.h"
 #include "epilog.h"
+#include "guard.h"
 #include "step.h"
 #include "submit.h"
 #include "sweep.h"
@@ -34,15 +35,18 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments)
     (void)count, (void)arguments;
     if (spank_context() == S_CTX_ALLOCATOR)
         return submit_plan(spank, &settings, bad_setting);
-    if (spank_context() == S_CTX_REMOTE)
-        batch_prepare(spank, &settings, bad_setting);
+    if (spank_context() != S_CTX_REMOTE)
+        return ESPANK_SUCCESS;
+    batch_prepare(spank, &settings, bad_setting);
+    if (!bad_setting)
+        guard_start(spank, &settings, batch_has_agent());
     return ESPANK_SUCCESS;
 }
 
 int slurm_spank_task_init_privileged(spank_t spank, int count, char **arguments)
 {
     (void)spank, (void)count, (void)arguments;
-    batch_open_oom_score();
+    batch_prepare_task();
     return ESPANK_SUCCESS;
 }
 

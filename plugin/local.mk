@@ -7,6 +7,11 @@ plugin_sources = \
 	plugin/dispatch.c \
 	plugin/epilog.c plugin/epilog.h \
 	plugin/cleanup.c plugin/cleanup.h \
+	plugin/disk_level.c plugin/disk_level.h \
+	plugin/filler.c plugin/filler.h \
+	plugin/guard.c plugin/guard.h \
+	plugin/job_processes.c plugin/job_processes.h \
+	plugin/spare.c plugin/spare.h \
 	plugin/monitor.c plugin/monitor.h \
 	plugin/record.c plugin/record.h \
 	plugin/step.c plugin/step.h \

@@ -18,7 +18,6 @@
 
 #define RECORD_FORMAT 1
 #define LONGEST_NAME 64
-#define RUNNING "running"
 #define RUNTIME_DIRECTORY "/run/slurm-stage"
 /* A sweep locks each record for a moment, to see whether it is in use. */
 #define LOCK_TIMEOUT 3.0
@@ -49,7 +48,7 @@ char *record_job_directory(const struct settings *settings, const char *name)
 
 static char *link_path(const struct settings *settings, uint32_t job_id)
 {
-    return text_format("%s/" RUNNING "/%u", settings->text[SETTING_SCRATCH], job_id);
+    return text_format("%s/" RECORDS_RUNNING "/%u", settings->text[SETTING_SCRATCH], job_id);
 }
 
 static int check_directory(const struct settings *settings, const char *records_dir, bool create,
@@ -67,8 +66,16 @@ char *record_find_running(const struct settings *settings, uint32_t job_id)
     char name[LONGEST_NAME + 1] = "";
     struct error ignored;
     bool found = readlink(link, name, LONGEST_NAME) > 0 &&
-                 check_directory(settings, RUNNING, false, &ignored) == 0;
+                 check_directory(settings, RECORDS_RUNNING, false, &ignored) == 0;
     return found ? text_copy(name) : NULL;
+}
+
+bool record_any_running(const struct settings *settings)
+{
+    AUTO_FREE char *path = record_path(settings, RECORDS_RUNNING, "");
+    AUTO_STRINGS struct strings links = {0};
+    io_list_directory(path, &links);
+    return links.count > 0;
 }
 
 static int write_record(struct record *record, const char *path)
@@ -90,7 +97,8 @@ static int write_record(struct record *record, const char *path)
 static int establish(struct record *record, const struct settings *settings, bool replaces,
                      struct error *error)
 {
-    static const char *const DIRECTORIES[] = {SCRATCH_JOBS, RUNNING, RECORDS_ACTIVE, RECORDS_KEPT};
+    static const char *const DIRECTORIES[] = {SCRATCH_JOBS, RECORDS_RUNNING, RECORDS_ACTIVE,
+                                              RECORDS_KEPT};
     for (size_t i = 0; i < COUNT_OF(DIRECTORIES); i++)
         if (check_directory(settings, DIRECTORIES[i], true, error) < 0)
             return -1;

@@ -3,7 +3,7 @@
  *
  *   SCRATCH/jobs/NAME/      the job's directory; the user's, and never entered by root
  *   SCRATCH/running/JOBID   a link that holds NAME, until the epilog
- *   SCRATCH/records/NAME    the record, locked while a process of root's works on the job
+ *   SCRATCH/records/NAME    the record, locked while the agent runs or root works on the job
  *   SCRATCH/kept/NAME       the record afterwards, if outputs are kept; dated when they expire
  *   SCRATCH/cache/UID/      the user's cache; as above
  *   /run/slurm-stage/NAME.* what the job handed to root for its epilog
@@ -16,6 +16,7 @@
 
 #define RECORDS_ACTIVE "records"
 #define RECORDS_KEPT "kept"
+#define RECORDS_RUNNING "running"
 #define RUNTIME_FILE_SECRETS "secrets"
 #define RUNTIME_FILE_TOKEN "token" /* the last that the controller accepted */
 
@@ -55,6 +56,7 @@ void record_close(struct record *record);
 char *record_find_running(const struct settings *settings, uint32_t job_id);
 char *record_job_directory(const struct settings *settings, const char *name);
 
+bool record_any_running(const struct settings *settings);
 char *record_path(const struct settings *settings, const char *records_dir, const char *name);
 /* Removes the job's directory if it is empty, and then the record. */
 bool record_remove_if_empty(const struct settings *settings, const char *records_dir,

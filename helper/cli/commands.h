@@ -20,6 +20,8 @@ int command_plan(int count, char **words);
 int command_agent(int count, char **words);
 int command_follower(int count, char **words);
 int command_epilog(int count, char **words);
+int command_measure(int count, char **words);
+int command_tell(int count, char **words);
 int command_survey(int count, char **words);
 int command_evict(int count, char **words);
 int command_tidy(int count, char **words);

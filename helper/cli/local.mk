@@ -6,6 +6,7 @@ helper_sources += \
 	helper/cli/config.c \
 	helper/cli/cp.c \
 	helper/cli/epilog.c \
+	helper/cli/filling.c \
 	helper/cli/help.c helper/cli/help.h \
 	helper/cli/in_job.c \
 	helper/cli/installation.c helper/cli/installation.h \

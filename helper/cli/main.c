@@ -37,6 +37,8 @@ static const struct command {
     {"agent", command_agent, NULL, NULL, NULL},
     {"member", command_follower, NULL, NULL, NULL},
     {"epilog", command_epilog, NULL, NULL, NULL},
+    {"measure", command_measure, NULL, NULL, NULL},
+    {"tell", command_tell, NULL, NULL, NULL},
     {"survey", command_survey, NULL, NULL, NULL},
     {"evict", command_evict, NULL, NULL, NULL},
     {"tidy", command_tidy, NULL, NULL, NULL},
