@@ -149,18 +149,24 @@ static void pause_scripts(struct guard *guard, struct running_jobs *jobs, const 
             job_processes_pause(&job->processes, guard->steps, &job->record);
 }
 
-/* Until the job `stopped`, if there is one, has ended, and an eviction has run after that. */
+/* Until the job `stopped`, if there is one, has ended, and nothing more is giving way. */
 static void wait_for_room(struct guard *guard, struct running_jobs *jobs, uint32_t stopped)
 {
     double deadline = clock_monotonic() + ROOM_TIMEOUT;
     bool has_trimmed = false;
+    bool was_busy = false;
     for (look(guard); is_short(guard) && clock_monotonic() < deadline; look(guard)) {
         AUTO_FREE char *ending = record_find_running(guard->settings, stopped);
         if (!ending && guard->trimmer < 0) {
-            if (has_trimmed)
+            bool is_busy = record_any_in_cleanup(guard->settings, RECORDS_ACTIVE) ||
+                           record_any_in_cleanup(guard->settings, RECORDS_KEPT);
+            if (has_trimmed && !is_busy && !was_busy)
                 return;
-            start_trim(guard, 0);
+            /* A clean-up may leave something more to evict. */
+            if (!has_trimmed || !is_busy)
+                start_trim(guard, 0);
             has_trimmed = true;
+            was_busy = is_busy;
         }
         if (!has_ended(guard->trimmer, ROOM_POLL_INTERVAL))
             pause_scripts(guard, jobs, ending);

@@ -255,6 +255,22 @@ int record_open(struct record *record, const struct settings *settings, const ch
     return 0;
 }
 
+bool record_any_in_cleanup(const struct settings *settings, const char *records_dir)
+{
+    AUTO_FREE char *path = record_path(settings, records_dir, "");
+    AUTO_STRINGS struct strings names = {0};
+    io_list_directory(path, &names);
+    bool found = false;
+    for (size_t i = 0; i < names.count && !found; i++) {
+        struct record record;
+        struct error ignored;
+        found = record_open(&record, settings, records_dir, names.items[i], &ignored) == 0 &&
+                flock(record.fd, LOCK_SH | LOCK_NB) < 0;
+        record_close(&record);
+    }
+    return found;
+}
+
 void record_close(struct record *record)
 {
     io_close(&record->fd);

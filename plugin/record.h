@@ -57,6 +57,8 @@ char *record_find_running(const struct settings *settings, uint32_t job_id);
 char *record_job_directory(const struct settings *settings, const char *name);
 
 bool record_any_running(const struct settings *settings);
+/* Whether root is having the directory of some record there emptied. */
+bool record_any_in_cleanup(const struct settings *settings, const char *records_dir);
 char *record_path(const struct settings *settings, const char *records_dir, const char *name);
 /* Removes the job's directory if it is empty, and then the record. */
 bool record_remove_if_empty(const struct settings *settings, const char *records_dir,
