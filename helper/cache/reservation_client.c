@@ -1,6 +1,8 @@
 #include "cache/reservation_client.h"
 
 #include "common/clock.h"
+#include "common/path.h"
+#include "fs/tree_usage.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -16,6 +18,11 @@
 #define SECOND_THOUGHTS 2
 #define PAUSE_SECONDS 0.2
 #define REPORT_INTERVAL 1.0
+/* What even an empty scratch holds: the file system's own files, and root's records. */
+#define OVERHEAD (256 * KIB)
+#define OVERHEAD_INODES 32
+/* As in space_manager.c. */
+#define MOST_INODES_RESERVED 0.05
 
 int reservation_client_init(struct reservation_client *client, const char *directory,
                             uint64_t memory, struct error *error)
@@ -24,7 +31,10 @@ int reservation_client_init(struct reservation_client *client, const char *direc
     if (statfs(directory, &disk) < 0)
         return error_system(error, "cannot measure %s", directory);
     *client = (struct reservation_client){
-        .capacity = disk.f_blocks * (uint64_t)disk.f_frsize,
+        .directory = directory,
+        .capacity = (disk.f_blocks - (disk.f_bfree - disk.f_bavail)) * (uint64_t)disk.f_frsize,
+        .inode_capacity = disk.f_files,
+        .turn = PTHREAD_MUTEX_INITIALIZER,
         .memory_limit = disk.f_type == TMPFS_MAGIC && memory < UINT64_MAX ? memory : 0,
         .block_size = (uint64_t)MAX(disk.f_frsize, 1),
         .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -36,24 +46,45 @@ static uint64_t step_size(const struct reservation_client *client)
     return MIN(client->capacity / STEPS_IN_A_DISK, LARGEST_STEP);
 }
 
-static int refuse(const struct reservation_client *client, struct disk_usage wanted,
-                  struct space_manager_answer answer, struct error *error)
+/* A request that was refused, and the answer. */
+struct refusal {
+    struct disk_usage wanted; /* with what was reserved before, and is not on the disk yet */
+    struct space_manager_answer answer;
+};
+
+static struct disk_usage usable(const struct reservation_client *client, uint64_t reserve)
 {
-    struct disk_usage placed = disk_usage_excess(client->reserved_in_all, client->unfilled);
-    struct disk_usage needed = disk_usage_sum(placed, wanted);
-    struct disk_usage possible = disk_usage_sum(placed, answer.available);
-    if (needed.bytes <= possible.bytes)
-        return error_set(error,
-                         "No space left in scratch: the inputs need at least %" PRIu64
-                         " inodes, but only %" PRIu64
-                         " can be freed; stage the files as one archive",
-                         needed.inodes, possible.inodes);
-    return error_set(
-        error,
-        "No space left in scratch: the inputs need at least %s, but only %s can be freed, beyond "
-        "the %s that min-free= reserves; stage less, or use a node with more disk",
+    double share = MIN((double)reserve / (double)MAX(client->capacity, 1), MOST_INODES_RESERVED);
+    return (struct disk_usage){client->capacity - MIN(client->capacity, reserve),
+                               (uint64_t)((double)client->inode_capacity * (1 - share))};
+}
+
+/* `own` is what the job has on the disk. */
+static int explain(const struct reservation_client *client, const struct refusal *refusal,
+                   struct disk_usage own, struct error *error)
+{
+    struct disk_usage needed = disk_usage_sum(own, refusal->wanted);
+    struct disk_usage possible = disk_usage_sum(own, refusal->answer.available);
+    struct disk_usage most = disk_usage_excess(usable(client, refusal->answer.reserve),
+                                               (struct disk_usage){OVERHEAD, OVERHEAD_INODES});
+    /* Bytes first: where inodes are made on demand, a full disk seems to have few. */
+    if (needed.bytes <= possible.bytes) {
+        bool could_fit = needed.inodes <= most.inodes;
+        return error_set_kind(error, could_fit ? ERROR_NO_SPACE : ERROR_FAILED,
+                              "No space left in scratch: the job's files need at least %" PRIu64
+                              " inodes, but only %" PRIu64 " can be freed; %s",
+                              needed.inodes, possible.inodes,
+                              could_fit ? "others hold the rest"
+                                        : "stage the files as one archive");
+    }
+    bool could_fit = needed.bytes <= most.bytes;
+    return error_set_kind(
+        error, could_fit ? ERROR_NO_SPACE : ERROR_FAILED,
+        "No space left in scratch: the job's files need at least %s, but only %s can be freed, "
+        "beyond the %s that min-free= reserves; %s",
         units_size(needed.bytes).text, units_size(possible.bytes).text,
-        units_size(answer.reserve).text);
+        units_size(refusal->answer.reserve).text,
+        could_fit ? "others hold the rest" : "stage less, or use a node with more disk");
 }
 
 /* Asks for what is reserved and not yet filled, and for `spare` beyond it. */
@@ -68,8 +99,8 @@ static struct space_manager_answer report(struct reservation_client *client,
     return answer;
 }
 
-static int ask_for_more(struct reservation_client *client, struct disk_usage amount,
-                        struct error *error)
+static bool ask_for_more(struct reservation_client *client, struct disk_usage amount,
+                         struct refusal *refusal)
 {
     struct disk_usage step = {step_size(client), INODE_STEP};
     /* A reservation that does not grow is granted unchecked, so first give back what is used up. */
@@ -78,14 +109,13 @@ static int ask_for_more(struct reservation_client *client, struct disk_usage amo
     if (!answer.granted)
         answer = report(client, amount);
     client->has_lapsed &= !answer.granted;
-    return answer.granted ? 0
-                          : refuse(client, disk_usage_sum(client->unfilled, amount), answer, error);
+    *refusal = (struct refusal){disk_usage_sum(client->unfilled, amount), answer};
+    return answer.granted;
 }
 
-static int check_memory(const struct reservation_client *client, uint64_t bytes,
-                        struct error *error)
+static int check_memory(struct reservation_client *client, uint64_t bytes, struct error *error)
 {
-    uint64_t in_all = client->reserved_in_all.bytes + bytes;
+    uint64_t in_all = client->bytes_in_all += bytes;
     if (!client->memory_limit || (double)in_all <= (double)client->memory_limit * SHARE_OF_MEMORY)
         return 0;
     return error_set(
@@ -95,32 +125,59 @@ static int check_memory(const struct reservation_client *client, uint64_t bytes,
         units_size(client->memory_limit).text, units_size(in_all).text);
 }
 
-static int try_to_reserve(struct reservation_client *client, struct disk_usage amount,
-                          struct error *error)
+static bool try_to_reserve(struct reservation_client *client, struct disk_usage amount,
+                           struct refusal *refusal)
 {
     pthread_mutex_lock(&client->lock);
-    int result = check_memory(client, amount.bytes, error);
-    if (result == 0 && (client->has_lapsed || !disk_usage_fits(amount, client->spare)))
-        result = ask_for_more(client, amount, error);
-    if (result == 0) {
+    bool granted = (!client->has_lapsed && disk_usage_fits(amount, client->spare)) ||
+                   ask_for_more(client, amount, refusal);
+    if (granted) {
         client->spare = disk_usage_excess(client->spare, amount);
         client->unfilled = disk_usage_sum(client->unfilled, amount);
-        client->reserved_in_all = disk_usage_sum(client->reserved_in_all, amount);
     }
     pthread_mutex_unlock(&client->lock);
-    return result;
+    return granted;
 }
 
 /* The pauses are outside the lock, so that our other workers can report what they have written. */
+static int keep_asking(struct reservation_client *client, struct disk_usage amount,
+                       struct error *error)
+{
+    struct refusal refusal;
+    struct disk_usage own = {0};
+    double since = clock_monotonic();
+    for (int tries = 0; !try_to_reserve(client, amount, &refusal); tries++) {
+        if (tries < SECOND_THOUGHTS) {
+            clock_sleep((tries + 1) * PAUSE_SECONDS);
+            continue;
+        }
+        if (tries == SECOND_THOUGHTS) {
+            AUTO_FREE char *job_directory = path_parent(client->directory);
+            own = tree_usage(job_directory);
+        }
+        explain(client, &refusal, own, error);
+        if (error->kind != ERROR_NO_SPACE || space_wait_pause(client->wait, &since, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int reservation_client_reserve(struct reservation_client *client, struct disk_usage *amount,
                                struct error *error)
 {
+    struct refusal refusal;
     amount->bytes = roundup(amount->bytes, client->block_size);
-    int result = try_to_reserve(client, *amount, error);
-    for (int tries = 1; result < 0 && tries <= SECOND_THOUGHTS; tries++) {
-        clock_sleep(tries * PAUSE_SECONDS);
-        result = try_to_reserve(client, *amount, error);
-    }
+    if (check_memory(client, amount->bytes, error) < 0)
+        return -1;
+    if (try_to_reserve(client, *amount, &refusal))
+        return 0;
+    pthread_mutex_lock(&client->turn);
+    if (!client->has_failed)
+        client->has_failed = keep_asking(client, *amount, &client->failure) < 0;
+    int result = client->has_failed ? -1 : 0;
+    if (result < 0)
+        *error = client->failure;
+    pthread_mutex_unlock(&client->turn);
     return result;
 }
 
@@ -133,10 +190,12 @@ int reservation_client_release(struct reservation_client *client, struct disk_us
     client->filled_unreported += amount.bytes;
     bool is_due = client->filled_unreported > step_size(client) ||
                   clock_monotonic() > client->reported_at + REPORT_INTERVAL;
-    bool lapsed_now = is_due && !client->has_lapsed && !report(client, client->spare).granted;
-    client->has_lapsed |= lapsed_now;
+    if (is_due && !client->has_lapsed)
+        client->has_lapsed = !report(client, client->spare).granted;
+    /* No worker may write on while one of them waits. */
+    bool must_renew = client->has_lapsed && !client->has_failed;
     pthread_mutex_unlock(&client->lock);
-    return lapsed_now ? reservation_client_reserve(client, &(struct disk_usage){0}, error) : 0;
+    return must_renew ? reservation_client_reserve(client, &(struct disk_usage){0}, error) : 0;
 }
 
 void reservation_client_end(struct reservation_client *client)

@@ -10,8 +10,9 @@
 #define LONGEST_LIST 200
 
 static const char *const STATE_NAMES[] = {
-    [AUDIT_RUNNING] = "running", [AUDIT_OK] = "ok",     [AUDIT_FAILED] = "failed",
-    [AUDIT_SKIPPED] = "skipped", [AUDIT_KEPT] = "kept", [AUDIT_RESCUED] = "rescued",
+    [AUDIT_RUNNING] = "running",   [AUDIT_OK] = "ok",     [AUDIT_FAILED] = "failed",
+    [AUDIT_SKIPPED] = "skipped",   [AUDIT_KEPT] = "kept", [AUDIT_RESCUED] = "rescued",
+    [AUDIT_REQUEUED] = "requeued",
 };
 
 static void add_phase(struct buffer *token, const char *name, const struct audit_phase *phase)

@@ -15,6 +15,7 @@ enum audit_state {
     AUDIT_SKIPPED,
     AUDIT_KEPT,
     AUDIT_RESCUED,
+    AUDIT_REQUEUED,
 };
 
 struct audit_phase {

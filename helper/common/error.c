@@ -51,6 +51,8 @@ int error_system(struct error *error, const char *format, ...)
     FORMAT_ARGUMENTS(text, format);
     if (cause == ENOENT)
         error->kind = ERROR_ABSENT;
+    else if (cause == ENOSPC)
+        error->kind = ERROR_NO_SPACE;
     else
         error->kind = cause == EACCES || cause == EPERM ? ERROR_DENIED : ERROR_FAILED;
     char reason[128];

@@ -18,6 +18,7 @@ enum error_kind {
     ERROR_THROTTLED, /* as above, and the server asks for less load */
     ERROR_CHANGED,   /* the source changed while it was read */
     ERROR_CANCELLED,
+    ERROR_NO_SPACE, /* the disk is full now, but may not always be */
 };
 
 struct error {

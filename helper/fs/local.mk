@@ -4,4 +4,5 @@ helper_sources += \
 	helper/fs/link_text.c helper/fs/link_text.h \
 	helper/fs/mkdirs.c helper/fs/mkdirs.h \
 	helper/fs/same_file.c helper/fs/same_file.h \
-	helper/fs/tree.c helper/fs/tree.h
+	helper/fs/tree.c helper/fs/tree.h \
+	helper/fs/tree_usage.c helper/fs/tree_usage.h

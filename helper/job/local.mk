@@ -38,6 +38,7 @@ helper_sources += \
 	helper/job/services/space_client.c helper/job/services/space_client.h \
 	helper/job/stage_in/dry_run.c helper/job/stage_in/dry_run.h \
 	helper/job/stage_in/inputs.c helper/job/stage_in/inputs.h \
+	helper/job/stage_in/no_space.c helper/job/stage_in/no_space.h \
 	helper/job/stage_in/partition.c helper/job/stage_in/partition.h \
 	helper/job/stage_in/stage_in.c helper/job/stage_in/stage_in.h \
 	helper/job/stage_out/delete.c helper/job/stage_out/delete.h \

@@ -4,7 +4,7 @@ import pytest
 from sandbox.process import wait_until
 from support.cache import cached, checks, entries, free_bytes, idle_bytes, cache_dir
 from support.files import KIB, MIB, named, noise
-from support.shell import STAGE_IN_FAILED, USAGE, says
+from support.shell import USAGE, says
 from support.slurm import Slurm, kept, wait_until_clean
 
 
@@ -34,8 +34,10 @@ def test_only_idle_cache_gives_way_to_another_users_stage_in(own_slurm, user, ot
     alice.start(*cached("busy"))
     other_user.write_all({"too-large": noise(20 * MIB), "fits": noise(15 * MIB)})
 
-    job = bob.run("--stage-in=too-large", status=STAGE_IN_FAILED)
-    assert says(job.log, "No space left", "need at least 20.0 MiB", "can be freed", "stage less")
+    job = bob.submit("--stage-in=too-large")
+    wait_until(lambda: says(job.log, "waiting up to"), "the job to wait for space")
+    job.cancel()
+    job.wait()
     assert set(entries(cache_dir(job.node, user))) == {"idle", "busy"}
     bob.run("--stage-in=fits")
     assert set(entries(cache_dir(job.node, user))) == {"busy"}

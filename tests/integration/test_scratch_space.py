@@ -18,18 +18,17 @@ def test_jobs_that_start_together_do_not_reserve_the_same_space(own_slurm, user,
     hold = fake.hold("GetObject")
     jobs = [session.submit("--stage-in=s3://bucket/d/", script=checks({"d/a": data}))
             for session in (alice, bob, alice, bob)]
-    wait_until(lambda: sum(job.has_ended() for job in jobs) == 2, "two jobs to be refused")
+    wait_until(lambda: sum(says(job.log, "waiting up to") for job in jobs) == 2
+               and downloads(fake) == 2, "two jobs to wait, and two to download")
     hold.release()
-    assert sorted(job.wait().exit_status for job in jobs) == [0, 0] + 2 * [STAGE_IN_FAILED]
-    assert sum(says(job.log, "No space left in scratch") for job in jobs) == 2
-    assert downloads(fake) == 2
+    assert [job.wait().state for job in jobs] == 4 * ["COMPLETED"]
 
 
 def test_the_space_of_a_suspended_job_goes_to_others_and_it_does_not_overrun_them(own_slurm, fake):
     slurm = own_slurm(disk_size="32m", plugin_arguments=("stall-timeout=1s", "min-free=4M"))
     fake.put("d/a", data := noise(15 * MIB))
     hold = fake.hold("GetObject")
-    first = slurm.submit("--stage-in=s3://bucket/d/")
+    first = slurm.submit("--no-requeue", "--stage-in=s3://bucket/d/")
     hold.wait()
     slurm.cluster.admin("scontrol", "suspend", first.id)
     slurm.shell.write("a", data)
@@ -65,7 +64,7 @@ def test_a_reservation_ends_with_the_process_that_held_it(user, fake, small_scra
     hold = fake.hold("GetObject", times=1)
     first = user.start("sstage", *user.run_arguments(rule := "--stage-in=s3://bucket/d/"))
     hold.wait()
-    user.stage(rule, status=STAGE_IN_FAILED)
+    user.stage("--stall-timeout=1s", rule, status=STAGE_IN_FAILED)
     first.kill()
     first.wait()
     user.stage(rule, script=checks({"d/a": data}))

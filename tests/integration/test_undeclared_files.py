@@ -159,7 +159,7 @@ def test_nothing_gives_way_if_a_required_output_is_missing(user, small_scratch):
     small_scratch("32m")
     directory = fail(user, "--stage-out=result", script=writes_large("results", "16M"),
                      status=STAGE_OUT_FAILED)
-    stage_in(user, 20 * MIB, status=STAGE_IN_FAILED)
+    stage_in(user, 20 * MIB, "--stall-timeout=1s", status=STAGE_IN_FAILED)
     assert set(tree(directory / "data")) == {"results"}
 
 
@@ -172,7 +172,7 @@ def test_nothing_gives_way_under_recover_and_the_next_job_does_instead(user, fak
     upload.wait()
     stage_in(user, 16 * MIB)
     assert not newer.exists()
-    stage_in(user, 24 * MIB, status=STAGE_IN_FAILED)
+    stage_in(user, 24 * MIB, "--stall-timeout=1s", status=STAGE_IN_FAILED)
     upload.release()
     assert user.finish(recover).returncode == 0 and fake.get("copy/tmp") == bytes(8 * MIB)
 

@@ -8,6 +8,7 @@
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
 #include "job/services/epilog_credentials.h"
+#include "job/stage_in/no_space.h"
 #include "job/stage_in/stage_in.h"
 #include "job/stage_out/marker.h"
 #include "job/stage_out/overwrite_check.h"
@@ -31,7 +32,10 @@ static enum audit_state get_ready(struct agent *agent, struct script *script,
     struct error error;
     bool done = false;
     job_stop_when(job, script_stop_requested, script);
+    AUTO_STRINGS struct strings full_nodes = {0};
     int result = job_file_create(job, &error);
+    if (result < 0 && error.kind == ERROR_NO_SPACE)
+        strings_add(&full_nodes, job->identity.node);
     log_state(job, FIELD_IN_STATE, AUDIT_RUNNING);
     if (result == 0 && job->plan.expanded.skip_done)
         result = marker_exists(job, &done, &error);
@@ -39,13 +43,17 @@ static enum audit_state get_ready(struct agent *agent, struct script *script,
         log_rule(job, job_marker(&job->plan), "exists, so the job is skipped");
         return AUDIT_SKIPPED;
     }
-    if (result == 0 && leader_start(&agent->followers, FOLLOWERS_FRESH, &error) == 0)
-        return stage_in(job, &agent->space, &agent->credentials, script_env) < 0 ||
-                       script_stop_requested(script)
-                   ? AUDIT_FAILED
-                   : AUDIT_OK;
-    message("%s", error.text);
-    return AUDIT_FAILED;
+    if (result == 0)
+        result = leader_start(&agent->followers, FOLLOWERS_FRESH, &error);
+    if (result < 0)
+        message("%s", error.text);
+    else
+        result = stage_in(job, &agent->space, &agent->credentials, script_env, &full_nodes);
+    if (script_stop_requested(script))
+        return AUDIT_FAILED;
+    if (full_nodes.count > 0 && no_space_requeue(job, &full_nodes))
+        return AUDIT_REQUEUED;
+    return result < 0 ? AUDIT_FAILED : AUDIT_OK;
 }
 
 static void note_stop_signal(void *job)

@@ -201,8 +201,11 @@ int space_broker_answer(struct space_broker *space, struct json_object *request,
 {
     struct job *job = space->job;
     struct json_object *asked = json_member(request, SPACE_REQUEST, json_type_object);
+    bool waits = json_flag(request, SPACE_WAIT_NOTICE);
+    if (waits && job->host.ask_root)
+        job->host.ask_root(REQUEST_LOG, "cp state=waiting reason=no-space");
     if (!asked)
-        return 1;
+        return !waits;
     if (!space->cache_dir)
         return 0;
     journal_add(&job->journal, FIELD_CACHE_HITS, json_number(asked, "hits"));

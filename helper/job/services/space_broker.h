@@ -9,6 +9,7 @@
 #include "job/state/job.h"
 
 #define SPACE_REQUEST "room"
+#define SPACE_WAIT_NOTICE "waits-for-space"
 
 struct space_broker {
     struct job *job;

@@ -36,6 +36,16 @@ static struct space_manager_answer ask_for_command(void *context, struct disk_us
         json_number(reply, "reserve")};
 }
 
+/* The script has begun its work, so it can only wait. */
+static double begin_wait(void *engine)
+{
+    AUTO_JSON struct json_object *request = json_object_new_object();
+    struct error ignored;
+    json_set_flag(request, SPACE_WAIT_NOTICE, true);
+    json_object_put(control_ask(request, &ignored));
+    return space_wait_longest(((struct engine *)engine)->settings);
+}
+
 static bool writes_to_scratch(const struct route *route, const char *stage_dir)
 {
     AUTO_FREE char *existing = NULL;
@@ -64,6 +74,8 @@ int space_client_begin(struct space_client *client, struct transfer *transfer,
     if (reservation_client_init(&client->reservation_client, stage_dir, engine->memory, error) < 0)
         return -1;
     client->reservation_client.ask = ask_for_command;
+    client->reservation_client.wait = &client->wait;
+    space_wait_attach(&client->wait, engine, begin_wait, engine);
     client->cache_dir = text_copy(json_text(reply, "shelf"));
     return cache_hooks_begin(&client->cache_hooks, transfer, engine, &client->reservation_client,
                              (struct cache){client->cache_dir, json_number(reply, "limit")}, error);
@@ -74,6 +86,7 @@ void space_client_end(struct space_client *client)
     struct error ignored;
     if (!client->cache_dir)
         return;
+    space_wait_detach(&client->wait);
     cache_hooks_end(&client->cache_hooks);
     json_object_put(ask_agent((struct disk_usage){0}, &client->cache_hooks, &ignored));
     free(client->cache_dir);

@@ -5,6 +5,7 @@
 
 struct space_client {
     struct reservation_client reservation_client;
+    struct space_wait wait;
     struct cache_hooks cache_hooks;
     char *cache_dir;
 };

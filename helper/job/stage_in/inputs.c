@@ -6,13 +6,16 @@
 #include "fs/mkdirs.h"
 #include "job/changes/baseline.h"
 #include "job/changes/destination_key.h"
+#include "job/stage_in/no_space.h"
 #include "job/state/job_file.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/statvfs.h>
 
 #define SECTOR_SIZE 512
+#define FEW_INODES 16
 
 struct input {
     struct inputs *inputs;
@@ -36,6 +39,7 @@ static int check_capacity(struct inputs *inputs, const struct entry *entry, stru
     uint64_t needed = atomic_fetch_add(&inputs->found_bytes, size) + size;
     if (capacity == 0 || needed <= usable)
         return 0;
+    inputs->wait.is_cancelled = true;
     return error_set(
         error,
         "No space left in scratch: the inputs need at least %s, but all of it holds %s beyond "
@@ -140,12 +144,40 @@ static void find_outputs(const struct job_plan *plan, const struct route *route,
     }
 }
 
+/* Even a job whose inputs take no space must not start on a disk that others have filled. */
+static int wait_if_full(struct inputs *inputs, struct error *error)
+{
+    struct job *job = inputs->job;
+    struct statvfs disk;
+    if (!job->identity.has_plugin || statvfs(job->identity.stage_dir, &disk) < 0)
+        return 0;
+    uint64_t reserve = units_share_of(job->plan.settings.min_free, disk.f_blocks * disk.f_frsize);
+    if (disk.f_bavail * disk.f_frsize >= reserve / 2 &&
+        (disk.f_files == 0 || disk.f_favail >= FEW_INODES))
+        return 0;
+    return reservation_client_reserve(&inputs->reservation_client, &(struct disk_usage){1, 1},
+                                      error);
+}
+
+/* Any other fault would come back in the next attempt. So would a destination that is full. */
+static void find_cause(const struct inputs *inputs, struct error *error)
+{
+    for (size_t i = 0; error->kind == ERROR_NO_SPACE && i < inputs->job->plan.count; i++) {
+        const struct transfer *transfer = &inputs->transfers[i];
+        if (transfer->failed && transfer->error.kind != ERROR_CANCELLED &&
+            (transfer->error.kind != ERROR_NO_SPACE || transfer->mode != TRANSFER_MOVE))
+            error_set(error, "%s", transfer->error.text);
+    }
+}
+
 static int fetch(struct inputs *inputs, struct error *error)
 {
     struct job *job = inputs->job;
     if (space_broker_connect(inputs->space, &inputs->reservation_client, error) < 0)
         return -1;
-    int result = 0;
+    inputs->reservation_client.wait = &inputs->wait;
+    space_wait_attach(&inputs->wait, &job->engine, no_space_begin_wait, job);
+    int result = wait_if_full(inputs, error);
     for (size_t i = 0; result == 0 && i < job->plan.count; i++)
         if (inputs->transfers[i].mode == TRANSFER_MOVE)
             result = cache_hooks_begin(&inputs->by_rule[i].cache_hooks, &inputs->transfers[i],
@@ -156,6 +188,9 @@ static int fetch(struct inputs *inputs, struct error *error)
     for (size_t i = 0; i < job->plan.count; i++)
         cache_hooks_end(&inputs->by_rule[i].cache_hooks);
     reservation_client_end(&inputs->reservation_client);
+    space_wait_detach(&inputs->wait);
+    if (result < 0)
+        find_cause(inputs, error);
     return result;
 }
 
@@ -253,8 +288,11 @@ int inputs_fetch(struct inputs *inputs, const struct manifest *manifests,
     for (size_t i = 0; manifests && i < job->plan.count; i++)
         if (manifests[i].records)
             inputs->transfers[i].manifest = &manifests[i];
-    if (stage_report_open(&job->report, &job->identity, &job->plan, error) < 0 ||
-        make_output_directories(&job->identity, &job->plan, error) < 0 || fetch(inputs, error) < 0)
+    if (stage_report_open(&job->report, &job->identity, &job->plan, error) < 0) {
+        error->kind = ERROR_FAILED; /* It is not in scratch. */
+        return -1;
+    }
+    if (make_output_directories(&job->identity, &job->plan, error) < 0 || fetch(inputs, error) < 0)
         return -1;
     describe_script_env(&job->identity, &job->plan, inputs->by_rule, script_env);
     return job_file_save_script_env(&job->identity, script_env, error);

@@ -14,6 +14,7 @@ struct inputs {
     struct stat logs[2];
     size_t log_count;
     struct reservation_client reservation_client;
+    struct space_wait wait;
     _Atomic uint64_t found_bytes;
 };
 
@@ -22,7 +23,8 @@ void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *sp
 bool inputs_is_log(const struct inputs *inputs, const struct entry *entry);
 /*
  * Fills $STAGE_DIR. An input whose manifest has records takes those; `manifests` may be NULL. On
- * success, `script_env` says how to start the script, and is saved for later steps.
+ * success, `script_env` says how to start the script, and is saved for later steps. The error
+ * is of the kind ERROR_NO_SPACE only if others hold the scratch space, and nothing else is wrong.
  */
 int inputs_fetch(struct inputs *inputs, const struct manifest *manifests,
                  struct script_env *script_env, struct error *error);

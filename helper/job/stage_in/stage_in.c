@@ -83,8 +83,35 @@ static bool any_node_failed(void *context)
     return stop_check->should_stop(stop_check->context);
 }
 
+/* `own` is this node's error, if it failed. Finds none if any node has another fault. */
+static void find_full_nodes(const struct job *job, const struct error *own, struct strings *nodes)
+{
+    bool has_other_fault = own && own->kind != ERROR_NO_SPACE && own->kind != ERROR_CANCELLED;
+    if (own && own->kind == ERROR_NO_SPACE)
+        strings_add(nodes, job->identity.node);
+    for (size_t i = 0; job->fanout && i < job->fanout->count; i++) {
+        const struct fanout_node *follower = &job->fanout->followers[i];
+        uint64_t kind = json_number(follower->reply.head, "error-kind");
+        if (fanout_failure(follower) && kind == ERROR_NO_SPACE)
+            strings_add(nodes, follower->node);
+        else if (fanout_failure(follower) && kind != ERROR_CANCELLED)
+            has_other_fault = true;
+    }
+    if (has_other_fault)
+        strings_free(nodes);
+}
+
+static int fetch_here(struct inputs *inputs, struct script_env *script_env,
+                      struct strings *full_nodes, struct error *error)
+{
+    int result = inputs_fetch(inputs, NULL, script_env, error);
+    find_full_nodes(inputs->job, result < 0 ? error : NULL, full_nodes);
+    return result;
+}
+
 static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
-                            struct script_env *script_env, struct error *error)
+                            struct script_env *script_env, struct strings *full_nodes,
+                            struct error *error)
 {
     struct job *job = inputs->job;
     struct fanout *fanout = job->fanout;
@@ -102,7 +129,9 @@ static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
     if (result < 0)
         fanout_cancel(fanout);
     struct error elsewhere;
-    if (leader_wait(job, &elsewhere) < 0 && (result == 0 || error->kind == ERROR_CANCELLED)) {
+    bool failed_elsewhere = leader_wait(job, &elsewhere) < 0;
+    find_full_nodes(job, result < 0 ? error : NULL, full_nodes);
+    if (failed_elsewhere && (result == 0 || error->kind == ERROR_CANCELLED)) {
         *error = elsewhere;
         result = -1;
     }
@@ -118,7 +147,7 @@ static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
 }
 
 static int fetch_with_followers(struct inputs *inputs, struct script_env *script_env,
-                                struct error *error)
+                                struct strings *full_nodes, struct error *error)
 {
     struct job *job = inputs->job;
     struct partition partition;
@@ -126,7 +155,7 @@ static int fetch_with_followers(struct inputs *inputs, struct script_env *script
     AUTO_FREE bool *absent = memory_new(job->plan.count);
     int result = list_and_partition(inputs, &partition, absent, error);
     if (result == 0)
-        result = fetch_everywhere(inputs, &partition, script_env, error);
+        result = fetch_everywhere(inputs, &partition, script_env, full_nodes, error);
     for (size_t i = 0; i < job->plan.count; i++)
         inputs->transfers[i].absent |= absent[i];
     partition_free(&partition);
@@ -147,14 +176,14 @@ static int announce_start(struct job *job, struct script_env *script_env, struct
 }
 
 int stage_in(struct job *job, struct space_broker *space, struct credential_broker *credentials,
-             struct script_env *script_env)
+             struct script_env *script_env, struct strings *full_nodes)
 {
     struct inputs inputs;
     struct error error;
     inputs_init(&inputs, job, space);
     double started = clock_monotonic();
-    int result = job->fanout ? fetch_with_followers(&inputs, script_env, &error)
-                             : inputs_fetch(&inputs, NULL, script_env, &error);
+    int result = job->fanout ? fetch_with_followers(&inputs, script_env, full_nodes, &error)
+                             : fetch_here(&inputs, script_env, full_nodes, &error);
     if (result == 0)
         result = credential_broker_begin(credentials, script_env, &error);
     if (result == 0)

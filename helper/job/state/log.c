@@ -64,7 +64,7 @@ void log_transfer(struct job *job, const struct transfer *transfer)
 static struct audit_phase read_phase(const struct journal *journal, enum field first)
 {
     uint64_t state = journal_field(journal, first);
-    return (struct audit_phase){state <= AUDIT_RESCUED ? (enum audit_state)state : AUDIT_FAILED,
+    return (struct audit_phase){state <= AUDIT_REQUEUED ? (enum audit_state)state : AUDIT_FAILED,
                                 journal_field(journal, first + 1),
                                 journal_field(journal, first + 2),
                                 (double)journal_field(journal, first + 3) / 1000};
