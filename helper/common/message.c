@@ -11,13 +11,15 @@
 
 static atomic_bool status_shown;
 static void (*diversion)(const char *text);
+static bool (*line_writer)(const char *line);
 
 static void emit(bool is_status, const char *prefix, const char *text, const char *end)
 {
     AUTO_FREE char *shown = text_printable(text);
     bool erase = atomic_exchange(&status_shown, is_status);
     AUTO_FREE char *line = text_format("%s%s%s%s", erase ? ERASE_LINE : "", prefix, shown, end);
-    io_write(STDERR_FILENO, line, strlen(line));
+    if (!line_writer || !line_writer(line))
+        io_write(STDERR_FILENO, line, strlen(line));
 }
 
 void message(const char *format, ...)
@@ -35,6 +37,11 @@ void message(const char *format, ...)
 void message_divert(void (*receive)(const char *text))
 {
     diversion = receive;
+}
+
+void message_write_with(bool (*writer)(const char *line))
+{
+    line_writer = writer;
 }
 
 void message_status(const char *text)

@@ -3,6 +3,9 @@
 #include "common/clock.h"
 #include "common/process.h"
 #include "engine/lifecycle.h"
+#include "engine/stall.h"
+#include "engine/workers/awake_clock.h"
+#include "engine/workers/stuck_threads.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -11,7 +14,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define WATCH_INTERVAL_NANOSECONDS 100000000
+/* How long a thread of an abandoned run may sleep before it counts as stuck. */
+#define LONGEST_SLEEP 5.0
 #define FIRST_CONNECTIONS 16
 #define FIRST_CONNECTIONS_FOR_PARTS 32
 #define FIRST_FILE_WORKERS 4
@@ -76,7 +80,8 @@ static struct pool *find_pool(struct engine *engine, const struct active_transfe
     struct pool_shape shape = {.least = MIN(connections ? connections : first, affordable),
                                .least_for_parts = active->store ? FIRST_CONNECTIONS_FOR_PARTS : 0,
                                .most = MIN(connections ? connections : MOST_WORKERS, affordable),
-                               .finished = lifecycle_task_finished};
+                               .finished = lifecycle_task_finished,
+                               .is_abandoned = lifecycle_is_abandoned};
     struct pool *pool = pool_new(&shape);
     *ARRAY_APPEND(engine->pools, engine->pool_count) =
         (struct engine_pool){active->store, connections, pool};
@@ -90,6 +95,9 @@ static int prepare(struct engine *engine, struct run *run, struct transfer *tran
     const struct location *remote = route_remote(route);
     *active = (struct active_transfer){
         .engine = engine, .run = run, .transfer = transfer, .route = route};
+    transfer->failed = stall_check_route(engine, route, &transfer->error) < 0;
+    if (transfer->failed)
+        return -1;
     if (remote->scheme != SCHEME_FILE) {
         active->store = registry_open(&engine->stores, remote, route->rule, &transfer->error);
         transfer->failed = !active->store;
@@ -121,14 +129,8 @@ static bool asks_to_stop(engine_watch *watch, void *context, const struct transf
 /* Returns whether the run has finished. If not, it is time to call its watch. */
 static bool wait_briefly(struct run *run)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += WATCH_INTERVAL_NANOSECONDS;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
     pthread_mutex_lock(&run->lock);
-    while (run->unfinished > 0 &&
-           pthread_cond_clockwait(&run->finished, &run->lock, CLOCK_MONOTONIC, &until) == 0)
+    while (run->unfinished > 0 && awake_clock_wait(&run->finished, &run->lock))
         continue;
     bool has_finished = run->unfinished == 0;
     pthread_mutex_unlock(&run->lock);
@@ -154,31 +156,81 @@ static void count_run(struct engine *engine, bool begins)
     pthread_mutex_unlock(&engine->lock);
 }
 
+static bool belongs_to(void *active, void *run)
+{
+    return ((struct active_transfer *)active)->run == run;
+}
+
+static void abandon(struct active_transfer *actives, size_t count)
+{
+    struct run *run = actives->run;
+    run->abandoned = true;
+    stuck_threads_give_up(belongs_to, run,
+                          MIN(actives->engine->settings->stall_seconds, LONGEST_SLEEP));
+    struct error error;
+    error_set_kind(&error, ERROR_CANCELLED, "interrupted");
+    for (size_t i = 0; i < count; i++)
+        if (actives[i].tasks > 0)
+            active_fail(&actives[i], &error);
+}
+
+/* Fails each transfer whose file system hangs. */
+static bool any_hangs(struct active_transfer *actives, struct stall_watch *stalls, size_t count)
+{
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        struct error error;
+        if (stall_watch_check(&stalls[i], &actives[i], &error) < 0) {
+            active_fail(&actives[i], &error);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void carry_out(struct active_transfer *actives, size_t count, engine_watch *watch,
+                      void *context)
+{
+    struct run *run = actives->run;
+    AUTO_FREE struct stall_watch *stalls = memory_new(count * sizeof(*stalls));
+    for (size_t i = 0; i < count; i++)
+        lifecycle_start(&actives[i]);
+    while (!run->abandoned && !wait_briefly(run)) {
+        if (asks_to_stop(watch, context, actives->transfer, count)) {
+            run->interrupted = true;
+            run->cancelled = true;
+        }
+        if (any_hangs(actives, stalls, count))
+            abandon(actives, count);
+    }
+    for (size_t i = 0; i < count; i++)
+        stall_watch_free(&stalls[i]);
+}
+
 int engine_run_watched(struct engine *engine, struct transfer *transfers, size_t count,
                        engine_watch *watch, void *context, struct error *error)
 {
-    struct run run = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                      .finished = PTHREAD_COND_INITIALIZER,
-                      .unfinished = count};
-    AUTO_FREE struct active_transfer *actives = memory_new(count * sizeof(*actives));
+    struct run *run = memory_new(sizeof(*run));
+    *run = (struct run){.lock = PTHREAD_MUTEX_INITIALIZER,
+                        .finished = PTHREAD_COND_INITIALIZER,
+                        .unfinished = count};
+    struct active_transfer *actives = memory_new(count * sizeof(*actives));
     count_run(engine, true);
     size_t ready = 0;
-    while (ready < count && prepare(engine, &run, &transfers[ready], &actives[ready]) == 0)
+    while (ready < count && prepare(engine, run, &transfers[ready], &actives[ready]) == 0)
         ready++;
-    if (ready == count) {
-        for (size_t i = 0; i < count; i++)
-            lifecycle_start(&actives[i]);
-        while (!wait_briefly(&run))
-            if (asks_to_stop(watch, context, transfers, count)) {
-                run.interrupted = true;
-                run.cancelled = true;
-            }
+    if (count > 0 && ready == count)
+        carry_out(actives, count, watch, context);
+    /* Queued tasks, and system calls that have not returned, still point into an abandoned run. */
+    if (!run->abandoned) {
+        for (size_t i = 0; i < ready; i++)
+            lifecycle_free(&actives[i]);
+        pthread_cond_destroy(&run->finished);
+        pthread_mutex_destroy(&run->lock);
+        free(actives);
+        free(run);
     }
-    for (size_t i = 0; i < ready; i++)
-        lifecycle_free(&actives[i]);
     count_run(engine, false);
-    pthread_cond_destroy(&run.finished);
-    pthread_mutex_destroy(&run.lock);
     return first_failure(transfers, count, error);
 }
 

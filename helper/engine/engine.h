@@ -7,7 +7,8 @@ void engine_init(struct engine *engine, const struct settings *settings,
                  void (*note)(const char *format, ...) PRINTF_LIKE(1));
 /*
  * Runs the transfers side by side, and stops all at the first failure, which it returns. An absent
- * source is a failure unless its rule is optional.
+ * source is a failure unless its rule is optional. So is a file system that hangs; once this has
+ * returned, no thread calls a hook or touches the transfers, even if it comes back.
  */
 int engine_run(struct engine *engine, struct transfer *transfers, size_t count,
                struct error *error);

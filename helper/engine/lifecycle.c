@@ -147,6 +147,11 @@ void lifecycle_task_finished(void *owner)
     pthread_mutex_unlock(&run->lock);
 }
 
+bool lifecycle_is_abandoned(void *owner)
+{
+    return ((struct active_transfer *)owner)->run->abandoned;
+}
+
 void lifecycle_free(struct active_transfer *active)
 {
     target_tree_free(active->tree);

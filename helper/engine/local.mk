@@ -21,6 +21,7 @@ helper_sources += \
 	helper/engine/source/listing_ranges.c helper/engine/source/listing_ranges.h \
 	helper/engine/source/vanished.c helper/engine/source/vanished.h \
 	helper/engine/source/walk.c helper/engine/source/walk.h \
+	helper/engine/stall.c helper/engine/stall.h \
 	helper/engine/target/atomic_write.c helper/engine/target/atomic_write.h \
 	helper/engine/target/modes.c helper/engine/target/modes.h \
 	helper/engine/target/publish.c helper/engine/target/publish.h \
@@ -38,6 +39,10 @@ helper_sources += \
 	helper/engine/transfer/range_reader.c helper/engine/transfer/range_reader.h \
 	helper/engine/transfer/retry.c helper/engine/transfer/retry.h \
 	helper/engine/transfer/transfer.h \
+	helper/engine/workers/awake_clock.c helper/engine/workers/awake_clock.h \
+	helper/engine/workers/log_writer.c helper/engine/workers/log_writer.h \
 	helper/engine/workers/pool.c helper/engine/workers/pool.h \
+	helper/engine/workers/probe.c helper/engine/workers/probe.h \
 	helper/engine/workers/side_thread.c helper/engine/workers/side_thread.h \
+	helper/engine/workers/stuck_threads.c helper/engine/workers/stuck_threads.h \
 	helper/engine/workers/throttle.c helper/engine/workers/throttle.h

@@ -45,6 +45,8 @@ void publish_item(struct item *item, int result)
     struct error error;
     if (result < 0)
         error_system(&error, "cannot write %s", item->entry.target);
+    else if (item->active->run->abandoned)
+        result = error_set_kind(&error, ERROR_CANCELLED, "interrupted");
     else if (!item->active->transfer->scratch)
         result = give_name(item, &error);
     if (result < 0)

@@ -21,6 +21,7 @@ static inline char *block_new(uint64_t length)
 struct run {
     atomic_bool cancelled;
     atomic_bool interrupted; /* cancelled from outside, not by a failure */
+    atomic_bool abandoned;   /* a file system hangs, so it will never finish or be freed */
     pthread_mutex_t lock;    /* guards `unfinished` and the transfers' errors */
     pthread_cond_t finished;
     size_t unfinished;

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "common/units.h"
+#include "engine/workers/stuck_threads.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -49,6 +50,12 @@ struct pool {
     double round_cost;
     double best_ratio;
     double best_at;
+};
+
+struct worker {
+    struct pool *pool;
+    pthread_t thread;
+    bool runs_bulk;
 };
 
 static _Thread_local void *current_owner;
@@ -127,12 +134,17 @@ static void execute(struct pool *pool, struct task *task)
     static _Thread_local bool warm;
     void *outer_owner = current_owner; /* pool_keep_up() runs one task within another */
     void *owner = current_owner = task->owner;
+    /* In this order, whoever abandons the owner either sees this thread or is seen by it. */
+    stuck_threads_set_owner(owner);
+    bool is_wanted = !pool->shape.is_abandoned(owner);
     pthread_mutex_unlock(&pool->lock);
     double start = clock_monotonic();
-    uint64_t bytes = task->run(task);
+    uint64_t bytes = is_wanted ? task->run(task) : TASK_UNMEASURED;
     double seconds = clock_monotonic() - start;
-    pool->shape.finished(owner);
+    if (is_wanted)
+        pool->shape.finished(owner);
     current_owner = outer_owner;
+    stuck_threads_set_owner(outer_owner);
     pthread_mutex_lock(&pool->lock);
     if (bytes != TASK_UNMEASURED && warm)
         learn(pool, seconds, bytes);
@@ -160,9 +172,28 @@ static void add_worker(struct pool *pool)
     memory_checked(pool->threads);
 }
 
+/* Nobody joins a worker that was given up, and another may take its place. */
+static void replace_worker(void *context)
+{
+    const struct worker *worker = context;
+    struct pool *pool = worker->pool;
+    pthread_mutex_lock(&pool->lock);
+    size_t index = 0;
+    while (!pthread_equal(pool->threads[index], worker->thread))
+        index++;
+    pool->threads[index] = pool->threads[--pool->thread_count];
+    pool->running--;
+    pool->running_bulk -= worker->runs_bulk;
+    add_worker(pool);
+    pthread_mutex_unlock(&pool->lock);
+}
+
 static void *work(void *context)
 {
     struct pool *pool = context;
+    struct worker worker = {pool, pthread_self()};
+    struct tracked_thread *tracked = stuck_threads_track(NULL, replace_worker, &worker);
+    stuck_threads_enter(tracked);
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
         if (startable(pool) == 0) {
@@ -175,13 +206,15 @@ static void *work(void *context)
             priority++;
         struct task *task = dequeue(&pool->queues[priority]);
         pool->running++;
-        pool->running_bulk += is_bulk(priority);
+        worker.runs_bulk = is_bulk(priority);
+        pool->running_bulk += worker.runs_bulk;
         add_worker(pool);
         execute(pool, task);
         pool->running--;
-        pool->running_bulk -= is_bulk(priority);
+        pool->running_bulk -= worker.runs_bulk;
     }
     pthread_mutex_unlock(&pool->lock);
+    stuck_threads_untrack(tracked);
     return NULL;
 }
 

@@ -30,7 +30,8 @@ struct pool_shape {
     unsigned least;           /* workers to start with */
     unsigned least_for_parts; /* while parts wait, which are too long to learn from in time */
     unsigned most;
-    void (*finished)(void *owner); /* after each task */
+    void (*finished)(void *owner);     /* after each task */
+    bool (*is_abandoned)(void *owner); /* then its tasks are dropped as they are */
 };
 
 struct pool;

@@ -16,6 +16,7 @@ struct side_thread {
     side_work *work;
     void *context;
     pthread_t thread;
+    struct tracked_thread *tracked;
     bool is_started;
     int result;
     struct error error;

@@ -34,19 +34,26 @@ static bool is_same_store(const struct route *left, const struct route *right)
                       FIRST_OF(rule_option(right->rule, OPTION_ENDPOINT), ""));
 }
 
+/* A place that hangs must not be touched, and no file of a rule that can be sent lands there. */
+static bool answers(struct job *job, const struct route *route)
+{
+    struct error ignored;
+    return stall_check_route(&job->engine, route, &ignored) == 0;
+}
+
 void exclusions_init(struct exclusions *exclusions, const struct round *round, size_t rule)
 {
-    const struct job *job = round->job;
+    struct job *job = round->job;
     const struct route *route = &job->plan.routes[rule];
     *exclusions = (struct exclusions){job, route};
     for (size_t i = rule + 1; i < job->plan.count; i++)
         if (round->due[i] && may_hold_back(route, &job->plan.routes[i]) &&
-            is_same_store(route, &job->plan.routes[i]))
+            is_same_store(route, &job->plan.routes[i]) && answers(job, &job->plan.routes[i]))
             *ARRAY_APPEND(exclusions->later, exclusions->later_count) = &job->plan.routes[i];
 
     const struct route *marker = job_marker(&job->plan);
     if (marker && is_same_store(route, marker))
-        exclusions->marker = marker->target.scheme == SCHEME_FILE
+        exclusions->marker = marker->target.scheme == SCHEME_FILE && answers(job, marker)
                                  ? link_text_follow(marker->target.path)
                                  : text_copy(marker->target.path);
 }

@@ -12,10 +12,28 @@ int marker_exists(struct job *job, bool *exists, struct error *error)
 {
     const struct route *marker = job_marker(&job->plan);
     struct object object;
-    *exists = marker && target_stat(&job->engine, marker, marker->target.path, &object, error) == 0;
+    *exists = marker && stall_check_route(&job->engine, marker, error) == 0 &&
+              target_stat(&job->engine, marker, marker->target.path, &object, error) == 0;
     if (marker && !*exists && error->kind != ERROR_ABSENT)
         return error_prefix(error, "cannot tell whether the job is done");
     return 0;
+}
+
+void marker_note_absence(struct job *job)
+{
+    const struct route *marker = job_marker(&job->plan);
+    bool exists;
+    struct error ignored;
+    job->began_without_marker = marker && marker->target.scheme == SCHEME_FILE &&
+                                marker_exists(job, &exists, &ignored) == 0 && !exists;
+}
+
+bool marker_may_wait(struct job *job)
+{
+    struct error error;
+    return job->began_without_marker &&
+           stall_check_route(&job->engine, job_marker(&job->plan), &error) < 0 &&
+           error.kind != ERROR_CANCELLED;
 }
 
 bool marker_is_own(const struct job_identity *identity, const struct job_plan *plan)
@@ -28,12 +46,22 @@ bool marker_is_own(const struct job_identity *identity, const struct job_plan *p
     return text_equal(json_text(receipt, "writer"), identity->attempt_id);
 }
 
+static int remove_marker(void *context, size_t index, struct error *error)
+{
+    (void)index;
+    struct job *job = context;
+    return target_remove(&job->engine, job_marker(&job->plan), error);
+}
+
 int marker_clear(struct job *job, struct error *error)
 {
     const struct route *marker = job_marker(&job->plan);
     if (!marker || journal_field(&job->journal, FIELD_MARKER_CLEARED))
         return 0;
-    if (target_remove(&job->engine, marker, error) < 0)
+    /* On a worker, which can be given up if the file system hangs. */
+    if ((marker->target.scheme == SCHEME_FILE
+             ? engine_for_each(&job->engine, marker, 1, remove_marker, job, error)
+             : remove_marker(job, 0, error)) < 0)
         return error_prefix(error, "an old marker must go before any output is written");
     journal_set(&job->journal, FIELD_MARKER_CLEARED, true);
     return 0;

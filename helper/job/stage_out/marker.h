@@ -10,3 +10,7 @@ bool marker_is_own(const struct job_identity *identity, const struct job_plan *p
 int marker_clear(struct job *job, struct error *error);
 /* Reports the outcome. */
 int marker_write(struct job *job);
+/* Call before the script starts. Looks only on a file system. */
+void marker_note_absence(struct job *job);
+/* Whether the marker's file system hangs, and had no marker to remove when the attempt began. */
+bool marker_may_wait(struct job *job);

@@ -10,6 +10,8 @@ static int check_marker(struct job *job, struct error *error)
 {
     const struct route *marker = job_marker(&job->plan);
     struct destination found;
+    if (marker && stall_check_route(&job->engine, marker, error) < 0)
+        return -1;
     if (!marker || marker_is_own(&job->identity, &job->plan))
         return 0;
     AUTO_FREE char *path = marker->target.scheme == SCHEME_FILE
@@ -35,6 +37,9 @@ int overwrite_check(struct job *job, bool lenient, struct error *error)
     output_set_find(&outputs, &(struct round){job, .due = due, .lists_all = true});
     for (size_t i = 0; i < job->plan.count; i++) {
         if (!due[i] || (result < 0 && !(lenient && error->kind == ERROR_DENIED)))
+            continue;
+        /* That rule will fail in its turn, and those after it may have a healthy place. */
+        if (job_exclude_if_hung(job, i))
             continue;
         struct step_result checked;
         output_set_step(&outputs, (struct step){REQUEST_CHECK_OVERWRITES, .rule = i}, &checked);

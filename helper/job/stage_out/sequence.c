@@ -31,7 +31,9 @@ static int send_rule(struct output_set *outputs, const struct round *round,
     double started = clock_monotonic();
     if (!outputs->round.job)
         output_set_find(outputs, round);
-    int result = marker_clear(job, error);
+    /* Logs and checkpoints for a healthy place do not wait for a marker's file system. */
+    bool needs_success = rule_when(&job->plan.expanded.rules[delivery->rule]) == WHEN_SUCCESS;
+    int result = !needs_success && marker_may_wait(job) ? 0 : marker_clear(job, error);
     if (result == 0) {
         result = rule_delivery_run(outputs, delivery, error);
     } else {

@@ -140,6 +140,8 @@ static int take_step(const struct step *step, const struct buffer *given, struct
     }
     if (step->kind == REQUEST_COMPARE)
         return compare(job, given, records, error);
+    if (stall_check_route(&job->engine, &job->plan.routes[step->rule], error) < 0)
+        return -1;
     yield(step, given);
     if (step->kind == REQUEST_CHECK_OVERWRITES)
         return decision_check_overwrites(&step->round, step->rule, error);
@@ -147,11 +149,13 @@ static int take_step(const struct step *step, const struct buffer *given, struct
         if (decide(step, result, error) < 0)
             return -1;
     }
-    if (step->kind == REQUEST_SEND)
+    if (step->kind == REQUEST_SEND) {
+        job_check_report(job);
         send_rule_here(&step->round, step->rule, step->restraint, &result->transfer);
-    else if (step->kind != REQUEST_DECIDE)
+    } else if (step->kind != REQUEST_DECIDE) {
         return delete_removed(job, step->rule, step->kind == REQUEST_REMOVE_FIRST, &result->removed,
                               error);
+    }
     return 0;
 }
 

@@ -1,8 +1,13 @@
 #include "job/state/job.h"
 
+#include "common/clock.h"
 #include "common/message.h"
+#include "common/path.h"
+#include "engine/workers/log_writer.h"
 #include "job/state/start_checks.h"
 #include "rpc/fanout.h"
+
+#include <fcntl.h>
 
 static bool watch(void *context, const struct tally *total)
 {
@@ -22,6 +27,8 @@ void job_init(struct job *job)
     *job = (struct job){.report = STAGE_REPORT_CLOSED};
     journal_init(&job->journal);
     engine_init(&job->engine, &job->plan.settings, message);
+    log_writer_start(&job->plan.settings);
+    progress_start(&job->first_progress, NULL);
     job->engine.watch = watch;
     job->engine.watch_context = job;
 }
@@ -32,14 +39,83 @@ void job_stop_when(struct job *job, bool (*should_stop)(void *context), void *co
     job->stop_context = context;
 }
 
+void job_probe_file_systems(struct job *job)
+{
+    for (size_t i = 0; i < job->plan.count; i++)
+        stall_ask_ahead(&job->plan.routes[i]);
+}
+
+struct error *job_find_hang(struct job *job, size_t rule)
+{
+    struct error *hang = memory_new(sizeof(*hang));
+    if (stall_check_route(&job->engine, &job->plan.routes[rule], hang) < 0)
+        return hang;
+    if (u64_map_get(&job->unchecked_rules, rule + 1)) {
+        error_set(hang, "its file system did not answer when it was checked for newer files");
+        return hang;
+    }
+    free(hang);
+    return NULL;
+}
+
+bool job_exclude_if_hung(struct job *job, size_t rule)
+{
+    AUTO_FREE struct error *hang = job_find_hang(job, rule);
+    if (hang)
+        u64_map_put(&job->unchecked_rules, rule + 1, true);
+    return hang != NULL;
+}
+
+int job_check_file_systems(struct job *job, struct error *error)
+{
+    for (size_t i = 0; !job->hang_at_start && i < job->plan.count; i++)
+        if ((job->hang_at_start = job_find_hang(job, i)))
+            rule_blame(job->plan.routes[i].rule, job->hang_at_start);
+    if (job->hang_at_start) {
+        *error = *job->hang_at_start;
+        return -1;
+    }
+    job_check_report(job);
+    return 0;
+}
+
+void job_check_report(struct job *job)
+{
+    if (!job->plan.expanded.report || job->report_hangs)
+        return;
+    AUTO_FREE char *path = path_absolute(job->identity.work_dir, job->plan.expanded.report);
+    struct error error;
+    if (stall_check_path(&job->engine, path, &error) == 0 || error.kind == ERROR_CANCELLED)
+        return;
+    message("--stage-report is incomplete: %s", error.text);
+    job->report_hangs = true;
+    /* Closing the file would hang too, and a thread that was given up may hold the lock. */
+    job->report = STAGE_REPORT_CLOSED;
+    job->report.fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+}
+
+/* progress_start() asks whether the log is a terminal, which waits for the log's file system. */
+static void restart_progress(struct job *job, const char *label)
+{
+    const struct progress *first = &job->first_progress;
+    double now = clock_monotonic();
+    job->progress =
+        (struct progress){label, first->on_terminal, now, now + first->next_line - first->started};
+}
+
 int job_run_transfers(struct job *job, const char *label, struct transfer *transfers, size_t count,
                       struct error *error)
 {
+    if (job->hang_at_start) {
+        *error = *job->hang_at_start;
+        return -1;
+    }
     if (start_checks_check_node(&job->identity, transfers, count, error) < 0)
         return -1;
-    progress_start(&job->progress, job->role == ROLE_FOLLOWER ? NULL : label);
+    restart_progress(job, job->role == ROLE_FOLLOWER ? NULL : label);
     int result = engine_run(&job->engine, transfers, count, error);
     progress_end(&job->progress);
+    job_check_report(job);
     stage_report_flush(&job->report);
     journal_flush(&job->journal);
     return result;
@@ -51,6 +127,9 @@ void job_free(struct job *job)
     stage_report_close(&job->report);
     engine_free(&job->engine);
     journal_close(&job->journal);
+    free(job->hang_at_start);
+    u64_map_free(&job->unchecked_rules);
+    log_writer_stop();
     job_plan_free(&job->plan);
     job_identity_free(&job->identity);
 }

@@ -3,6 +3,7 @@
 
 #include "config/json.h"
 #include "engine/engine.h"
+#include "engine/stall.h"
 #include "engine/transfer/progress.h"
 #include "job/journal/journal.h"
 #include "job/state/job_plan.h"
@@ -44,9 +45,15 @@ struct job {
     struct job_tracking tracking;
     struct fanout *fanout; /* to the followers, if we lead any; see nodes/leader.h */
 
+    bool began_without_marker;      /* see marker_note_absence() */
+    struct error *hang_at_start;    /* see job_check_file_systems() */
+    struct u64_map unchecked_rules; /* see job_exclude_if_hung() */
+
     struct engine engine;
     struct progress progress;
+    struct progress first_progress; /* which each run copies */
     struct stage_report report;
+    bool report_hangs;
     /* Asked often during a transfer; true interrupts it. */
     bool (*should_stop)(void *context);
     void *stop_context;
@@ -56,6 +63,16 @@ struct job {
 void job_init(struct job *job);
 
 void job_stop_when(struct job *job, bool (*should_stop)(void *context), void *context);
+/* stall_ask_ahead() for every rule. */
+void job_probe_file_systems(struct job *job);
+/* Before stage-in. Fails if the file system of any rule hangs, and then so does each transfer. */
+int job_check_file_systems(struct job *job, struct error *error);
+/* Why the rule's file system must not be touched, for the caller to free; NULL if it answers. */
+struct error *job_find_hang(struct job *job, size_t rule);
+/* Whether it hangs. If so, job_find_hang() says so from now on, even once it has come back. */
+bool job_exclude_if_hung(struct job *job, size_t rule);
+/* Gives up --stage-report if its file system hangs. No run may be under way. */
+void job_check_report(struct job *job);
 /* engine_run(), with progress lines that start with `label`, unless that is NULL. */
 int job_run_transfers(struct job *job, const char *label, struct transfer *transfers, size_t count,
                       struct error *error);
