@@ -33,6 +33,8 @@ static enum audit_state get_ready(struct agent *agent, struct script *script,
     job_stop_when(job, script_stop_requested, script);
     int result = job_file_create(job, &error);
     log_state(job, FIELD_IN_STATE, AUDIT_RUNNING);
+    if (result == 0)
+        result = job_check_file_systems(job, &error);
     if (result == 0 && job->plan.expanded.skip_done)
         result = marker_exists(job, &done, &error);
     if (done) {
@@ -66,6 +68,7 @@ static void run_script(struct agent *agent, struct script *script,
 {
     struct job *job = agent->job;
     struct error error;
+    marker_note_absence(job);
     epilog_credentials_deposit(job);
     engine_rest(&job->engine);
     write_watch_start(job, false);

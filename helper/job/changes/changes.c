@@ -146,10 +146,9 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
 static void locate(const struct route *route, struct rule_changes *changes)
 {
     const struct location *remote = route_remote(route);
-    AUTO_FREE char *followed =
-        remote->scheme == SCHEME_FILE ? link_text_follow(remote->path) : NULL;
-    changes->target =
-        remote->scheme == SCHEME_FILE ? path_resolve(followed, NULL) : text_copy(remote->path);
+    bool resolves = remote->scheme == SCHEME_FILE && !changes->failure;
+    AUTO_FREE char *followed = resolves ? link_text_follow(remote->path) : NULL;
+    changes->target = resolves ? path_resolve(followed, NULL) : text_copy(remote->path);
     AUTO_FREE char *url = location_url(remote, changes->target);
     changes->place =
         text_format("%s %s", FIRST_OF(rule_option(route->rule, OPTION_ENDPOINT), ""), url);
@@ -167,10 +166,12 @@ int changes_load_baselines(struct job *job, struct error *error)
     changes_free(changes);
     changes->rule_count = job->plan.count;
     changes->rules = memory_new(job->plan.count * sizeof(struct rule_changes));
+    job_probe_file_systems(job);
     bool has_scheme[SCHEME_COUNT] = {0};
     for (size_t i = 0; i < job->plan.count; i++) {
         if (job->plan.expanded.rules[i].kind != RULE_OUT)
             continue;
+        changes->rules[i].failure = job_find_hang(job, i);
         locate(&job->plan.routes[i], &changes->rules[i]);
         has_scheme[job->plan.routes[i].target.scheme] = true;
     }
@@ -180,6 +181,7 @@ int changes_load_baselines(struct job *job, struct error *error)
         if (job->plan.expanded.rules[i].kind != RULE_IN ||
             !has_scheme[job->plan.routes[i].source.scheme])
             continue;
+        returns[i] = (changes->rules[i].failure = job_find_hang(job, i)) != NULL;
         locate(&job->plan.routes[i], &changes->rules[i]);
         for (size_t out = 0; !returns[i] && out < job->plan.count; out++)
             returns[i] = job->plan.expanded.rules[out].kind == RULE_OUT &&
@@ -284,7 +286,7 @@ int changes_find(const struct round *round, struct error *error)
         if (!pending[i])
             continue;
         changes->is_empty = path_is_directory(source) && !tree_has_files(source);
-        changes->is_listed = needs_listing(round, pending, i);
+        changes->is_listed = !changes->failure && needs_listing(round, pending, i);
         if (changes->is_listed)
             foresee_directory(job, pending, i);
         if (changes->is_listed && list_rule(round, i, error) < 0)

@@ -219,7 +219,7 @@ static struct transfer describe_transfer(const struct job_identity *identity,
                                  .mode = checks ? TRANSFER_CHECK : TRANSFER_NOTHING};
     }
     input->local_path = text_copy(route->target.path);
-    if (route->source.scheme == SCHEME_FILE)
+    if (route->source.scheme == SCHEME_FILE && !input->inputs->job->hang_at_start)
         input->resolved_root = path_resolve(route->source.path, NULL);
     find_outputs(plan, route, input);
     return (struct transfer){.route = route,
@@ -231,6 +231,7 @@ static struct transfer describe_transfer(const struct job_identity *identity,
 
 void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *space)
 {
+    job_check_file_systems(job, &(struct error){0}); /* the first transfer reports a failure */
     job->tracking.times_are_reliable = digest_times_are_reliable(job->identity.stage_dir);
     *inputs = (struct inputs){.job = job,
                               .space = space,
