@@ -10,6 +10,13 @@
 /* Called often while the engine works; true interrupts it. `total` is NULL outside a run. */
 typedef bool engine_watch(void *context, const struct tally *total);
 
+/* What a request does once it has used up `retries`, while its store is out of service. */
+enum outage_policy {
+    OUTAGE_FAILS,
+    OUTAGE_WAITS,
+    OUTAGE_WAIT_IS_OVER, /* it fails, and no later request waits again */
+};
+
 struct engine {
     const struct settings *settings;
     struct registry stores;
@@ -18,6 +25,7 @@ struct engine {
     engine_watch *watch; /* for engine_run(), and for requests outside any run */
     void *watch_context;
 
+    _Atomic enum outage_policy outage_policy;
     uint64_t memory; /* that the job may use on this node */
 
     pthread_mutex_t lock; /* guards the rest */

@@ -13,6 +13,7 @@
 #define THROTTLED_TRIES_FACTOR 3
 #define FAILURES_BEFORE_NOTE 3
 #define NOTE_INTERVAL 15.0
+#define OUTAGE_MINUTES 10
 
 void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key)
@@ -24,6 +25,22 @@ void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                             .allowed = engine->settings->retries};
 }
 
+/* A caller that asks for fewer tries, as in cleaning up, gets no more. */
+static bool waits_out_outage(const struct retry *retry)
+{
+    return retry->engine->outage_policy == OUTAGE_WAITS &&
+           retry->allowed == retry->engine->settings->retries;
+}
+
+static bool may_try_again(struct retry *retry, unsigned factor)
+{
+    if (retry->failures == 0)
+        retry->first_failed = clock_monotonic();
+    if (waits_out_outage(retry) && clock_monotonic() - retry->first_failed > OUTAGE_MINUTES * 60)
+        retry->engine->outage_policy = OUTAGE_WAIT_IS_OVER;
+    return retry->failures < retry->allowed * factor || waits_out_outage(retry);
+}
+
 static void note_now_and_then(const struct retry *retry, const char *url)
 {
     struct engine *engine = retry->engine;
@@ -33,14 +50,20 @@ static void note_now_and_then(const struct retry *retry, const char *url)
     if (due)
         engine->retry_noted_at = now;
     pthread_mutex_unlock(&engine->lock);
-    if (due)
+    if (due && waits_out_outage(retry))
+        engine->note("waiting up to %d minutes for the store; still trying to %s %s: %s",
+                     OUTAGE_MINUTES, retry->verb, url, retry->call.error.text);
+    else if (due)
         engine->note("still trying to %s %s: %s", retry->verb, url, retry->call.error.text);
 }
 
 static int wait_until(struct retry *retry, double until)
 {
     const struct engine *engine = retry->engine;
-    for (double left; (left = until - clock_monotonic()) > 0;) {
+    /* When the wait for a store is called off, little time may be left. */
+    bool waited = waits_out_outage(retry);
+    for (double left;
+         (left = until - clock_monotonic()) > 0 && waited == waits_out_outage(retry);) {
         if (retry->watched && engine->watch && engine->watch(engine->watch_context, NULL))
             return error_set_kind(&retry->call.error, ERROR_CANCELLED, "interrupted");
         if (call_check(&retry->call) < 0)
@@ -84,8 +107,7 @@ bool retry_needed(struct retry *retry, int result)
                          pool_worker_limit(retry->pool));
     unsigned factor = throttled ? THROTTLED_TRIES_FACTOR : 1;
     AUTO_FREE char *url = location_url(retry->location, retry->key);
-    if ((throttled || error->kind == ERROR_TRANSIENT) &&
-        retry->failures < retry->allowed * factor) {
+    if ((throttled || error->kind == ERROR_TRANSIENT) && may_try_again(retry, factor)) {
         if (++retry->failures >= FAILURES_BEFORE_NOTE * factor)
             note_now_and_then(retry, url);
         if (back_off(retry, factor) == 0)

@@ -13,6 +13,7 @@ struct retry {
     const char *key;
     unsigned allowed;
     unsigned failures;
+    double first_failed;
     double started; /* the last try */
     int result;
     bool watched; /* runs on the engine's caller's thread, so its watch can interrupt it */

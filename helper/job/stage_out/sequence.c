@@ -66,6 +66,7 @@ int sequence_finish(struct job *job)
     struct output_set outputs = {0};
     int result = 0;
     AUTO_FREE bool *due = memory_new(job->plan.count);
+    job_wait_for_stores(job);
     find_due(&job->plan, &job->journal, failing, due);
     for (size_t i = 0; i < job->plan.count; i++) {
         const struct rule *rule = &job->plan.expanded.rules[i];

@@ -132,6 +132,8 @@ static int take_step(const struct step *step, const struct buffer *given, struct
                      struct step_result *result, struct error *error)
 {
     struct job *job = step->round.job;
+    if (!step->round.script_runs)
+        job_wait_for_stores(job);
     if (changes_find(&step->round, error) < 0)
         return -1;
     if (step->kind == REQUEST_LIST_OUTPUTS) {

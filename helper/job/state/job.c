@@ -8,6 +8,17 @@
 #include "rpc/fanout.h"
 
 #include <fcntl.h>
+#include <signal.h>
+
+/* Without the plugin no epilog follows, and the time before SIGKILL is needed to keep the outputs.
+ */
+static void end_wait_on_sigterm(struct job *job)
+{
+    sigset_t pending;
+    if (job->engine.outage_policy == OUTAGE_WAITS && !job->identity.has_plugin &&
+        sigpending(&pending) == 0 && sigismember(&pending, SIGTERM))
+        job->engine.outage_policy = OUTAGE_WAIT_IS_OVER;
+}
 
 static bool watch(void *context, const struct tally *total)
 {
@@ -19,6 +30,7 @@ static bool watch(void *context, const struct tally *total)
         if (job->fanout)
             fanout_poll(job->fanout, 0);
     }
+    end_wait_on_sigterm(job);
     return job->should_stop && job->should_stop(job->stop_context);
 }
 
@@ -92,6 +104,14 @@ void job_check_report(struct job *job)
     /* Closing the file would hang too, and a thread that was given up may hold the lock. */
     job->report = STAGE_REPORT_CLOSED;
     job->report.fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+}
+
+void job_wait_for_stores(struct job *job)
+{
+    if ((job->role == ROLE_LEADER || job->role == ROLE_FOLLOWER) &&
+        job->plan.settings.origin[SETTING_RETRIES] == ORIGIN_DEFAULT &&
+        job->engine.outage_policy == OUTAGE_FAILS)
+        job->engine.outage_policy = OUTAGE_WAITS;
 }
 
 /* progress_start() asks whether the log is a terminal, which waits for the log's file system. */

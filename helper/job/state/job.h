@@ -73,6 +73,11 @@ struct error *job_find_hang(struct job *job, size_t rule);
 bool job_exclude_if_hung(struct job *job, size_t rule);
 /* Gives up --stage-report if its file system hangs. No run may be under way. */
 void job_check_report(struct job *job);
+/*
+ * Once the script has ended: lets an agent's requests outlast a store's outage, unless `retries` is
+ * set. If the job's time runs out meanwhile, the attempt is still open, so the epilog goes on.
+ */
+void job_wait_for_stores(struct job *job);
 /* engine_run(), with progress lines that start with `label`, unless that is NULL. */
 int job_run_transfers(struct job *job, const char *label, struct transfer *transfers, size_t count,
                       struct error *error);
