@@ -110,7 +110,8 @@ static void stage_out(struct agent *agent, struct script *script, bool supersede
         due_first_pending(&job->plan, &job->journal) < job->plan.count ||
         journal_field(&job->journal, FIELD_OUT_FILES) > 0 ||
         (journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS && job_marker(&job->plan));
-    script_stop_requested(script);
+    if (script_stop_requested(script) && !job->identity.has_plugin)
+        job->engine.outage_policy = OUTAGE_WAIT_IS_OVER;
     if (!job->identity.has_plugin)
         job_stop_when(job, interrupted_by_hand, script);
     log_state(job, FIELD_OUT_STATE, AUDIT_RUNNING);
