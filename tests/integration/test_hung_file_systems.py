@@ -127,6 +127,23 @@ def test_threads_that_wake_up_after_a_failed_push_publish_nothing(user, slow):
     assert [path.name for path in slow.disk.glob("out/[!.]*")] == ["a"]
 
 
+@pytest.mark.parametrize("to, name", [("far/out/", "big"), ("far/out/a.tar,pack", "a.tar")])
+def test_a_hang_within_a_file_does_not_hold_up_the_next_rule(user, slow, to, name):
+    """T7"""
+    script = f'head -c {2 * MIB} /dev/urandom >"$STAGE_DIR"/out/big\n{writes("log")}'
+    process = user.start("sstage", *user.run_arguments(SOON, f"--stage-out=out/,to={to}", RULES[1],
+                                                       script=script))
+    wait_until(lambda: any(slow.disk.glob("out/.sstage-*")), "stage-out to be under way")
+    slow.hang()
+    user.wait_for("near/log")
+    slow.resume()
+    result = user.finish(process)
+    assert result.returncode == STAGE_OUT_FAILED and says(result.stderr, slow.path, SILENT)
+    assert not (slow.disk / "out" / name).exists()
+    recover(user)
+    assert os.listdir(slow.disk / "out") == [name]
+
+
 def test_a_source_that_hangs_within_a_file_fails_stage_in(user, slow):
     """T7"""
     user.write(slow.disk / "big", os.urandom(8 * MIB))
