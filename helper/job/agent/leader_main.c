@@ -37,6 +37,8 @@ static enum audit_state get_ready(struct agent *agent, struct script *script,
     if (result < 0 && error.kind == ERROR_NO_SPACE)
         strings_add(&full_nodes, job->identity.node);
     log_state(job, FIELD_IN_STATE, AUDIT_RUNNING);
+    if (result == 0)
+        result = job_check_file_systems(job, &error);
     if (result == 0 && job->plan.expanded.skip_done)
         result = marker_exists(job, &done, &error);
     if (done) {
@@ -74,6 +76,7 @@ static void run_script(struct agent *agent, struct script *script,
 {
     struct job *job = agent->job;
     struct error error;
+    marker_note_absence(job);
     epilog_credentials_deposit(job);
     engine_rest(&job->engine);
     write_watch_start(job, false);
@@ -115,7 +118,8 @@ static void stage_out(struct agent *agent, struct script *script, bool supersede
         due_first_pending(&job->plan, &job->journal) < job->plan.count ||
         journal_field(&job->journal, FIELD_OUT_FILES) > 0 ||
         (journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS && job_marker(&job->plan));
-    script_stop_requested(script);
+    if (script_stop_requested(script) && !job->identity.has_plugin)
+        job->engine.outage_policy = OUTAGE_WAIT_IS_OVER;
     if (!job->identity.has_plugin)
         job_stop_when(job, interrupted_by_hand, script);
     log_state(job, FIELD_OUT_STATE, AUDIT_RUNNING);
