@@ -19,6 +19,7 @@ enum audit_state {
     AUDIT_SKIPPED,
     AUDIT_KEPT,
     AUDIT_RESCUED,
+    AUDIT_REQUEUED,
 };
 
 struct audit_phase {
