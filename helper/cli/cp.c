@@ -6,6 +6,7 @@
 #include "common/path.h"
 #include "config/site.h"
 #include "engine/engine.h"
+#include "engine/stall.h"
 #include "engine/target/atomic_write.h"
 #include "engine/target/temporary_key.h"
 #include "engine/transfer/progress.h"
@@ -54,11 +55,9 @@ static bool watch(void *progress, const struct tally *total)
 }
 
 /* Returns 1 if an optional source is absent. */
-static int copy(const struct settings *settings, const struct route *route, const char *scratch,
+static int copy(struct engine *engine, const struct route *route, const char *scratch,
                 uint64_t temporary_key, struct error *error)
 {
-    /* Never freed: the exit ends its threads and connections sooner than we could. */
-    static struct engine engine;
     struct progress progress;
     char attempt_id[ATTEMPT_ID_SIZE];
     attempt_id_make(attempt_id);
@@ -67,18 +66,16 @@ static int copy(const struct settings *settings, const struct route *route, cons
                                 .attempt_id = attempt_id,
                                 .temporary_key = temporary_key,
                                 .tolerate_growth = true};
-    engine_init(&engine, settings, message);
-    credential_broker_use_agent(engine.stores.keyring);
-    engine.watch = watch;
-    engine.watch_context = &progress;
+    engine->watch = watch;
+    engine->watch_context = &progress;
     catch_signals();
     progress_start(&progress, "cp");
     struct own_copies notes;
     own_copies_begin(&notes, &transfer);
     struct space_client client;
-    int result = space_client_begin(&client, &transfer, &engine, error) < 0
+    int result = space_client_begin(&client, &transfer, engine, error) < 0
                      ? -1
-                     : engine_run(&engine, &transfer, 1, error);
+                     : engine_run(engine, &transfer, 1, error);
     space_client_end(&client);
     own_copies_end(&notes);
     progress_end(&progress);
@@ -139,8 +136,8 @@ static void remove_tree(const char *path)
 }
 
 /* An archive's checksum is known only at its end, so its tree gets its name only then. */
-static int extract_whole(const struct settings *settings, struct route *route,
-                         uint64_t temporary_key, struct error *error)
+static int extract_whole(struct engine *engine, struct route *route, uint64_t temporary_key,
+                         struct error *error)
 {
     AUTO_FREE char *existing = NULL;
     AUTO_FREE char *target = path_resolve(route->target.path, &existing);
@@ -154,7 +151,7 @@ static int extract_whole(const struct settings *settings, struct route *route,
     if (make_directory(existing, temporary, error) < 0)
         return -1;
     AUTO_CLOSE int fd = open(temporary, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = copy(settings, route, temporary, temporary_key, error);
+    int result = copy(engine, route, temporary, temporary_key, error);
     if (result == 0 && (syncfs(fd) < 0 ||
                         (exists ? move_contents : rename)(temporary, target) < 0 || syncfs(fd) < 0))
         result = error_system(error, "cannot write %s", target);
@@ -166,11 +163,17 @@ static int extract_whole(const struct settings *settings, struct route *route,
 static int carry_out(const struct settings *settings, struct route *route)
 {
     struct error error;
+    /* Never freed: the exit ends its threads and connections sooner than we could. */
+    static struct engine engine;
+    engine_init(&engine, settings, message);
+    credential_broker_use_agent(engine.stores.keyring);
+    if (stall_check_route(&engine, route, &error) < 0)
+        return command_fail(EXIT_FAILURE, &error);
     uint64_t key;
     AUTO_CLOSE int claim = temporary_key_claim(route->target.path, &key);
     int result = rule_option(route->rule, OPTION_EXTRACT)
-                     ? extract_whole(settings, route, key, &error)
-                     : copy(settings, route, NULL, key, &error);
+                     ? extract_whole(&engine, route, key, &error)
+                     : copy(&engine, route, NULL, key, &error);
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }
 

@@ -200,3 +200,12 @@ def test_time_spent_suspended_does_not_count(user, far):
     user.cp("--stall-timeout=0.2s", "a", "far/b", status=1)
     far.resume()
     assert user.finish(process).returncode == 0
+
+
+def test_a_destination_that_hangs_as_a_batch_job_starts_fails_it(own_slurm, far):
+    """T7"""
+    slurm = own_slurm(plugin_arguments=("stall-timeout=1s",))
+    job = slurm.submit("--hold", "--stage-out=out,to=far/out")
+    far.hang()
+    slurm.cluster.admin("scontrol", "release", job.id)
+    assert job.wait().exit_status == STAGE_IN_FAILED and says(job.log, far.path, SILENT)
