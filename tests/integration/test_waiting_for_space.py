@@ -7,7 +7,7 @@ from sandbox import layout
 from sandbox.process import wait_until
 from support.files import MIB
 from support.shell import STAGE_IN_FAILED, says
-from support.slurm import Slurm, directories, token, until_exists
+from support.slurm import Slurm, directories, final_token, token, until_exists
 
 INPUT = "--stage-in=a"
 
@@ -63,13 +63,13 @@ def test_tasks_that_find_a_node_full_run_on_the_idle_one(crowded, user):
 
 def test_a_job_that_goes_back_keeps_nothing_and_says_so(crowded):
     """T2. Its own --exclude stays."""
-    slurm = crowded(nodes=3)
+    slurm = crowded(nodes=3, accounting=True)
     full, shunned, idle = slurm.cluster.nodes
     job = slurm.submit(f"--exclude={shunned.name}", INPUT, "--stage-out=out/")
     wait_until_requeued(job)
     assert excluded(job) == {full.name, shunned.name}
     assert says(job.log, "others hold", full.name, "back to the queue, to run elsewhere")
-    assert token(job.field("AdminComment"))["in"] == "requeued"
+    assert token(final_token(job))["in"] == "requeued"
     wait_until(lambda: logged(job, "state=waiting") and logged(job, "state=requeued", full.name),
                "the lines in syslog")
     wait_until(lambda: not directories(job, full), "the attempt's directory to be removed")
