@@ -39,6 +39,10 @@ def pytest_addoption(parser):
     parser.addoption("--churn-seed", type=int, default=0, help="the churn test's seed")
     parser.addoption("--soak-jobs", type=int, default=20, help="how many jobs the soak submits")
     parser.addoption("--soak-seed", type=int, default=0, help="the soak's seed")
+    parser.addoption("--neighbour-jobs", type=int, default=20,
+                     help="how many jobs the soak with a hostile neighbour submits, on each disk")
+    parser.addoption("--neighbour-any-time", action="store_true",
+                     help="the neighbour takes a whole disk in one call even while others run")
     parser.addoption("--differential-runs", type=int, default=100,
                      help="how many random scripts run both directly and staged")
     parser.addoption("--differential-seed", type=int, default=0, help="the first script's seed")

@@ -1,10 +1,10 @@
-"""Mixed jobs of two users, with a store that misbehaves and random cancels. See --soak-jobs."""
+"""Mixed jobs with a store that misbehaves and random cancels, or beside a hostile neighbour."""
 
 import collections
 import contextlib
 import os
+import random
 import shutil
-import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -15,28 +15,15 @@ from sandbox import job as sandbox_job
 from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.shell import SANITIZER_REPORT, STAGE_OUT_FAILED, says
-from support.soak import checks, jobs, places
+from support.soak import checks, jobs, neighbour, places
+from support.soak.gate import Gate
+from support.soak.queue import Queue
 from support.soak.store_faults import StoreFaults
 
 AT_ONCE = 8
 TIMEOUT = 600
 SETTINGS = ("stall-timeout=8s", "cache-size=1M")
-
-
-class Queue:
-    """Asks Slurm what has not ended, once for all who wait."""
-
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self._lock = threading.Lock()
-        self._asked, self._ids = 0, set()
-
-    def holds(self, job, since):
-        with self._lock:
-            if self._asked < max(since, time.monotonic() - 0.3):
-                self._asked = time.monotonic()
-                self._ids = set(self.cluster.admin("squeue", "--noheader", "--format=%F").split())
-            return job.id in self._ids
+SMALL_DISK, SMALL_DISK_INODES = "48m", 1500
 
 
 class Soak:
@@ -108,9 +95,9 @@ class Soak:
             self.kept.add(ended.id)
         self.endings.append(state)
 
-    def try_job(self, number):
+    def try_job(self, number, is_careful=False):
         """Returns what went wrong, if anything."""
-        job = jobs.Job(self.store_faults.seed, number, self.users)
+        job = jobs.Job(self.store_faults.seed, number, self.users, is_careful)
         try:
             for task, ended in zip(job.tasks, self.run(job)):
                 self.examine(task, ended)
@@ -147,6 +134,66 @@ class Soak:
         self.users[0][0].run("srun", f"--nodes={len(self.cluster.nodes)}", "true")
 
 
+class HostileSoak(Soak):
+    """The first user's jobs do no wrong. Those of `hostile_user` do."""
+
+    def __init__(self, cluster, users, store_faults, hostile_user, any_time):
+        super().__init__(cluster, users, store_faults)
+        self.hostile_user, self.any_time = hostile_user, any_time
+        self.gate = Gate()
+        self.unchecked = collections.deque()
+
+    def try_plain_job(self):
+        job = sandbox_job.Job.submit(self.cluster, self.users[0][0], "--output=/dev/null",
+                                     script="#!/bin/sh\ntrue\n")
+        since = time.monotonic()
+        wait_until(lambda: not self.queue.holds(job, since), f"job {job.id} to end", TIMEOUT)
+        assert job.state == "COMPLETED", "a job without stage options failed"
+
+    def try_careful_job(self, number):
+        with self.gate.shared():
+            if number % 5:
+                return self.try_job(number, is_careful=True)
+            return problem_in(self.try_plain_job, lambda: f"plain job {number}")
+
+    def try_hostile_job(self, number, kind):
+        job = neighbour.HostileJob(self.hostile_user, number, kind)
+        node = random.Random(f"{self.store_faults.seed} {number}").choice(self.cluster.nodes)
+        with contextlib.ExitStack() as gate:
+            # Without quotas, nothing can save a script that writes just after such a call.
+            if job.is_sudden and not self.any_time:
+                gate.enter_context(self.gate.alone())
+            problem = problem_in(lambda: job.run(self.queue, node, gate.close), job.describe)
+        if not problem:
+            self.unchecked.append(job)
+        # What a job left stays in the way of the next few.
+        return problem or (self.check_oldest() if len(self.unchecked) > AT_ONCE else None)
+
+    def check_oldest(self):
+        job = self.unchecked.popleft()
+        return problem_in(job.check_nothing_lost, job.describe)
+
+
+def problem_in(action, describe):
+    try:
+        return action()
+    except Exception:
+        return f"{describe()}\n{traceback.format_exc()}"
+
+
+def reachable_places(shell, fake):
+    reachable = [places.Bucket(fake), places.Directory(shell)]
+    for place in reachable:
+        for number in range(jobs.SHARED_SETS):
+            place.put(jobs.shared_set(number), f"shared{number}/")
+    return reachable
+
+
+def fail_on(problems):
+    if problems := [problem for problem in problems if problem]:
+        pytest.fail("\n\n".join([f"{len(problems)} jobs broke a promise", *problems[:10]]), False)
+
+
 def what_remains(find, between=lambda: None):
     try:
         wait_until(lambda: not find() or between(), "the nodes to be clean", timeout=60)
@@ -162,21 +209,15 @@ def test_no_promise_breaks_under_faults_and_cancels(own_slurm, user, other_user,
     cluster = own_slurm(nodes=3, plugin_arguments=SETTINGS).cluster
     other_user.use(fake)
     other_user.env |= cluster.env
-    users = [(shell, [places.Bucket(fake), places.Directory(shell)])
-             for shell in (user, other_user)]
-    for _, reachable in users:
-        for place in reachable:
-            for number in range(jobs.SHARED_SETS):
-                place.put(jobs.shared_set(number), f"shared{number}/")
+    users = [(shell, reachable_places(shell, fake)) for shell in (user, other_user)]
 
     soak = Soak(cluster, users, store_faults := StoreFaults(fake, seed))
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        problems = [problem for problem in pool.map(soak.try_job, range(count)) if problem]
+        problems = list(pool.map(soak.try_job, range(count)))
     store_faults.end()
     print("endings:", dict(collections.Counter(soak.endings)),
           "requests:", dict(store_faults.tally))
-    if problems:
-        pytest.fail("\n\n".join([f"{len(problems)} jobs broke a promise", *problems[:10]]), False)
+    fail_on(problems)
 
     assert not what_remains(
         lambda: [path for path in soak.left_on_disk() if path.name.split(".")[0] not in soak.kept],
@@ -187,3 +228,39 @@ def test_no_promise_breaks_under_faults_and_cancels(own_slurm, user, other_user,
     assert not what_remains(soak.left_on_disk, soak.sweep), "something outlived keep="
     wait_until(lambda: not cluster.admin("squeue", "--noheader"), "the last epilogs")
     assert not what_remains(soak.left_running)
+
+
+def leave_few_inodes(disk):
+    """So that they are soon used up."""
+    (ballast := disk / "ballast").mkdir()
+    for number in range(os.statvfs(disk).f_favail - SMALL_DISK_INODES):
+        (ballast / str(number)).touch()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spool_on_scratch", [False, True], ids=["own disk", "beside the spool"])
+def test_a_hostile_neighbour_harms_nobody(own_slurm, user, other_user, fake, pytestconfig,
+                                          spool_on_scratch):
+    """T1, T2 and T7, at random. A node that drains fails any test."""
+    seed, count = pytestconfig.getoption("--soak-seed"), pytestconfig.getoption("--neighbour-jobs")
+    cluster = own_slurm(nodes=2, disk_size=SMALL_DISK, spool_on_scratch=spool_on_scratch,
+                        plugin_arguments=(*SETTINGS, "min-free=20%")).cluster
+    for node in cluster.nodes:
+        leave_few_inodes(node.disk)
+    other_user.env |= cluster.env
+    soak = HostileSoak(cluster, [(user, reachable_places(user, fake))],
+                       StoreFaults(fake, seed, share=0), other_user,
+                       pytestconfig.getoption("--neighbour-any-time"))
+    kinds = random.Random(seed).sample(list(neighbour.SCRIPTS), len(neighbour.SCRIPTS))
+    hostile = max(count // 5, len(kinds))
+    careful = max(count - hostile, 0)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        runs = []
+        for number in range(hostile):
+            runs.append(pool.submit(soak.try_hostile_job, number, kinds[number % len(kinds)]))
+            runs += [pool.submit(soak.try_careful_job, other) for other in
+                     range(number * careful // hostile, (number + 1) * careful // hostile)]
+        problems = [run.result() for run in runs]
+        problems += pool.map(lambda _: soak.check_oldest(), range(len(soak.unchecked)))
+    print("endings:", dict(collections.Counter(soak.endings)), "requeues:", soak.queue.requeues)
+    fail_on(problems)

@@ -57,7 +57,7 @@ class Task:
     def __init__(self, job, name, chance):
         self.job, self.name = job, name
         self.directory = job.shell.mkdir(f"tasks/{name}")
-        self.status = FAILED_SCRIPT if chance.random() < 0.2 else 0
+        self.status = FAILED_SCRIPT if chance.random() < 0.2 and not job.is_careful else 0
         self.tree = some_files(chance, "", 8)
         self.members = some_files(chance, "", 8) if job.archive else {}
         self.early = [{f"checkpoint/{node}": noise(9 * KIB, chance.random())}
@@ -65,7 +65,7 @@ class Task:
         self.final = [self._outputs(chance, node) for node in range(job.nodes)]
         if job.packs:
             self.final[0] |= some_files(chance, "packed/", 8)
-        if chance.random() < 0.04:
+        if chance.random() < 0.04 and not job.is_careful:
             large = noise(17 * MIB, chance.random())
             chance.choice([self.tree, self.final[-1]])["first/large"] = large
 
@@ -93,10 +93,13 @@ class Task:
 
 
 class Job:
-    def __init__(self, seed, number, users):
-        """`users` holds, for each, a shell and the places that it can reach."""
+    def __init__(self, seed, number, users, is_careful=False):
+        """`users` holds, for each, a shell and the places that it can reach.
+
+        A careful job is small, and nothing of its own makes it fail.
+        """
         chance = random.Random(f"{seed} {number}")
-        self.name = f"job{number}"
+        self.name, self.is_careful = f"job{number}", is_careful
         self.shell, places = chance.choice(users)
         self.source, self.destination = chance.choices(places, weights=(3, 1), k=2)
         self.nodes = chance.choice((1, 1, 1, 2, 3))
@@ -111,6 +114,8 @@ class Job:
         # The second kills the agent with no warning, which leaves the rest to the epilog.
         self.cancel_options = chance.choice(((), ("--batch", "--signal=KILL")))
         self.is_refused = isinstance(self.destination, Bucket) and chance.random() < 0.1
+        if is_careful:
+            self.nodes, self.cancel_when, self.is_refused = min(self.nodes, 2), None, False
         self.tasks = [Task(self, name, chance) for name in
                       [f"{self.name}-{index}" for index in self.array] or [self.name]]
         self.second_rule = f"{self.tasks[0].name}/out/second/"

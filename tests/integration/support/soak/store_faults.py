@@ -10,8 +10,8 @@ SHARE = 0.05
 
 
 class StoreFaults:
-    def __init__(self, fake, seed):
-        self.seed = seed
+    def __init__(self, fake, seed, share=SHARE):
+        self.seed, self.share = seed, share
         self.tally = collections.Counter()
         self._seen = collections.Counter()
         self._lock = threading.Lock()
@@ -51,7 +51,7 @@ class StoreFaults:
             self._seen[subject] += 1
             chance = random.Random(f"{self.seed} {subject} {self._seen[subject]}")
             name, fault = "honest", None
-            if chance.random() < SHARE:
+            if chance.random() < self.share:
                 name, fault = chance.choice(list(self._choices(request).items()))
             self.tally[name] += 1
         return fault(request, proceed) if fault else proceed()
