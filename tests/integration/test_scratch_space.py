@@ -82,7 +82,7 @@ def test_cp_in_a_job_leaves_min_free_alone(user, small_scratch):
     small_scratch("16m")
     user.write("a", noise(14 * MIB))
     result = user.stage("--min-free=4M", script='sstage cp a "$STAGE_DIR/a"', status=1)
-    assert says(result.stderr, "No space left in scratch", "14.0 MiB", "4.0 MiB")
+    assert says(result.stderr, "No space left in scratch", "at least 14.", "the 4.0 MiB")
 
 
 def test_too_many_files_fail_before_the_inodes_run_out(user, small_scratch):
