@@ -115,7 +115,7 @@ static bool ask_for_more(struct reservation_client *client, struct disk_usage am
 
 static int check_memory(struct reservation_client *client, uint64_t bytes, struct error *error)
 {
-    uint64_t in_all = client->bytes_in_all += bytes;
+    uint64_t in_all = atomic_fetch_add(&client->bytes_in_all, bytes) + bytes;
     if (!client->memory_limit || (double)in_all <= (double)client->memory_limit * SHARE_OF_MEMORY)
         return 0;
     return error_set(
