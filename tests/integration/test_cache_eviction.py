@@ -32,7 +32,7 @@ def test_only_idle_cache_gives_way_to_another_users_stage_in(own_slurm, user, ot
                        script='cat "$STAGE_DIR/idle" >"$STAGE_DIR/result"; exit 1')
     wait_until(lambda: set(kept(failed)) == {"result"}, "all but the output to be removed")
     alice.start(*cached("busy"))
-    other_user.write_all({"too-large": noise(20 * MIB), "fits": noise(15 * MIB)})
+    other_user.write_all({"too-large": noise(26 * MIB), "fits": noise(15 * MIB)})
 
     job = bob.submit("--stage-in=too-large")
     wait_until(lambda: says(job.log, "waiting up to"), "the job to wait for space")
