@@ -51,7 +51,7 @@ bool decision_is_cache_file(const char *path)
 static void name_in(const struct subject *subject, struct named_files *files)
 {
     struct decider *decider = subject->decider;
-    const char *name = subject->change->removal
+    const char *name = subject->baseline && subject->change->removal
                            ? subject->baseline->local
                            : path_below(decider->job->identity.stage_dir, subject->source);
     pthread_mutex_lock(&decider->lock);

@@ -139,13 +139,11 @@ static void handle(struct job *job, const struct inotify_event *event)
         u64_map_put(&watch->opened, text_hash(path, strlen(path), 0), clock_nanoseconds());
     else if (event->mask & IN_CLOSE_WRITE && lstat(path, &status) == 0)
         note_closed(watch, path, &status, false);
-    else if (event->mask & IN_MOVED_TO)
-        take_in(watch, path, MOVED_IN);
     else if (event->mask & IN_CREATE && event->mask & IN_ISDIR)
         take_in(watch, path, CREATED);
     /* A link, hard or symbolic, is never closed. */
-    else if (event->mask & IN_CREATE && lstat(path, &status) == 0 &&
-             (status.st_nlink > 1 || S_ISLNK(status.st_mode)))
+    else if (event->mask & IN_MOVED_TO || (event->mask & IN_CREATE && lstat(path, &status) == 0 &&
+                                           (status.st_nlink > 1 || S_ISLNK(status.st_mode))))
         take_in(watch, path, MOVED_IN);
 }
 
