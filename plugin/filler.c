@@ -11,6 +11,8 @@
 /* Files' times lag behind the clock, and a long write is dated by its start. */
 #define FILE_TIME_LAG 0.1
 #define MEASURED_NUMBERS 9
+/* Their pids must fit in one argument. */
+#define MOST_PROCESSES 10000
 
 static const struct running_job *find_job(const struct running_jobs *jobs, const char *name)
 {
@@ -52,11 +54,15 @@ void filler_free_jobs(struct running_jobs *jobs)
 static void measure(struct running_job *job, double since, const struct settings *settings)
 {
     AUTO_FREE char *directory = record_job_directory(settings, job->record.name);
-    AUTO_FREE char *argument = text_format("%.0f", since * 1e9);
+    AUTO_BUFFER struct buffer argument = {0};
+    buffer_add_format(&argument, "%.0f", since * 1e9);
+    for (size_t i = 0; i < MIN(job->processes.count, MOST_PROCESSES); i++)
+        buffer_add_format(&argument, ",%d", job->processes.paused[i]);
     AUTO_BUFFER struct buffer output = {0};
     AUTO_STRINGS struct strings words = {0};
     struct error ignored;
-    struct user_command command = {"measure", argument, NULL, clock_monotonic() + MEASURE_TIMEOUT};
+    struct user_command command = {"measure", argument.data, NULL,
+                                   clock_monotonic() + MEASURE_TIMEOUT};
     as_user_start(&job->record, settings, directory, &command, &output, &ignored);
     strings_split(&words, buffer_text(&output), " \n");
     uint64_t numbers[MEASURED_NUMBERS];

@@ -175,12 +175,12 @@ static void wait_for_room(struct guard *guard, struct running_jobs *jobs, uint32
 
 static void stop_script(struct guard *guard, struct running_job *job)
 {
-    AUTO_FREE char *reason = text_format(
-        "the script was stopped: it was filling scratch=%s, which %s too. It had written %s in %s",
-        guard->settings->text[SETTING_SCRATCH],
-        guard->affects_slurm ? "Slurm needs" : "another user's job needs",
-        units_size((uint64_t)job->output[BYTES]).text,
-        units_files((uint64_t)job->output[INODES]).text);
+    AUTO_FREE char *reason =
+        text_format("the script was stopped: it was filling scratch=%s, which %s too. It had taken "
+                    "%s and %.0f inodes",
+                    guard->settings->text[SETTING_SCRATCH],
+                    guard->affects_slurm ? "Slurm needs" : "another user's job needs",
+                    units_size((uint64_t)job->output[BYTES]).text, job->output[INODES]);
     system_log(&job->record, reason);
     as_user_run(&job->record, guard->settings,
                 &(struct user_command){"tell", reason, NULL, clock_monotonic() + TELL_TIMEOUT},

@@ -32,6 +32,7 @@
 /* In a job's directory, which its user owns. */
 #define JOB_DATA "data"
 #define JOB_SCRIPT_ENV "launch"
+#define JOB_STOP_TRACE "stopped" /* exists once root has stopped the script on this node */
 #define JOB_STEP_TRACE "stepped" /* exists once a step has started */
 
 /* Descriptors that `sstage agent` starts with. */

@@ -147,3 +147,20 @@ def test_a_running_job_whose_monitor_was_killed_is_left_alone(own_slurm, user):
     user.write("go", b"")
     wait_until_clean(job.wait())
     assert user.read("log") == "work\n"
+
+
+def test_a_script_that_fills_the_disk_through_a_removed_file_is_stopped(own_slurm):
+    """T1"""
+    slurm = own_slurm(spool_on_scratch=True, disk_size="32m")
+    job = slurm.submit(*OUTPUT, script="""exec 3>log; rm log
+        while :; do head -c 300K /dev/zero >&3 || true; sleep 0.01; done""").wait(60)
+    assert job.state == "FAILED" and says(job.log, STOPPED)
+
+
+def test_a_job_fails_if_its_step_on_another_node_was_stopped(own_slurm, user):
+    """T1"""
+    slurm = own_slurm(nodes=2, spool_on_scratch=True, disk_size="32m")
+    job = slurm.submit("--nodes=2", *OUTPUT, "--stage-done=done", script="""
+        srun sh -c '[ $SLURM_NODEID = 0 ] || { cat /dev/zero >out/big; sleep 600; }' || true
+        """).wait(60)
+    assert job.state == "FAILED" and says(job.log, STOPPED) and not user.exists("done")

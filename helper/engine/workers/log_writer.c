@@ -54,7 +54,7 @@ static bool write_line(const char *line)
     pthread_mutex_lock(&lock);
     if (!is_writing) {
         write_began = awake_clock_read();
-        is_writing = stuck_threads_start_detached(write_pending, NULL);
+        is_writing = stuck_threads_start(write_pending, NULL, false);
     }
     bool is_taken = is_writing;
     if (is_taken && pending.length < MOST_PENDING)

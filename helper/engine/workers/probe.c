@@ -26,6 +26,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t answer = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, probe) unanswered;
 
+/* Threads that have answered. One that is still exiting at a fork could hold a lock for good. */
+static pthread_t *finished;
+static size_t finished_count;
+
 static void free_if_unused(struct probe *probe)
 {
     if (probe->users > 0 || !probe->is_answered)
@@ -52,6 +56,7 @@ static void *run(void *context)
     pthread_mutex_lock(&lock);
     LIST_REMOVE(probe, link);
     probe->is_answered = true;
+    *ARRAY_APPEND(finished, finished_count) = pthread_self();
     free_if_unused(probe);
     pthread_cond_broadcast(&answer);
     pthread_mutex_unlock(&lock);
@@ -69,7 +74,7 @@ struct probe *probe_start(const char *path, enum probe_depth depth)
         *probe =
             (struct probe){.path = text_copy(path), .depth = depth, .started = awake_clock_read()};
         /* At a limit on processes, a file system is trusted. */
-        if (stuck_threads_start_detached(run, probe))
+        if (stuck_threads_start(run, probe, true))
             LIST_INSERT_HEAD(&unanswered, probe, link);
         else
             probe->is_answered = true;
@@ -105,5 +110,9 @@ void probe_release(struct probe *probe)
     pthread_mutex_lock(&lock);
     probe->users--;
     free_if_unused(probe);
+    while (finished_count > 0)
+        pthread_join(finished[--finished_count], NULL);
+    free(finished);
+    finished = NULL;
     pthread_mutex_unlock(&lock);
 }

@@ -169,7 +169,7 @@ void stuck_threads_give_up(bool (*is_meant)(void *owner, void *context), void *c
     }
 }
 
-bool stuck_threads_start_detached(void *(*work)(void *context), void *context)
+bool stuck_threads_start(void *(*work)(void *context), void *context, bool joinable)
 {
     pthread_attr_t attributes;
     pthread_t thread;
@@ -178,7 +178,8 @@ bool stuck_threads_start_detached(void *(*work)(void *context), void *context)
     sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, DETACHED_STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setdetachstate(&attributes,
+                                joinable ? PTHREAD_CREATE_JOINABLE : PTHREAD_CREATE_DETACHED);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool has_started = pthread_create(&thread, &attributes, work, context) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

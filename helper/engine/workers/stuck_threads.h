@@ -26,7 +26,7 @@ void stuck_threads_set_owner(void *owner);
 void stuck_threads_give_up(bool (*is_meant)(void *owner, void *context), void *context,
                            double seconds);
 
-/* Starts a thread that nobody joins and that takes no signal. Returns whether it could. */
-bool stuck_threads_start_detached(void *(*work)(void *context), void *context);
+/* Starts a thread that takes no signal, and is detached unless `joinable`. False if it cannot. */
+bool stuck_threads_start(void *(*work)(void *context), void *context, bool joinable);
 /* From now on exit() runs no earlier handlers, which might wait for a thread that is stuck. */
 void stuck_threads_skip_exit_handlers(void);

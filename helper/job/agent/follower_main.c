@@ -163,8 +163,18 @@ static int handle_move_to_work_dir(const struct exchange *exchange)
     return 0;
 }
 
+/* The script may have ignored the end of its step here. */
+static int handle_learn(const struct exchange *exchange)
+{
+    struct job *job = exchange->job;
+    AUTO_FREE char *trace = job_path(&job->identity, JOB_STOP_TRACE);
+    if (journal_field(&job->journal, FIELD_VERDICT) == VERDICT_PENDING && access(trace, F_OK) == 0)
+        return error_set(exchange->error, "a step was stopped for filling scratch");
+    return 0;
+}
+
 static int (*const HANDLERS[REQUEST_KIND_COUNT])(const struct exchange *exchange) = {
-    [REQUEST_LEARN] = NULL,
+    [REQUEST_LEARN] = handle_learn,
     [REQUEST_STAGE_IN] = handle_stage_in,
     [REQUEST_START] = handle_start,
     [REQUEST_REST] = handle_rest,

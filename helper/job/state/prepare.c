@@ -74,7 +74,8 @@ int job_prepare(struct job *job, const char *directory, struct error *error)
                     &job->plan.path_variables, error) < 0 ||
         plan_expand(declared, &job->plan.values, &job->plan.expanded, error) < 0 ||
         job_find_routes(&job->identity, &job->plan, error) < 0 ||
-        job_check_file_systems(job, error) < 0 ||
+        /* `sstage run` has yet to fork its command, and checks after that. */
+        (job->identity.has_plugin && job_check_file_systems(job, error) < 0) ||
         start_checks_check_routes(&job->identity, &job->plan, error) < 0)
         return -1;
     for (size_t i = 0; i < declared->count; i++)
