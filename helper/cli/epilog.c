@@ -151,10 +151,12 @@ static int move_and_tidy(struct job *job)
     int status = moved < 0 ? EXIT_FAILURE : tidy_job(job, false, &error);
     if (status == EXIT_FAILURE)
         tell_syslog(error.text);
-    if (moved > 0) {
+    if (moved != 0)
         append_to_job_log(&job->identity);
+    if (moved > 0)
         rescue_dir_tell(job);
-    }
+    if (moved < 0)
+        rescue_dir_tell_failure(job, &error);
     return status;
 }
 

@@ -14,6 +14,7 @@
 #include "job/retention/undeclared_eviction.h"
 #include "slurm/job_nodes.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -172,6 +173,19 @@ static bool tell_of_evictions(const char *directory)
            undeclared_eviction_tell(own, path_name(directory));
 }
 
+static void tell_of_nothing(const char *job)
+{
+    bool is_path = strchr(job, '/');
+    if (is_path && access(job, F_OK) < 0)
+        message("cannot find %s: %s", job, strerror(errno));
+    message("found no kept outputs of yours for %s; if there were any, they may have been "
+            "delivered or discarded, or have expired",
+            job);
+    if (!is_path)
+        message("if the job's working directory has moved, run this there, or give the path of "
+                "the kept directory");
+}
+
 static int final_status(enum recovery outcome)
 {
     return outcome == RECOVERY_NOTHING_DUE
@@ -215,8 +229,7 @@ int command_recover(int count, char **words)
     if ((invocation.here || strchr(invocation.job, '/')) && tell_of_evictions(sought))
         outcome = MAX(outcome, RECOVERY_EVICTED);
     if (outcome == RECOVERY_NOTHING_KEPT && !invocation.here)
-        message("found no kept outputs of yours for %s: they were delivered, or have expired",
-                invocation.job);
+        tell_of_nothing(invocation.job);
     if (outcome == RECOVERY_FOLLOWS && !invocation.here) {
         message(
             "only the job's first node can finish its stage-out; --to=DEST copies what is here");

@@ -107,6 +107,8 @@ def test_a_full_destination_loses_nothing_and_the_next_moves(own_slurm, user, ot
     needs(slurm, other_user, 15)
     assert kept(stuck) == {"result": bytes(10 * MIB)} and moved(user, movable)
     wait_for_syslog(stuck, home, "no space")
+    wait_until(lambda: says(stuck.log, "could not move", "no space", f"{stuck.id} --discard",
+                            "--to=DEST"), "the log to say why")
 
 
 def test_a_destination_that_hangs_holds_up_nobody(own_slurm, user, other_user):
@@ -211,6 +213,8 @@ def test_root_lists_clears_and_checks_a_node(own_slurm, user, other_user, small_
     assert sizes(scratch(slurm, user, "--clear", status=1)) == {"alice": [0, 8, 0],
                                                                 "bob": [3, 0, 0]}
     assert tree(moved(user, movable)[0] / "data") == {"result": bytes(4 * MIB)}
+    scratch(slurm, user, "--clear", status=1)
+    assert stuck.log.count("could not move") == 1
     scratch(slurm, user, "--clear", "--discard")
     assert not directories(stuck) and set(kept(running)) == {"work"}
 

@@ -33,7 +33,11 @@ def test_outputs_that_met_a_dead_store_are_delivered_later_in_order(own_slurm, u
     assert sorted(fake.landed[:2]) == ["data/a", "data/b"] and fake.landed[2:] == ["index", "done"]
     assert named("data/a", "data/b", "index").items() <= fake.contents().items()
     wait_until_clean(job)
-    user.sstage("recover", job.id, status=NOTHING_KEPT)
+    told = user.sstage("recover", job.id, status=NOTHING_KEPT).stderr
+    assert says(told, "found no", "delivered", "discarded", "expired")
+    assert says(told, "working directory has moved", "path")
+    assert says(user.sstage("recover", "./absent", status=NOTHING_KEPT).stderr,
+                "./absent", "No such file")
 
 
 def test_recover_sends_only_what_is_missing_with_fresh_credentials(slurm, user, fake):
@@ -62,7 +66,8 @@ def test_the_token_comes_to_say_that_the_outputs_were_recovered(slurm, user, fak
 @pytest.mark.parametrize("where", ["copy", "s3://bucket/copy"])
 def test_the_outputs_of_a_failed_job_are_only_copied_where_the_user_says(slurm, user, fake, where):
     job = slurm.run(*RULES, script=f"{writes('data/a', 'index', 'litter')}exit 1", status=1)
-    assert says(user.sstage("recover", job.id, status=STAGE_OUT_FAILED).stderr, "--to=DEST")
+    assert says(user.sstage("recover", job.id, status=STAGE_OUT_FAILED).stderr,
+                "nothing was due", "--to=DEST")
     assert fake.keys() == []
     user.sstage("recover", job.id, f"--to={where}")
     assert user.tree("copy") | fake.contents("copy/") == named("data/a", "index", "litter")

@@ -178,6 +178,17 @@ static enum recovery join_moved(struct job *job, struct error *error)
     return RECOVERY_NOTHING_KEPT;
 }
 
+static const char *why_nothing_is_sent(struct job *job)
+{
+    if (!retention_has_declared(&job->journal))
+        return "no declared output is kept here";
+    bool any_due = journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
+    for (size_t i = 0; i < job->plan.count; i++)
+        any_due |= job->plan.expanded.rules[i].kind == RULE_OUT &&
+                   journal_get(&job->journal, TABLE_RULES, i);
+    return any_due ? "all that was due has been delivered" : "nothing was due, as the job failed";
+}
+
 static enum recovery recover_one(const char *directory, const struct recovery_options *options,
                                  bool several)
 {
@@ -198,9 +209,7 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
                            !retention_has_declared(&job.journal))) {
             outcome = RECOVERY_NOTHING_DUE;
             undeclared_settle(&job);
-            error_set(&error, "%s; --to=DEST copies whatever is kept",
-                      retention_has_declared(&job.journal) ? "all that was due has been delivered"
-                                                           : "no declared output is kept here");
+            error_set(&error, "%s; --to=DEST copies whatever is kept", why_nothing_is_sent(&job));
         } else if (joins) {
             outcome = join_moved(&job, &error);
         } else if ((to ? copy_kept(&job, to, several, &error)

@@ -242,3 +242,16 @@ void rescue_dir_tell(const struct job *job)
     if (undeclared_read(place, &note) && note.left_on_node > 0)
         tell_of_files_left(&job->identity, note.left_on_node);
 }
+
+void rescue_dir_tell_failure(struct job *job, const struct error *error)
+{
+    static const char NOTE[] = "told of a failed move";
+    uint64_t key = text_hash(NOTE, sizeof(NOTE), 0);
+    AUTO_FREE char *told = journal_recall(&job->journal, key);
+    if (told)
+        return;
+    journal_remember(&job->journal, key, NOTE);
+    message("the space on %s is needed, but the outputs kept there could not move: %s; to free it, "
+            "run sstage recover %s --discard, after --to=DEST if you want a copy",
+            job->identity.node, error->text, job->identity.id);
+}

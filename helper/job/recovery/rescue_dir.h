@@ -16,3 +16,5 @@ bool rescue_dir_move(struct job *job);
 int rescue_dir_give_way(struct job *job, struct error *error);
 /* Tells the user of that move. */
 void rescue_dir_tell(const struct job *job);
+/* Tells the user why that move failed, unless that has been done since the node started. */
+void rescue_dir_tell_failure(struct job *job, const struct error *error);
