@@ -1,5 +1,6 @@
 """Making and comparing test data."""
 
+import contextlib
 import hashlib
 import os
 import random
@@ -31,7 +32,11 @@ def named(*names):
 def tree(root):
     """The content of each file below root, by relative path. Empty if there is no root."""
     paths = (Path(directory, name) for directory, _, names in os.walk(root) for name in names)
-    return {str(path.relative_to(root)): Content(path.read_bytes()) for path in paths}
+    found = {}
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):  # Root's clean-up may be at work there.
+            found[str(path.relative_to(root))] = Content(path.read_bytes())
+    return found
 
 
 def sha256(stream):
