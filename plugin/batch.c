@@ -10,6 +10,7 @@
 #include "record.h"
 #include "spare.h"
 #include "step.h"
+#include "system_log.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -21,6 +22,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Less than Slurm's default BatchStartTimeout. */
+#define ROOM_TIMEOUT 8.0
+#define ROOM_POLL_INTERVAL 0.1
 #define PLAN_VARIABLE "SLURM_SPANK_" PLAN_CARRIER
 #define OPTION_VARIABLE "_SLURM_SPANK_OPTION_stage_"
 #define FIRST_SPARE_FD 10
@@ -78,6 +82,24 @@ static void identify(spank_t spank, struct record *record)
     record->id = is_task ? text_format("%u_%u", array, task) : text_format("%u", record->job_id);
 }
 
+/* Another job may have just filled the disk, and be about to give way. */
+static int make_directory(const struct settings *settings, const char *name)
+{
+    double deadline = clock_monotonic() + ROOM_TIMEOUT;
+    for (bool has_waited = false;; has_waited = true) {
+        spare_release(settings);
+        int result = name ? record_join(&job.record, settings, name, &job.error)
+                          : record_create(&job.record, settings, &job.error);
+        if (result == 0 || job.error.kind != ERROR_NO_SPACE || clock_monotonic() > deadline)
+            return result;
+        if (!has_waited)
+            system_log(&job.record, "waiting for space for the job's directory");
+        io_close(&job.record.fd);
+        text_replace(&job.record.name, NULL);
+        clock_sleep(ROOM_POLL_INTERVAL);
+    }
+}
+
 void batch_prepare(spank_t spank, const struct settings *settings, const struct error *bad_setting)
 {
     const char *name = step_is_batch(spank) ? NULL : step_variable(spank, FOLLOWER_VARIABLE);
@@ -91,11 +113,7 @@ void batch_prepare(spank_t spank, const struct settings *settings, const struct 
     job.knows_attempt = job.is_follower || ask_attempt(&job.record);
     if (bad_setting)
         job.error = *bad_setting;
-    else /* The last job may have left no room for this one's directory. */
-        spare_release(settings);
-    job.failed = bad_setting ||
-                 (name ? record_join(&job.record, settings, name, &job.error)
-                       : record_create(&job.record, settings, &job.error)) < 0 ||
+    job.failed = bad_setting || make_directory(settings, name) < 0 ||
                  (job.monitor = monitor_start(&job.record, settings, &job.error)) < 0;
     /* Otherwise we share the record's lock, so that no sweep depends on the monitor's life. */
     if (!job.failed)

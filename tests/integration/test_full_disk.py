@@ -164,3 +164,17 @@ def test_a_job_fails_if_its_step_on_another_node_was_stopped(own_slurm, user):
         srun sh -c '[ $SLURM_NODEID = 0 ] || { cat /dev/zero >out/big; sleep 600; }' || true
         """).wait(60)
     assert job.state == "FAILED" and says(job.log, STOPPED) and not user.exists("done")
+
+
+def test_a_job_waits_for_room_for_its_directory(own_slurm):
+    """T2"""
+    slurm = own_slurm(disk_size="32m")
+    ballast = slurm.cluster.nodes[0].disk / "ballast"
+    with contextlib.suppress(OSError), ballast.open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(1024))
+    job = slurm.submit(*OUTPUT, script="touch out/a")
+    wait_until(lambda: "space for the job's directory" in layout.SYSLOG.read_text(errors="replace"),
+               "the job to wait")
+    ballast.unlink()
+    assert job.wait().state == "COMPLETED"

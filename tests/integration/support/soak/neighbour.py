@@ -33,7 +33,7 @@ write_inodes() {
 allocate() {
     for spare in 0 16 256; do
         size=$((($(stat -f -c %a .) - spare) * $(stat -f -c %S .)))
-        fallocate -l $size "$1/all" && made "$1/all" $size && break
+        fallocate -l $size "$1/all" && made "$1/all" $(stat -c %s "$1/all") && break
     done
 }
 mkdir undeclared && cp "$TASK/result" out/result && : >"$TASK/written" || exit 1
