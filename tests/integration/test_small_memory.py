@@ -1,4 +1,4 @@
-"""Tight limits on memory. These run the release build, since a sanitizer would not fit."""
+"""Tight limits on memory. These run a helper built without a sanitizer, which would not fit."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from support.files import KIB, MIB, noise
 
 @pytest.fixture
 def sstage(user):
-    return shutil.copy(os.path.join(os.environ["STAGE_RELEASE_BUILD"], "sstage"), user.home)
+    return shutil.copy(os.path.join(os.environ["STAGE_UNSANITIZED_BUILD"], "sstage"), user.home)
 
 
 @pytest.mark.parametrize("suffix", ["tar.zst", "tar.xz"])
