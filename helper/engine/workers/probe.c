@@ -12,6 +12,7 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 struct probe {
     LIST_ENTRY(probe) link;
@@ -29,6 +30,26 @@ static LIST_HEAD(, probe) unanswered;
 /* Threads that have answered. One that is still exiting at a fork could hold a lock for good. */
 static pthread_t *finished;
 static size_t finished_count;
+
+static pid_t first_process;
+
+/* Called with the lock held. */
+static void join_finished(void)
+{
+    while (finished_count > 0)
+        pthread_join(finished[--finished_count], NULL);
+    free(finished);
+    finished = NULL;
+}
+
+/* The lock stays taken, so that no thread finishes after this. */
+static void join_at_exit(void)
+{
+    if (getpid() != first_process)
+        return;
+    pthread_mutex_lock(&lock);
+    join_finished();
+}
 
 static void free_if_unused(struct probe *probe)
 {
@@ -66,6 +87,8 @@ static void *run(void *context)
 struct probe *probe_start(const char *path, enum probe_depth depth)
 {
     pthread_mutex_lock(&lock);
+    if (!first_process && atexit(join_at_exit) == 0)
+        first_process = getpid();
     struct probe *probe = LIST_FIRST(&unanswered);
     while (probe && !text_equal(probe->path, path))
         probe = LIST_NEXT(probe, link);
@@ -110,9 +133,6 @@ void probe_release(struct probe *probe)
     pthread_mutex_lock(&lock);
     probe->users--;
     free_if_unused(probe);
-    while (finished_count > 0)
-        pthread_join(finished[--finished_count], NULL);
-    free(finished);
-    finished = NULL;
+    join_finished();
     pthread_mutex_unlock(&lock);
 }
