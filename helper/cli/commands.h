@@ -7,6 +7,7 @@
 
 int command_run(int count, char **words);
 int command_cp(int count, char **words);
+int command_ls(int count, char **words);
 int command_push(int count, char **words);
 int command_out(int count, char **words);
 int command_credentials(int count, char **words);

@@ -1,10 +1,9 @@
 /* sstage cp: one transfer. */
-#include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/operands.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "config/site.h"
 #include "engine/engine.h"
 #include "engine/stall.h"
 #include "engine/target/atomic_write.h"
@@ -16,7 +15,6 @@
 #include "job/changes/own_copies.h"
 #include "job/services/credential_broker.h"
 #include "job/services/space_client.h"
-#include "plan/rule_text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -160,7 +158,23 @@ static int extract_whole(struct engine *engine, struct route *route, uint64_t te
     return result;
 }
 
-static int carry_out(const struct settings *settings, struct route *route)
+static int write_output(void *context, const char *bytes, size_t length, struct error *error)
+{
+    (void)context;
+    return io_write(STDOUT_FILENO, bytes, length) < 0
+               ? error_system(error, "cannot write to standard output")
+               : 0;
+}
+
+/* There is nothing to clean up, so signals and a closed pipe end it as they end cat. */
+static int print_file(struct engine *engine, const struct route *route, struct error *error)
+{
+    static const struct receiver OUTPUT = {.write = write_output};
+    struct transfer transfer = {.route = route, .receiver = &OUTPUT};
+    return engine_run(engine, &transfer, 1, error);
+}
+
+static int carry_out(const struct settings *settings, struct route *route, bool prints)
 {
     struct error error;
     /* Never freed: the exit ends its threads and connections sooner than we could. */
@@ -169,6 +183,9 @@ static int carry_out(const struct settings *settings, struct route *route)
     credential_broker_use_agent(engine.stores.keyring);
     if (stall_check_route(&engine, route, &error) < 0)
         return command_fail(EXIT_FAILURE, &error);
+    if (prints)
+        return print_file(&engine, route, &error) < 0 ? command_fail(EXIT_FAILURE, &error)
+                                                      : EXIT_SUCCESS;
     uint64_t key;
     AUTO_CLOSE int claim = temporary_key_claim(route->target.path, &key);
     int result = rule_option(route->rule, OPTION_EXTRACT)
@@ -177,25 +194,21 @@ static int carry_out(const struct settings *settings, struct route *route)
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }
 
-/* The shell has expanded both operands already, so DEST is taken as it stands. */
 static int parse_and_copy(const struct settings *settings, const char *source, const char *target)
 {
     struct error error;
     struct rule rule;
-    if (rule_parse(RULE_COPY, source, &rule, &error) < 0)
-        return command_fail(EXIT_USAGE, &error);
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    struct rule expanded;
-    struct route route = {0};
-    int result = rule_expand(&rule, &(struct pattern_values){0}, &expanded, &error);
-    strings_add(&expanded.values[OPTION_TO], target);
-    if (result == 0)
-        result = route_init(&route, &expanded, &(struct places){NULL, here ? here : "/"}, &error);
-    if (result == 0)
-        result = route_refuse_idle_options(&route, &error);
-    int status = result < 0 ? command_fail(EXIT_USAGE, &error) : carry_out(settings, &route);
+    struct route route;
+    bool prints = text_equal(target, "-");
+    int result = operands_route(source, prints ? NO_TARGET : target, &rule, &route, &error);
+    if (result == 0 && prints)
+        result = operands_refuse_landing(&rule, "standard output", &error);
+    if (result == 0 && text_equal(source, "-"))
+        result = error_set(&error, "standard input cannot be copied; save it to a file first, or "
+                                   "write ./- for a file of that name");
+    int status =
+        result < 0 ? command_fail(EXIT_USAGE, &error) : carry_out(settings, &route, prints);
     route_free(&route);
-    rule_free(&expanded);
     rule_free(&rule);
     return status;
 }
@@ -206,21 +219,9 @@ int command_cp(int count, char **words)
     struct settings settings;
     AUTO_STRINGS struct strings operands = {0};
     struct error error;
-    int result = site_load_settings(&settings, &error);
-    struct arguments arguments = {words};
-    for (int kind; result == 0 && (kind = arguments_next(&arguments)) != ARGUMENT_END;) {
-        if (kind == ARGUMENT_OPERAND)
-            strings_add(&operands, arguments.word);
-        else if (text_starts(arguments.word, "--"))
-            result = settings_apply_option(&settings, arguments.word, REACH_TRANSFERS, &error);
-        else
-            result = error_set(&error, "unknown option %s; directories are always copied whole",
-                               arguments.word);
-    }
-    while (*arguments.rest)
-        strings_add(&operands, *arguments.rest++);
     int status;
-    if (result < 0)
+    if (operands_read(words, "directories are always copied whole", &settings, &operands, &error) <
+        0)
         status = command_fail(EXIT_USAGE, &error);
     else if (operands.count != 2 || !*operands.items[1])
         status = command_misused("cp", "give one source and one destination, and quote a glob");

@@ -48,8 +48,17 @@ void help_run(void)
 
 void help_cp(void)
 {
-    puts("\nA directory's contents land at DEST. One side must be a file system path.");
+    puts("\nA directory's contents land at DEST. One side must be a file system path.\n"
+         "With - as DEST, one file is written to standard output.");
     print_rule_options(1U << RULE_COPY);
+    print_settings("--", REACH_TRANSFERS);
+}
+
+void help_ls(void)
+{
+    puts("\nPrints the size, a tab and the name of each entry of a directory. With a glob, "
+         "include=\n"
+         "or exclude=, prints all files that a rule would move. SOURCE is written as for cp.");
     print_settings("--", REACH_TRANSFERS);
 }
 

@@ -3,6 +3,7 @@
 
 void help_run(void);
 void help_cp(void);
+void help_ls(void);
 void help_out(void);
 void help_report(void);
 void help_recover(void);

@@ -10,6 +10,8 @@ helper_sources += \
 	helper/cli/help.c helper/cli/help.h \
 	helper/cli/in_job.c \
 	helper/cli/installation.c helper/cli/installation.h \
+	helper/cli/ls.c \
+	helper/cli/operands.c helper/cli/operands.h \
 	helper/cli/plan.c \
 	helper/cli/plan_checks.c helper/cli/plan_checks.h \
 	helper/cli/recover.c \

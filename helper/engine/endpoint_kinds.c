@@ -4,6 +4,7 @@
 #include "engine/move/copy.h"
 #include "engine/move/download.h"
 #include "engine/move/stream_writer.h"
+#include "engine/move/to_receiver.h"
 #include "engine/move/upload.h"
 #include "engine/source/listing.h"
 #include "engine/source/walk.h"
@@ -76,7 +77,7 @@ static void write_to_file_system(struct item *item)
         atomic_write_make_special(item);
 }
 
-const struct sink_operations *sink_for(const struct location *location)
+const struct sink_operations *sink_for(const struct transfer *transfer)
 {
     static const struct sink_operations FILES = {.is_file_system = true,
                                                  .check_writable = check_file_system,
@@ -91,7 +92,10 @@ const struct sink_operations *sink_for(const struct location *location)
     static const struct sink_operations STORE = {.check_writable = check_store,
                                                  .write = upload_item,
                                                  .open_stream = stream_writer_open_object};
-    return location->scheme == SCHEME_FILE ? &FILES : &STORE;
+    static const struct sink_operations RECEIVER = {.write = to_receiver_item};
+    return transfer->receiver                              ? &RECEIVER
+           : transfer->route->target.scheme == SCHEME_FILE ? &FILES
+                                                           : &STORE;
 }
 
 const struct source_operations *source_for(const struct location *location)

@@ -20,7 +20,7 @@ void lifecycle_prepare(struct active_transfer *active)
 {
     const struct location *target = &active->route->target;
     active->source = source_for(&active->route->source);
-    active->sink = sink_for(target);
+    active->sink = sink_for(active->transfer);
     active->dispatch = dispatch_item;
     active->directory_target = text_copy(target->path);
     active->file_target = route_file_target(active->route);

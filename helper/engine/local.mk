@@ -5,6 +5,7 @@ helper_sources += \
 	helper/engine/archive/libarchive.c helper/engine/archive/libarchive.h \
 	helper/engine/archive/pack.c helper/engine/archive/pack.h \
 	helper/engine/archive/write_batch.c helper/engine/archive/write_batch.h \
+	helper/engine/directory.c helper/engine/directory.h \
 	helper/engine/dispatch.c helper/engine/dispatch.h \
 	helper/engine/endpoint_kinds.c helper/engine/endpoint_kinds.h \
 	helper/engine/engine.c helper/engine/engine.h \
@@ -13,6 +14,7 @@ helper_sources += \
 	helper/engine/move/download.c helper/engine/move/download.h \
 	helper/engine/move/stream_reader.c helper/engine/move/stream_reader.h \
 	helper/engine/move/stream_writer.c helper/engine/move/stream_writer.h \
+	helper/engine/move/to_receiver.c helper/engine/move/to_receiver.h \
 	helper/engine/move/upload.c helper/engine/move/upload.h \
 	helper/engine/move/verifier.c helper/engine/move/verifier.h \
 	helper/engine/source/from_manifest.c helper/engine/source/from_manifest.h \

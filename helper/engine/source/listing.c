@@ -21,32 +21,90 @@ struct lister {
     bool may_divide;
     size_t root_length;
     /* Keys come sorted, so only the files whose names begin the present one can clash with it. */
-    struct strings beginnings;
+    struct beginning *beginnings;
+    size_t beginning_count;
 };
 
-static int refuse_clash(struct lister *lister, const char *key, bool is_file, struct error *error)
+/* An empty one waits, since some tools leave such an object to stand for a directory. */
+struct beginning {
+    char *key;
+    struct item *waiting;
+};
+
+/* Returns 1 if there are keys below `key`. One who may not ask has no use for them either. */
+static int has_keys_below(struct active_transfer *active, const char *key, struct error *error)
 {
-    struct strings *files = &lister->beginnings;
-    while (files->count > 0 && !text_starts(key, files->items[files->count - 1]))
-        text_replace(&files->items[--files->count], NULL);
-    for (size_t i = 0; i < files->count; i++) {
-        if (key[strlen(files->items[i])] != '/')
+    AUTO_FREE char *prefix = text_format("%s/", key);
+    struct page page = {.stops_at_directories = true};
+    struct retry retry;
+    active_retry_init(&retry, active, "list", prefix);
+    while (RETRYING(retry, active->store->operations->list(active->store, prefix, &page,
+                                                           &retry.call)) == 0 &&
+           page.cursor && page.count + page.directories.count == 0)
+        continue;
+    bool found = page.count + page.directories.count > 0;
+    page_free(&page);
+    if (retry_result(&retry, error) < 0)
+        return error->kind == ERROR_DENIED || error->kind == ERROR_ABSENT ? 0 : -1;
+    return found;
+}
+
+static void drop_beginning(struct lister *lister, bool is_file)
+{
+    struct beginning *last = &lister->beginnings[--lister->beginning_count];
+    if (last->waiting)
+        (is_file ? item_submit : item_free)(last->waiting);
+    free(last->key);
+}
+
+/* Settles the files before `key`. Returns the one, not empty, that is also its directory. */
+static const char *pass_beginnings(struct lister *lister, const char *key)
+{
+    while (lister->beginning_count > 0 &&
+           !text_starts(key, lister->beginnings[lister->beginning_count - 1].key))
+        drop_beginning(lister, true);
+    for (size_t i = 0; i < lister->beginning_count; i++) {
+        const struct beginning *beginning = &lister->beginnings[i];
+        if (key[strlen(beginning->key)] != '/')
             continue;
-        AUTO_FREE char *file = location_url(&lister->active->route->source, files->items[i]);
-        AUTO_FREE char *inner = location_url(&lister->active->route->source, key);
-        return error_set(error,
-                         "%s is an object and also the directory of %s, which no file "
-                         "system can hold; leave one out with exclude=",
-                         file, inner);
+        if (!beginning->waiting)
+            return beginning->key;
+        while (lister->beginning_count > i)
+            drop_beginning(lister, lister->beginning_count > i + 1);
     }
-    if (is_file)
-        strings_add(files, key);
-    return 0;
+    return NULL;
+}
+
+/* The keys below the last files may have fallen to the next lister. */
+static int end_beginnings(struct lister *lister, int result, struct error *error)
+{
+    while (lister->beginning_count > 0) {
+        const struct beginning *last = &lister->beginnings[lister->beginning_count - 1];
+        int below =
+            result >= 0 && last->waiting && lister->end && text_starts(lister->end, last->key)
+                ? has_keys_below(lister->active, last->key, error)
+                : 0;
+        result = below < 0 ? -1 : result;
+        drop_beginning(lister, result >= 0 && !below);
+    }
+    return result;
+}
+
+static int refuse_clash(const struct lister *lister, const char *file_key, const char *inner_key,
+                        struct error *error)
+{
+    AUTO_FREE char *file = location_url(&lister->active->route->source, file_key);
+    AUTO_FREE char *inner = location_url(&lister->active->route->source, inner_key);
+    return error_set(error,
+                     "%s is an object and also the directory of %s, which no file "
+                     "system can hold; leave one out with exclude=",
+                     file, inner);
 }
 
 static int offer(struct lister *lister, const struct listed *listed, struct error *error)
 {
     struct active_transfer *active = lister->active;
+    const char *clash = pass_beginnings(lister, listed->key);
     bool is_directory = text_ends(listed->key, "/") && listed->size == 0;
     const char *below = listed->key + lister->root_length;
     AUTO_FREE char *name = text_slice(below, strlen(below) - (is_directory && *below));
@@ -63,13 +121,18 @@ static int offer(struct lister *lister, const struct listed *listed, struct erro
                          "part; leave it out with exclude=",
                          url);
     }
-    if (refuse_clash(lister, listed->key, !is_directory, error) < 0)
-        return -1;
+    if (clash)
+        return refuse_clash(lister, clash, listed->key, error);
     struct item *item = is_directory ? item_new_directory(active, name) : item_new(active, name);
     item->entry.size = listed->size;
     item->entry.version = text_copy(listed->version);
     item->entry.in_parts = listed->in_parts;
-    item_submit(item);
+    bool waits = !is_directory && listed->size == 0;
+    if (!is_directory)
+        *ARRAY_APPEND(lister->beginnings, lister->beginning_count) =
+            (struct beginning){text_copy(listed->key), waits ? item : NULL};
+    if (!waits)
+        item_submit(item);
     return 0;
 }
 
@@ -91,7 +154,7 @@ static struct lister *lister_new(struct active_transfer *active, const char *pre
 static void lister_free(struct lister *lister)
 {
     lister->active->listers--;
-    strings_free(&lister->beginnings);
+    free(lister->beginnings);
     free(lister->prefix);
     free(lister->start);
     free(lister->end);
@@ -167,6 +230,7 @@ static int list_pages(struct lister *lister, struct error *error)
         pool_keep_up(active->pool);
     }
     page_free(&page);
+    result = end_beginnings(lister, result, &retry.call.error);
     lister_free(lister);
     *error = retry.call.error;
     return result;
@@ -188,15 +252,36 @@ void listing_prefix(struct active_transfer *active, const struct error *as_objec
         return;
     }
     const char *root = active->route->source.path;
+    struct error error;
+    int below = active->empty_source == EMPTY_IN_DOUBT ? has_keys_below(active, root, &error) : 1;
+    if (below < 0)
+        active_fail(active, &error);
+    if (below == 0) {
+        active->empty_source = EMPTY_IS_FILE;
+        item_submit(item_new(active, ""));
+    }
+    if (below <= 0)
+        return;
     AUTO_FREE char *prefix =
         text_format("%s%s%s", root, *root ? "/" : "", active->route->selection.name_prefix);
-    struct error error;
     int result = list_pages(lister_new(active, prefix, NULL, NULL), &error);
     /* Denied is not absent, and it is what the user should hear about. */
     if (as_object && as_object->kind == ERROR_DENIED && !active->source_exists)
         active_fail(active, as_object);
     else if (result < 0)
         active_fail(active, &error);
+}
+
+void listing_item_failed(struct item *item, const struct error *error)
+{
+    struct active_transfer *active = item->active;
+    if (active->source_exists || active->source->is_file_system ||
+        (error->kind != ERROR_ABSENT && error->kind != ERROR_DENIED)) {
+        item_failed(item, error);
+        return;
+    }
+    item_free(item);
+    listing_prefix(active, error);
 }
 
 void listing_source(struct active_transfer *active)

@@ -53,6 +53,12 @@ struct active_transfer {
 
     double started;
     atomic_bool source_exists;
+    /* An empty object that the rule names may only stand for a directory, until we have looked. */
+    enum {
+        EMPTY_UNSEEN,
+        EMPTY_IN_DOUBT,
+        EMPTY_IS_FILE
+    } empty_source;
     atomic_size_t listers;
     atomic_size_t tasks;
     bool closing;

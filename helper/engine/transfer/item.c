@@ -119,6 +119,13 @@ int item_learn_version(struct item *item, const struct object *object, struct er
     if (item->is_pinned && !strstr(object->version, item->entry.version))
         return error_set(error,
                          "the object changed after it was listed, so the nodes would differ");
+    struct active_transfer *active = item->active;
+    if (object->size == 0 && !object->size_is_unknown && !*item->entry.name && !item->is_pinned &&
+        !active->source_exists && active->store->operations->list &&
+        active->empty_source != EMPTY_IS_FILE) {
+        active->empty_source = EMPTY_IN_DOUBT;
+        return error_set_kind(error, ERROR_ABSENT, "it may stand for a directory");
+    }
     item->entry.size = object->size;
     item->entry.in_parts = object->checksum.parts > 1;
     text_replace(&item->entry.version, text_copy(object->version));

@@ -38,7 +38,10 @@ bool item_may_replace(const struct item *item);
 /* As the hook `check_target`. */
 int item_check_target(const struct item *item, struct error *error);
 
-/* Takes the size and version of what the store has. Fails if the item is pinned to another. */
+/*
+ * Takes the size and version of what the store has. Fails if the item is pinned to another, and
+ * with ERROR_ABSENT if the source should first be tried as a prefix.
+ */
 int item_learn_version(struct item *item, const struct object *object, struct error *error);
 /* Fails unless this is the digest that the rule names, if any. */
 int item_check_sha256(const struct item *item, const struct checksum *digest, struct error *error);

@@ -133,6 +133,8 @@ struct transfer {
      * in place, writable and unsynced; replacing one is an error; no link below it is followed.
      */
     const char *scratch;
+    /* If set, takes the bytes of a single file, and the route's target is not touched. */
+    const struct receiver *receiver;
     const char *attempt_id; /* marks what this attempt uploads */
     uint64_t temporary_key; /* names its temporary files; if 0, `attempt_id` does */
     bool tolerate_growth;   /* a file that grows is copied up to the size first seen */
