@@ -62,6 +62,28 @@ void connection_end(struct connection *connection)
     curl_multi_remove_handle(connection->multi, connection->easy);
 }
 
+/* libcurl cannot share one set of cookies between threads, so each exchange gets a copy. */
+void connection_set_cookies(struct connection *connection, const struct strings *cookies)
+{
+    if (connection->takes_cookies)
+        curl_easy_setopt(connection->easy, CURLOPT_COOKIELIST, "ALL");
+    else if (cookies)
+        curl_easy_setopt(connection->easy, CURLOPT_COOKIEFILE, "");
+    connection->takes_cookies |= cookies != NULL;
+    for (size_t i = 0; cookies && i < cookies->count; i++)
+        curl_easy_setopt(connection->easy, CURLOPT_COOKIELIST, cookies->items[i]);
+}
+
+void connection_get_cookies(struct connection *connection, struct strings *cookies)
+{
+    struct curl_slist *list = NULL;
+    curl_easy_getinfo(connection->easy, CURLINFO_COOKIELIST, &list);
+    strings_free(cookies);
+    for (const struct curl_slist *line = list; line; line = line->next)
+        strings_add(cookies, line->data);
+    curl_slist_free_all(list);
+}
+
 static SSL *tls_of(const struct connection *connection)
 {
     const struct curl_tlssessioninfo *tls = NULL;

@@ -1,6 +1,8 @@
 /* One libcurl handle, the socket that it keeps open, and the waiting on that socket. */
 #pragma once
 
+#include "common/text.h"
+
 #include <curl/curl.h>
 #include <poll.h>
 #include <stdbool.h>
@@ -14,6 +16,7 @@ struct connection {
     CURLM *multi;
     struct pollfd sockets[MOST_SOCKETS];
     size_t socket_count;
+    bool takes_cookies;
     char failure[CURL_ERROR_SIZE];
     struct connection *next;
 };
@@ -28,6 +31,11 @@ bool connection_await(struct connection *connection, int milliseconds);
 /* Does it. Returns true once the exchange has ended, and sets `result`. */
 bool connection_advance(struct connection *connection, CURLcode *result);
 void connection_end(struct connection *connection);
+
+/* The next exchange has these cookies and no others. NULL stands for none. */
+void connection_set_cookies(struct connection *connection, const struct strings *cookies);
+/* Replaces `cookies` by those that the exchange has left. */
+void connection_get_cookies(struct connection *connection, struct strings *cookies);
 
 /* Once the server has begun to reply: takes several TLS records from the socket at once. */
 void connection_read_ahead(struct connection *connection);

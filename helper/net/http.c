@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "net/ca_store.h"
 #include "net/connection_pool.h"
+#include "net/pause.h"
 #include "net/site_limits.h"
 #include "plan/url.h"
 
@@ -305,6 +306,12 @@ static int drive(struct connection *connection, struct exchange *exchange, struc
 int http_send(struct http_client *client, const struct http_request *request,
               struct http_response *response, struct call *call)
 {
+    /* Only a store has limits. A service for credentials is retried by rules of its own. */
+    bool heeds_pauses = client->site_limits != NULL;
+    call->pause = heeds_pauses ? pause_find(request->url) : NULL;
+    call->is_held_back = call->pause != NULL;
+    if (call->is_held_back)
+        return error_set_kind(&call->error, ERROR_THROTTLED, "the server has refused requests");
     AUTO_FREE struct curl_slist *headers = list_headers(request->headers, &call->error);
     if (!headers)
         return -1;
@@ -328,8 +335,13 @@ int http_send(struct http_client *client, const struct http_request *request,
     buffer_truncate(&response->headers, 0);
     buffer_truncate(&response->body, 0);
     describe(connection->easy, &exchange, headers);
+    connection_set_cookies(connection, request->cookies);
     connection_begin(connection);
     int result = drive(connection, &exchange, call);
+    if (heeds_pauses && response->status >= 400)
+        call->pause = pause_learn(request->url, response);
+    if (request->cookies && http_header(response, "set-cookie"))
+        connection_get_cookies(connection, request->cookies);
     connection_end(connection);
     connection_pool_return(&client->connections, connection);
     if (client->site_limits)

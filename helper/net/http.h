@@ -10,6 +10,10 @@
 struct call {
     const atomic_bool *cancelled; /* NULL: never */
     struct error error;
+    bool accepts_page; /* the caller wants a web page, whatever the URL looks like */
+    /* Of the latest request: the server has asked us to wait, and whether that kept it unsent. */
+    struct pause *pause;
+    bool is_held_back;
 };
 
 /* A request's body: `bytes` if set, else a stretch of the file `fd`. */
@@ -24,6 +28,7 @@ struct http_response {
     long status;
     struct buffer headers; /* "name\0value\0" pairs, names in lower case */
     struct buffer body;    /* unless a sink took it */
+    char *other_host;      /* that sent it, if redirects led away from the server that was asked */
 };
 
 /* Takes the body of a 2xx response. */
@@ -42,6 +47,7 @@ struct http_request {
     double timeout; /* seconds without a byte in either direction */
     bool is_direct; /* through no proxy */
     bool uses_netrc;
+    struct strings *cookies; /* in libcurl's format, and updated by the reply; NULL: none */
 };
 
 struct http_client;
@@ -54,7 +60,10 @@ struct http_client *http_client_new(const char *ca_bundle, struct site_limits *s
 void http_client_rest(struct http_client *client);
 void http_client_free(struct http_client *client);
 
-/* Succeeds if the server answered in full, whatever the status. Follows no redirect. */
+/*
+ * Succeeds if the server answered in full, whatever the status. Follows no redirect. While a
+ * store's server has asked us to wait, fails with ERROR_THROTTLED and sends nothing.
+ */
 int http_send(struct http_client *client, const struct http_request *request,
               struct http_response *response, struct call *call);
 /* `name` is in lower case. NULL if absent. */

@@ -10,10 +10,14 @@ enum error_kind http_classify(long status)
         return ERROR_DENIED;
     if (status == 412 || status == 416)
         return ERROR_CHANGED;
-    if (status == 429 || status == 503)
+    if (status == 429 || status == 503 || status == 509 || status == 529)
         return ERROR_THROTTLED;
-    return status == 408 || status == 500 || status == 502 || status == 504 ? ERROR_TRANSIENT
-                                                                            : ERROR_FAILED;
+    bool is_passing = status == 408 || status == 421 || status == 425 || status == 500 ||
+                      status == 502 || status == 504;
+    /* What Cloudflare, nginx and other proxies say when the server behind them fails or is slow. */
+    bool is_from_proxy = status == 499 || (status >= 520 && status <= 525) || status == 527 ||
+                         status == 530 || status == 598 || status == 599;
+    return is_passing || is_from_proxy ? ERROR_TRANSIENT : ERROR_FAILED;
 }
 
 const char *http_header(const struct http_response *response, const char *name)
@@ -47,4 +51,5 @@ void http_response_free(struct http_response *response)
 {
     buffer_free(&response->headers);
     buffer_free(&response->body);
+    text_replace(&response->other_host, NULL);
 }

@@ -66,16 +66,35 @@ char *url_host(const char *url)
     return find_part(url, NULL, CURLUPART_HOST, 0);
 }
 
+char *url_path(const char *url)
+{
+    return find_part(url, NULL, CURLUPART_PATH, 0);
+}
+
+char *url_origin(const char *url)
+{
+    AUTO_FREE char *scheme = find_part(url, NULL, CURLUPART_SCHEME, 0);
+    AUTO_FREE char *host = url_host(url);
+    AUTO_FREE char *port = find_part(url, NULL, CURLUPART_PORT, CURLU_DEFAULT_PORT);
+    return scheme && host && port ? text_lower(text_format("%s://%s:%s", scheme, host, port))
+                                  : NULL;
+}
+
+static bool same_part(char *(*part)(const char *url), const char *left, const char *right)
+{
+    AUTO_FREE char *one = part(left);
+    AUTO_FREE char *other = part(right);
+    return one && other && strcasecmp(one, other) == 0;
+}
+
+bool url_same_host(const char *left, const char *right)
+{
+    return same_part(url_host, left, right);
+}
+
 bool url_same_origin(const char *left, const char *right)
 {
-    static const CURLUPart PARTS[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
-    for (size_t i = 0; i < COUNT_OF(PARTS); i++) {
-        AUTO_FREE char *one = find_part(left, NULL, PARTS[i], CURLU_DEFAULT_PORT);
-        AUTO_FREE char *other = find_part(right, NULL, PARTS[i], CURLU_DEFAULT_PORT);
-        if (!one || !text_equal(one, other))
-            return false;
-    }
-    return true;
+    return same_part(url_origin, left, right);
 }
 
 char *url_resolve(const char *base, const char *reference)

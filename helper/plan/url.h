@@ -13,5 +13,9 @@ char *url_decode_form(const char *text);
 
 /* These give NULL or false for a malformed URL. */
 char *url_host(const char *url);
+char *url_path(const char *url);
+/* "SCHEME://HOST:PORT", in lower case and without a password. */
+char *url_origin(const char *url);
+bool url_same_host(const char *left, const char *right);
 bool url_same_origin(const char *left, const char *right);
 char *url_resolve(const char *base, const char *reference);

@@ -1,18 +1,17 @@
 /* Any web server, for reading. A key is the path of a URL with its query. */
 #include "auth/header_list.h"
-#include "plan/url.h"
 #include "stores/get.h"
 #include "stores/open.h"
+#include "stores/redirects.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define MOST_REDIRECTS 10
 
 struct web_store {
     struct store store;
     char *origin; /* may hold a password */
     bool is_anonymous;
+    struct redirects *redirects;
 };
 
 static int describe(struct store *store, const struct http_response *response,
@@ -41,46 +40,39 @@ static int describe(struct store *store, const struct http_response *response,
     return 0;
 }
 
-static int send_once(struct web_store *web, const char *url, const struct credentials *credentials,
-                     struct get_reply *reading, struct http_response *response, struct call *call)
-{
-    AUTO_HEADER_LIST struct header_list headers = {0};
-    struct http_sink sink = get_prepare(reading, &headers);
-    bool at_home = url_same_origin(url, web->origin);
-    if (at_home && credentials_exist(credentials))
-        HEADER_LIST_JOIN(&headers, "authorization:Bearer ", credentials->fields[CREDENTIAL_TOKEN]);
-    header_list_add(&headers, "accept:*/*");
-    /* To say nothing would allow the server to compress the file. */
-    header_list_add(&headers, "accept-encoding:identity");
-    struct http_request request = {.method = "GET",
-                                   .url = url,
-                                   .headers = &(struct strings){headers.lines, headers.count},
-                                   .sink = &sink,
-                                   .timeout = web->store.timeout,
-                                   .uses_netrc = at_home && !web->is_anonymous &&
-                                                 !credentials_exist(credentials)};
-    return http_send(web->store.http, &request, response, call);
-}
-
-/* Credentials go to the URL's own server alone, wherever that sends us. */
-static int follow(struct web_store *web, const struct credentials *credentials,
-                  struct get_reply *reading, struct http_response *response, struct call *call)
+static int fetch(struct web_store *web, const struct credentials *credentials,
+                 struct get_reply *reading, struct http_response *response, struct call *call)
 {
     AUTO_FREE char *url = text_format("%s/%s", web->origin, reading->read->key);
-    for (int hops = 0; hops <= MOST_REDIRECTS; hops++) {
-        if (send_once(web, url, credentials, reading, response, call) < 0)
-            return -1;
-        const char *location = http_header(response, "location");
-        if (response->status / 100 != 3 || !location)
-            return 0;
-        char *next = url_resolve(url, location);
-        bool was_secure = text_starts(url, "https:");
-        text_replace(&url, next);
-        if (!url || (was_secure && !text_starts(url, "https:")))
-            return error_set(&call->error,
-                             "the server redirects to a URL that is malformed or not https");
-    }
-    return error_set(&call->error, "more than %d redirects", MOST_REDIRECTS);
+    AUTO_HEADER_LIST struct header_list headers = {0};
+    struct http_sink sink = get_prepare(reading, &headers);
+    struct redirected_get get = {
+        .url = url,
+        .key = reading->read->key,
+        .token = credentials_exist(credentials) ? credentials->fields[CREDENTIAL_TOKEN] : NULL,
+        .headers = &headers,
+        .sink = &sink,
+        .uses_netrc = !web->is_anonymous,
+        .refuses_pages = true};
+    return redirects_get(web->redirects, &web->store, &get, response, call);
+}
+
+static int explain(const struct http_response *response, const struct credentials *credentials,
+                   struct call *call)
+{
+    long status = response->status;
+    enum error_kind kind = status == 404 || status == 410 ? ERROR_ABSENT
+                           : call->pause                  ? ERROR_THROTTLED
+                                                          : http_classify(status);
+    error_set_kind(&call->error, kind, "HTTP %ld", status);
+    if (response->other_host)
+        error_append(&call->error, " from %s", response->other_host);
+    if (response->other_host && status == 401)
+        error_append(&call->error, "; a login there needs https, and a valid entry for that "
+                                   "machine in ~/.netrc");
+    else if (kind == ERROR_DENIED)
+        credentials_explain(credentials, &call->error);
+    return -1;
 }
 
 static int web_get(struct store *store, const struct read_request *read,
@@ -94,17 +86,11 @@ static int web_get(struct store *store, const struct read_request *read,
     do
         result = store_credentials(store, &credentials, call) < 0
                      ? -1
-                     : follow((struct web_store *)store, credentials, &reading, &response, call);
+                     : fetch((struct web_store *)store, credentials, &reading, &response, call);
     while (result == 0 && response.status == 401 && !renewed &&
            (renewed = store_renew(store, credentials, call)));
-    if (result == 0 && response.status / 100 != 2) {
-        bool is_gone = response.status == 404 || response.status == 410;
-        result =
-            error_set_kind(&call->error, is_gone ? ERROR_ABSENT : http_classify(response.status),
-                           "HTTP %ld", response.status);
-        if (call->error.kind == ERROR_DENIED)
-            credentials_explain(credentials, &call->error);
-    }
+    if (result == 0 && response.status / 100 != 2)
+        result = explain(&response, credentials, call);
     http_response_free(&response);
     return get_result(&reading, result);
 }
@@ -127,17 +113,26 @@ static int web_stat(struct store *store, const char *key, struct object *object,
 {
     if (read_headers(store, &(struct read_request){key}, object, call) < 0)
         return -1;
-    /* Some servers offer ranges and then send none, or give each reply another version. */
-    struct read_request first_byte = {key, object->version, 0, 1};
-    if (object->only_whole || read_headers(store, &first_byte, &(struct object){0}, call) == 0)
+    if (object->size_is_unknown || !*object->version)
         return 0;
-    object->only_whole = true;
-    return call->error.kind == ERROR_FAILED || call->error.kind == ERROR_CHANGED ? 0 : -1;
+    /*
+     * Some servers send ranges without offering them. Others offer them and send none, or give each
+     * reply another version.
+     */
+    bool is_offered = !object->only_whole;
+    struct read_request first_byte = {key, object->version, 0, 1};
+    object->only_whole = read_headers(store, &first_byte, &(struct object){0}, call) < 0;
+    enum error_kind kind = call->error.kind;
+    if (!object->only_whole || kind == ERROR_FAILED || kind == ERROR_CHANGED)
+        return 0;
+    return is_offered || kind == ERROR_THROTTLED || kind == ERROR_CANCELLED ? -1 : 0;
 }
 
 static void web_free(struct store *store)
 {
-    free(((struct web_store *)store)->origin);
+    struct web_store *web = (struct web_store *)store;
+    redirects_free(web->redirects);
+    free(web->origin);
 }
 
 int web_open(const struct access *access, struct store **store, struct error *error)
@@ -147,6 +142,7 @@ int web_open(const struct access *access, struct store **store, struct error *er
     struct web_store *web = memory_new(sizeof(*web));
     *store = &web->store;
     web->origin = text_copy(access->location->bucket);
+    web->redirects = redirects_new(web->origin);
     web->is_anonymous = access_flag(access, STORE_ANONYMOUS);
     int result = access_init_store(access, *store, &OPERATIONS, NULL, NULL,
                                    text_from_environment("CURL_CA_BUNDLE"), error);

@@ -1,0 +1,7 @@
+/* Which hosts ~/.netrc names. libcurl reads the passwords, but cannot be told to skip `default`. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Whether there is a `machine` entry for the host, ahead of any `default`. */
+bool netrc_names(const char *host);
