@@ -20,11 +20,12 @@ def available() -> bool:
     return tool("minio").exists()
 
 
-def make_certificate(directory: Path) -> tuple[Path, Path]:
+def make_certificate(directory: Path, *other_addresses: str) -> tuple[Path, Path]:
     """Return a self-signed certificate for 127.0.0.1, and its key, under the names MinIO wants."""
     certificate, key = directory / "public.crt", directory / "private.key"
+    names = ",".join(f"IP:{address}" for address in ("127.0.0.1", *other_addresses))
     call("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1",
-         "-nodes", "-days", "2", "-subj", "/CN=sandbox", "-addext", "subjectAltName=IP:127.0.0.1",
+         "-nodes", "-days", "2", "-subj", "/CN=sandbox", "-addext", f"subjectAltName={names}",
          "-keyout", key, "-out", certificate)
     return certificate, key
 

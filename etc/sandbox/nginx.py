@@ -19,15 +19,20 @@ class WebServer:
         return {"CURL_CA_BUNDLE": str(self.ca_bundle)}
 
 
-def start() -> WebServer:
-    """Any path that holds "/private/" is forbidden."""
+def start(servers: str | None = None) -> WebServer:
+    """Any path that holds "/private/" is forbidden.
+
+    `servers` replaces that by `server` blocks of the caller's, in which PORT stands for the port
+    and DIRECTORY for the directory above the root. The certificate is good for 127.0.0.1 to 3.
+    """
     port = reserve_ports()
     directory = layout.server_directory(f"nginx-{port}")
     root = directory / "root"
     root.mkdir()
-    certificate, key = make_certificate(directory)
+    certificate, key = make_certificate(directory, "127.0.0.2", "127.0.0.3")
     temporary = "".join(f"{kind}_temp_path {directory}/temporary; "
                         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    servers = servers or "server { listen 127.0.0.1:PORT ssl; location ~ /private/ { deny all; } }"
     config = directory / "nginx.conf"
     config.write_text(f"""\
 daemon off;
@@ -38,13 +43,10 @@ events {{}}
 http {{
     access_log off;
     {temporary}
-    server {{
-        listen 127.0.0.1:{port} ssl;
-        ssl_certificate {certificate};
-        ssl_certificate_key {key};
-        root {root};
-        location ~ /private/ {{ deny all; }}
-    }}
+    ssl_certificate {certificate};
+    ssl_certificate_key {key};
+    root {root};
+    {servers.replace("PORT", str(port)).replace("DIRECTORY", str(directory))}
 }}
 """)
     daemon = Daemon.start(["nginx", "-e", "stderr", "-c", config], directory / "nginx.log")

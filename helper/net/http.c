@@ -318,7 +318,8 @@ int http_send(struct http_client *client, const struct http_request *request,
     if (strncasecmp(request->url, "https://", 8) != 0 &&
         strncasecmp(request->url, "http://", 7) != 0)
         return error_set(&call->error, "the address is neither http:// nor https://");
-    if (client->checks_urls && !site_limits_allow(client->site_limits, request->url)) {
+    if (client->site_limits && client->checks_urls &&
+        !site_limits_allow(client->site_limits, request->url)) {
         AUTO_FREE char *host = url_host(request->url);
         return error_set(&call->error, "the site's allow=%s does not permit this address on %s",
                          client->site_limits->settings->text[SETTING_ALLOW],

@@ -1,5 +1,4 @@
-/* Reading a reply that has arrived. */
-#include "net/http.h"
+#include "net/http_response.h"
 
 #include <curl/curl.h>
 #include <string.h>

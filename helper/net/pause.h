@@ -1,7 +1,7 @@
 /* Servers that have asked us to wait. A pause holds for all threads and stores of the process. */
 #pragma once
 
-#include "net/http.h"
+#include "net/http_response.h"
 
 struct pause;
 

@@ -46,7 +46,7 @@ static int fetch(struct web_store *web, const struct credentials *credentials,
     AUTO_FREE char *url = text_format("%s/%s", web->origin, reading->read->key);
     AUTO_HEADER_LIST struct header_list headers = {0};
     struct http_sink sink = get_prepare(reading, &headers);
-    struct redirected_get get = {
+    struct redirected_get request = {
         .url = url,
         .key = reading->read->key,
         .token = credentials_exist(credentials) ? credentials->fields[CREDENTIAL_TOKEN] : NULL,
@@ -54,7 +54,7 @@ static int fetch(struct web_store *web, const struct credentials *credentials,
         .sink = &sink,
         .uses_netrc = !web->is_anonymous,
         .refuses_pages = true};
-    return redirects_get(web->redirects, &web->store, &get, response, call);
+    return redirects_get(web->redirects, &web->store, &request, response, call);
 }
 
 static int explain(const struct http_response *response, const struct credentials *credentials,
@@ -75,10 +75,9 @@ static int explain(const struct http_response *response, const struct credential
     return -1;
 }
 
-static int web_get(struct store *store, const struct read_request *read,
-                   const struct receiver *receiver, struct call *call)
+static int get(struct get_reply *reading, struct call *call)
 {
-    struct get_reply reading = {store, read, receiver, describe};
+    struct store *store = reading->store;
     struct http_response response = {0};
     const struct credentials *credentials = NULL;
     int result;
@@ -86,13 +85,19 @@ static int web_get(struct store *store, const struct read_request *read,
     do
         result = store_credentials(store, &credentials, call) < 0
                      ? -1
-                     : fetch((struct web_store *)store, credentials, &reading, &response, call);
+                     : fetch((struct web_store *)store, credentials, reading, &response, call);
     while (result == 0 && response.status == 401 && !renewed &&
            (renewed = store_renew(store, credentials, call)));
     if (result == 0 && response.status / 100 != 2)
         result = explain(&response, credentials, call);
     http_response_free(&response);
-    return get_result(&reading, result);
+    return get_result(reading, result);
+}
+
+static int web_get(struct store *store, const struct read_request *read,
+                   const struct receiver *receiver, struct call *call)
+{
+    return get(&(struct get_reply){store, read, receiver, describe}, call);
 }
 
 static int stop_at_headers(void *copy, const struct object *object, struct error *error)
@@ -102,30 +107,51 @@ static int stop_at_headers(void *copy, const struct object *object, struct error
     return RECEIVER_DECLINES;
 }
 
+/* As describe(), but the size is that of the whole file even in the reply for a range. */
+static int describe_file(struct store *store, const struct http_response *response,
+                         struct object *object, struct error *error)
+{
+    describe(store, response, object, error);
+    const char *total = strchr(FIRST_OF(http_header(response, "content-range"), ""), '/');
+    if (response->status == 206)
+        object->size_is_unknown = !total || !text_to_number(total + 1, &object->size);
+    return 0;
+}
+
 /* Not HEAD: a signed URL is often good for GET alone. */
 static int read_headers(struct store *store, const struct read_request *read, struct object *object,
                         struct call *call)
 {
-    return web_get(store, read, &(struct receiver){stop_at_headers, NULL, object}, call);
+    struct receiver receiver = {stop_at_headers, NULL, object};
+    return get(&(struct get_reply){store, read, &receiver, describe_file}, call);
 }
 
 static int web_stat(struct store *store, const char *key, struct object *object, struct call *call)
 {
     if (read_headers(store, &(struct read_request){key}, object, call) < 0)
         return -1;
-    if (object->size_is_unknown || !*object->version)
+    if (!*object->version)
         return 0;
     /*
      * Some servers send ranges without offering them. Others offer them and send none, or give each
      * reply another version.
      */
     bool is_offered = !object->only_whole;
-    struct read_request first_byte = {key, object->version, 0, 1};
-    object->only_whole = read_headers(store, &first_byte, &(struct object){0}, call) < 0;
-    enum error_kind kind = call->error.kind;
-    if (!object->only_whole || kind == ERROR_FAILED || kind == ERROR_CHANGED)
-        return 0;
-    return is_offered || kind == ERROR_THROTTLED || kind == ERROR_CANCELLED ? -1 : 0;
+    struct object ranged;
+    object->only_whole = true;
+    if (read_headers(store, &(struct read_request){key, object->version, 0, 1}, &ranged, call) <
+        0) {
+        enum error_kind kind = call->error.kind;
+        bool is_refused = kind == ERROR_FAILED || kind == ERROR_CHANGED ||
+                          (!is_offered && kind != ERROR_THROTTLED && kind != ERROR_CANCELLED);
+        return is_refused ? 0 : -1;
+    }
+    if (object->size_is_unknown && !ranged.size_is_unknown) {
+        object->size = ranged.size;
+        object->size_is_unknown = false;
+    }
+    object->only_whole = object->size_is_unknown;
+    return 0;
 }
 
 static void web_free(struct store *store)

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import io
 import itertools
+import zipfile
 
 import pytest
 from support.files import KIB, MIB, named, noise
@@ -53,6 +55,75 @@ def test_a_range_that_is_cut_short_goes_on_where_it_stopped(user, web):
     user.cp(f"{server.url}/a", ".")
     assert user.tree() == {"a": noise(LARGE)}
     assert f"bytes={3 * MIB}-{8 * MIB - 1}" in ranges(server)
+
+
+def dropping(data, after, headers, chunked=False):
+    """Sends ranges without offering them, and hangs up in any long reply."""
+    honest = serving(data)
+
+    def answer(request):
+        reply = honest(request)
+        del reply.headers["accept-ranges"], reply.headers["etag"]
+        reply.headers |= headers
+        reply.chunked = chunked and reply.status == 200
+        reply.cut_at = after if len(reply.body) > after else None
+        return reply
+    return answer
+
+
+ETAG = {"etag": '"1"'}
+
+
+@pytest.mark.parametrize("size, after, headers, chunked", [
+    (LARGE, 3 * MIB, ETAG, False), (MIB, 100 * KIB, ETAG, False), (MIB, 300 * KIB, ETAG, True),
+    (MIB, 300 * KIB, {"last-modified": "Mon, 01 Jan 2024 00:00:00 GMT"}, False),
+    (LARGE, 200 * KIB, ETAG | {"accept-ranges": "bytes"}, False)],
+    ids=["large", "small", "of unknown length", "dated", "in parts"])
+def test_a_server_that_drops_long_replies_is_resumed_however_often(
+        user, web, size, after, headers, chunked):
+    """S17"""
+    server = web(dropping(noise(size), after, headers, chunked))
+    user.cp("--retries=1", f"{server.url}/a", ".")
+    assert user.tree() == {"a": noise(size)}
+    assert len(server.record) <= size // after + 6
+
+
+def test_an_archive_is_resumed_too(user, web):
+    """S17"""
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as writer:
+        writer.writestr("a", noise(5 * MIB))
+    server = web(dropping(archive.getvalue(), MIB, ETAG))
+    assert user.staged(f"--stage-in={server.url}/a.zip,extract") == {"a": noise(5 * MIB)}
+
+
+def test_a_file_with_no_version_is_resumed_only_under_a_digest(user, web):
+    """S17"""
+    server = web(dropping(noise(MIB), 300 * KIB, {}))
+    user.cp("--retries=1", f"{server.url}/a", ".", status=1)
+    assert user.tree() == {} and not ranges(server)
+    user.cp(f"{server.url}/a,sha256={hashlib.sha256(noise(MIB)).hexdigest()}", ".")
+    assert user.tree() == {"a": noise(MIB)}
+
+
+@pytest.mark.parametrize("later", [
+    serving(noise(MIB, 1), headers={"etag": '"2"'}), serving(noise(MIB, 1), ranges=False),
+    lambda request: Reply(403) if request.headers["Range"] else Reply(body=noise(MIB, 1)),
+    lambda request: Reply(500) if request.headers["Range"] else Reply(body=noise(MIB, 1))],
+    ids=["replaced", "ranges ignored", "ranges refused", "ranges fail"])
+def test_a_file_that_cannot_be_resumed_starts_again(user, web, later):
+    """S17"""
+    first = iter([dropping(noise(MIB), 300 * KIB, ETAG)])
+    user.cp(web(lambda request: next(first, later)(request)).url + "/a", ".")
+    assert user.tree() == {"a": noise(MIB, 1)}
+
+
+def test_a_resumed_file_that_is_always_damaged_fails(user, web):
+    """S17"""
+    digest = {"content-md5": base64.b64encode(hashlib.md5(noise(MIB)).digest()).decode()}
+    server = web(dropping(flipped(noise(MIB)), 300 * KIB, ETAG | digest))
+    user.cp("--retries=2", f"{server.url}/a", ".", status=1)
+    assert user.tree() == {} and ranges(server)
 
 
 def test_a_file_that_is_replaced_between_ranges_is_not_mixed(user, web):

@@ -6,11 +6,14 @@
 #include "engine/target/atomic_write.h"
 #include "engine/target/target_tree.h"
 #include "engine/transfer/item_space.h"
+#include "stores/web_page.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
+
+#define TRIES_TO_RESUME 3
 
 /* What follows once the store has described the object. */
 enum next_step {
@@ -28,8 +31,10 @@ struct download {
     int fd;
     pthread_mutex_t writing;
     struct verifier *verifier; /* for ranges */
-    struct hasher hasher;      /* these two are for an object that comes whole */
+    struct hasher hasher;      /* the rest is for an object that comes whole */
     struct block_buffer buffer;
+    bool has_resumed;
+    bool never_resumes;
 };
 
 static int write_block(void *context, uint64_t offset, const char *bytes, size_t length,
@@ -92,9 +97,16 @@ static int accept_object(struct download *download, struct error *error)
     return download->fd < 0 ? -1 : 0;
 }
 
+static void drop_whole(struct download *download)
+{
+    text_replace(&download->buffer.bytes, NULL);
+    hasher_finish(&download->hasher);
+}
+
 static int begin_whole(void *context, const struct object *object, struct error *error)
 {
     struct download *download = context;
+    drop_whole(download);
     download->object = *object;
     hasher_start(&download->hasher, object->checksum.algorithm);
     if (accept_object(download, error) < 0)
@@ -111,23 +123,81 @@ static int receive_whole(void *download, const char *bytes, size_t length, struc
     return block_buffer_add(&((struct download *)download)->buffer, bytes, length, error);
 }
 
-static int try_whole(struct download *download, struct call *call)
+/* The rest must be of the same object: its version shows that, or a digest of the whole. */
+static bool can_resume(const struct download *download)
+{
+    const struct object *object = &download->object;
+    uint64_t received = block_buffer_end(&download->buffer);
+    if (!download->buffer.bytes || download->never_resumes || received == 0)
+        return false;
+    if (object->size_is_unknown)
+        return *object->version;
+    return received < object->size &&
+           (*object->version || object->checksum.algorithm != CHECKSUM_NONE ||
+            rule_option(download->item->active->route->rule, OPTION_SHA256));
+}
+
+/* A reply of unknown length has broken off. A server that sends ranges tells the size with them. */
+static int learn_size(struct download *download, struct call *call)
 {
     struct store *store = download->item->active->store;
-    const struct object *object = &download->object;
+    struct object object;
+    if (store->operations->stat(store, download->item->entry.source, &object, call) < 0)
+        return -1;
+    if (object.only_whole || !text_equal(object.version, download->object.version) ||
+        object.size <= block_buffer_end(&download->buffer))
+        return error_set(&call->error, "the rest cannot be asked for");
+    download->object.size = object.size;
+    return 0;
+}
+
+/* Many servers send ranges without offering them, so only asking tells. */
+static int resume_whole(struct download *download, struct retry *retry)
+{
+    struct range_reader reader = item_range_reader(download->item, -1);
+    reader.version = *download->object.version ? download->object.version : NULL;
+    uint64_t received = block_buffer_end(&download->buffer);
+    int result = download->object.size == 0 && learn_size(download, &retry->call) < 0
+                     ? -1
+                     : range_reader_try(&reader, &download->buffer, download->object.size, retry);
+    enum error_kind kind = retry->call.error.kind;
+    download->has_resumed |= block_buffer_end(&download->buffer) > received;
+    download->never_resumes =
+        result < 0 && kind != ERROR_TRANSIENT && kind != ERROR_THROTTLED && kind != ERROR_CANCELLED;
+    return result;
+}
+
+static int start_whole(struct download *download, struct call *call)
+{
+    struct store *store = download->item->active->store;
     int result =
         store->operations->get(store, &(struct read_request){download->item->entry.source},
                                &(struct receiver){begin_whole, receive_whole, download}, call);
-    if (result == 0 && download->next == STEP_RECEIVE)
-        result = block_buffer_flush(&download->buffer, &call->error);
-    text_replace(&download->buffer.bytes, NULL);
-    struct checksum actual = hasher_finish(&download->hasher);
+    return result == 0 && download->next == STEP_RECEIVE
+               ? block_buffer_flush(&download->buffer, &call->error)
+               : result;
+}
+
+static int try_whole(struct download *download, struct retry *retry)
+{
+    struct call *call = &retry->call;
+    const struct object *object = &download->object;
+    /* A server may fail on every range, in a way that looks like a passing fault. */
+    bool resumes =
+        can_resume(download) && (download->has_resumed || retry->failures % TRIES_TO_RESUME != 0);
+    int result = resumes ? resume_whole(download, retry) : 0;
+    if (!resumes || download->never_resumes)
+        result = start_whole(download, call);
     if (result < 0 || download->next != STEP_RECEIVE)
         return result;
+    struct checksum actual = hasher_finish(&download->hasher);
+    drop_whole(download);
     if (object->size_is_unknown)
         download->item->entry.size = download->buffer.offset;
     else if (download->buffer.offset != object->size)
         return error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
+    /* Resuming renews the tries, so a file that is always damaged would be fetched for ever. */
+    download->never_resumes |= download->has_resumed;
     if (!checksum_matches(&object->checksum, &actual, 1))
         return error_set_kind(&call->error, ERROR_TRANSIENT, "%s checksum mismatch",
                               checksum_name(actual.algorithm));
@@ -211,10 +281,17 @@ static int look_first(struct download *download, struct call *call)
     return accept_object(download, &call->error);
 }
 
+static void begin_requests(struct retry *retry, const struct item *item)
+{
+    active_retry_init(retry, item->active, "download", item->entry.source);
+    retry->call.accepts_page = (item->entry.target && web_page_has_name(item->entry.target)) ||
+                               rule_option(item->active->route->rule, OPTION_SHA256);
+}
+
 void download_item(struct item *item)
 {
     struct retry retry;
-    active_retry_init(&retry, item->active, "download", item->entry.source);
+    begin_requests(&retry, item);
     struct download *download = memory_new(sizeof(*download));
     *download = (struct download){.item = item, .fd = -1, .writing = PTHREAD_MUTEX_INITIALIZER};
     bool looks_first = item->is_large || (item_is_cached(item) && !item->entry.version) ||
@@ -222,7 +299,8 @@ void download_item(struct item *item)
     int result = looks_first ? RETRYING(retry, look_first(download, &retry.call)) : 0;
     bool receives = result == 0 && download->next == STEP_RECEIVE;
     if (receives && (!looks_first || download->object.only_whole)) {
-        result = RETRYING(retry, try_whole(download, &retry.call));
+        result = RETRYING(retry, try_whole(download, &retry));
+        drop_whole(download);
     } else if (receives && (result = prepare_ranges(download, &retry.call.error)) == 0) {
         parts_start(&download->parts, NULL);
         return;
@@ -236,7 +314,7 @@ int download_describe(struct item *item, struct object *object, struct error *er
 {
     struct store *store = item->active->store;
     struct retry retry;
-    active_retry_init(&retry, item->active, "download", item->entry.source);
+    begin_requests(&retry, item);
     RETRYING(retry, store->operations->stat(store, item->entry.source, object, &retry.call));
     return retry_result(&retry, error) < 0 ? -1 : item_learn_version(item, object, error);
 }

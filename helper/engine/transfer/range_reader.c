@@ -1,14 +1,23 @@
 #include "engine/transfer/range_reader.h"
 
 #include "common/io.h"
+#include "common/units.h"
 
 #include <string.h>
 #include <sys/param.h>
+
+/* A try that brings this much before it breaks does not count as a failure. */
+#define LEAST_PROGRESS (16 * KIB)
 
 struct range {
     struct block_buffer *buffer;
     uint64_t end;
 };
+
+uint64_t block_buffer_end(const struct block_buffer *buffer)
+{
+    return buffer->offset + buffer->filled;
+}
 
 int block_buffer_flush(struct block_buffer *buffer, struct error *error)
 {
@@ -40,24 +49,24 @@ int block_buffer_add(struct block_buffer *buffer, const char *bytes, size_t leng
 static int receive(void *context, const char *bytes, size_t length, struct error *error)
 {
     const struct range *range = context;
-    if (length > range->end - range->buffer->offset - range->buffer->filled)
+    if (length > range->end - block_buffer_end(range->buffer))
         return error_set(error, "the server sent more than was asked for");
     return block_buffer_add(range->buffer, bytes, length, error);
 }
 
-/* One try at what earlier tries have left to do. */
-static int try_range(const struct range_reader *reader, struct range *range, struct call *call)
+int range_reader_try(const struct range_reader *reader, struct block_buffer *buffer, uint64_t end,
+                     struct retry *retry)
 {
-    struct block_buffer *buffer = range->buffer;
-    struct read_request read = {reader->path, reader->version, buffer->offset,
-                                range->end - buffer->offset};
-    buffer->filled = 0;
+    struct call *call = &retry->call;
+    struct range range = {buffer, end};
+    uint64_t start = block_buffer_end(buffer);
+    struct read_request read = {reader->path, reader->version, start, end - start};
     int result = reader->store->operations->get(reader->store, &read,
-                                                &(struct receiver){NULL, receive, range}, call);
-    if (result == 0)
-        result = block_buffer_flush(buffer, &call->error);
-    if (buffer->offset == range->end && (result == 0 || call->error.kind == ERROR_TRANSIENT))
-        return 0;
+                                                &(struct receiver){NULL, receive, &range}, call);
+    if (block_buffer_end(buffer) == end && (result == 0 || call->error.kind == ERROR_TRANSIENT))
+        return block_buffer_flush(buffer, &call->error);
+    if (block_buffer_end(buffer) - start >= LEAST_PROGRESS)
+        retry_progressed(retry);
     return result < 0
                ? -1
                : error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
@@ -66,13 +75,12 @@ static int try_range(const struct range_reader *reader, struct range *range, str
 int range_reader_stream(const struct range_reader *reader, struct block_buffer *buffer,
                         uint64_t end, struct error *error)
 {
-    struct range range = {buffer, end};
     struct retry retry;
     retry_init(&retry, reader->engine, "download", reader->location, reader->path);
     retry.call.cancelled = reader->cancelled;
     retry.pool = reader->pool;
     if (buffer->offset < end)
-        RETRYING(retry, try_range(reader, &range, &retry.call));
+        RETRYING(retry, range_reader_try(reader, buffer, end, &retry));
     return retry_result(&retry, error);
 }
 

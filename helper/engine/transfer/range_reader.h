@@ -31,6 +31,8 @@ struct block_buffer {
 int block_buffer_add(struct block_buffer *buffer, const char *bytes, size_t length,
                      struct error *error);
 int block_buffer_flush(struct block_buffer *buffer, struct error *error);
+/* The offset in the source of the next byte to add. */
+uint64_t block_buffer_end(const struct block_buffer *buffer);
 
 /* Fills `bytes`. A file that ends too soon gives ERROR_CHANGED. */
 int range_reader_read(const struct range_reader *reader, uint64_t offset, size_t length,
@@ -38,3 +40,6 @@ int range_reader_read(const struct range_reader *reader, uint64_t offset, size_t
 /* Objects only. Reads from the buffer's offset up to `end`. No byte is written twice. */
 int range_reader_stream(const struct range_reader *reader, struct block_buffer *buffer,
                         uint64_t end, struct error *error);
+/* One try at that, for RETRYING(). It goes on after the bytes that the buffer has taken. */
+int range_reader_try(const struct range_reader *reader, struct block_buffer *buffer, uint64_t end,
+                     struct retry *retry);

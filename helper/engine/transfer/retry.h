@@ -1,4 +1,4 @@
-/* Tries a store operation again after a passing failure, with jittered backoff. */
+/* Tries a store operation again after a passing failure, with jittered backoff or as told. */
 #pragma once
 
 #include "engine/transfer/context.h"
@@ -14,6 +14,7 @@ struct retry {
     unsigned allowed;
     unsigned failures;
     double first_failed;
+    double waited_as_told;
     double started; /* the last try */
     int result;
     bool watched; /* runs on the engine's caller's thread, so its watch can interrupt it */
@@ -31,5 +32,7 @@ void retry_init(struct retry *retry, struct engine *engine, const char *verb,
                 const struct location *location, const char *key);
 int retry_wait_for_throttle(struct retry *retry);
 bool retry_needed(struct retry *retry, int result);
+/* From an operation whose next try will go on from further along: it gets all its tries again. */
+void retry_progressed(struct retry *retry);
 /* What RETRYING() came to. Fills in `error` if it failed. */
 int retry_result(const struct retry *retry, struct error *error);
