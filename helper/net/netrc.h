@@ -3,5 +3,5 @@
 
 #include <stdbool.h>
 
-/* Whether there is a `machine` entry for the host, ahead of any `default`. */
+/* Whether there is an entry with a login and a password for the host, ahead of any `default`. */
 bool netrc_names(const char *host);

@@ -57,13 +57,10 @@ static const char *page_name(char *path)
     return last_name(path);
 }
 
-static bool speaks_of_login(const char *url)
+static bool speaks_of_login_in(const char *text)
 {
     static const char WORDS[] =
         "login logon signin auth authorize authenticate oauth oauth2 sso saml saml2 idp cas";
-    AUTO_FREE char *host = url_host(url);
-    AUTO_FREE char *path = url_path(url);
-    AUTO_FREE char *text = text_format("%s%s", FIRST_OF(host, ""), FIRST_OF(path, ""));
     for (const char *at = text; *at; at += *at != '\0') {
         size_t length = strspn(at, ALPHANUMERICS);
         if (is_among(at, length, WORDS))
@@ -71,6 +68,13 @@ static bool speaks_of_login(const char *url)
         at += length;
     }
     return strcasestr(text, "sign_in") || strcasestr(text, "sign-in");
+}
+
+static bool speaks_of_login(const char *url)
+{
+    AUTO_FREE char *host = url_host(url);
+    AUTO_FREE char *path = url_path(url);
+    return speaks_of_login_in(FIRST_OF(host, "")) || speaks_of_login_in(FIRST_OF(path, ""));
 }
 
 static bool asks_for_password(const char *page)
@@ -134,9 +138,13 @@ static int judge(const struct page_check *check, struct error *error)
                         (!wants_page && !url_same_host(check->asked, check->reached));
     bool is_page = is_html(check);
     bool has_form = is_page && asks_for_password(check->held.data);
-    bool is_login =
-        !speaks_of_login(check->asked) && ((has_form && (is_elsewhere || !wants_page)) ||
-                                           (is_page && speaks_of_login(check->reached)));
+    /* A script may send data as text/html, but hardly from a URL that ends in "login". */
+    const char *ending = last_name(reached);
+    bool is_notice =
+        is_called_html(check->held_response) && !names_data(ending) && speaks_of_login_in(ending);
+    bool is_login = !speaks_of_login(check->asked) &&
+                    ((has_form && (is_elsewhere || !wants_page)) ||
+                     ((is_page || is_notice) && speaks_of_login(check->reached)));
     AUTO_FREE char *host = url_host(check->reached);
     if (is_login || (has_form && wants_data))
         return error_set(error,
