@@ -1,8 +1,10 @@
 /* The target for stores' replies. The input is a line of headers, "NAME|VALUE|...", and a body. */
 #include "fuzz.h"
+#include "net/pause.h"
 #include "net/xml.h"
 #include "stores/blob_reply.h"
 #include "stores/s3_reply.h"
+#include "stores/web_page.h"
 
 /* A listing that is accepted has a name for each entry, and cannot go round in circles. */
 static void check_listing(int (*read_page)(const struct buffer *, struct page *, struct error *),
@@ -19,7 +21,35 @@ static void check_listing(int (*read_page)(const struct buffer *, struct page *,
     page_free(&page);
 }
 
-static void check_headers(const char *line)
+static int accept_reply(void *context, const struct http_response *response, struct error *error)
+{
+    (void)context, (void)response, (void)error;
+    return 0;
+}
+
+static int keep(void *passed, const char *bytes, size_t length, struct error *error)
+{
+    (void)error;
+    buffer_add(passed, bytes, length);
+    return 0;
+}
+
+/* A body is passed on whole, or not at all. */
+static void check_page(const struct http_response *response, const struct buffer *body)
+{
+    AUTO_BUFFER struct buffer passed = {0};
+    struct page_check check = {"https://a.test/a",
+                               FIRST_OF(http_header(response, "location"), "https://a.test/a"),
+                               .next = &(struct http_sink){accept_reply, keep, &passed}};
+    struct http_sink sink = page_check_sink(&check);
+    struct error error;
+    int result = sink.begin(sink.context, response, &error);
+    if (result == 0 && body->length > 0)
+        result = sink.write(sink.context, body->data, body->length, &error);
+    REQUIRE((page_check_end(&check, result, &error) == 0 ? body->length : 0) == passed.length);
+}
+
+static void check_headers(const char *line, const struct buffer *body)
 {
     AUTO_STRINGS struct strings words = {0};
     struct http_response response = {0};
@@ -35,6 +65,10 @@ static void check_headers(const char *line)
         REQUIRE(checksum.algorithm != CHECKSUM_NONE && checksum.parts <= 10000);
     if (store_read_digest(&response, "digest", "sha-256=", CHECKSUM_SHA256, &checksum))
         REQUIRE(checksum.algorithm == CHECKSUM_SHA256);
+    check_page(&response, body);
+    response.status = 429;
+    const struct pause *pause = pause_learn("https://a.test/a", &response);
+    REQUIRE(!pause || text_equal(pause_host(pause), "a.test"));
     http_response_free(&response);
 }
 
@@ -56,7 +90,7 @@ void fuzz_reply(const struct buffer *input)
 {
     AUTO_FREE char *headers = NULL;
     struct buffer body = fuzz_split_line(input, &headers);
-    check_headers(headers);
+    check_headers(headers, &body);
     check_listing(s3_read_page, &body);
     check_listing(blob_read_page, &body);
     check_echo(&body);
