@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "net/ca_store.h"
 #include "net/connection_pool.h"
+#include "net/pause.h"
 #include "net/site_limits.h"
 #include "plan/url.h"
 
@@ -305,13 +306,20 @@ static int drive(struct connection *connection, struct exchange *exchange, struc
 int http_send(struct http_client *client, const struct http_request *request,
               struct http_response *response, struct call *call)
 {
+    /* Only a store has limits. A service for credentials is retried by rules of its own. */
+    bool heeds_pauses = client->site_limits != NULL;
+    call->pause = heeds_pauses ? pause_find(request->url) : NULL;
+    call->is_held_back = call->pause != NULL;
+    if (call->is_held_back)
+        return error_set_kind(&call->error, ERROR_THROTTLED, "the server has refused requests");
     AUTO_FREE struct curl_slist *headers = list_headers(request->headers, &call->error);
     if (!headers)
         return -1;
     if (strncasecmp(request->url, "https://", 8) != 0 &&
         strncasecmp(request->url, "http://", 7) != 0)
         return error_set(&call->error, "the address is neither http:// nor https://");
-    if (client->checks_urls && !site_limits_allow(client->site_limits, request->url)) {
+    if (client->site_limits && client->checks_urls &&
+        !site_limits_allow(client->site_limits, request->url)) {
         AUTO_FREE char *host = url_host(request->url);
         return error_set(&call->error, "the site's allow=%s does not permit this address on %s",
                          client->site_limits->settings->text[SETTING_ALLOW],
@@ -328,8 +336,13 @@ int http_send(struct http_client *client, const struct http_request *request,
     buffer_truncate(&response->headers, 0);
     buffer_truncate(&response->body, 0);
     describe(connection->easy, &exchange, headers);
+    connection_set_cookies(connection, request->cookies);
     connection_begin(connection);
     int result = drive(connection, &exchange, call);
+    if (heeds_pauses && response->status >= 400)
+        call->pause = pause_learn(request->url, response);
+    if (request->cookies && http_header(response, "set-cookie"))
+        connection_get_cookies(connection, request->cookies);
     connection_end(connection);
     connection_pool_return(&client->connections, connection);
     if (client->site_limits)

@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "net/http_response.h"
 
 #include <stdatomic.h>
 
@@ -10,6 +11,10 @@
 struct call {
     const atomic_bool *cancelled; /* NULL: never */
     struct error error;
+    bool accepts_page; /* the caller wants a web page, whatever the URL looks like */
+    /* Of the latest request: the server has asked us to wait, and whether that kept it unsent. */
+    struct pause *pause;
+    bool is_held_back;
 };
 
 /* A request's body: `bytes` if set, else a stretch of the file `fd`. */
@@ -18,12 +23,6 @@ struct payload {
     int fd;
     uint64_t offset;
     uint64_t length;
-};
-
-struct http_response {
-    long status;
-    struct buffer headers; /* "name\0value\0" pairs, names in lower case */
-    struct buffer body;    /* unless a sink took it */
 };
 
 /* Takes the body of a 2xx response. */
@@ -42,6 +41,7 @@ struct http_request {
     double timeout; /* seconds without a byte in either direction */
     bool is_direct; /* through no proxy */
     bool uses_netrc;
+    struct strings *cookies; /* in libcurl's format, and updated by the reply; NULL: none */
 };
 
 struct http_client;
@@ -54,19 +54,12 @@ struct http_client *http_client_new(const char *ca_bundle, struct site_limits *s
 void http_client_rest(struct http_client *client);
 void http_client_free(struct http_client *client);
 
-/* Succeeds if the server answered in full, whatever the status. Follows no redirect. */
+/*
+ * Succeeds if the server answered in full, whatever the status. Follows no redirect. While a
+ * store's server has asked us to wait, fails with ERROR_THROTTLED and sends nothing.
+ */
 int http_send(struct http_client *client, const struct http_request *request,
               struct http_response *response, struct call *call);
-/* `name` is in lower case. NULL if absent. */
-const char *http_header(const struct http_response *response, const char *name);
-/* The next header of that name after the one whose value is `previous`, or the first. */
-const char *http_header_after(const struct http_response *response, const char *name,
-                              const char *previous);
-/* What a refusal means, where the store says no more than its status. Never ERROR_ABSENT. */
-enum error_kind http_classify(long status);
-/* Seconds since the epoch; 0 if absent or malformed. */
-int64_t http_date_header(const struct http_response *response, const char *name);
-void http_response_free(struct http_response *response);
 
 /* Fails with ERROR_CANCELLED if the call has been cancelled. */
 int call_check(struct call *call);
