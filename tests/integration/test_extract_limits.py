@@ -29,10 +29,16 @@ def refusal(user, data):
 
 
 @pytest.mark.parametrize("kind", ["tar", "zip"])
-@pytest.mark.parametrize("name", ["../outside/new", "d/../../outside/new", "{}/new"])
+@pytest.mark.parametrize("name", ["../outside/new", "d/../../outside/new", "/../outside/new"])
 def test_an_entry_that_names_a_place_outside_is_refused(user, outside, kind, name):
-    name = name.format(outside)
     assert says(refusal(user, packed(named(name), kind)), name, "outside its target")
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_an_absolute_name_lands_below_the_target(user, outside, kind):
+    user.write("archive", packed({f"{outside}/mine": b"new"}, kind))
+    assert says(user.cp("archive,extract", "out").stderr, f"{outside}/mine", "leading /")
+    assert user.tree("out") == {f"{outside}/mine"[1:]: b"new"}
 
 
 def test_nothing_is_written_through_a_link(user, outside):

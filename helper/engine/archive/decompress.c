@@ -4,31 +4,43 @@
 
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct decoder {
     decompress_source *source;
     void *context;
-    const char *complaint;
+    char *complaint;
     bool ended;
     struct archive *filters; /* NULL for gzip, whose checksum libarchive would not look at */
     bool opened;
     struct inflate_state gzip;
+    size_t magic_seen; /* how many bytes of the current gzip stream's start */
     uint8_t block[BLOCK_SIZE];
 };
 
-struct decoder *decompress_new(bool is_gzip, decompress_source *source, void *context)
+static void add_filters(struct archive *filters)
+{
+    libarchive.read_support_filter_zstd(filters);
+    libarchive.read_support_filter_xz(filters);
+    libarchive.read_support_filter_bzip2(filters);
+    libarchive.read_support_filter_lz4(filters);
+    libarchive.read_support_filter_lzip(filters);
+    libarchive.read_support_filter_lzma(filters);
+    libarchive.read_support_filter_compress(filters);
+}
+
+struct decoder *decompress_new(enum contents contents, decompress_source *source, void *context)
 {
     struct decoder *decoder = memory_new(sizeof(*decoder));
     decoder->source = source;
     decoder->context = context;
     isal_inflate_init(&decoder->gzip);
     decoder->gzip.crc_flag = ISAL_GZIP;
-    if (is_gzip)
+    if (contents == CONTENTS_GZIP)
         return decoder;
     decoder->filters = memory_checked(libarchive.read_new());
-    libarchive.read_support_filter_zstd(decoder->filters);
-    libarchive.read_support_filter_xz(decoder->filters);
-    libarchive.read_support_filter_bzip2(decoder->filters);
+    if (contents == CONTENTS_COMPRESSED)
+        add_filters(decoder->filters);
     libarchive.read_support_format_raw(decoder->filters);
     libarchive.read_support_format_empty(decoder->filters);
     return decoder;
@@ -36,11 +48,14 @@ struct decoder *decompress_new(bool is_gzip, decompress_source *source, void *co
 
 static ssize_t complain(struct decoder *decoder, const char *complaint)
 {
-    decoder->complaint = FIRST_OF(complaint, "it is damaged or cut short");
+    decoder->complaint = text_copy(complaint);
     return -1;
 }
 
-/* A gzip file may be several streams in a row, and padding after them. */
+/*
+ * A gzip file may be several streams in a row. Like gzip, we ignore what else follows them. If that
+ * was a damaged stream after all, the tar lacks its end.
+ */
 static ssize_t read_gzip(struct decoder *decoder, const void **bytes)
 {
     struct inflate_state *gzip = &decoder->gzip;
@@ -52,10 +67,16 @@ static ssize_t read_gzip(struct decoder *decoder, const void **bytes)
         if (count < 0)
             return -1;
         if (gzip->block_state == ISAL_BLOCK_FINISH) {
-            if (count == 0 || *(const char *)input == '\0')
+            if (count == 0)
                 return 0;
             isal_inflate_reset(gzip);
+            decoder->magic_seen = 0;
         }
+        for (ssize_t i = 0; i < count && decoder->magic_seen < strlen(GZIP_MAGIC); i++)
+            if (((const char *)input)[i] != GZIP_MAGIC[decoder->magic_seen++])
+                return 0;
+        if (count == 0 && decoder->magic_seen < strlen(GZIP_MAGIC))
+            return 0;
         gzip->next_in = (uint8_t *)input;
         gzip->avail_in = (uint32_t)count;
         if (isal_inflate(gzip) != ISAL_DECOMP_OK)
@@ -87,8 +108,13 @@ static ssize_t read_filtered(struct decoder *decoder, const void **bytes)
     decoder->opened = true;
     if (status == ARCHIVE_OK)
         status = libarchive.read_data_block(filters, bytes, &length, &offset);
-    return status < ARCHIVE_OK ? complain(decoder, libarchive.error_string(filters))
-                               : (ssize_t)length;
+    if (status >= ARCHIVE_OK)
+        return (ssize_t)length;
+    /* libarchive cannot tell these apart. */
+    decoder->complaint =
+        text_format("%s; it may be damaged, cut short or followed by other bytes",
+                    FIRST_OF(libarchive.error_string(filters), "it cannot be decompressed"));
+    return -1;
 }
 
 ssize_t decompress_read(struct decoder *decoder, const void **bytes)
@@ -107,7 +133,9 @@ const char *decompress_complaint(const struct decoder *decoder)
 
 void decompress_free(struct decoder *decoder)
 {
-    if (decoder)
-        libarchive.read_free(decoder->filters);
+    if (!decoder)
+        return;
+    libarchive.read_free(decoder->filters);
+    free(decoder->complaint);
     free(decoder);
 }

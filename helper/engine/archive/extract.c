@@ -6,6 +6,7 @@
 #include "engine/archive/decompress.h"
 #include "engine/archive/extract_entry.h"
 #include "engine/archive/libarchive.h"
+#include "engine/archive/zip_end.h"
 #include "engine/move/stream_reader.h"
 #include "engine/source/listing.h"
 #include "engine/transfer/item_space.h"
@@ -19,6 +20,7 @@
 /* Each holds a window of blocks in memory. */
 #define MOST_AT_ONCE 4U
 #define BUSY_PAUSE 0.01
+#define NO_ARCHIVE "it is not a tar or zip archive, or its start is damaged"
 
 struct extraction {
     struct item *item;
@@ -26,7 +28,9 @@ struct extraction {
     struct stream *stream;
     uint64_t offset;
     uint64_t size;
-    int spool; /* a copy of a zip that cannot be read in ranges, or -1 */
+    bool has_prefix; /* other bytes come before a zip */
+    bool is_trimmed; /* `size` leaves out what follows a zip's last record */
+    int spool;       /* a copy of a zip that cannot be read in ranges, or -1 */
     char *spool_block;
     struct decoder *decoder; /* NULL for a zip */
     struct archive *archive;
@@ -70,10 +74,29 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
                                : read_source(extraction, bytes);
 }
 
+/* Shows libarchive a file that ends with the zip's last record, or is empty if there is none. */
+static int trim(struct extraction *extraction)
+{
+    uint64_t start = extraction->size - MIN(extraction->size, ZIP_TAIL_SIZE);
+    AUTO_BUFFER struct buffer tail = {0};
+    extraction->is_trimmed = true;
+    for (extraction->offset = start; extraction->offset < extraction->size;) {
+        const void *bytes;
+        ssize_t count = read_source(extraction, &bytes);
+        if (count <= 0)
+            return (int)count;
+        buffer_add(&tail, bytes, (size_t)count);
+    }
+    extraction->size = zip_end_find(&tail, start, extraction->has_prefix);
+    return 0;
+}
+
 static la_int64_t jump(struct archive *archive, void *context, la_int64_t offset, int origin)
 {
     (void)archive;
     struct extraction *extraction = context;
+    if (origin == SEEK_END && !extraction->is_trimmed && trim(extraction) < 0)
+        return ARCHIVE_FATAL;
     uint64_t base = origin == SEEK_END   ? extraction->size
                     : origin == SEEK_CUR ? extraction->offset
                                          : 0;
@@ -125,7 +148,7 @@ static int conclude(struct extraction *extraction, struct error *error)
     struct archive *archive = extraction->archive;
     if (extraction->decoder &&
         libarchive.filter_bytes(archive, 0) == libarchive.read_header_position(archive))
-        return refuse(extraction, "it is cut short", error);
+        return refuse(extraction, "it is cut short: a tar ends with a marker", error);
     const void *bytes;
     ssize_t count = 0;
     while (extraction->decoder && (count = read_block(archive, extraction, &bytes)) > 0)
@@ -140,9 +163,9 @@ static int read_entries(struct extraction *extraction, struct error *error)
     int status = libarchive.read_open(archive, extraction, NULL, read_block, NULL);
     if (status < ARCHIVE_WARN)
         return refuse(extraction,
-                      extraction->decoder
-                          ? "it is not a tar or zip archive, or its start is damaged"
-                          : "it is cut short, or its index is damaged",
+                      extraction->decoder ? NO_ARCHIVE
+                                          : "it has no zip index that can be read: it is cut "
+                                            "short, damaged, or one part of a split zip",
                       error);
     struct archive_entry *header;
     while (status >= ARCHIVE_WARN &&
@@ -165,16 +188,22 @@ static int unpack(struct extraction *extraction, struct error *error)
     ssize_t count = stream_reader_read(extraction->stream, 0, &start, error);
     if (count < 0)
         return -1;
-    bool is_empty_zip = count >= 4 && memcmp(start, "PK\5\6", 4) == 0;
-    if (is_empty_zip)
+    enum contents contents = contents_recognise(start, (size_t)count);
+    if (contents == CONTENTS_EMPTY_ZIP)
         return stream_reader_conclude(extraction->stream, error);
-    if (count < 4 || memcmp(start, "PK\3\4", 4) != 0) {
+    if (contents == CONTENTS_OTHER) {
+        const char *other = contents_describe_other(start, (size_t)count);
+        AUTO_FREE char *reason =
+            other ? text_format("it is %s, not a tar or zip archive", other) : NULL;
+        return refuse(extraction, FIRST_OF(reason, NO_ARCHIVE), error);
+    }
+    if (contents != CONTENTS_ZIP) {
         /* In the C locale a tar's names stay as they are; in UTF-8 they would be normalised. */
-        extraction->decoder = decompress_new(count >= 2 && memcmp(start, "\x1f\x8b", 2) == 0,
-                                             read_source, extraction);
+        extraction->decoder = decompress_new(contents, read_source, extraction);
         libarchive.read_support_format_tar(extraction->archive);
         return read_entries(extraction, error);
     }
+    extraction->has_prefix = memcmp(start, ZIP_ENTRY_MAGIC, ZIP_MAGIC_SIZE) != 0;
     if (!stream_reader_can_jump(extraction->stream) && spool(extraction, error) < 0)
         return -1;
     libarchive.read_support_format_zip_seekable(extraction->archive);

@@ -19,9 +19,11 @@ struct entry_writer {
     const char *source;
     const char *url;
     struct archive *archive;
-    struct write_batch *write_batch; /* NULL on one processor */
-    struct text_set written;         /* the paths of files and links */
+    struct write_batch *write_batch;    /* NULL on one processor */
+    struct text_set written;            /* the paths of files and links */
+    struct text_set listed_directories; /* the paths of those that have entries of their own */
     struct strings directories;
+    bool has_absolute_names;
     struct tally counted;
 };
 
@@ -107,6 +109,10 @@ static int place_file(struct entry_writer *entries, struct item *item, struct ar
                       struct error *error)
 {
     uint64_t size = item->entry.size;
+    /* libarchive fails to read a zip's empty file if it is compressed with LZMA. */
+    if (size == 0 && libarchive.entry_size_is_set(header) &&
+        text_ends(libarchive.format_name(entries->archive), "(lzma)"))
+        return write_held(entries, item, "", error);
     bool has_holes = libarchive.entry_sparse_count(header) > 0;
     if (entries->write_batch && size <= LARGEST_IN_BATCH && !has_holes &&
         libarchive.entry_size_is_set(header))
@@ -117,9 +123,15 @@ static int place_file(struct entry_writer *entries, struct item *item, struct ar
     return close_file(entries, item, fd, fd < 0 ? -1 : copy_contents(entries, item, fd, error));
 }
 
+/* As with tar and unzip, an absolute name lands below the target. */
+static char *relative_name(const char *name)
+{
+    return path_clean(name + strspn(name, "/"));
+}
+
 static char *hard_link_target(const struct active_transfer *active, const char *other)
 {
-    AUTO_FREE char *cleaned = path_clean(other + strspn(other, "/"));
+    AUTO_FREE char *cleaned = relative_name(other);
     return path_join(active->directory_target, cleaned);
 }
 
@@ -171,13 +183,26 @@ static int enter_directory(struct entry_writer *entries, const struct item *item
     return is_directory ? 0 : target_tree_enter(item, error);
 }
 
+static int check_kind(struct entry_writer *entries, const struct entry *entry, struct error *error)
+{
+    bool is_directory = entry->kind == ENTRY_DIRECTORY;
+    if (is_directory)
+        text_set_add(&entries->listed_directories, entry->target);
+    if (text_set_contains(is_directory ? &entries->written : &entries->listed_directories,
+                          entry->target))
+        return error_set(error,
+                         "cannot extract %s: it holds %s both as a directory and as a file or link",
+                         entries->url, entry->name);
+    return 0;
+}
+
 /* Ends the entry, now or later, unless it fails. */
 static int place(struct entry_writer *entries, struct item *item, struct archive_entry *header,
                  struct error *error)
 {
     struct entry *entry = &item->entry;
     const char *other = libarchive.entry_hardlink(header);
-    if (enter_directory(entries, item, error) < 0)
+    if (check_kind(entries, entry, error) < 0 || enter_directory(entries, item, error) < 0)
         return -1;
     /* Of two entries of one name, the later counts, as with tar. */
     if (entry->kind != ENTRY_DIRECTORY && !text_set_add(&entries->written, entry->target)) {
@@ -205,9 +230,13 @@ static int check_name(const struct entry_writer *entries, struct archive_entry *
                       struct error *error)
 {
     const char *name = libarchive.entry_pathname(header);
-    if (!name || *name == '/' || path_climbs(name))
+    if (!name)
+        return error_set(
+            error, "cannot extract %s: a member's name is not in the encoding that it declares",
+            entries->url);
+    if (path_climbs(name))
         return error_set(error, "cannot extract %s: the member %s would land outside its target",
-                         entries->url, FIRST_OF(name, "with an unreadable name"));
+                         entries->url, name);
     if (strlen(name) >= PATH_MAX)
         return error_set(error, "cannot extract %s: the name %.60s... is longer than %d bytes",
                          entries->url, name, PATH_MAX - 1);
@@ -237,7 +266,13 @@ int extract_entry_take(struct entry_writer *entries, struct archive_entry *heade
 {
     if (check_name(entries, header, error) < 0)
         return -1;
-    AUTO_FREE char *name = path_clean(libarchive.entry_pathname(header));
+    const char *stored_name = libarchive.entry_pathname(header);
+    AUTO_FREE char *name = relative_name(stored_name);
+    if (*stored_name == '/' && *name && !entries->has_absolute_names) {
+        entries->has_absolute_names = true;
+        entries->active->engine->note("%s: names such as %s lose their leading /", entries->url,
+                                      stored_name);
+    }
     const char *other = libarchive.entry_hardlink(header);
     mode_t mode = libarchive.entry_stat(header)->st_mode;
     if (!*name || !selection_wants(&entries->active->route->entries, name, S_ISDIR(mode)) ||
@@ -289,6 +324,7 @@ void extract_entry_free(struct entry_writer *entries, bool take_back)
         tally->files -= entries->counted.files;
         tally->bytes -= entries->counted.bytes;
     }
+    text_set_free(&entries->listed_directories, free);
     strings_free(&entries->directories);
     free(entries);
 }

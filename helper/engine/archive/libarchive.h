@@ -39,6 +39,7 @@
     X(error_string)                                                                                \
     X(filter_bytes)                                                                                \
     X(format)                                                                                      \
+    X(format_name)                                                                                 \
     X(read_data)                                                                                   \
     X(read_data_block)                                                                             \
     X(read_free)                                                                                   \
@@ -48,6 +49,10 @@
     X(read_open)                                                                                   \
     X(read_set_seek_callback)                                                                      \
     X(read_support_filter_bzip2)                                                                   \
+    X(read_support_filter_compress)                                                                \
+    X(read_support_filter_lz4)                                                                     \
+    X(read_support_filter_lzip)                                                                    \
+    X(read_support_filter_lzma)                                                                    \
     X(read_support_filter_xz)                                                                      \
     X(read_support_filter_zstd)                                                                    \
     X(read_support_format_empty)                                                                   \
