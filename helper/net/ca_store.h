@@ -3,7 +3,12 @@
 
 #include "common/error.h"
 
-#include <openssl/x509_vfy.h>
+#include <openssl/types.h>
 
-/* `bundle` is a PEM file, or NULL for the system's. The result lives as long as the process. */
-X509_STORE *ca_store_load(const char *bundle, struct error *error);
+/*
+ * Makes `tls` trust `bundle` alone, which is a PEM file or a hashed directory. NULL stands for all
+ * that curl and Python's requests would trust: the system's, and those that the environment names.
+ */
+int ca_store_apply(SSL_CTX *tls, const char *bundle, struct error *error);
+/* Adds to a certificate's rejection where authorities were looked for. */
+int ca_store_explain(const char *bundle, struct error *error);
