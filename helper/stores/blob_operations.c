@@ -133,6 +133,24 @@ static int put_folder(struct store *store, const char *marker, const struct payl
                : error_set(&call->error, "a blob has the name of this directory");
 }
 
+static bool uses_signature(const struct request *request)
+{
+    return request->credentials && request->credentials->fields[CREDENTIAL_QUERY];
+}
+
+static int send_block(struct store *store, struct request *request, const char *id,
+                      const struct checksum *md5, struct call *call)
+{
+    strings_add(&request->query, "comp=block");
+    strings_take(&request->query, url_parameter("blockid", id));
+    if (send_write(store, request, md5, call) == 0)
+        return 0;
+    if (uses_signature(request) && text_equal(request->code, "AuthorizationPermissionMismatch"))
+        error_append(&call->error, "; a large file goes in blocks, for which a SAS needs the "
+                                   "permission to write (w), and not only to create (c)");
+    return -1;
+}
+
 static int blob_put(struct store *store, const struct upload *upload, unsigned number,
                     const struct payload *payload, const struct checksum *checksum, char **receipt,
                     struct call *call)
@@ -141,15 +159,13 @@ static int blob_put(struct store *store, const struct upload *upload, unsigned n
     if (text_ends(upload->key, "/"))
         return put_folder(store, upload->key, payload, checksum, call);
     AUTO_REQUEST struct request request = {"PUT", upload->key, .payload = payload};
-    if (number > 0) {
-        AUTO_FREE char *id = block_id(upload, number);
-        strings_add(&request.query, "comp=block");
-        strings_take(&request.query, url_parameter("blockid", id));
-    } else {
+    AUTO_FREE char *id = number > 0 ? block_id(upload, number) : NULL;
+    if (!id) {
         header_list_add(&request.headers, BLOCK_BLOB);
         describe_upload(store, upload, &request.headers);
     }
-    if (send_write(store, &request, checksum, call) < 0)
+    if ((id ? send_block(store, &request, id, checksum, call)
+            : send_write(store, &request, checksum, call)) < 0)
         return -1;
     if (receipt)
         text_replace(receipt, text_copy(checksum_base64(checksum).text));
@@ -195,6 +211,26 @@ static int blob_abort(struct store *store, const struct upload *upload, struct c
     return 0;
 }
 
+/* InvalidOperation is Azurite's name for it. */
+static bool had_wrong_md5(const struct request *request)
+{
+    return text_equal(request->code, "Md5Mismatch") ||
+           text_equal(request->code, "InvalidOperation");
+}
+
+/* A SAS may allow new blobs and yet no blocks. Its text need not say so, if it names a policy. */
+static int try_block(struct store *store, const char *key, struct call *call)
+{
+    AUTO_REQUEST struct request request = {"PUT", key,
+                                           .payload = &(struct payload){.bytes = "", .length = 1}};
+    struct upload upload = {0};
+    blob_begin(store, &upload, call);
+    AUTO_FREE char *id = block_id(&upload, 1);
+    free(upload.id);
+    int result = send_block(store, &request, id, &(struct checksum){CHECKSUM_MD5}, call);
+    return had_wrong_md5(&request) || call->error.kind == ERROR_FAILED ? 0 : result;
+}
+
 /* A write that can only fail, on its checksum or its condition: but rights are checked first. */
 static int blob_try_write(struct store *store, const char *key, struct call *call)
 {
@@ -204,12 +240,11 @@ static int blob_try_write(struct store *store, const char *key, struct call *cal
     header_list_add(&request.headers, "if-match:\"0x0\"");
     int result = send_write(store, &request, &(struct checksum){CHECKSUM_MD5}, call);
     long status = request.response.status;
-    /* InvalidOperation is Azurite's name for a wrong MD5. */
     bool had_the_right = status == 412 || text_equal(request.code, "BlobNotFound") ||
-                         text_equal(request.code, "Md5Mismatch") ||
-                         text_equal(request.code, "InvalidOperation") ||
-                         (status == 409 && has_folder(store, key, call));
-    return had_the_right ? 0 : result;
+                         had_wrong_md5(&request) || (status == 409 && has_folder(store, key, call));
+    if (result < 0 && !had_the_right)
+        return -1;
+    return uses_signature(&request) ? try_block(store, key, call) : 0;
 }
 
 static int blob_remove(struct store *store, const char *key, struct call *call)

@@ -2,11 +2,12 @@
 
 import gzip
 import json
+from urllib.request import urlopen
 
 import pytest
 from sandbox.azurite import ACCOUNT, KEY
 from support.fake_gcs import FakeGcs
-from support.files import named
+from support.files import MULTIPART_SIZE, named, noise
 from support.shell import STAGE_IN_FAILED, USAGE, says
 from support.site import set_stage_yaml
 from support.web import Reply, serving
@@ -50,11 +51,39 @@ def test_azure_takes_a_key_or_a_signature(user, azure, kind):
     round_trip(user, azure.url)
 
 
-def test_a_signature_for_reading_is_refused_before_the_script_and_not_shown(user, azure):
-    signature = azure.server.signature("rl")
+def use_signature(user, azure, permissions):
+    signature = azure.server.signature(permissions)
     user.env["AZURE_STORAGE_CONNECTION_STRING"] = (
         f"AccountName={ACCOUNT};BlobEndpoint={azure.server.endpoint};"
         f"SharedAccessSignature={signature}")
+    return signature
+
+
+def test_a_signature_that_may_only_create_is_refused_before_the_script(user, azure):
+    use_signature(user, azure, "rlac")
+    for rule in (f"a,to={azure.url}/a", f"d/,to={azure.url}/d/", f"d,pack,to={azure.url}/d.tar"):
+        result = user.stage(f"--stage-out={rule}", script="touch ran", status=STAGE_IN_FAILED)
+        assert says(result.stderr, azure.url, "permission to write (w)") and not user.exists("ran")
+    user.write_all({"small": b"small", "large": noise(MULTIPART_SIZE)})
+    user.cp("small", f"{azure.url}/small")
+    assert says(user.cp("large", f"{azure.url}/large", status=1).stderr, "permission to write (w)")
+    assert azure.contents() == named("small")
+
+
+def test_checking_a_signature_that_may_write_leaves_no_block(user, azure):
+    use_signature(user, azure, "w")
+    azure.put_all(named("old"))
+    user.stage(*(f"--stage-out={name},optional,to={azure.url}/{name}" for name in ("old", "new")))
+    query = f"restype=container&comp=list&include=uncommittedblobs&{azure.server.signature()}"
+    with urlopen(f"{azure.server.endpoint}/{azure.name}?{query}") as listing:
+        assert listing.read().count(b"<Blob>") == 1
+    user.write("large", data := noise(MULTIPART_SIZE))
+    user.stage(f"--stage-out=new,to={azure.url}/new", script='cp large "$STAGE_DIR/new"')
+    assert azure.contents() == named("old") | {"new": data}
+
+
+def test_a_signature_for_reading_is_refused_before_the_script_and_not_shown(user, azure):
+    signature = use_signature(user, azure, "rl")
     result = user.stage(f"--stage-out=a,to={azure.url}/a", status=STAGE_IN_FAILED)
     assert says(result.stderr, "403") and signature.split("sig=")[1] not in result.stderr
 
