@@ -129,6 +129,7 @@ static int find_source(struct chain *chain, const char *profile, struct credenti
         return error_set(error,
                          "the AWS profile '%s' needs either source_profile or credential_source",
                          profile);
+    credentials_set(source, CREDENTIAL_ORIGIN, FIRST_OF(named, other));
     if (named && strcasecmp(named, "Environment") == 0)
         return from_environment(source, error);
     if (named && strcasecmp(named, "EcsContainer") == 0)
@@ -164,7 +165,8 @@ static int from_role(struct chain *chain, const char *profile, struct credential
     int result = find_source(chain, profile, &source);
     if (result == 0 && !credentials_exist(&source))
         result = error_set(&chain->call->error,
-                           "the source of the AWS profile '%s' has no credentials", profile);
+                           "the source of the AWS profile '%s' has no credentials (%s)", profile,
+                           source.fields[CREDENTIAL_ORIGIN]);
     if (result == 0)
         result =
             aws_assume_role(&chain->config, chain->first_profile, &role, credentials, chain->call);
@@ -182,14 +184,13 @@ static int follow(struct chain *chain, bool uses_environment, struct credentials
                      : from_profile_itself(chain, profile, uses_environment, credentials);
     if (result == 0 && !credentials_exist(credentials))
         result = aws_ask_container(credentials, chain->call);
-    if (result == 0 && !credentials_exist(credentials))
-        result = aws_ask_instance(&chain->config, profile, credentials, chain->call);
-    if (result == 0 && !credentials_exist(credentials))
-        text_replace(&credentials->fields[CREDENTIAL_ORIGIN],
-                     text_format("%sthe profile '%s' in %s or %s, or the instance metadata",
-                                 uses_environment ? "$AWS_ACCESS_KEY_ID, " : "", profile,
-                                 chain->config.credentials_path, chain->config.config_path));
-    return result;
+    if (result < 0 || credentials_exist(credentials))
+        return result;
+    text_replace(&credentials->fields[CREDENTIAL_ORIGIN],
+                 text_format("%sthe profile '%s' in %s or %s, or the instance metadata",
+                             uses_environment ? "$AWS_ACCESS_KEY_ID, " : "", profile,
+                             chain->config.credentials_path, chain->config.config_path));
+    return aws_ask_instance(&chain->config, profile, credentials, chain->call);
 }
 
 /* A profile that a rule names stands before the environment; AWS_PROFILE does not. */

@@ -46,15 +46,28 @@ char *aws_endpoint_url(const struct aws_config *config, const char *profile, con
                        is_dual ? partition->dual_stack_domain : partition->domain);
 }
 
-char *aws_endpoint_s3_service(const struct aws_config *config, const char *profile,
-                              const char *zone)
+static const char *s3_dual_stack_label(const struct aws_config *config, const char *profile)
 {
     bool is_dual = text_is_true(
         FIRST_OF(aws_config_get(config, "profile", profile, "s3.use_dualstack_endpoint"),
                  dual_stack_choice(config, profile)));
-    return text_format("%s%s%s%s%s", zone ? "s3express" : "s3",
-                       wants_fips(config, profile) ? "-fips" : "", zone ? "-" : "",
-                       FIRST_OF(zone, ""), is_dual ? ".dualstack" : "");
+    return is_dual ? ".dualstack" : "";
+}
+
+char *aws_endpoint_s3_accelerated(const struct aws_config *config, const char *profile)
+{
+    if (!text_is_true(aws_config_get(config, "profile", profile, "s3.use_accelerate_endpoint")) ||
+        wants_fips(config, profile))
+        return NULL;
+    return text_format("https://s3-accelerate%s.amazonaws.com",
+                       s3_dual_stack_label(config, profile));
+}
+
+char *aws_endpoint_s3_service(const struct aws_config *config, const char *profile,
+                              const char *name, const char *zone)
+{
+    return text_format("%s%s%s%s%s", name, wants_fips(config, profile) ? "-fips" : "",
+                       zone ? "-" : "", FIRST_OF(zone, ""), s3_dual_stack_label(config, profile));
 }
 
 const char *aws_endpoint_domain(const char *region)

@@ -44,7 +44,9 @@ int aws_assume_role(const struct aws_config *config, const char *profile,
                     const struct aws_role *role, struct credentials *credentials, struct call *call)
 {
     AUTO_TOKEN_REQUEST struct token_request request = {
-        "STS", .ca_bundle = aws_config_ca_bundle(config, profile)};
+        "STS", .ca_bundle = aws_config_ca_bundle(config, profile, "sts")};
+    if (aws_config_check_endpoint(config, profile, "sts", &call->error) < 0)
+        return -1;
     AUTO_FREE char *token = NULL;
     if (!role->source &&
         !(token = token_request_token_file(role->web_identity_token_file, &call->error)))
@@ -172,15 +174,20 @@ int aws_ask_instance(const struct aws_config *config, const char *profile,
         strings_take(&request.headers, text_format("x-aws-ec2-metadata-token:%s",
                                                    buffer_text(&session.response.body)));
     else if (!is_version_1)
-        return token_request_unless_absent(&session, call);
+        return token_request_unless_absent(&session, credentials, call);
     if (ask_instance(&request, base, INSTANCE_ROLES, "", call) < 0)
-        return token_request_unless_absent(&request, call);
+        return token_request_unless_absent(&request, credentials, call);
     const char *roles = buffer_text(&request.response.body);
     AUTO_FREE char *role = text_slice(roles, strcspn(roles, "\r\n"));
     if (!text_made_of(role, ALPHANUMERICS "+=,.@_-"))
         return 0;
     if (ask_instance(&request, base, INSTANCE_ROLES, role, call) < 0)
         return -1;
+    /* A role that EC2 cannot assume is reported with status 200. */
+    const char *code = FIRST_OF(json_text(request.json, "Code"), "Success");
+    if (!text_equal(code, "Success"))
+        return error_set(&call->error, "%s answered %.100s for the role %s: %.300s", request.what,
+                         code, role, FIRST_OF(json_text(request.json, "Message"), "no reason"));
     credentials->of_machine = true;
     text_replace(&credentials->fields[CREDENTIAL_ORIGIN],
                  text_format("the instance role %s", role));

@@ -66,7 +66,7 @@ static int renew(const struct session *session, struct json_object *cached, stru
         json_set_text(question, FIELDS[i], json_text(cached, FIELDS[i]));
     }
     AUTO_TOKEN_REQUEST struct token_request request = {
-        "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile),
+        "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile, "sso"),
         .body = json_line(question)};
     strings_add(&request.headers, "content-type:application/json");
     AUTO_FREE char *base =
@@ -109,7 +109,7 @@ static int ask_portal(const struct session *session, const char *account, const 
     if (!token)
         return -1;
     AUTO_TOKEN_REQUEST struct token_request request = {
-        "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile)};
+        "AWS SSO", .ca_bundle = aws_config_ca_bundle(session->config, session->profile, "sso")};
     strings_take(&request.headers, text_format("x-amz-sso_bearer_token:%s", token));
     AUTO_FREE char *base =
         aws_endpoint_url(session->config, session->profile, "sso", "portal.sso", session->region);

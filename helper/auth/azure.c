@@ -186,8 +186,12 @@ static int ask_managed_identity(const char *resource, struct credentials *creden
         buffer_add_format(&url, "&%s=", MANAGED_HOSTS[kind].client_parameter);
         url_add_encoded(&url, client, false);
     }
-    int found = is_machine ? token_request_from_metadata(&request, url.data, call)
+    int found = is_machine ? token_request_from_metadata(&request, url.data, credentials, call)
                            : token_request_send(&request, url.data, call);
+    char **origin = &credentials->fields[CREDENTIAL_ORIGIN];
+    /* A machine with several identities asks for a "clientId". */
+    if (is_machine && !found && !client && strstr(*origin, "clientId"))
+        text_replace(origin, text_format("%s; set AZURE_CLIENT_ID", *origin));
     if (found < 0 || (is_machine && !found))
         return found;
     credentials->of_machine = is_machine;
@@ -198,8 +202,10 @@ static int ask_managed_identity(const char *resource, struct credentials *creden
 int azure_get_token(const char *resource, struct credentials *credentials, struct call *call)
 {
     credentials_set(credentials, CREDENTIAL_ORIGIN,
-                    "$AZURE_STORAGE_CONNECTION_STRING, $AZURE_STORAGE_ACCOUNT_KEY, "
-                    "$AZURE_STORAGE_SAS_TOKEN, " AZURE_TOKEN_SOURCES);
+                    text_equal(resource, AZURE_STORAGE_RESOURCE)
+                        ? "$AZURE_STORAGE_CONNECTION_STRING, $AZURE_STORAGE_ACCOUNT_KEY, "
+                          "$AZURE_STORAGE_SAS_TOKEN, " AZURE_TOKEN_SOURCES
+                        : AZURE_TOKEN_SOURCES);
     for (enum proof proof = 0; proof < PROOF_COUNT; proof++)
         if (text_from_environment(PROOF_VARIABLES[proof]))
             return ask_directory(proof, resource, credentials, call);

@@ -77,7 +77,8 @@ int azureml_resolve(const char *datastore, struct credentials *credentials, stru
     AUTO_FREE char *base = locate(datastore, &call->error);
     int result = base ? azure_get_token(MANAGEMENT, &manager, call) : -1;
     if (result == 0 && !credentials_exist(&manager))
-        result = error_set(&call->error, "it takes " AZURE_TOKEN_SOURCES);
+        result = error_set(&call->error, "found no credentials in %s",
+                           manager.fields[CREDENTIAL_ORIGIN]);
     if (result == 0)
         result = look_up(base, &manager, credentials, call);
     credentials_clear(&manager);

@@ -200,7 +200,7 @@ static int from_metadata(struct credentials *credentials, struct call *call)
     AUTO_FREE char *url =
         text_format("http://%s/computeMetadata/v1/instance/service-accounts/default/token",
                     FIRST_OF(text_from_environment("GCE_METADATA_HOST"), "169.254.169.254"));
-    int found = token_request_from_metadata(&request, url, call);
+    int found = token_request_from_metadata(&request, url, credentials, call);
     if (found <= 0)
         return found;
     credentials->of_machine = true;

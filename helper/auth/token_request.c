@@ -36,6 +36,14 @@ static enum error_kind classify(const char *name, long status)
     return status == STATUS_UPDATING ? ERROR_TRANSIENT : http_classify(status);
 }
 
+/* Google's metadata server, and the proxies that stand in for AWS's, explain in plain text. */
+static const char *plain_reason(const struct token_request *request)
+{
+    const char *text = buffer_text(&request->response.body);
+    text += strspn(text, " \t\r\n");
+    return request->reach == REACH_SERVICE || strchr("<{", *text) ? "" : text;
+}
+
 static int explain(const struct token_request *request, struct error *error)
 {
     const struct buffer *body = &request->response.body;
@@ -44,9 +52,9 @@ static int explain(const struct token_request *request, struct error *error)
     struct json_object *inner = json_member(request->json, "error", json_type_object);
     const char *name =
         FIRST_OF(code, json_text(request->json, "error"), json_text(inner, "code"), "");
-    const char *reason =
-        FIRST_OF(text, json_text(request->json, "error_description"), json_text(inner, "message"),
-                 json_text(request->json, "message"), "");
+    const char *reason = FIRST_OF(text, json_text(request->json, "error_description"),
+                                  json_text(inner, "message"), json_text(request->json, "message"),
+                                  json_text(request->json, "Message"), plain_reason(request));
     /* After its first line, STS repeats the request with its session token. */
     return error_set_kind(error, classify(name, request->response.status),
                           "%s answered HTTP %ld%s%.100s%s%.*s", request->what,
@@ -113,24 +121,32 @@ int token_request_send(struct token_request *request, const char *url, struct ca
                                             : exchange(request, url, call);
 }
 
-int token_request_from_metadata(struct token_request *request, const char *url, struct call *call)
+int token_request_from_metadata(struct token_request *request, const char *url,
+                                struct credentials *credentials, struct call *call)
 {
     /* Without its header the request is refused at once, whereas making a token can take long. */
     AUTO_TOKEN_REQUEST struct token_request knock = {request->what, .reach = REACH_METADATA};
     if (token_request_send(&knock, url, call) < 0 && knock.response.status == 0)
-        return token_request_unless_absent(&knock, call);
+        return token_request_unless_absent(&knock, credentials, call);
     request->reach = REACH_LOCAL;
-    return token_request_send(request, url, call) < 0 ? token_request_unless_absent(request, call)
-                                                      : 1;
+    return token_request_send(request, url, call) < 0
+               ? token_request_unless_absent(request, credentials, call)
+               : 1;
 }
 
 /* It may be silent, have no identity for us, or be some other cloud's service. */
-int token_request_unless_absent(const struct token_request *request, const struct call *call)
+int token_request_unless_absent(const struct token_request *request,
+                                struct credentials *credentials, const struct call *call)
 {
     long status = request->response.status;
     bool broke_off = status == 0 && request->reach != REACH_METADATA;
     bool is_busy = status == STATUS_UPDATING || status == 429 || status >= 500;
-    return broke_off || is_busy || call->error.kind == ERROR_CANCELLED ? -1 : 0;
+    if (broke_off || is_busy || call->error.kind == ERROR_CANCELLED)
+        return -1;
+    char **origin = &credentials->fields[CREDENTIAL_ORIGIN];
+    if (status != 0)
+        text_replace(origin, text_format("%s; %s", *origin, call->error.text));
+    return 0;
 }
 
 /* Some services write their numbers as text. */

@@ -27,10 +27,15 @@ struct token_request {
 
 /* Fails on any answer but success, with what the service said. */
 int token_request_send(struct token_request *request, const char *url, struct call *call);
-/* After a failure at a metadata address: 0 if that only shows that the machine has no identity. */
-int token_request_unless_absent(const struct token_request *request, const struct call *call);
+/*
+ * After a failure at a metadata address: 0 if that only shows that the machine has no identity for
+ * us. What the service said is then added to the origin of `credentials`, which must have one.
+ */
+int token_request_unless_absent(const struct token_request *request,
+                                struct credentials *credentials, const struct call *call);
 /* Asks a metadata service that may not exist. Returns 1 for an answer, 0 for no identity. */
-int token_request_from_metadata(struct token_request *request, const char *url, struct call *call);
+int token_request_from_metadata(struct token_request *request, const char *url,
+                                struct credentials *credentials, struct call *call);
 void token_request_add_field(struct token_request *request, const char *name, const char *value);
 /* Reads OAuth's access_token and its lifetime from the answer. */
 int token_request_read_token(const struct token_request *request, struct credentials *credentials,

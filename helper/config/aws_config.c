@@ -55,9 +55,10 @@ static char *clean_value(const char *key, char *value)
 {
     static const char *const SINGLE_WORDS[] = {"aws_access_key_id", "region", "endpoint_url",
                                                "role_arn"};
+    const char *name = strrchr(key, '.') ? strrchr(key, '.') + 1 : key;
     char *rest = value + strcspn(value, " \t");
     for (size_t i = 0; i < COUNT_OF(SINGLE_WORDS); i++)
-        if (text_equal(key, SINGLE_WORDS[i]) && strchr("#;", rest[strspn(rest, " \t")]))
+        if (text_equal(name, SINGLE_WORDS[i]) && strchr("#;", rest[strspn(rest, " \t")]))
             *rest = '\0';
     return text_equal(key, "credential_process") ? value : unquote(value);
 }
@@ -228,21 +229,54 @@ const char *aws_config_profile(const char *named)
                     text_from_environment("AWS_PROFILE"), "default");
 }
 
-const char *aws_config_endpoint(const struct aws_config *config, const char *profile,
-                                const char *service)
+/* Below a command's name, where the AWS CLI's endpoint plugin reads it. S3 has two commands. */
+static const char *command_setting(const struct aws_config *config, const char *profile,
+                                   const char *service, const char *name)
 {
-    if (text_is_true(FIRST_OF(
-            text_from_environment("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
-            aws_config_get(config, "profile", profile, "ignore_configured_endpoint_urls"))))
-        return NULL;
+    AUTO_FREE char *key = text_format("%s.%s", service, name);
+    AUTO_FREE char *api_key = text_format("%sapi.%s", service, name);
+    return FIRST_OF(aws_config_get(config, "profile", profile, key),
+                    aws_config_get(config, "profile", profile, api_key));
+}
+
+static bool ignores_endpoints(const struct aws_config *config, const char *profile)
+{
+    return text_is_true(
+        FIRST_OF(text_from_environment("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
+                 aws_config_get(config, "profile", profile, "ignore_configured_endpoint_urls")));
+}
+
+static const char *endpoint_from_environment(const char *service)
+{
     AUTO_FREE char *variable = text_format("AWS_ENDPOINT_URL_%s", service);
     for (char *at = variable; *at; at++)
         *at = (char)toupper((unsigned char)*at);
+    return FIRST_OF(text_from_environment(variable), text_from_environment("AWS_ENDPOINT_URL"));
+}
+
+int aws_config_check_endpoint(const struct aws_config *config, const char *profile,
+                              const char *service, struct error *error)
+{
+    const char *services = aws_config_get(config, "profile", profile, "services");
+    if (!services || aws_config_has(config, "services", services) ||
+        ignores_endpoints(config, profile) || endpoint_from_environment(service))
+        return 0;
+    return error_set(error,
+                     "the AWS profile '%s' takes its endpoints from [services %s], which %s lacks",
+                     profile, services, config->config_path);
+}
+
+const char *aws_config_endpoint(const struct aws_config *config, const char *profile,
+                                const char *service)
+{
+    if (ignores_endpoints(config, profile))
+        return NULL;
     AUTO_FREE char *key = text_format("%s.endpoint_url", service);
     const char *services = aws_config_get(config, "profile", profile, "services");
-    return FIRST_OF(text_from_environment(variable), text_from_environment("AWS_ENDPOINT_URL"),
+    return FIRST_OF(endpoint_from_environment(service),
                     services ? aws_config_get(config, "services", services, key) : NULL,
-                    aws_config_get(config, "profile", profile, "endpoint_url"));
+                    aws_config_get(config, "profile", profile, "endpoint_url"),
+                    command_setting(config, profile, service, "endpoint_url"));
 }
 
 const char *aws_config_region(const struct aws_config *config, const char *profile)
@@ -252,10 +286,12 @@ const char *aws_config_region(const struct aws_config *config, const char *profi
                     aws_config_get(config, "profile", profile, "region"));
 }
 
-const char *aws_config_ca_bundle(const struct aws_config *config, const char *profile)
+const char *aws_config_ca_bundle(const struct aws_config *config, const char *profile,
+                                 const char *service)
 {
     return FIRST_OF(text_from_environment("AWS_CA_BUNDLE"),
-                    aws_config_get(config, "profile", profile, "ca_bundle"));
+                    aws_config_get(config, "profile", profile, "ca_bundle"),
+                    command_setting(config, profile, service, "ca_bundle"));
 }
 
 void aws_config_free(struct aws_config *config)

@@ -30,4 +30,8 @@ const char *aws_config_profile(const char *named);
 const char *aws_config_endpoint(const struct aws_config *config, const char *profile,
                                 const char *service);
 const char *aws_config_region(const struct aws_config *config, const char *profile);
-const char *aws_config_ca_bundle(const struct aws_config *config, const char *profile);
+const char *aws_config_ca_bundle(const struct aws_config *config, const char *profile,
+                                 const char *service);
+/* Fails if the endpoint would come from a section that is missing, and so be AWS's by mistake. */
+int aws_config_check_endpoint(const struct aws_config *config, const char *profile,
+                              const char *service, struct error *error);

@@ -1,5 +1,7 @@
 /* Amazon S3 and the servers that speak its protocol. */
 #include "auth/aws_endpoint.h"
+#include "plan/access_point.h"
+#include "plan/url.h"
 #include "stores/open.h"
 #include "stores/s3_protocol.h"
 
@@ -52,32 +54,51 @@ static void add_headers(const struct access *access, struct store *store)
         strings_add(&store->headers, "x-amz-request-payer:requester");
 }
 
+/* Chooses the host. AWS has others for access points, directory buckets and acceleration. */
+static void address(const struct access *access, const struct aws_config *config,
+                    const char *profile, const struct access_point *point, struct s3_store *s3)
+{
+    const char *style =
+        access_choose(access, STORE_ADDRESSING,
+                      aws_config_get(config, "profile", profile, "s3.addressing_style"));
+    const char *bucket = access->location->bucket;
+    AUTO_FREE char *zone = point ? NULL : zone_of(bucket);
+    if (zone) {
+        s3->dialect = &DIRECTORY_BUCKET;
+        s3->store.algorithm = CHECKSUM_CRC32C;
+    }
+    const char *service = point ? "s3-accesspoint" : zone ? "s3express" : "s3";
+    s3->service = aws_endpoint_s3_service(config, profile, service, zone);
+    /* A dot in the name would not match AWS's certificate. */
+    bool suits_aws = !s3->store.endpoint && text_made_of(bucket, LOWER_LETTERS DIGITS "-");
+    s3->virtual_host = point || (text_equal(style, "virtual") && !strchr(bucket, ':')) ||
+                       (!text_equal(style, "path") && suits_aws);
+    if (suits_aws && s3->virtual_host && !zone)
+        s3->store.endpoint = aws_endpoint_s3_accelerated(config, profile);
+}
+
 static int configure(const struct access *access, const struct aws_config *config,
-                     struct s3_store *s3, struct error *error)
+                     const struct access_point *point, struct s3_store *s3, struct error *error)
 {
     const char *named = choose_profile(access);
     const char *profile = aws_config_profile(*named ? named : NULL);
     const char *endpoint =
         access_choose(access, STORE_ENDPOINT, aws_config_endpoint(config, profile, "s3"));
     const char *region = FIRST_OF(
+        point ? point->region : NULL,
         access_choose(access, STORE_REGION, aws_config_region(config, profile)), "us-east-1");
-    const char *style =
-        access_choose(access, STORE_ADDRESSING,
-                      aws_config_get(config, "profile", profile, "s3.addressing_style"));
-    if (access_init_store(access, &s3->store, &S3_OPERATIONS, &S3_PROTOCOL, endpoint,
-                          aws_config_ca_bundle(config, profile), error) < 0)
+    if (!access->own[STORE_ENDPOINT] && aws_config_check_endpoint(config, profile, "s3", error) < 0)
         return -1;
-    AUTO_FREE char *zone = zone_of(s3->bucket);
-    if (zone) {
-        s3->dialect = &DIRECTORY_BUCKET;
-        s3->store.algorithm = CHECKSUM_CRC32C;
-    }
+    if (!endpoint && !point && strchr(access->location->bucket, ':'))
+        return error_set(
+            error,
+            "s3://%s names a tenant, which AWS does not have; set the endpoint of its server",
+            access->location->bucket);
+    if (access_init_store(access, &s3->store, &S3_OPERATIONS, &S3_PROTOCOL, endpoint,
+                          aws_config_ca_bundle(config, profile, "s3"), error) < 0)
+        return -1;
     s3->store.honours_only_new = !endpoint;
-    s3->service = aws_endpoint_s3_service(config, profile, zone);
-    /* A dot in the name would not match AWS's certificate. */
-    s3->virtual_host =
-        text_equal(style, "virtual") || (!text_equal(style, "path") && !endpoint &&
-                                         text_made_of(s3->bucket, LOWER_LETTERS DIGITS "-"));
+    address(access, config, profile, point, s3);
     if (!s3_store_place(s3, region))
         return error_set(error, "'%s' is not the name of a region", region);
     AUTO_FREE char *identity = text_format("aws:%s", named);
@@ -88,10 +109,22 @@ static int configure(const struct access *access, const struct aws_config *confi
 
 int s3_open(const struct access *access, struct store **store, struct error *error)
 {
-    struct s3_store *s3 = s3_store_new(&AMAZON, access->location->bucket);
+    const char *bucket = access->location->bucket;
+    bool is_arn = text_starts(bucket, ARN_START);
+    struct access_point point;
+    if (is_arn && access_point_parse(bucket, &point, error) < 0)
+        return -1;
+    AUTO_BUFFER struct buffer in_url = {0};
+    if (is_arn)
+        buffer_add_format(&in_url, "%s-%s", point.name, point.account);
+    else
+        url_add_encoded(&in_url, bucket, false);
+    struct s3_store *s3 = s3_store_new(&AMAZON, in_url.data);
     *store = &s3->store;
     struct aws_config config;
-    int result = aws_config_load(&config, error) < 0 ? -1 : configure(access, &config, s3, error);
+    int result = aws_config_load(&config, error) < 0
+                     ? -1
+                     : configure(access, &config, is_arn ? &point : NULL, s3, error);
     aws_config_free(&config);
     return result;
 }
