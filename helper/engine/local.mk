@@ -1,10 +1,12 @@
 helper_sources += \
+	helper/engine/archive/contents.c helper/engine/archive/contents.h \
 	helper/engine/archive/decompress.c helper/engine/archive/decompress.h \
 	helper/engine/archive/extract.c helper/engine/archive/extract.h \
 	helper/engine/archive/extract_entry.c helper/engine/archive/extract_entry.h \
 	helper/engine/archive/libarchive.c helper/engine/archive/libarchive.h \
 	helper/engine/archive/pack.c helper/engine/archive/pack.h \
 	helper/engine/archive/write_batch.c helper/engine/archive/write_batch.h \
+	helper/engine/archive/zip_end.c helper/engine/archive/zip_end.h \
 	helper/engine/dispatch.c helper/engine/dispatch.h \
 	helper/engine/endpoint_kinds.c helper/engine/endpoint_kinds.h \
 	helper/engine/engine.c helper/engine/engine.h \

@@ -158,11 +158,10 @@ static CURLcode on_tls_context(CURL *easy, void *tls, void *context)
 {
     (void)easy;
     struct exchange *exchange = context;
-    X509_STORE *authorities = ca_store_load(exchange->client->ca_bundle, exchange->error);
-    exchange->failed |= !authorities;
-    if (!authorities)
+    if (ca_store_apply(tls, exchange->client->ca_bundle, exchange->error) < 0) {
+        exchange->failed = true;
         return CURLE_SSL_CACERT_BADFILE;
-    SSL_CTX_set1_cert_store(tls, authorities);
+    }
     SSL_CTX_set_default_read_buffer_len(tls, READ_AHEAD);
     SSL_CTX_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
     return CURLE_OK;
@@ -276,8 +275,11 @@ static int judge(struct connection *connection, struct exchange *exchange, CURLc
         return feeds_sink(exchange) ? begin_sink(exchange) : 0;
     bool lasting = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_URL_MALFORMAT ||
                    code == CURLE_UNSUPPORTED_PROTOCOL;
-    return error_set_kind(exchange->error, lasting ? ERROR_FAILED : ERROR_TRANSIENT, "%s",
-                          *connection->failure ? connection->failure : curl_easy_strerror(code));
+    error_set_kind(exchange->error, lasting ? ERROR_FAILED : ERROR_TRANSIENT, "%s",
+                   *connection->failure ? connection->failure : curl_easy_strerror(code));
+    return code == CURLE_PEER_FAILED_VERIFICATION
+               ? ca_store_explain(exchange->client->ca_bundle, exchange->error)
+               : -1;
 }
 
 static int drive(struct connection *connection, struct exchange *exchange, struct call *call)

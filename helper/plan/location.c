@@ -1,6 +1,7 @@
 #include "plan/location.h"
 
 #include "common/path.h"
+#include "plan/access_point.h"
 #include "plan/url.h"
 
 #include <ctype.h>
@@ -101,12 +102,18 @@ static int parse_bucket(const char *prefix, const char *rest, struct location *l
 {
     (void)prefix;
     enum scheme scheme = location->scheme;
-    size_t length = strcspn(rest, "/");
+    bool is_arn = scheme == SCHEME_S3 && text_starts(rest, ARN_START);
+    struct access_point point;
+    if (is_arn && access_point_parse(rest, &point, error) < 0)
+        return -1;
+    size_t length = is_arn ? point.length : strcspn(rest, "/");
     *location =
         (struct location){scheme, text_slice(rest, length), text_copy(after_slash(rest + length))};
-    if (*rest == '.' ||
-        !text_made_of(location->bucket,
-                      scheme == SCHEME_AZURE ? BUCKET_ALPHABET "@$" : BUCKET_ALPHABET))
+    /* Ceph calls another tenant's bucket TENANT:BUCKET. */
+    const char *alphabet = scheme == SCHEME_AZURE ? BUCKET_ALPHABET "@$"
+                           : scheme == SCHEME_S3  ? BUCKET_ALPHABET ":"
+                                                  : BUCKET_ALPHABET;
+    if (!is_arn && (*rest == '.' || !text_made_of(location->bucket, alphabet)))
         return error_set(error,
                          "expected a bucket name of letters, digits, '.', '-' or '_' after %s",
                          prefix_of(scheme));

@@ -148,8 +148,7 @@ int web_open(const struct access *access, struct store **store, struct error *er
     *store = &web->store;
     web->origin = text_copy(access->location->bucket);
     web->is_anonymous = access_flag(access, STORE_ANONYMOUS);
-    int result = access_init_store(access, *store, &OPERATIONS, NULL, NULL,
-                                   text_from_environment("CURL_CA_BUNDLE"), error);
+    int result = access_init_store(access, *store, &OPERATIONS, NULL, NULL, NULL, error);
     const char *const *place =
         access->own[STORE_TOKEN_FILE] || access->own[STORE_TOKEN_ENV] ? access->own : access->site;
     const char *file = place[STORE_TOKEN_FILE];

@@ -9,13 +9,9 @@
 /* How to reach a store and how to show a date; nothing that makes a library load code. */
 static bool is_needed(const char *variable)
 {
-    static const char *const STARTS[] = {"AWS_",
-                                         "AZURE_STORAGE_",
-                                         "STORAGE_EMULATOR_HOST=",
-                                         "SSL_CERT_",
-                                         "HOME=",
-                                         "XDG_CONFIG_HOME=",
-                                         "SLURM_CONF=",
+    static const char *const STARTS[] = {"AWS_",      "AZURE_STORAGE_",   "STORAGE_EMULATOR_HOST=",
+                                         "SSL_CERT_", "CURL_CA_BUNDLE=",  "REQUESTS_CA_BUNDLE=",
+                                         "HOME=",     "XDG_CONFIG_HOME=", "SLURM_CONF=",
                                          "TZ="};
     for (size_t i = 0; i < COUNT_OF(STARTS); i++)
         if (text_starts(variable, STARTS[i]))
