@@ -68,7 +68,7 @@ install_missing() {
     apt_install_without_starting "${missing[@]}"
     command -v systemctl >/dev/null || return 0
     for package in "${missing[@]}"; do
-        if [[ " ${service_packages[*]} nginx " == *" $package "* ]]; then
+        if [[ " ${service_packages[*]} nginx vsftpd " == *" $package "* ]]; then
             as_root systemctl --quiet disable "$package.service" || true # Nor at the next boot.
         fi
     done

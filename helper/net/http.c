@@ -1,10 +1,9 @@
 #include "net/http.h"
 
-#include "common/clock.h"
 #include "common/io.h"
 #include "common/units.h"
 #include "net/ca_store.h"
-#include "net/connection_pool.h"
+#include "net/drive.h"
 #include "net/pause.h"
 #include "net/site_limits.h"
 #include "plan/url.h"
@@ -20,7 +19,6 @@
 #define TLS_RECORD (16 * KIB)
 #define LARGEST_BUFFER (256 * KIB)
 #define READ_AHEAD (64 * KIB)
-#define CANCEL_CHECK_MILLISECONDS 100
 
 struct http_client {
     char *ca_bundle;
@@ -41,13 +39,6 @@ struct exchange {
     bool sink_begun;
     bool failed; /* in a callback, which has set the error */
 };
-
-int call_check(struct call *call)
-{
-    if (call->cancelled && *call->cancelled)
-        return error_set_kind(&call->error, ERROR_CANCELLED, "interrupted");
-    return 0;
-}
 
 static size_t outcome(struct exchange *exchange, int result, size_t length)
 {
@@ -283,28 +274,6 @@ static int judge(struct connection *connection, struct exchange *exchange, CURLc
                : -1;
 }
 
-static int drive(struct connection *connection, struct exchange *exchange, struct call *call)
-{
-    double last_heard = clock_monotonic();
-    for (uint64_t seen = 0; call_check(call) == 0;) {
-        CURLcode result;
-        if (connection_advance(connection, &result))
-            return judge(connection, exchange, result);
-        curl_off_t uploaded = 0;
-        curl_easy_getinfo(connection->easy, CURLINFO_SIZE_UPLOAD_T, &uploaded);
-        if (exchange->activity + (uint64_t)uploaded != seen) {
-            seen = exchange->activity + (uint64_t)uploaded;
-            last_heard = clock_monotonic();
-        } else if (clock_monotonic() - last_heard > exchange->request->timeout) {
-            return error_set_kind(&call->error, ERROR_TRANSIENT,
-                                  "the connection stalled for %.0f s", exchange->request->timeout);
-        }
-        connection_pool_await(&exchange->client->connections, connection,
-                              CANCEL_CHECK_MILLISECONDS);
-    }
-    return -1;
-}
-
 int http_send(struct http_client *client, const struct http_request *request,
               struct http_response *response, struct call *call)
 {
@@ -340,7 +309,11 @@ int http_send(struct http_client *client, const struct http_request *request,
     describe(connection->easy, &exchange, headers);
     connection_set_cookies(connection, request->cookies);
     connection_begin(connection);
-    int result = drive(connection, &exchange, call);
+    CURLcode code;
+    int result = drive_exchange(&client->connections, connection, &exchange.activity,
+                                request->timeout, &code, call) < 0
+                     ? -1
+                     : judge(connection, &exchange, code);
     if (heeds_pauses && response->status >= 400)
         call->pause = pause_learn(request->url, response);
     if (request->cookies && http_header(response, "set-cookie"))

@@ -3,19 +3,10 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "net/call.h"
 #include "net/http_response.h"
 
 #include <stdatomic.h>
-
-/* What an operation that waits needs from its caller, and where it reports failure. */
-struct call {
-    const atomic_bool *cancelled; /* NULL: never */
-    struct error error;
-    bool accepts_page; /* the caller wants a web page, whatever the URL looks like */
-    /* Of the latest request: the server has asked us to wait, and whether that kept it unsent. */
-    struct pause *pause;
-    bool is_held_back;
-};
 
 /* A request's body: `bytes` if set, else a stretch of the file `fd`. */
 struct payload {
@@ -60,6 +51,3 @@ void http_client_free(struct http_client *client);
  */
 int http_send(struct http_client *client, const struct http_request *request,
               struct http_response *response, struct call *call);
-
-/* Fails with ERROR_CANCELLED if the call has been cancelled. */
-int call_check(struct call *call);

@@ -37,6 +37,7 @@ static const struct {
                       OBJECTS,
                       "container"},
     [SCHEME_AZUREML] = {{"azureml://"}, parse_datastore, FILES, "container"},
+    [SCHEME_FTP] = {{"ftp://"}, parse_web, SCHEME_HAS_ANONYMOUS | SCHEME_KEEPS_URL, "server"},
     [SCHEME_HTTP] = {{"https://", "http://"},
                      parse_web,
                      SCHEME_HAS_ANONYMOUS | SCHEME_KEEPS_URL,
@@ -164,7 +165,7 @@ static int parse_web(const char *prefix, const char *rest, struct location *loca
         buffer_add_format(&path, isgraph((unsigned char)*tail) ? "%c" : "%%%02X",
                           (unsigned char)*tail);
     *location =
-        (struct location){SCHEME_HTTP, text_format("%s%s", prefix, host), buffer_take(&path)};
+        (struct location){location->scheme, text_format("%s%s", prefix, host), buffer_take(&path)};
     AUTO_FREE char *checked = url_host(location->bucket);
     return checked ? 0 : error_set(error, "expected a host name after %s", prefix);
 }

@@ -11,6 +11,7 @@ enum scheme {
     SCHEME_GCS,
     SCHEME_AZURE,
     SCHEME_AZUREML,
+    SCHEME_FTP,
     SCHEME_HTTP,
     SCHEME_COUNT,
 };

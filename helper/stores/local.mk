@@ -3,6 +3,7 @@ helper_sources += \
 	helper/stores/blob_operations.c \
 	helper/stores/blob_protocol.c helper/stores/blob_protocol.h \
 	helper/stores/blob_reply.c helper/stores/blob_reply.h \
+	helper/stores/ftp.c \
 	helper/stores/gcs_open.c \
 	helper/stores/get.c helper/stores/get.h \
 	helper/stores/open.h \

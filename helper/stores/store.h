@@ -17,6 +17,7 @@ struct object {
     struct checksum checksum; /* the cheapest one that the store vouches for */
     bool size_is_unknown;     /* until it has all arrived */
     bool only_whole;          /* it cannot be read in ranges */
+    bool in_one_stream;       /* it can, but each would cost a login */
     uint64_t part_size;       /* if we uploaded it in parts */
     char version[OBJECT_VERSION_SIZE];
     char attempt_id[ATTEMPT_ID_SIZE]; /* the attempt that uploaded it, if it was one of ours */

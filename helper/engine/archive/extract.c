@@ -261,12 +261,8 @@ void extract_item(struct item *item)
     struct error error = {0};
     int result = look_and_extract(item, &error);
     active->engine->extractions--;
-    enum error_kind kind = error.kind;
-    if (result < 0 && (active->source_exists || (kind != ERROR_ABSENT && kind != ERROR_DENIED))) {
-        item_failed(item, &error);
-        return;
-    }
-    item_free(item);
     if (result < 0)
-        listing_prefix(active, &error);
+        listing_item_failed(item, &error);
+    else
+        item_free(item);
 }

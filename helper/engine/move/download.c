@@ -82,6 +82,7 @@ static int accept_object(struct download *download, struct error *error)
     if (admission == ADMIT_FAIL)
         return -1;
     bool needs_ranges = !item->is_large && !download->object.only_whole &&
+                        !download->object.in_one_stream &&
                         (item->entry.size > LARGE_FILE || item->entry.in_parts);
     download->next = admission == ADMIT_SKIP ? STEP_SKIP
                      : needs_ranges          ? STEP_QUEUE_AS_LARGE
@@ -207,7 +208,6 @@ static int try_whole(struct download *download, struct retry *retry)
 static void conclude(struct download *download, const struct error *failure)
 {
     struct item *item = download->item;
-    struct active_transfer *active = item->active;
     if (!failure && download->next == STEP_RECEIVE) {
         struct timespec modified = {download->object.modified,
                                     download->object.modified ? 0 : UTIME_OMIT};
@@ -221,12 +221,8 @@ static void conclude(struct download *download, const struct error *failure)
             item_free(item);
         else
             (download->next == STEP_QUEUE_AS_LARGE ? item_submit_as_large : item_submit)(item);
-    } else if (!active->source_exists &&
-               (failure->kind == ERROR_ABSENT || failure->kind == ERROR_DENIED)) {
-        item_free(item);
-        listing_prefix(active, failure);
     } else {
-        item_failed(item, failure);
+        listing_item_failed(item, failure);
     }
 }
 
@@ -298,7 +294,8 @@ void download_item(struct item *item)
                        item->active->transfer->mode != TRANSFER_MOVE;
     int result = looks_first ? RETRYING(retry, look_first(download, &retry.call)) : 0;
     bool receives = result == 0 && download->next == STEP_RECEIVE;
-    if (receives && (!looks_first || download->object.only_whole)) {
+    if (receives &&
+        (!looks_first || download->object.only_whole || download->object.in_one_stream)) {
         result = RETRYING(retry, try_whole(download, &retry));
         drop_whole(download);
     } else if (receives && (result = prepare_ranges(download, &retry.call.error)) == 0) {

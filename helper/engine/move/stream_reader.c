@@ -120,22 +120,45 @@ static int fill_slots(void *context, const char *bytes, size_t length, struct er
     return 0;
 }
 
+static int fill_slots_at(void *stream, uint64_t offset, const char *bytes, size_t length,
+                         struct error *error)
+{
+    (void)offset;
+    return fill_slots(stream, bytes, length, error);
+}
+
 /* A source without ranges cannot go on after a break, so the whole item starts again. */
+static int read_whole(struct stream *stream, struct call *call)
+{
+    struct store *store = stream->item->active->store;
+    struct read_request read = {stream->item->entry.source,
+                                *stream->object.version ? stream->object.version : NULL};
+    int result =
+        store->operations->get(store, &read, &(struct receiver){NULL, fill_slots, stream}, call);
+    if (result < 0 && (call->error.kind == ERROR_TRANSIENT || call->error.kind == ERROR_THROTTLED))
+        call->error.kind = ERROR_CHANGED;
+    return result;
+}
+
+static int read_as_one_range(struct stream *stream, struct call *call)
+{
+    struct range_reader reader = item_range_reader(stream->item, -1);
+    reader.cancelled = &stream->stopping;
+    AUTO_FREE char *bytes = block_new(BLOCK_SIZE);
+    return range_reader_stream(&reader,
+                               &(struct block_buffer){bytes, BLOCK_SIZE, fill_slots_at, stream},
+                               stream->item->entry.size, &call->error);
+}
+
 static int serve_whole(void *context, struct error *error)
 {
     (void)error;
     struct stream *stream = ((struct slot *)context)->stream;
-    struct store *store = stream->item->active->store;
     struct call call = {&stream->stopping};
-    struct read_request read = {stream->item->entry.source,
-                                *stream->object.version ? stream->object.version : NULL};
-    if (store->operations->get(store, &read, &(struct receiver){NULL, fill_slots, stream}, &call) ==
-        0) {
+    if ((stream->object.only_whole ? read_whole : read_as_one_range)(stream, &call) == 0) {
         next_slot(stream, true);
         return 0;
     }
-    if (call.error.kind == ERROR_TRANSIENT || call.error.kind == ERROR_THROTTLED)
-        call.error.kind = ERROR_CHANGED;
     pthread_mutex_lock(&stream->lock);
     fail(stream, &call.error);
     pthread_mutex_unlock(&stream->lock);
@@ -144,7 +167,7 @@ static int serve_whole(void *context, struct error *error)
 
 static int start_threads(struct stream *stream, struct error *error)
 {
-    bool whole = stream->object.only_whole;
+    bool whole = !stream_reader_can_jump(stream);
     for (size_t i = 0; i < stream->window; i++)
         stream->slots[i] = (struct slot){stream, .wanted = i, .held = NO_BLOCK,
                                          .bytes = memory_checked(malloc(STREAM_BLOCK))};
@@ -164,7 +187,7 @@ struct stream *stream_reader_open(struct item *item, const struct object *object
     if (object)
         stream->object = *object;
     stream->block_count =
-        stream->object.only_whole ? NO_BLOCK : howmany(item->entry.size, STREAM_BLOCK);
+        stream_reader_can_jump(stream) ? howmany(item->entry.size, STREAM_BLOCK) : NO_BLOCK;
     uint64_t affordable = MAX(2, item->active->engine->memory / MEMORY_SHARE / STREAM_BLOCK);
     /* The archives of a glob come side by side, a connection to each. */
     unsigned connections = active_connections(item->active);
@@ -184,7 +207,7 @@ struct stream *stream_reader_open(struct item *item, const struct object *object
 
 bool stream_reader_can_jump(const struct stream *stream)
 {
-    return !stream->object.only_whole;
+    return !stream->object.only_whole && !stream->object.in_one_stream;
 }
 
 static int await_block(struct stream *stream, uint64_t block, struct error *error)

@@ -245,7 +245,8 @@ static uint64_t list_range(struct task *task)
     return TASK_UNMEASURED;
 }
 
-void listing_prefix(struct active_transfer *active, const struct error *as_object)
+/* `as_object` is why the source could not be read as an object, or NULL. */
+static void listing_prefix(struct active_transfer *active, const struct error *as_object)
 {
     if (as_object && !active->store->operations->list) {
         (as_object->kind == ERROR_ABSENT ? active_absent : active_fail)(active, as_object);
