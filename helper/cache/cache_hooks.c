@@ -37,16 +37,22 @@ static void add_field(struct buffer *identity, const char *text)
     buffer_add(identity, text ? text : "", text ? strlen(text) + 1 : 1);
 }
 
-/* The whole address counts, query and all. `detail` is a version, or what a listing selects. */
+/*
+ * The whole address counts, query and all, but not its revision: revisions share the files that
+ * they have in common. `detail` is a version, or what a listing selects.
+ */
 static char *locate(const struct cache_hooks *hooks, const char *path, const char *detail,
                     const char *suffix)
 {
-    const struct location *source = &hooks->transfer->route->source;
-    AUTO_FREE char *url = location_url(source, path);
+    struct location source = location_without_revision(&hooks->transfer->route->source);
+    AUTO_FREE char *url = location_url(&source, path);
+    const char *endpoint =
+        hooks->store ? FIRST_OF(hooks->store->endpoint, hooks->store->account) : NULL;
     AUTO_BUFFER struct buffer identity = {0};
-    const char *fields[] = {hooks->endpoint, url, source->bucket, path, detail, suffix};
+    const char *fields[] = {endpoint, url, source.bucket, path, detail, suffix};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         add_field(&identity, fields[i]);
+    location_free(&source);
     AUTO_FREE char *shown = text_format("%s%s", url, suffix);
     return cache_dir_path(hooks->cache.cache_dir, &identity, shown);
 }
@@ -155,7 +161,35 @@ static void add_to_listing(struct space_hooks *space_hooks, const struct entry *
     pthread_mutex_unlock(&hooks->lock);
 }
 
-/* A stored list ends in the hash of its records. */
+static bool has_commits(const struct cache_hooks *hooks)
+{
+    return hooks->store && hooks->store->operations->pin;
+}
+
+/* What is no longer cached must come from the commit that was listed, as must other rules' files.
+ */
+static bool pin_listed_commit(struct cache_hooks *hooks)
+{
+    struct manifest *manifest = &hooks->manifest;
+    if (manifest->length < COMMIT_LENGTH)
+        return false;
+    manifest->length -= COMMIT_LENGTH;
+    AUTO_FREE char *listed = text_slice(manifest->records + manifest->length, COMMIT_LENGTH);
+    struct commit commit = commit_from_text(listed);
+    return hooks->store->operations->pin(hooks->store, &commit, &(struct error){0}) == 0 &&
+           text_equal(commit.id, listed);
+}
+
+static bool add_commit_to_list(struct cache_hooks *hooks)
+{
+    struct commit commit = {0};
+    if (hooks->store->operations->pin(hooks->store, &commit, &(struct error){0}) < 0)
+        return false;
+    buffer_add_text(&hooks->list, commit.id);
+    return *commit.id;
+}
+
+/* A stored list has its records, their commit if the store has commits, and the hash of those. */
 static bool load_list(struct cache_hooks *hooks)
 {
     struct buffer *list = &hooks->list;
@@ -167,7 +201,8 @@ static bool load_list(struct cache_hooks *hooks)
     hooks->manifest = (struct manifest){list->data, list->length - sizeof(hash)};
     hash = text_hash(list->data, hooks->manifest.length, 0);
     utimensat(AT_FDCWD, hooks->list_path, NULL, 0);
-    return memcmp(&hash, list->data + hooks->manifest.length, sizeof(hash)) == 0;
+    return memcmp(&hash, list->data + hooks->manifest.length, sizeof(hash)) == 0 &&
+           (!has_commits(hooks) || pin_listed_commit(hooks));
 }
 
 static void use_list(struct cache_hooks *hooks)
@@ -205,11 +240,9 @@ int cache_hooks_begin(struct cache_hooks *hooks, struct transfer *transfer, stru
     hooks->space_hooks =
         (struct space_hooks){reserve, release, look_up, add_to_cache, add_to_listing};
     if (route->source.scheme != SCHEME_FILE) {
-        const struct store *store =
-            registry_open(&engine->stores, &route->source, route->rule, error);
-        if (!store)
+        hooks->store = registry_open(&engine->stores, &route->source, route->rule, error);
+        if (!hooks->store)
             return -1;
-        hooks->endpoint = FIRST_OF(store->endpoint, store->account);
     }
     if (*cache_option && !transfer->manifest)
         use_list(hooks);
@@ -219,7 +252,8 @@ int cache_hooks_begin(struct cache_hooks *hooks, struct transfer *transfer, stru
 void cache_hooks_end(struct cache_hooks *hooks)
 {
     const struct transfer *transfer = hooks->transfer;
-    if (hooks->is_listing && hooks->list.length > 0 && transfer->seconds > 0 && !transfer->failed) {
+    if (hooks->is_listing && hooks->list.length > 0 && transfer->seconds > 0 && !transfer->failed &&
+        (!has_commits(hooks) || add_commit_to_list(hooks))) {
         uint64_t hash = text_hash(hooks->list.data, hooks->list.length, 0);
         struct error ignored;
         buffer_add(&hooks->list, &hash, sizeof(hash));

@@ -15,7 +15,7 @@ struct cache_hooks {
     struct cache cache;
     struct engine *engine;
     struct transfer *transfer;
-    const char *endpoint;
+    struct store *store;    /* NULL for a file system */
     _Atomic uint64_t added; /* to the cache, in bytes */
 
     /* With cache=immutable, the source's listing is cached too. */

@@ -1,6 +1,7 @@
 #include "plan/location.h"
 
 #include "common/path.h"
+#include "plan/hub_name.h"
 #include "plan/url.h"
 
 #include <ctype.h>
@@ -20,13 +21,14 @@
 /* `prefix` is NULL for a plain path. `location` arrives with its scheme set. */
 typedef int parser(const char *prefix, const char *rest, struct location *location,
                    struct error *error);
-static parser parse_file, parse_bucket, parse_datastore, parse_web;
+static parser parse_file, parse_bucket, parse_datastore, parse_web, parse_hub;
 
 static const struct {
     const char *prefixes[MOST_PREFIXES]; /* the first is the one that we show */
     parser *parse;
     unsigned abilities;
     const char *bucket_noun;
+    const char *store_noun; /* of one that cannot write or list */
 } SCHEMES[SCHEME_COUNT] = {
     [SCHEME_FILE] = {{"file://"}, parse_file, FILES},
     [SCHEME_S3] = {{"s3://"}, parse_bucket, OBJECTS | SCHEME_HAS_PROFILE, "bucket"},
@@ -39,7 +41,14 @@ static const struct {
     [SCHEME_HTTP] = {{"https://", "http://"},
                      parse_web,
                      SCHEME_HAS_ANONYMOUS | SCHEME_KEEPS_URL,
-                     "server"},
+                     "server",
+                     "a web server"},
+    [SCHEME_HUB] = {{"hf://"},
+                    parse_hub,
+                    SCHEME_LISTS | SCHEME_HAS_ENDPOINT | SCHEME_HAS_ANONYMOUS |
+                        SCHEME_HAS_REVISIONS,
+                    "repository",
+                    "the Hugging Face hub"},
 };
 
 bool location_can(const struct location *location, unsigned abilities)
@@ -50,6 +59,11 @@ bool location_can(const struct location *location, unsigned abilities)
 const char *location_bucket_noun(const struct location *location)
 {
     return SCHEMES[location->scheme].bucket_noun;
+}
+
+const char *location_store_noun(const struct location *location)
+{
+    return SCHEMES[location->scheme].store_noun;
 }
 
 size_t location_scheme_length(const char *text)
@@ -70,11 +84,16 @@ static enum scheme find_scheme(const char *text, const char **prefix)
     return length > 0 ? SCHEME_COUNT : SCHEME_FILE;
 }
 
-bool location_is_web(const char *text)
+bool location_text_can(const char *text, unsigned abilities)
 {
     const char *prefix;
     enum scheme scheme = find_scheme(text, &prefix);
-    return scheme < SCHEME_COUNT && SCHEMES[scheme].abilities & SCHEME_KEEPS_URL;
+    return scheme < SCHEME_COUNT && location_can(&(struct location){scheme}, abilities);
+}
+
+bool location_is_web(const char *text)
+{
+    return location_text_can(text, SCHEME_KEEPS_URL);
 }
 
 static const char *prefix_of(enum scheme scheme)
@@ -162,21 +181,39 @@ static int parse_web(const char *prefix, const char *rest, struct location *loca
     return checked ? 0 : error_set(error, "expected a host name after %s", prefix);
 }
 
+static int parse_hub(const char *prefix, const char *rest, struct location *location,
+                     struct error *error)
+{
+    const char *path;
+    location->bucket = hub_name_split(rest, &path);
+    location->path = path_clean(path + strspn(path, "/"));
+    return path_climbs(path) ? error_set(error, "a path after %s cannot have '..'", prefix) : 0;
+}
+
 int location_parse(const char *text, struct location *location, struct error *error)
 {
     size_t length = location_scheme_length(text);
     const char *prefix;
     enum scheme scheme = find_scheme(text, &prefix);
     if (scheme == SCHEME_COUNT)
-        return error_set(error,
-                         "%.*s is not supported; use s3://, gs://, az://, https:// or a path",
-                         (int)length, text);
+        return error_set(
+            error, "%.*s is not supported; use s3://, gs://, az://, hf://, https:// or a path",
+            (int)length, text);
     const char *rest = text + length;
     size_t longest = SCHEMES[scheme].abilities & SCHEME_KEEPS_URL ? LONGEST_URL : PATH_MAX - 1;
     if (strlen(rest) > longest)
         return error_set(error, "a path is longer than %zu bytes", longest);
     *location = (struct location){scheme};
     return SCHEMES[scheme].parse(prefix, rest, location, error);
+}
+
+struct location location_without_revision(const struct location *location)
+{
+    struct location plain = {location->scheme, text_copy(location->bucket),
+                             text_copy(location->path)};
+    if (location_can(location, SCHEME_HAS_REVISIONS))
+        *strchrnul(plain.bucket, '@') = '\0';
+    return plain;
 }
 
 char *location_name(const struct location *location)

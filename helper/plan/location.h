@@ -12,6 +12,7 @@ enum scheme {
     SCHEME_AZURE,
     SCHEME_AZUREML,
     SCHEME_HTTP,
+    SCHEME_HUB,
     SCHEME_COUNT,
 };
 
@@ -23,6 +24,7 @@ enum {
     SCHEME_HAS_PROFILE = 8,
     SCHEME_HAS_ANONYMOUS = 16,
     SCHEME_KEEPS_URL = 32, /* the bucket is an origin, and the path is encoded and has the query */
+    SCHEME_HAS_REVISIONS = 64, /* the bucket may end in "@REVISION" */
 };
 
 /* On the web, the bucket is the origin and the path has the query. Either may hold a secret. */
@@ -39,7 +41,13 @@ int location_parse(const char *text, struct location *location, struct error *er
 bool location_can(const struct location *location, unsigned abilities);
 /* What its kind of store calls a bucket. */
 const char *location_bucket_noun(const struct location *location);
+/* What a message calls a kind of store that cannot be written to, or not listed. */
+const char *location_store_noun(const struct location *location);
+/* As location_can(), for text that is not yet parsed. */
+bool location_text_can(const char *text, unsigned abilities);
 bool location_is_web(const char *text);
+/* The same place whatever the revision, as settings and the cache know it. The caller frees it. */
+struct location location_without_revision(const struct location *location);
 /* What a file or directory that stands for it would be called. */
 char *location_name(const struct location *location);
 /* The URL or path of `path` in the same place as `location`, with no secret in it. */

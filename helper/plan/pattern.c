@@ -157,9 +157,12 @@ char *pattern_expand(const char *text, const struct pattern_values *values, bool
     int result = *text == '~' ? expand_home(&expansion, error) : 0;
     /* In a web address, "%20" and "?" mean what they always do. */
     bool is_web = location_is_web(text);
+    /* So does "%2F" where it may be the slash in a branch's name. */
+    bool has_revision = location_text_can(text, SCHEME_HAS_REVISIONS);
     while (result == 0 && *expansion.at) {
         const char *at = expansion.at;
-        if (is_web && *at != '$' && !text_starts(at, "%{") && !text_starts(at, "%,")) {
+        if ((is_web && *at != '$' && !text_starts(at, "%{") && !text_starts(at, "%,")) ||
+            (has_revision && strncasecmp(at, "%2F", strlen("%2F")) == 0)) {
             add_value(&expansion, (char[]){*expansion.at++, '\0'});
         } else if (text_starts(at, "%%") || text_starts(at, "%,") || text_starts(at, "$$")) {
             add_value(&expansion, (char[]){at[1], '\0'});

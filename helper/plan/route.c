@@ -1,6 +1,7 @@
 #include "plan/route.h"
 
 #include "common/path.h"
+#include "plan/hub_name.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -132,10 +133,12 @@ static int check_sides(const struct route *route, struct error *error)
     if (check_archive(route, error) < 0)
         return -1;
     if (!location_can(&route->target, SCHEME_WRITES))
-        return error_set(error, "a web server can only be read from");
+        return error_set(error, "%s can only be read from", location_store_noun(&route->target));
     if (!location_can(&route->source, SCHEME_LISTS) && selection_is_glob(&route->selection))
-        return error_set(error, "a web server cannot be searched with a glob; put the whole URL in "
-                                "the variable, or write \\? for the start of a query");
+        return error_set(error,
+                         "%s cannot be searched with a glob; put the whole URL in "
+                         "the variable, or write \\? for the start of a query",
+                         location_store_noun(&route->source));
     if (rule_option(route->rule, OPTION_CACHE) && route->target.scheme != SCHEME_FILE)
         return error_set(error, "'cache' is for what is fetched to this node");
     if (rule_option(route->rule, OPTION_SHA256) &&
@@ -195,6 +198,17 @@ static bool remote_is_known(const struct rule *rule)
     return rule->kind != RULE_COPY && (!remote || *remote != '$');
 }
 
+/* A variable may stand for the owner and the name at once, so a job checks those itself. */
+static int check_repository(const struct rule *rule, const struct route *route, struct error *error)
+{
+    if (route->source.scheme != SCHEME_HUB || strchr(rule->path, '$'))
+        return 0;
+    struct hub_name name;
+    int result = hub_name_parse(route->source.bucket, &name, error);
+    hub_name_free(&name);
+    return result;
+}
+
 int route_check(struct rule *rule, struct error *error)
 {
     struct rule expanded;
@@ -203,6 +217,8 @@ int route_check(struct rule *rule, struct error *error)
         rule_expand(rule, &(struct pattern_values){.placeholders = true}, &expanded, error);
     if (result == 0)
         result = route_init(&route, &expanded, &(struct places){"/stage", "/work-dir"}, error);
+    if (result == 0)
+        result = check_repository(rule, &route, error);
     if (result == 0 && remote_is_known(rule))
         result = route_refuse_idle_options(&route, error);
     const char *to = rule_option(rule, OPTION_TO);

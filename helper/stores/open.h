@@ -8,4 +8,5 @@
 int s3_open(const struct access *access, struct store **store, struct error *error);
 int gcs_open(const struct access *access, struct store **store, struct error *error);
 int blob_open(const struct access *access, struct store **store, struct error *error);
+int hub_open(const struct access *access, struct store **store, struct error *error);
 int web_open(const struct access *access, struct store **store, struct error *error);

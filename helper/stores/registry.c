@@ -10,16 +10,16 @@ struct opened_store {
 };
 
 static int (*const OPENERS[])(const struct access *access, struct store **store,
-                              struct error *error) = {[SCHEME_S3] = s3_open,
-                                                      [SCHEME_GCS] = gcs_open,
-                                                      [SCHEME_AZURE] = blob_open,
-                                                      [SCHEME_AZUREML] = blob_open,
-                                                      [SCHEME_HTTP] = web_open};
+                              struct error *error) = {
+    [SCHEME_S3] = s3_open,        [SCHEME_GCS] = gcs_open,  [SCHEME_AZURE] = blob_open,
+    [SCHEME_AZUREML] = blob_open, [SCHEME_HTTP] = web_open, [SCHEME_HUB] = hub_open};
 
 void registry_init(struct registry *registry, const struct settings *settings)
 {
-    *registry = (struct registry){
-        .settings = settings, .keyring = keyring_new(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *registry = (struct registry){.settings = settings,
+                                  .keyring = keyring_new(),
+                                  .pins.lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
     site_limits_init(&registry->site_limits, settings);
 }
 
@@ -40,7 +40,7 @@ static char *identify(const struct access *access)
     struct buffer identity = {0};
     AUTO_FREE char *url = location_url(access->location, access->location->path);
     buffer_add_format(&identity, "%d %d %s", access->location->scheme,
-                      site_limits_allow(access->site_limits, url), access->location->bucket);
+                      site_limits_allow(access->site_limits, url), access->full_bucket);
     for (size_t key = 0; key < STORE_KEY_COUNT; key++)
         buffer_add_format(&identity, "\n%s\n%s", FIRST_OF(access->own[key], ""),
                           FIRST_OF(access->site[key], ""));
@@ -48,12 +48,14 @@ static char *identify(const struct access *access)
 }
 
 static struct store *find_or_open(struct registry *registry, const struct location *location,
-                                  const struct rule *rule, struct error *error)
+                                  const char *full_bucket, const struct rule *rule,
+                                  struct error *error)
 {
     if (load_configs(registry, error) < 0)
         return NULL;
-    struct access access = {location, registry->keyring, &registry->site_limits,
-                            registry->settings};
+    struct access access = {
+        location,           registry->keyring,          &registry->site_limits,
+        registry->settings, .full_bucket = full_bucket, .pins = &registry->pins};
     access_gather(&access, rule, &registry->user_config, &registry->site_config);
     AUTO_FREE char *identity = identify(&access);
     for (size_t i = 0; i < registry->count; i++)
@@ -72,9 +74,11 @@ static struct store *find_or_open(struct registry *registry, const struct locati
 struct store *registry_open(struct registry *registry, const struct location *location,
                             const struct rule *rule, struct error *error)
 {
+    struct location plain = location_without_revision(location);
     pthread_mutex_lock(&registry->lock);
-    struct store *store = find_or_open(registry, location, rule, error);
+    struct store *store = find_or_open(registry, &plain, location->bucket, rule, error);
     pthread_mutex_unlock(&registry->lock);
+    location_free(&plain);
     return store;
 }
 
@@ -93,6 +97,7 @@ void registry_free(struct registry *registry)
         free(registry->opened[i].identity);
     }
     free(registry->opened);
+    pins_free(&registry->pins);
     keyring_free(registry->keyring);
     store_config_free(&registry->site_config);
     store_config_free(&registry->user_config);

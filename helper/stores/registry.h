@@ -7,6 +7,7 @@
 #include "net/site_limits.h"
 #include "plan/location.h"
 #include "plan/rule.h"
+#include "stores/pins.h"
 #include "stores/store.h"
 
 #include <pthread.h>
@@ -15,6 +16,7 @@ struct registry {
     const struct settings *settings;
     struct keyring *keyring;
     struct site_limits site_limits;
+    struct pins pins;
     pthread_mutex_t lock; /* guards the rest */
     struct store_config site_config;
     struct store_config user_config;

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 #include "net/xml.h"
 #include "stores/blob_reply.h"
+#include "stores/hub_reply.h"
 #include "stores/s3_reply.h"
 
 /* A listing that is accepted has a name for each entry, and cannot go round in circles. */
@@ -19,7 +20,24 @@ static void check_listing(int (*read_page)(const struct buffer *, struct page *,
     page_free(&page);
 }
 
-static void check_headers(const char *line)
+static void check_hub(const struct http_response *response)
+{
+    struct page page = {.stops_at_directories = true};
+    struct object object;
+    struct checksum digest;
+    struct error error;
+    if (hub_read_page(response, "", &page, &error) == 0) {
+        for (size_t i = 0; i < page.count; i++)
+            REQUIRE(!*page.entries[i].version || hub_read_digest(page.entries[i].version, &digest));
+        REQUIRE(!page.cursor || hub_read_page(response, "", &page, &error) < 0);
+    }
+    page_free(&page);
+    if (hub_read_file(response, &object))
+        REQUIRE(hub_read_digest(object.version, &digest));
+    REQUIRE(hub_explain(response, NULL, &error) < 0);
+}
+
+static void check_headers(const char *line, const struct buffer *body)
 {
     AUTO_STRINGS struct strings words = {0};
     struct http_response response = {0};
@@ -35,6 +53,7 @@ static void check_headers(const char *line)
         REQUIRE(checksum.algorithm != CHECKSUM_NONE && checksum.parts <= 10000);
     if (store_read_digest(&response, "digest", "sha-256=", CHECKSUM_SHA256, &checksum))
         REQUIRE(checksum.algorithm == CHECKSUM_SHA256);
+    check_hub(&(struct http_response){200, response.headers, *body});
     http_response_free(&response);
 }
 
@@ -56,7 +75,7 @@ void fuzz_reply(const struct buffer *input)
 {
     AUTO_FREE char *headers = NULL;
     struct buffer body = fuzz_split_line(input, &headers);
-    check_headers(headers);
+    check_headers(headers, &body);
     check_listing(s3_read_page, &body);
     check_listing(blob_read_page, &body);
     check_echo(&body);
