@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "net/xml.h"
 #include "stores/blob_reply.h"
-#include "stores/hub_reply.h"
+#include "stores/hub/hub_reply.h"
 #include "stores/s3_reply.h"
 
 /* A listing that is accepted has a name for each entry, and cannot go round in circles. */

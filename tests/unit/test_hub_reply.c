@@ -1,4 +1,4 @@
-#include "stores/hub_reply.h"
+#include "stores/hub/hub_reply.h"
 #include "unit.h"
 
 #define GIT_ID "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -7,7 +7,8 @@ static int read_page(const char *link, const char *body, const char *prefix, str
                      struct error *error)
 {
     struct http_response response = {200};
-    buffer_add_format(&response.headers, "link%c%s%c", '\0', link, '\0');
+    buffer_add(&response.headers, "link", sizeof("link"));
+    buffer_add(&response.headers, link, strlen(link) + 1);
     buffer_add_text(&response.body, body);
     int result = hub_read_page(&response, prefix, page, error);
     http_response_free(&response);

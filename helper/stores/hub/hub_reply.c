@@ -1,4 +1,4 @@
-#include "stores/hub_reply.h"
+#include "stores/hub/hub_reply.h"
 
 #include <stdlib.h>
 #include <string.h>

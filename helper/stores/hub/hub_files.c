@@ -1,4 +1,4 @@
-#include "stores/hub_files.h"
+#include "stores/hub/hub_files.h"
 
 #include <search.h>
 #include <stdlib.h>
