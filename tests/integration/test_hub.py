@@ -13,6 +13,7 @@ from support.fake_hub import STRANGERS_TOKEN, TOKEN, FakeHub
 from support.files import KIB, MIB, named, noise
 from support.nodes import THREE, everywhere, names
 from support.shell import STAGE_IN_FAILED, USAGE, says
+from support.site import set_site, set_stage_yaml
 from support.web import Reply, flipped
 
 LARGE = 16 * MIB + 2
@@ -188,6 +189,19 @@ def test_wrong_bytes_never_land(user, hub, name, size, source):
     assert says(result.stderr, name, "checksum mismatch")
 
 
+@pytest.mark.parametrize("name", ["config.json", "small.safetensors"])
+def test_a_file_is_still_checked_after_its_reply_has_broken_off(user, hub, name):
+    def spoil_once(request, reply):
+        if len(reply.body) == MIB and next(turns) == 0:
+            reply.body, reply.cut_at = flipped(reply.body), MIB - KIB
+        return reply
+
+    turns = itertools.count()
+    hub.create("org/model", {name: noise(MIB)})
+    hub.alter = spoil_once
+    assert user.staged("--stage-in=hf://org/model,to=.") == {name: noise(MIB)}
+
+
 @pytest.mark.parametrize("name", ["data.tar", "small.bin"])
 def test_an_archive_is_extracted(user, hub, name):
     hub.create("datasets/org/data", {name: packed(named("a", "d/b"))})
@@ -215,10 +229,17 @@ def test_a_mirrors_pages_are_all_read_from_the_mirror(user, hub, web):
     hub.create("org/model", FILES)
     hub.page_size, hub.links_to = 2, (mirrored := web(lambda request: Reply(500))).url
     del user.env["HF_ENDPOINT"]
-    user.write(user.home / ".config/slurm-stage/stage.yaml",
-               f"hf://org/model/:\n  endpoint: {hub.url}\n")
+    set_stage_yaml(user, f"hf://org/model/:\n  endpoint: {hub.url}\n")
     assert user.staged("--stage-in=hf://org/model@main,to=.") == FILES
     assert not mirrored.record
+
+
+def test_a_site_can_allow_one_repository_at_any_revision(user, hub):
+    for name in "model", "other":
+        hub.create(f"org/{name}", FILES)
+    set_site(user, "allow=hf://org/model", stage_yaml=f"hf://:\n  endpoint: {hub.url}\n")
+    assert user.staged("--stage-in=hf://org/model@main,to=.") == FILES
+    assert says(user.stage("--stage-in=hf://org/other", status=STAGE_IN_FAILED).stderr, "allow=")
 
 
 @pytest.mark.parametrize("variable, value, path", [

@@ -239,7 +239,9 @@ static int hub_get(struct store *store, const struct read_request *read,
         return error_set_kind(&call->error, ERROR_CHANGED, "the commit has another version of it");
     struct checksum digest;
     struct reading reading = {file, describe(file, &digest), receiver};
-    bool checks_git_id = reading.object.only_whole && read->length == 0;
+    bool checks_git_id = reading.object.only_whole;
+    if (checks_git_id && read->length > 0)
+        return error_set(&call->error, "a small file can only be checked if it is read whole");
     if (checks_git_id)
         start_git_id(&reading.git_id, file->size);
     if (read->length > 0)
