@@ -110,8 +110,8 @@ install_azurite() {
 }
 
 install_test_servers() {
-    install_tools minio=minio-server garage=garage rclone=rclone || {
-        heading "No micromamba: MinIO, Garage, S3 over TLS and Azurite go untested"
+    install_tools minio=minio-server garage=garage rclone=rclone hf=huggingface_hub || {
+        heading "No micromamba: MinIO, Garage, S3 over TLS, Azurite and huggingface_hub go untested"
         return
     }
     install_azurite # The tests look into it with rclone.

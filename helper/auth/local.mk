@@ -8,6 +8,7 @@ helper_sources += \
 	helper/auth/credentials.c helper/auth/credentials.h \
 	helper/auth/google.c \
 	helper/auth/header_list.c helper/auth/header_list.h \
+	helper/auth/hugging_face.c \
 	helper/auth/jwt.c helper/auth/jwt.h \
 	helper/auth/keyring.c helper/auth/keyring.h \
 	helper/auth/shared_key.c helper/auth/shared_key.h \

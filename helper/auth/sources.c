@@ -32,6 +32,7 @@ static const struct source {
      "GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_QUOTA_PROJECT CLOUDSDK_CONFIG"},
     {"azure:", azure_resolve, "AZURE_"},
     {"azureml:", azureml_resolve, "AZURE_"},
+    {"hugging-face:", hugging_face_resolve, "HF_TOKEN HUGGING_FACE_HUB_TOKEN HF_HOME"},
     {"token-file:", token_file_resolve, ""},
     {"token-env:", token_env_resolve, NULL},
 };

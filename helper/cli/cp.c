@@ -15,6 +15,7 @@
 #include "job/agent/script.h"
 #include "job/changes/own_copies.h"
 #include "job/services/credential_broker.h"
+#include "job/services/pin_broker.h"
 #include "job/services/space_client.h"
 #include "plan/rule_text.h"
 
@@ -167,6 +168,7 @@ static int carry_out(const struct settings *settings, struct route *route)
     static struct engine engine;
     engine_init(&engine, settings, message);
     credential_broker_use_agent(engine.stores.keyring);
+    pin_broker_use_agent(&engine.stores.pins);
     if (stall_check_route(&engine, route, &error) < 0)
         return command_fail(EXIT_FAILURE, &error);
     uint64_t key;

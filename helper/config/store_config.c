@@ -11,17 +11,17 @@
 
 #define FILE_NAME "stage.yaml"
 #define FLAG "true false"
-#define ALL "s3 gs az azureml http https"
+#define ALL "s3 gs az azureml hf http https"
 
 static const struct {
     const char *name;
     const char *schemes;
     const char *choices; /* NULL: any text */
 } KEYS[STORE_KEY_COUNT] = {
-    [STORE_ENDPOINT] = {"endpoint", "s3 gs az"},
+    [STORE_ENDPOINT] = {"endpoint", "s3 gs az hf"},
     [STORE_REGION] = {"region", "s3"},
     [STORE_PROFILE] = {"profile", "s3"},
-    [STORE_ANONYMOUS] = {"anonymous", "s3 gs az http https", FLAG},
+    [STORE_ANONYMOUS] = {"anonymous", "s3 gs az hf http https", FLAG},
     [STORE_ADDRESSING] = {"addressing", "s3", "path virtual"},
     [STORE_CA_BUNDLE] = {"ca-bundle", ALL},
     [STORE_REQUESTER_PAYS] = {"requester-pays", "s3", FLAG},

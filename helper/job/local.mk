@@ -37,6 +37,7 @@ helper_sources += \
 	helper/job/services/aws_credential_server.c helper/job/services/aws_credential_server.h \
 	helper/job/services/credential_broker.c helper/job/services/credential_broker.h \
 	helper/job/services/epilog_credentials.c helper/job/services/epilog_credentials.h \
+	helper/job/services/pin_broker.c helper/job/services/pin_broker.h \
 	helper/job/services/space_broker.c helper/job/services/space_broker.h \
 	helper/job/services/space_client.c helper/job/services/space_client.h \
 	helper/job/stage_in/dry_run.c helper/job/stage_in/dry_run.h \

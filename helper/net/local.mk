@@ -6,7 +6,9 @@ helper_sources += \
 	helper/net/connection_pool.c helper/net/connection_pool.h \
 	helper/net/crc64.c helper/net/crc64.h \
 	helper/net/http.c helper/net/http.h \
-	helper/net/http_response.c \
+	helper/net/http_response.c helper/net/http_response.h \
+	helper/net/netrc.c helper/net/netrc.h \
+	helper/net/pause.c helper/net/pause.h \
 	helper/net/server.c helper/net/server.h \
 	helper/net/site_limits.c helper/net/site_limits.h \
 	helper/net/xml.c helper/net/xml.h

@@ -6,6 +6,7 @@ helper_sources += \
 	helper/plan/checks/rule_clashes.c helper/plan/checks/rule_clashes.h \
 	helper/plan/checks/task_clashes.c helper/plan/checks/task_clashes.h \
 	helper/plan/glob.c helper/plan/glob.h \
+	helper/plan/hub_name.c helper/plan/hub_name.h \
 	helper/plan/location.c helper/plan/location.h \
 	helper/plan/options/directives.c helper/plan/options/directives.h \
 	helper/plan/options/stage_file.c helper/plan/options/stage_file.h \

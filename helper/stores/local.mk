@@ -5,7 +5,12 @@ helper_sources += \
 	helper/stores/blob_reply.c helper/stores/blob_reply.h \
 	helper/stores/gcs_open.c \
 	helper/stores/get.c helper/stores/get.h \
+	helper/stores/hub/hub.c \
+	helper/stores/hub/hub_files.c helper/stores/hub/hub_files.h \
+	helper/stores/hub/hub_reply.c helper/stores/hub/hub_reply.h \
 	helper/stores/open.h \
+	helper/stores/pins.c helper/stores/pins.h \
+	helper/stores/redirects.c helper/stores/redirects.h \
 	helper/stores/registry.c helper/stores/registry.h \
 	helper/stores/request.c helper/stores/request.h \
 	helper/stores/s3_open.c \
@@ -14,4 +19,5 @@ helper_sources += \
 	helper/stores/s3_reply.c helper/stores/s3_reply.h \
 	helper/stores/store.c helper/stores/store.h \
 	helper/stores/store_options.c helper/stores/store_options.h \
-	helper/stores/web.c
+	helper/stores/web.c \
+	helper/stores/web_page.c helper/stores/web_page.h

@@ -201,7 +201,7 @@ static int send_once(struct fetch *fetch)
     struct http_sink sink = {begin, pass_on, fetch};
     struct page_check check = {get->url, fetch->url, fetch->call->accepts_page, &sink};
     struct http_sink checked = get->refuses_pages ? page_check_sink(&check) : sink;
-    struct http_request request = {.method = "GET",
+    struct http_request request = {.method = get->is_enough ? "HEAD" : "GET",
                                    .url = fetch->url,
                                    .headers = &(struct strings){headers.lines, headers.count},
                                    .sink = get->sink ? &checked : NULL,
@@ -219,7 +219,8 @@ static int follow(struct fetch *fetch)
         if (send_once(fetch) < 0)
             return -1;
         const char *location = http_header(fetch->response, "location");
-        if (fetch->response->status / 100 != 3 || !location)
+        if (fetch->response->status / 100 != 3 || !location ||
+            (fetch->get->is_enough && fetch->get->is_enough(fetch->response)))
             return 0;
         bool was_secure = text_starts(fetch->url, "https:");
         text_replace(&fetch->url, url_resolve(fetch->url, location));

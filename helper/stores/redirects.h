@@ -18,6 +18,8 @@ struct redirected_get {
     const struct http_sink *sink;      /* NULL: the body is left in the response */
     bool uses_netrc;
     bool refuses_pages; /* fails on a web page that stands in for the file; see web_page.h */
+    /* If set, the requests are HEADs, and end early at a redirect that this accepts. */
+    bool (*is_enough)(const struct http_response *response);
 };
 
 /* `origin` is a URL, of which the scheme, host and port count. */

@@ -68,6 +68,7 @@ struct upload {
     bool only_new; /* an object that is there gives ERROR_CHANGED, if the store can tell */
 };
 
+struct commit;
 struct header_list;
 struct protocol;
 struct store;
@@ -98,6 +99,10 @@ struct store_operations {
     int (*try_write)(struct store *store, const char *key, struct call *call);
     /* Succeeds if the key is absent. */
     int (*remove)(struct store *store, const char *key, struct call *call);
+    /* Optional. Hears of a file that was listed elsewhere, so that it need not ask about it. */
+    void (*expect)(struct store *store, const struct listed *listed);
+    /* Optional. As pins_agree(), for the revision that it reads. Asks the store nothing. */
+    int (*pin)(struct store *store, struct commit *commit, struct error *error);
     /* Frees what the particular kind of store holds. */
     void (*free)(struct store *store);
 };

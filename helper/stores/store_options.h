@@ -16,6 +16,8 @@ struct access {
     const char *own[STORE_KEY_COUNT];
     /* From the site's stage.yaml or plugstack.conf. */
     const char *site[STORE_KEY_COUNT];
+    const char *full_bucket; /* with its revision, which `location` lacks */
+    struct pins *pins;
 };
 
 void access_gather(struct access *access, const struct rule *rule, const struct store_config *user,

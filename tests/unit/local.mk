@@ -4,6 +4,7 @@ unit_tests = tests/unit/test_audit \
 	tests/unit/test_duplicates \
 	tests/unit/test_engine \
 	tests/unit/test_glob \
+	tests/unit/test_hub_reply \
 	tests/unit/test_journal \
 	tests/unit/test_partition \
 	tests/unit/test_plan \

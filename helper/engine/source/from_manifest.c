@@ -38,6 +38,10 @@ void from_manifest_submit(struct active_transfer *active)
         item->entry.version = text_copy(entry.version);
         item->is_remembered = active->transfer->manifest_is_old;
         item->is_pinned = !item->is_remembered;
+        if (!is_directory && !active->source->is_file_system && active->store->operations->expect)
+            active->store->operations->expect(
+                active->store,
+                &(struct listed){item->entry.source, entry.size, item->entry.version});
         item_submit(item);
         pool_keep_up(active->pool);
     }

@@ -5,6 +5,7 @@
 #include "job/recovery/close_attempt.h"
 #include "job/retention/undeclared.h"
 #include "job/retention/undeclared_eviction.h"
+#include "job/services/pin_broker.h"
 #include "job/state/job_file.h"
 
 /* These requests need not wait for a push that is under way. */
@@ -12,6 +13,9 @@ static int answer_at_once(void *context, struct json_object *request, struct jso
                           struct error *error)
 {
     struct agent *agent = context;
+    int result = pin_broker_answer(agent->job, request, reply, error);
+    if (result <= 0)
+        return result;
     return space_broker_answer(&agent->space, request, reply) &&
            credential_broker_answer(&agent->credentials, request, reply, error);
 }
@@ -23,6 +27,7 @@ void agent_init(struct agent *agent, struct job *job)
     agent->control.answer_at_once = answer_at_once;
     agent->control.quick_context = agent;
     credential_broker_init(&agent->credentials, job);
+    pin_broker_connect(job);
     space_broker_init(&agent->space, job);
     tracker_attach(&agent->tracker, job);
 }
