@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "engine/stall.h"
 #include "job/services/credential_broker.h"
+#include "job/services/pin_broker.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -93,6 +94,7 @@ static int parse_and_list(const struct settings *settings, const char *source)
     if (result == 0) {
         engine_init(&engine, settings, message);
         credential_broker_use_agent(engine.stores.keyring);
+        pin_broker_use_agent(&engine.stores.pins);
         if (list(&engine, &route, &error) < 0 || ((fflush(stdout) < 0 || ferror(stdout)) &&
                                                   error_system(&error, "cannot write the list")))
             status = command_fail(EXIT_FAILURE, &error);

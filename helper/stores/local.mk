@@ -6,7 +6,11 @@ helper_sources += \
 	helper/stores/ftp.c \
 	helper/stores/gcs_open.c \
 	helper/stores/get.c helper/stores/get.h \
+	helper/stores/hub/hub.c \
+	helper/stores/hub/hub_files.c helper/stores/hub/hub_files.h \
+	helper/stores/hub/hub_reply.c helper/stores/hub/hub_reply.h \
 	helper/stores/open.h \
+	helper/stores/pins.c helper/stores/pins.h \
 	helper/stores/redirects.c helper/stores/redirects.h \
 	helper/stores/registry.c helper/stores/registry.h \
 	helper/stores/request.c helper/stores/request.h \

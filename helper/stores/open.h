@@ -9,4 +9,5 @@ int s3_open(const struct access *access, struct store **store, struct error *err
 int gcs_open(const struct access *access, struct store **store, struct error *error);
 int blob_open(const struct access *access, struct store **store, struct error *error);
 int ftp_open(const struct access *access, struct store **store, struct error *error);
+int hub_open(const struct access *access, struct store **store, struct error *error);
 int web_open(const struct access *access, struct store **store, struct error *error);

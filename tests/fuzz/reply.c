@@ -3,6 +3,7 @@
 #include "net/pause.h"
 #include "net/xml.h"
 #include "stores/blob_reply.h"
+#include "stores/hub/hub_reply.h"
 #include "stores/s3_reply.h"
 #include "stores/web_page.h"
 
@@ -49,6 +50,23 @@ static void check_page(const struct http_response *response, const struct buffer
     REQUIRE((page_check_end(&check, result, &error) == 0 ? body->length : 0) == passed.length);
 }
 
+static void check_hub(const struct http_response *response)
+{
+    struct page page = {.stops_at_directories = true};
+    struct object object;
+    struct checksum digest;
+    struct error error;
+    if (hub_read_page(response, "", &page, &error) == 0) {
+        for (size_t i = 0; i < page.count; i++)
+            REQUIRE(!*page.entries[i].version || hub_read_digest(page.entries[i].version, &digest));
+        REQUIRE(!page.cursor || hub_read_page(response, "", &page, &error) < 0);
+    }
+    page_free(&page);
+    if (hub_read_file(response, &object))
+        REQUIRE(hub_read_digest(object.version, &digest));
+    REQUIRE(hub_explain(response, NULL, &error) < 0);
+}
+
 static void check_headers(const char *line, const struct buffer *body)
 {
     AUTO_STRINGS struct strings words = {0};
@@ -69,6 +87,7 @@ static void check_headers(const char *line, const struct buffer *body)
     response.status = 429;
     const struct pause *pause = pause_learn("https://a.test/a", &response);
     REQUIRE(!pause || text_equal(pause_host(pause), "a.test"));
+    check_hub(&(struct http_response){200, response.headers, *body});
     http_response_free(&response);
 }
 
