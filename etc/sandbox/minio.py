@@ -40,7 +40,7 @@ def _is_ready(server: S3Server) -> bool:
         connection.close()
 
 
-def start(tls: bool = False, data: Path | None = None) -> S3Server:
+def start(tls: bool = False, data: Path | None = None, md5_etags: bool = True) -> S3Server:
     port = reserve_ports()
     directory = layout.server_directory(f"minio-{port}")
     certificates = directory / "certificates"
@@ -48,8 +48,8 @@ def start(tls: bool = False, data: Path | None = None) -> S3Server:
     server = S3Server(f"{'https' if tls else 'http'}://127.0.0.1:{port}", ACCESS_KEY, SECRET_KEY,
                       make_certificate(certificates)[0] if tls else None)
     daemon = Daemon.start(
-        [tool("minio"), "server", "--quiet", "--address", f"127.0.0.1:{port}",
-         "--certs-dir", certificates, data or directory / "data"],
+        [tool("minio"), *([] if md5_etags else ["--no-compat"]), "server", "--quiet",
+         "--address", f"127.0.0.1:{port}", "--certs-dir", certificates, data or directory / "data"],
         directory / "minio.log",
         {"HOME": str(directory), "MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY,
          "MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off",

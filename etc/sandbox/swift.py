@@ -45,7 +45,7 @@ use = egg:swift#{kind}
 def _proxy_pipeline(memcached_port: int) -> str:
     return f"""\
 [pipeline:main]
-pipeline = catch_errors proxy-logging cache s3api tempauth slo proxy-logging proxy-server
+pipeline = catch_errors proxy-logging cache s3api tempauth slo dlo proxy-logging proxy-server
 [app:proxy-server]
 use = egg:swift#proxy
 account_autocreate = true
@@ -65,6 +65,8 @@ use = egg:swift#tempauth
 user_test_tester = {SECRET_KEY} .admin
 [filter:slo]
 use = egg:swift#slo
+[filter:dlo]
+use = egg:swift#dlo
 """
 
 
