@@ -29,6 +29,10 @@ static const struct {
     [STORE_ENCRYPTION] = {"encryption", "s3", "AES256 aws:kms aws:kms:dsse"},
     [STORE_KMS_KEY] = {"kms-key", "s3 gs az azureml"},
     [STORE_STORAGE_CLASS] = {"storage-class", "s3 gs az azureml"},
+    [STORE_ACL] = {"acl", "s3",
+                   "private public-read public-read-write authenticated-read aws-exec-read "
+                   "bucket-owner-read bucket-owner-full-control"},
+    [STORE_ETAG] = {"etag", "s3", "md5 opaque"},
     [STORE_ACCOUNT] = {"account", "az"},
     [STORE_TOKEN_FILE] = {"token-file", "http https"},
     [STORE_TOKEN_ENV] = {"token-env", "http https"},

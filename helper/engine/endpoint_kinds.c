@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define SAMPLE_NAME "sstage-write-check"
+#define NEEDS_DECRYPT "which need kms:Decrypt on the bucket's key"
 
 /* An output need not exist yet, so unless these say so it may turn out to be either. */
 static bool must_be_file(const struct route *route)
@@ -32,7 +33,15 @@ static int try_upload(struct active_transfer *active, const char *key, struct er
     struct retry retry;
     active_retry_init(&retry, active, "write to", active->directory_target);
     RETRYING(retry, active->store->operations->try_write(active->store, key, &retry.call));
-    return retry_result(&retry, error);
+    if (retry.result < 0 || !active->store->denies_parts || active->route->rule->kind == RULE_DONE)
+        return retry_result(&retry, error);
+    AUTO_FREE char *url = location_url(&active->route->target, key);
+    if (rule_option(active->route->rule, OPTION_PACK))
+        return error_set(error, "cannot write to %s: pack uploads in parts, " NEEDS_DECRYPT, url);
+    active->engine->note("%s: files will go whole, and none above 5 GiB can go: parts are "
+                         "denied, " NEEDS_DECRYPT,
+                         url);
+    return 0;
 }
 
 static int check_directory(const char *path, struct error *error)

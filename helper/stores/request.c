@@ -105,6 +105,8 @@ int request_try(struct store *store, struct request *request, struct call *call)
     header_list_append(&headers, store->headers.items, store->headers.count);
     if (store->protocol->authorize(store, request, &url, &headers, &call->error) < 0)
         return -1;
+    if (request->unsigned_header)
+        header_list_add(&headers, request->unsigned_header);
     struct http_request exchange = {.method = request->method,
                                     .url = url.data,
                                     .headers = &(struct strings){headers.lines, headers.count},

@@ -15,6 +15,7 @@ struct request {
     const char *key;      /* NULL: the bucket or container */
     struct strings query; /* "name=value", encoded */
     struct header_list headers;
+    const char *unsigned_header; /* one that a proxy may change on the way */
     const struct payload *payload;
     const struct http_sink *sink;
     double timeout; /* if longer than the store's */

@@ -12,6 +12,11 @@
 /* The body's checksum is signed, and covers it at a fraction of SHA-256's cost. */
 #define UNSIGNED_PAYLOAD "UNSIGNED-PAYLOAD"
 
+const struct s3_dialect *s3_dialect_of(const struct store *store)
+{
+    return ((const struct s3_store *)store)->dialect;
+}
+
 struct s3_store *s3_store_new(const struct s3_dialect *dialect, const char *bucket)
 {
     struct s3_store *s3 = memory_new(sizeof(*s3));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stores/request.h"
+#include "stores/s3_reply.h"
 
 #include <pthread.h>
 
@@ -34,6 +35,11 @@ struct s3_store {
     bool virtual_host;
     struct s3_place *_Atomic place;
     atomic_bool refuses_conditions;
+    /* These four are learnt from replies. */
+    atomic_bool uses_kms;
+    _Atomic enum s3_server server;
+    atomic_bool has_given_md5;
+    atomic_bool has_given_other_etag;
     pthread_mutex_t trial_lock;
     atomic_bool crc_was_tried;
     bool checks_crc;
@@ -44,6 +50,7 @@ struct s3_store {
 extern const struct store_operations S3_OPERATIONS;
 extern const struct protocol S3_PROTOCOL;
 
+const struct s3_dialect *s3_dialect_of(const struct store *store);
 struct s3_store *s3_store_new(const struct s3_dialect *dialect, const char *bucket);
 /* Directs all later requests, unless `region` is no name of one. NULL: the provider has none. */
 bool s3_store_place(struct s3_store *s3, const char *region);

@@ -3,10 +3,17 @@
 #include "net/xml.h"
 #include "plan/url.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define GOOGLE_HASH "x-goog-hash"
+/* How Ceph marks the dynamic and the static large objects of Swift's API. */
+#define DYNAMIC_SEGMENTS "x-object-manifest"
+#define STATIC_SEGMENTS "x-object-meta-static-large-object"
+/* Starts the ETag that VAST makes up for a file that was last written over NFS or SMB. */
+#define VAST_FILE_MARK "48ed760a74"
 
 /* The headers that bear on an object's checksum. Amazon's own come first, from the cheapest. */
 enum clue {
@@ -21,6 +28,9 @@ enum clue {
     CLUE_CUSTOMER_KEY,
     CLUE_CLASS,
     CLUE_GOOGLE_HASH,
+    CLUE_DYNAMIC_SEGMENTS,
+    CLUE_STATIC_SEGMENTS,
+    CLUE_OWN_DIGEST,
     CLUE_COUNT,
 };
 
@@ -42,6 +52,9 @@ static const struct {
     [CLUE_CUSTOMER_KEY] = {HEADER("x-amz-server-side-encryption-customer-algorithm")},
     [CLUE_CLASS] = {HEADER("x-amz-storage-class")},
     [CLUE_GOOGLE_HASH] = {HEADER(GOOGLE_HASH)},
+    [CLUE_DYNAMIC_SEGMENTS] = {HEADER(DYNAMIC_SEGMENTS)},
+    [CLUE_STATIC_SEGMENTS] = {HEADER(STATIC_SEGMENTS)},
+    [CLUE_OWN_DIGEST] = {HEADER(S3_DIGEST_HEADER)},
 };
 
 struct clues {
@@ -71,6 +84,17 @@ static unsigned count_parts(const char *value)
     return parts <= S3_MOST_PARTS ? (unsigned)parts : 0;
 }
 
+static bool is_segmented(const struct clues *clues)
+{
+    return clues->values[CLUE_DYNAMIC_SEGMENTS] || clues->values[CLUE_STATIC_SEGMENTS];
+}
+
+static bool is_vast_file(const struct clues *clues)
+{
+    const char *etag = FIRST_OF(clues->values[CLUE_ETAG], "");
+    return text_starts(etag + (*etag == '"'), VAST_FILE_MARK);
+}
+
 static bool read_md5(const struct clues *clues, struct checksum *checksum)
 {
     /* Google can also be reached as s3://, and the ETag of an object made of parts is no MD5 there.
@@ -80,7 +104,7 @@ static bool read_md5(const struct clues *clues, struct checksum *checksum)
     const char *etag = clues->values[CLUE_ETAG];
     const char *encryption = clues->values[CLUE_ENCRYPTION];
     if (!etag || (encryption && !text_equal(encryption, "AES256")) ||
-        clues->values[CLUE_CUSTOMER_KEY] ||
+        clues->values[CLUE_CUSTOMER_KEY] || is_segmented(clues) || is_vast_file(clues) ||
         text_equal(clues->values[CLUE_CLASS], "EXPRESS_ONEZONE"))
         return false;
     etag += *etag == '"';
@@ -121,21 +145,101 @@ bool s3_read_md5(const struct http_response *response, struct checksum *checksum
     return read_md5(&clues, checksum);
 }
 
-bool s3_read_stated_checksum(const struct http_response *response, struct checksum *checksum)
+static bool read_own_digest(const struct clues *clues, uint64_t size, struct checksum *checksum)
 {
-    struct clues clues = gather(response);
-    return read_stated(&clues, checksum);
+    const char *value = clues->values[CLUE_OWN_DIGEST];
+    if (!value || strtoull(value, NULL, 10) != size || is_vast_file(clues))
+        return false;
+    const struct http_response *response = clues->response;
+    return store_read_digest(response, S3_DIGEST_HEADER, "crc32c=", CHECKSUM_CRC32C, checksum) ||
+           store_read_digest(response, S3_DIGEST_HEADER, "md5=", CHECKSUM_MD5, checksum);
 }
 
-bool s3_read_checksum(const struct http_response *response, struct checksum *checksum)
+void s3_read_checksum(const struct http_response *response, bool has_opaque_etags,
+                      struct object *object)
 {
     struct clues clues = gather(response);
-    return read_stated(&clues, checksum) || read_md5(&clues, checksum);
+    object->may_be_segmented = has_opaque_etags || is_segmented(&clues);
+    if (read_stated(&clues, &object->checksum))
+        return;
+    struct checksum md5;
+    bool has_md5 = !has_opaque_etags && read_md5(&clues, &md5);
+    /* Servers differ most in the ETags of objects that came in parts. */
+    if ((!has_md5 || object->part_size) &&
+        read_own_digest(&clues, object->size, &object->checksum)) {
+        object->checksum_origin = CHECKSUM_FROM_METADATA;
+        if (has_md5 && md5.parts == 0)
+            object->etag_md5 = md5;
+        return;
+    }
+    object->checksum = has_md5 ? md5 : (struct checksum){0};
+    if (has_md5 && !clues.values[CLUE_GOOGLE_HASH])
+        object->checksum_origin = CHECKSUM_FROM_ETAG;
+}
+
+enum s3_server s3_read_server(const struct http_response *response)
+{
+    const char *name = FIRST_OF(http_header(response, "server"), "");
+    if (text_equal(name, "MinIO"))
+        return SERVER_MINIO;
+    if (text_starts(name, "SeaweedFS"))
+        return SERVER_SEAWEEDFS;
+    if (text_starts(FIRST_OF(http_header(response, "x-amz-request-id"), ""), "tx"))
+        return SERVER_CEPH_OR_SWIFT;
+    /* `rclone serve s3` calls itself AmazonS3, but puts this in every reply. */
+    const char *allowed = FIRST_OF(http_header(response, "access-control-allow-headers"), "");
+    return strstr(allowed, "x-amz-meta-filename, x-amz-meta-from") ? SERVER_RCLONE : SERVER_OTHER;
+}
+
+static bool is_blank(const char *etag)
+{
+    return !etag || !etag[strspn(etag, "\"")];
+}
+
+/* A listing and a reply must give the same text. */
+static char *version_without_etag(int64_t modified, uint64_t size)
+{
+    return text_format("(%" PRId64 " %" PRIu64 ")", modified, size);
+}
+
+/* A web page must not pass for an object just because it has a date. */
+static bool comes_from_s3(const struct http_response *response)
+{
+    return http_header(response, "etag") || http_header(response, "x-amz-request-id") ||
+           http_header(response, S3_DIGEST_HEADER) ||
+           text_equal(http_header(response, "server"), "VERSITYGW");
+}
+
+char *s3_read_other_version(const struct http_response *response)
+{
+    const char *etag = http_header(response, "etag");
+    /* Ceph compares If-Match with the ETag of the list of segments, which it does not show. */
+    if (!is_blank(etag))
+        return http_header(response, DYNAMIC_SEGMENTS) || http_header(response, STATIC_SEGMENTS)
+                   ? text_format("segments %s", etag)
+                   : NULL;
+    const char *total = strrchr(FIRST_OF(http_header(response, "content-range"), ""), '/');
+    int64_t modified = http_date_header(response, "last-modified");
+    uint64_t size;
+    return comes_from_s3(response) && http_header(response, "last-modified") &&
+                   text_to_number(total ? total + 1 : http_header(response, "content-length"),
+                                  &size)
+               ? version_without_etag(modified, size)
+               : NULL;
+}
+
+bool s3_seems_unpacked(const struct http_response *response)
+{
+    return response->status / 100 == 2 &&
+           (!http_header(response, "content-length") ||
+            text_equal(http_header(response, "x-goog-stored-content-encoding"), "gzip")) &&
+           !http_header(response, "content-encoding");
 }
 
 struct page_reader {
     struct page *page;
     struct listed entry;
+    char modified[sizeof("2000-01-01T00:00:00")];
     char *token;
     bool is_listing;
     bool encoded;
@@ -157,7 +261,14 @@ static void read_element(void *context, const char *path, const char *text)
         reader->entry.in_parts = count_parts(text) > 1;
     } else if (strcmp(path, "/Contents/Size") == 0) {
         text_to_number(text, &reader->entry.size);
+    } else if (strcmp(path, "/Contents/LastModified") == 0) {
+        text_fit(reader->modified, sizeof(reader->modified), text);
     } else if (strcmp(path, "/Contents") == 0) {
+        struct tm time = {0};
+        if (is_blank(reader->entry.version) && strptime(reader->modified, "%FT%T", &time))
+            text_replace(&reader->entry.version,
+                         version_without_etag(timegm(&time), reader->entry.size));
+        *reader->modified = '\0';
         *ARRAY_APPEND(reader->page->entries, reader->page->count) = reader->entry;
         reader->entry = (struct listed){0};
     } else if (strcmp(path, "/CommonPrefixes/Prefix") == 0) {

@@ -73,13 +73,20 @@ static int64_t read_date(const struct http_response *response, const char *name)
 int store_read_object(const struct http_response *response, const char *attempt_id_header,
                       const char *part_size_header, struct object *object, struct error *error)
 {
-    const char *etag = http_header(response, "etag");
+    return store_read_object_as(response, http_header(response, "etag"), attempt_id_header,
+                                part_size_header, object, error);
+}
+
+int store_read_object_as(const struct http_response *response, const char *version,
+                         const char *attempt_id_header, const char *part_size_header,
+                         struct object *object, struct error *error)
+{
     *object = (struct object){.modified = read_date(response, "last-modified")};
-    if (!text_to_number(http_header(response, "content-length"), &object->size) || !etag ||
-        strlen(etag) >= sizeof(object->version))
+    if (!text_to_number(http_header(response, "content-length"), &object->size) || !version ||
+        strlen(version) >= sizeof(object->version))
         return error_set(
             error, "the reply has no Content-Length or ETag; is the endpoint an object store?");
-    text_fit(object->version, sizeof(object->version), etag);
+    text_fit(object->version, sizeof(object->version), version);
     text_fit(object->attempt_id, sizeof(object->attempt_id),
              FIRST_OF(http_header(response, attempt_id_header), ""));
     text_to_number(http_header(response, part_size_header), &object->part_size);

@@ -11,6 +11,17 @@
 #define OBJECT_VERSION_SIZE 128
 #define ATTEMPT_ID_SIZE 64
 
+/* That S3 takes, or copies, in one request. */
+#define LARGEST_WHOLE_OBJECT (UINT64_C(5) << 30)
+#define OPAQUE_ETAG_ADVICE "set `etag: opaque` for this prefix in stage.yaml"
+
+/* Where a checksum comes from, and so whether sound bytes can fail it. */
+enum checksum_origin {
+    CHECKSUM_STATED,
+    CHECKSUM_FROM_ETAG,     /* which looks like an MD5, and may be none */
+    CHECKSUM_FROM_METADATA, /* ours, which some servers keep when the content is replaced */
+};
+
 struct object {
     uint64_t size;
     int64_t modified;         /* seconds since the epoch, on our clock where the reply allows */
@@ -18,6 +29,9 @@ struct object {
     bool size_is_unknown;     /* until it has all arrived */
     bool only_whole;          /* it cannot be read in ranges */
     uint64_t part_size;       /* if we uploaded it in parts */
+    enum checksum_origin checksum_origin;
+    struct checksum etag_md5; /* if `checksum` is from our metadata, and may prove outdated */
+    bool may_be_segmented;    /* a large object of Swift's API, which is listed as an empty one */
     char version[OBJECT_VERSION_SIZE];
     char attempt_id[ATTEMPT_ID_SIZE]; /* the attempt that uploaded it, if it was one of ours */
 };
@@ -66,6 +80,9 @@ struct upload {
     enum checksum_algorithm algorithm; /* of each request; CHECKSUM_NONE stands for MD5 */
     char *id;
     bool only_new; /* an object that is there gives ERROR_CHANGED, if the store can tell */
+    /* Of all `size` bytes, if the store wants it. A stream has it only by `finish`. */
+    struct checksum digest;
+    bool digest_is_late;
 };
 
 struct header_list;
@@ -90,6 +107,8 @@ struct store_operations {
      * asks the store; others meanwhile say no, unless `waits`.
      */
     bool (*checks_crc)(struct store *store, const char *key, bool waits, struct call *call);
+    /* Optional. Whether an upload in parts could not be checked later without its `digest`. */
+    bool (*wants_digest)(const struct store *store, const struct upload *upload);
     int (*begin)(struct store *store, struct upload *upload, struct call *call);
     int (*finish)(struct store *store, const struct upload *upload, char *const *receipts,
                   size_t count, struct call *call);
@@ -114,6 +133,9 @@ struct store {
     enum checksum_algorithm algorithm; /* that uploads must carry; CHECKSUM_NONE if MD5 will do */
     bool honours_only_new;             /* for certain: many S3 servers ignore it */
     bool creates_only_whole;           /* it honours that for any size, but not in parts */
+    bool has_opaque_etags;             /* by its settings */
+    atomic_bool denies_parts;          /* though it may take whole objects */
+    atomic_bool drops_directories;     /* `put` has passed over the marker of one */
     struct strings headers;            /* from its settings */
     struct strings creation_headers;   /* the same, for new objects */
 };
@@ -128,6 +150,10 @@ bool store_renew(struct store *store, const struct credentials *credentials, str
 /* All but the checksum. The two headers carry our own metadata. */
 int store_read_object(const struct http_response *response, const char *attempt_id_header,
                       const char *part_size_header, struct object *object, struct error *error);
+/* The same, where the ETag does not serve as the version. */
+int store_read_object_as(const struct http_response *response, const char *version,
+                         const char *attempt_id_header, const char *part_size_header,
+                         struct object *object, struct error *error);
 void store_describe_upload(const struct store *store, const struct upload *upload,
                            const char *attempt_id_header, const char *part_size_header,
                            struct header_list *headers);

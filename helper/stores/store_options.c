@@ -74,6 +74,7 @@ int access_init_store(const struct access *access, struct store *store,
                             .protocol = protocol,
                             .endpoint = without_slash(endpoint),
                             .timeout = access->settings->stall_seconds};
+    store->has_opaque_etags = text_equal(access_choose(access, STORE_ETAG, NULL), "opaque");
     /* A prefix such as s3://bucket/ in allow= means the site's own server, or the provider's. */
     AUTO_FREE char *url = location_url(access->location, access->location->path);
     AUTO_FREE char *site_endpoint = without_slash(access->site[STORE_ENDPOINT]);

@@ -26,13 +26,15 @@ static void check_headers(const char *line)
     strings_split(&words, line, "|");
     for (size_t i = 0; i < words.count / 2 * 2; i++)
         buffer_add(&response.headers, words.items[i], strlen(words.items[i]) + 1);
-    struct object object;
+    struct object object = {0};
     struct checksum checksum = {0};
     struct error error;
     if (store_read_object(&response, "writer", "part-size", &object, &error) == 0)
         REQUIRE(text_equal(object.version, http_header(&response, "etag")));
-    if (s3_read_checksum(&response, &checksum))
-        REQUIRE(checksum.algorithm != CHECKSUM_NONE && checksum.parts <= 10000);
+    s3_read_checksum(&response, false, &object);
+    REQUIRE(object.checksum.parts <= 10000);
+    AUTO_FREE char *version = s3_read_other_version(&response);
+    REQUIRE(!version || *version != '"');
     if (store_read_digest(&response, "digest", "sha-256=", CHECKSUM_SHA256, &checksum))
         REQUIRE(checksum.algorithm == CHECKSUM_SHA256);
     http_response_free(&response);

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import time
 
 import pytest
 from support.files import KIB, MIB, named, noise
 from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, says, writes
+from support.stores import OBJECT_STORES, at_hand
 from support.web import flipped, forward
 
 ODD_NAMES = ["a+b", "a:b", "a b", "a%2Bb", "é", "a#b", "a?b", "a&b", "a\nb", "<a>'\"", "a=b;~",
@@ -18,7 +20,8 @@ def below(prefix, contents):
 
 
 def test_what_another_client_stored_is_read_by_name(user, any_store):
-    data = named(*ODD_NAMES) | {"empty": b"", "small": noise(300 * KIB), "ranged": noise(IN_PARTS)}
+    data = named(*any_store.names_among(ODD_NAMES)) | {
+        "empty": b"", "small": noise(300 * KIB), "ranged": noise(IN_PARTS)}
     any_store.put_all(data)
     rules = [f"--stage-in={any_store.address(name)},to={number}"
              for number, name in enumerate(data)]
@@ -26,22 +29,28 @@ def test_what_another_client_stored_is_read_by_name(user, any_store):
 
 
 def test_a_tree_makes_a_round_trip(user, writable_store):
-    data = named(*ODD_NAMES) | {"empty": b"", "small": noise(300 * KIB), "parts": noise(IN_PARTS)}
+    data = named(*writable_store.names_among(ODD_NAMES)) | {
+        "empty": b"", "small": noise(300 * KIB), "parts": noise(IN_PARTS)}
     user.write_all(data, below="up")
     user.mkdir("up/nested/directory")
-    user.cp("up", f"{writable_store.url}/p +é")
+    log = user.cp("up", f"{writable_store.url}/p +é").stderr
     assert writable_store.contents() == below("p +é/", data)
     user.cp(f"{writable_store.url}/p +é", "down")
     assert user.tree("down") == data
-    assert (user.dir / "down/nested/directory").is_dir()
+    assert (user.dir / "down/nested/directory").is_dir() == writable_store.holds_empty_directories
+    assert ("nested/directory" in log) != writable_store.holds_empty_directories
 
 
 def test_an_empty_directory_can_be_stored_twice_and_then_named(user, writable_store):
     user.mkdir("up/d")
     for _ in range(2):
         user.cp("up", f"{writable_store.url}/p")
-    user.cp(f"{writable_store.url}/p/d", "down")
-    assert user.tree("down") == {}
+    user.cp(f"{writable_store.url}/p/d", "down",
+            status=0 if writable_store.holds_empty_directories else 1)
+    assert user.tree("down") == {} and not (user.dir / "down").is_file()
+    user.write("up/d/a", "a")
+    user.cp("up", f"{writable_store.url}/p")
+    assert writable_store.contents() == {"p/d/a": b"a"}
 
 
 def test_prefixes_and_globs_take_only_what_they_name(user, writable_store):
@@ -83,6 +92,9 @@ def test_a_refused_destination_is_found_before_the_script(user, writable_store):
     assert not user.exists("ran")
 
 
+# SeaweedFS makes the bucket instead.
+@pytest.mark.parametrize("object_store", [name for name in OBJECT_STORES if name != "seaweedfs"],
+                         indirect=True)
 def test_a_missing_bucket_is_found_before_the_script(user, object_store):
     user.stage(f"--stage-out=a,to={object_store.url}x/a", status=STAGE_IN_FAILED)
 
@@ -157,3 +169,20 @@ def test_a_flipped_byte_is_caught_in_either_direction(user, object_store, web, s
     user.cp("a", url)
     user.cp(url, "down/a", env={"http_proxy": web(flip_one_download).url})
     assert flips and user.tree("down") == {"a": data}
+
+
+@pytest.mark.parametrize("object_store", at_hand("rclone", "seaweedfs"), indirect=True)
+def test_a_listing_in_the_order_of_directories_is_not_divided(user, object_store, web):
+    def shorten_slowly(request):
+        if "prefix=" in request.target:
+            object_store.shorten_page(request)
+            time.sleep(0.02)  # So that the listing is what holds the transfer up.
+        return forward(request)
+
+    data = named(*(f"a{number:02}" for number in range(24)),
+                 *(f"d{number}{rest}" for number in range(6) for rest in ("/x", "-y", ".z")))
+    object_store.put_all(below("p/", data))
+    proxy = web(shorten_slowly)
+    user.cp(f"{object_store.url}/p/", "down", env={"http_proxy": proxy.url})
+    assert user.tree("down") == data
+    assert not any("start-after" in request.target for request in proxy.record)

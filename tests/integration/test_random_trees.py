@@ -15,19 +15,19 @@ SMALL_EDGES = [1, 4 * KIB, 16 * KIB, 128 * KIB, 256 * KIB]
 LARGE_EDGES = [4 * MIB, 8 * MIB, 16 * MIB, 24 * MIB]
 
 
-def random_name(chance):
-    return "".join(chance.choices(SYLLABLES, k=chance.choice([1, 1, 2, 3, 6])))
+def random_name(chance, syllables):
+    return "".join(chance.choices(syllables, k=chance.choice([1, 1, 2, 3, 6])))
 
 
-def random_tree(chance):
+def random_tree(chance, syllables):
     """Files by name, and directories. Some names begin others, and one branch is deep."""
     directories = ["", "d/" * 30]
     for _ in range(8):
-        directories.append(f"{chance.choice(directories)}{random_name(chance)}/")
+        directories.append(f"{chance.choice(directories)}{random_name(chance, syllables)}/")
     names = set()
     while len(names) < 30:
         start = chance.choice(directories)
-        name = (start[:-1] if chance.random() < 0.2 else start) + random_name(chance)
+        name = (start[:-1] if chance.random() < 0.2 else start) + random_name(chance, syllables)
         if not any(directory.startswith(f"{name}/") for directory in directories):
             names.add(name)
     edges = [chance.choice(LARGE_EDGES), *chance.choices(SMALL_EDGES, [8, 2, 2, 1, 1], k=29)]
@@ -42,7 +42,7 @@ def directories_below(root):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_random_tree_makes_a_round_trip(user, writable_store, seed, request):
     chance = random.Random(request.node.name)
-    files, directories = random_tree(chance)
+    files, directories = random_tree(chance, writable_store.names_among(SYLLABLES))
     user.write_all(files, "up")
     for directory in directories:
         user.mkdir(f"up/{directory}")
@@ -54,4 +54,5 @@ def test_a_random_tree_makes_a_round_trip(user, writable_store, seed, request):
     for source, copy in ((f"{url}/tree", "down"), (f"{archive},extract", "unpacked")):
         user.cp(source, copy)
         assert user.tree(copy) == files
-        assert directories_below(user.dir / copy) == directories_below(user.dir / "up")
+        if copy == "unpacked" or writable_store.holds_empty_directories:
+            assert directories_below(user.dir / copy) == directories_below(user.dir / "up")

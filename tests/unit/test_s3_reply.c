@@ -10,10 +10,10 @@ static struct checksum vouched_by(const char *headers)
     for (size_t i = 0; i < response.headers.length; i++)
         if (response.headers.data[i] == ' ')
             response.headers.data[i] = '\0';
-    struct checksum checksum = {0};
-    s3_read_checksum(&response, &checksum);
+    struct object object = {.size = 9};
+    s3_read_checksum(&response, false, &object);
     http_response_free(&response);
-    return checksum;
+    return object.checksum;
 }
 
 TEST(only_a_checksum_of_known_meaning_is_used)
@@ -26,6 +26,9 @@ TEST(only_a_checksum_of_known_meaning_is_used)
         {"etag \"" MD5 "\"", CHECKSUM_MD5, 0},
         {"etag \"" MD5 "-3\"", CHECKSUM_MD5, 3},
         {"etag \"" MD5 "-N\"", CHECKSUM_NONE, 0},
+        {"etag \"48ed760a742c2263777c00b27df3024c\"", CHECKSUM_NONE, 0},
+        {"etag \"" MD5 "\" x-object-manifest bucket/segments/", CHECKSUM_NONE, 0},
+        {"etag \"" MD5 "\" x-object-meta-static-large-object True", CHECKSUM_NONE, 0},
         {"etag \"" MD5 "\" x-amz-server-side-encryption aws:kms", CHECKSUM_NONE, 0},
         {"etag \"" MD5 "\" x-amz-checksum-crc32 y/Q5Jg==", CHECKSUM_CRC32, 0},
         {"etag \"" MD5 "-3\" x-amz-checksum-crc32 y/Q5Jg==-3", CHECKSUM_CRC32, 3},

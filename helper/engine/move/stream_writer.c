@@ -32,6 +32,7 @@ struct stream_writer {
     int fd; /* -1 for a store */
     uint64_t written;
     struct upload upload;
+    struct hasher digest;
     struct sender senders[MOST_SENDERS];
     size_t sender_count;
     unsigned parts_begun;
@@ -100,9 +101,10 @@ static int begin(struct stream_writer *output, struct error *error)
     AUTO_FREE char *abandoned = parts_recall_session(item);
     if (abandoned)
         upload_abort(item->active, &(struct upload){output->upload.key, .id = abandoned});
-    if (upload_begin(item, &output->upload, error) < 0)
+    if (upload_begin(item, &output->upload, -1, error) < 0)
         return -1;
     parts_remember_session(item, output->upload.id);
+    hasher_start(&output->digest, output->upload.digest_is_late ? CHECKSUM_CRC32C : CHECKSUM_NONE);
     return 0;
 }
 
@@ -111,6 +113,7 @@ static int dispatch(struct stream_writer *output, struct error *error)
     if (!output->upload.id && begin(output, error) < 0)
         return -1;
     struct sender *sender = current(output);
+    hasher_add(&output->digest, sender->bytes, sender->length);
     sender->output = output;
     sender->number = ++output->parts_begun;
     if (side_thread_start(&sender->thread, send_part, sender, error) < 0)
@@ -169,6 +172,8 @@ static void close_object(struct stream_writer *output, const struct error *failu
         free(sender->bytes);
         free(sender->receipt);
     }
+    output->upload.size = output->written;
+    output->upload.digest = hasher_finish(&output->digest);
     upload_conclude(item, &output->upload, output->receipts.items, output->receipts.count, failure,
                     false);
     strings_free(&output->receipts);

@@ -37,6 +37,8 @@ static int digest(const struct item *item, enum checksum_algorithm algorithm,
                            payload->offset + done);
         if (count < 0)
             error_system(error, "cannot read %s", item->entry.source);
+        else if (done > 0 && item->active->run->cancelled)
+            count = error_set_kind(error, ERROR_CANCELLED, "interrupted");
         else
             hasher_add(&hasher, block, (size_t)count);
     }
@@ -98,12 +100,28 @@ static void choose_checksum(const struct item *item, struct upload *upload, bool
         upload->algorithm = CHECKSUM_CRC32C;
 }
 
-int upload_begin(const struct item *item, struct upload *upload, struct error *error)
+static int prepare_digest(const struct item *item, struct upload *upload, int fd,
+                          struct error *error)
+{
+    const struct store *store = item->active->store;
+    if (!store->operations->wants_digest || !store->operations->wants_digest(store, upload))
+        return 0;
+    upload->digest_is_late = fd < 0;
+    if (fd < 0)
+        return 0;
+    AUTO_FREE char *block = block_new(BLOCK_SIZE);
+    return digest(item, CHECKSUM_CRC32C, &(struct payload){NULL, fd, 0, upload->size}, block,
+                  &upload->digest, error);
+}
+
+int upload_begin(const struct item *item, struct upload *upload, int fd, struct error *error)
 {
     struct store *store = item->active->store;
     struct retry retry;
     active_retry_init(&retry, item->active, "upload", upload->key);
     choose_checksum(item, upload, true);
+    if (prepare_digest(item, upload, fd, error) < 0)
+        return -1;
     RETRYING(retry, store->operations->begin(store, upload, &retry.call));
     return retry_result(&retry, error);
 }
@@ -127,12 +145,22 @@ void upload_conclude(struct item *item, struct upload *upload, char *const *rece
         item_landed(item);
 }
 
+static bool must_go_whole(const struct item *item)
+{
+    return item->active->store->denies_parts && item->entry.size <= LARGEST_WHOLE_OBJECT;
+}
+
 static void end_parts(struct parts *parts, const struct error *failure, bool resumable)
 {
     struct sending *sending = (struct sending *)parts;
     struct error error;
     if (!failure && item_check_source(sending->item, sending->fd, &error) < 0)
         failure = &error;
+    if (failure && failure->kind == ERROR_DENIED && must_go_whole(sending->item)) {
+        error = *failure;
+        error.kind = ERROR_CHANGED; /* so that the item starts again */
+        failure = &error;
+    }
     io_close(&sending->fd);
     upload_conclude(sending->item, &sending->upload, parts->receipts, parts->count, failure,
                     resumable);
@@ -155,7 +183,7 @@ static void upload_in_parts(const struct sending *prepared)
     upload->id = text_copy(by_crc ? sending->session + strlen(CRC_MARK) : sending->session);
     parts_init(&sending->parts, item, &METHOD, upload->part_size);
     struct error error;
-    if (!upload->id && upload_begin(item, upload, &error) < 0) {
+    if (!upload->id && upload_begin(item, upload, sending->fd, &error) < 0) {
         end_parts(&sending->parts, &error, false);
         return;
     }
@@ -218,7 +246,7 @@ void upload_item(struct item *item)
     }
     bool only_whole = !item_may_replace(item) && sending.upload.only_new &&
                       item->active->store->creates_only_whole;
-    if (entry->size > LARGE_FILE && !only_whole) {
+    if (entry->size > LARGE_FILE && !only_whole && !must_go_whole(item)) {
         upload_in_parts(&sending);
         return;
     }
@@ -227,6 +255,9 @@ void upload_item(struct item *item)
     int result = upload_send(item, &sending.upload, 0,
                              (struct payload){NULL, sending.fd, 0, entry->size}, NULL, &error);
     io_close(&sending.fd);
+    if (marker && result == 0 && item->active->store->drops_directories)
+        item->active->engine->note("passing over %s: this server cannot hold an empty directory",
+                                   entry->source);
     if (result < 0)
         item_failed(item, &error);
     else

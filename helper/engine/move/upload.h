@@ -8,7 +8,8 @@ void upload_item(struct item *item);
 
 /* Its steps, for other senders. The first enforces no-clobber. */
 int upload_prepare(struct item *item, struct upload *upload, struct error *error);
-int upload_begin(const struct item *item, struct upload *upload, struct error *error);
+/* `fd` is the open source, or -1 for a stream. */
+int upload_begin(const struct item *item, struct upload *upload, int fd, struct error *error);
 /* Sends a part or, if `number` is 0, the whole object. */
 int upload_send(const struct item *item, const struct upload *upload, unsigned number,
                 struct payload payload, char **receipt, struct error *error);

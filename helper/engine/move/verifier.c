@@ -3,6 +3,7 @@
 #include "common/io.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* The whole object, a part that it was uploaded in, or a range whose CRC joins the others. */
@@ -15,7 +16,8 @@ struct span {
 };
 
 struct verifier {
-    const struct item *item;
+    struct item *item;
+    struct object object;
     const struct parts *ranges; /* NULL for a stream */
     struct checksum expected;
     int fd;
@@ -24,6 +26,50 @@ struct verifier {
     struct span *spans; /* none if there is nothing to check against */
     size_t count;
 };
+
+const struct checksum *verifier_expected(const struct item *item, const struct object *object)
+{
+    return item->has_outdated_digest && object->etag_md5.algorithm ? &object->etag_md5
+                                                                   : &object->checksum;
+}
+
+static bool repeats_failed_read(struct item *item, const struct object *object,
+                                const struct checksum *pieces, size_t count)
+{
+    uint64_t earlier = item->failed_read;
+    item->failed_read = text_hash(object->version, strlen(object->version), 0);
+    for (size_t i = 0; i < count; i++)
+        item->failed_read = text_hash((const char *)pieces[i].bytes,
+                                      checksum_size(pieces[i].algorithm), item->failed_read);
+    return item->failed_read == earlier;
+}
+
+int verifier_compare(struct item *item, const struct object *object, const struct checksum *pieces,
+                     size_t count, struct error *error)
+{
+    const struct checksum *expected = verifier_expected(item, object);
+    if (checksum_matches(expected, pieces, count))
+        return 0;
+    error_set_kind(error, ERROR_TRANSIENT, "%s checksum mismatch",
+                   checksum_name(expected->algorithm));
+    if (object->checksum_origin == CHECKSUM_STATED ||
+        !repeats_failed_read(item, object, pieces, count))
+        return -1;
+    /* That is checked next, and settles whether the bytes or the checksum are at fault. */
+    if (rule_option(item->active->route->rule, OPTION_SHA256))
+        return 0;
+    if (object->etag_md5.algorithm && !item->has_outdated_digest) {
+        item->has_outdated_digest = true;
+        return -1;
+    }
+    error->kind = ERROR_FAILED;
+    if (object->checksum_origin == CHECKSUM_FROM_METADATA)
+        return error_append(error, ": two reads gave the same bytes, but not those that were "
+                                   "uploaded; if it was changed on purpose, give its sha256=");
+    return error_append(
+        error, ": two reads gave the same bytes, so either the object is damaged "
+               "or its ETag is no MD5; if this server has such ETags, " OPAQUE_ETAG_ADVICE);
+}
 
 static void add_span(struct verifier *verifier, uint64_t start, uint64_t end)
 {
@@ -73,12 +119,14 @@ static int divide(struct verifier *verifier, const struct object *object, struct
     return 0;
 }
 
-struct verifier *verifier_new_for_stream(const struct item *item, const struct object *object,
+struct verifier *verifier_new_for_stream(struct item *item, const struct object *object,
                                          struct error *error)
 {
     struct verifier *verifier = memory_new(sizeof(*verifier));
-    *verifier = (struct verifier){
-        .item = item, .expected = object->checksum, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *verifier = (struct verifier){.item = item,
+                                  .object = *object,
+                                  .expected = *verifier_expected(item, object),
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
     if (object->checksum.algorithm == CHECKSUM_NONE || divide(verifier, object, error) == 0)
         return verifier;
     verifier_free(verifier);
@@ -94,7 +142,7 @@ struct verifier *verifier_new(const struct parts *ranges, const struct object *o
     verifier->ranges = ranges;
     verifier->fd = fd;
     verifier->arrived = memory_new(ranges->count * sizeof(bool));
-    if (object->checksum.parts == 0 && checksum_can_be_joined(object->checksum.algorithm)) {
+    if (object->checksum.parts == 0 && checksum_can_be_joined(verifier->expected.algorithm)) {
         drop_spans(verifier);
         for (uint64_t i = 0; i < ranges->count; i++)
             add_span(verifier, i * ranges->part_size,
@@ -177,12 +225,15 @@ int verifier_conclude(struct verifier *verifier, struct error *error)
     AUTO_FREE struct checksum *pieces = memory_new(verifier->count * sizeof(*pieces));
     for (size_t i = 0; i < verifier->count; i++)
         pieces[i] = hasher_finish(&spans[i].hasher);
-    if (verifier->count == 0 || checksum_matches(&verifier->expected, pieces, verifier->count))
+    struct item *item = verifier->item;
+    size_t count = verifier->expected.parts > 0 ? verifier->count : 1;
+    if (verifier->count == 0 ||
+        verifier_compare(item, &verifier->object, pieces, count, error) == 0)
         return 0;
-    const struct item *item = verifier->item;
+    if (error->kind == ERROR_TRANSIENT)
+        error->kind = ERROR_CHANGED;
     AUTO_FREE char *url = location_url(&item->active->route->source, item->entry.source);
-    return error_set_kind(error, ERROR_CHANGED, "cannot download %s: %s checksum mismatch", url,
-                          checksum_name(verifier->expected.algorithm));
+    return error_prefix(error, "cannot download %s", url);
 }
 
 void verifier_free(struct verifier *verifier)

@@ -14,6 +14,7 @@
 
 #define MOST_RESTARTS 3
 #define RESTART_PAUSE 0.05
+#define MD5_OF_NOTHING "d41d8cd98f00b204e9800998ecf8427e"
 
 char *entry_file_version(const struct stat *status)
 {
@@ -116,7 +117,8 @@ int item_check_target(const struct item *item, struct error *error)
 
 int item_learn_version(struct item *item, const struct object *object, struct error *error)
 {
-    if (item->is_pinned && !strstr(object->version, item->entry.version))
+    if (item->is_pinned && !strstr(object->version, item->entry.version) &&
+        !(object->may_be_segmented && strstr(item->entry.version, MD5_OF_NOTHING)))
         return error_set(error,
                          "the object changed after it was listed, so the nodes would differ");
     item->entry.size = object->size;

@@ -8,8 +8,10 @@ struct item {
     struct task task;
     struct entry entry;
     struct active_transfer *active;
-    char *temporary;   /* where it is written before it gets its name */
-    unsigned restarts; /* after the source changed or arrived damaged */
+    char *temporary;          /* where it is written before it gets its name */
+    unsigned restarts;        /* after the source changed or arrived damaged */
+    uint64_t failed_read;     /* a hash of the last read that failed its checksum */
+    bool has_outdated_digest; /* in its metadata */
     bool admitted;
     bool replaces_own;
     bool may_find_file; /* at its target, since we did not make that directory */

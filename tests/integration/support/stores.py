@@ -3,6 +3,7 @@
 `url` is an empty place; `env` lets sstage reach it, and `refusing()` has it turned away.
 """
 
+import os
 import tempfile
 import uuid
 from pathlib import Path
@@ -12,17 +13,33 @@ import boto3
 from botocore import UNSIGNED
 from botocore.config import Config
 from botocore.handlers import add_expect_header
-from sandbox import azurite, layout, minio
+from sandbox import azurite, ceph, garage, layout, minio, rclone, seaweedfs, swift
 from sandbox.process import call
 from sandbox.s3_client import REGION, Bucket
 
 from .files import Content, tree
 
+S3_SERVERS = {"minio": minio.start, "garage": garage.start, "swift": swift.start,
+              "rclone": rclone.start, "ceph": ceph.start, "seaweedfs": seaweedfs.start,
+              "minio-no-compat": lambda: minio.start(md5_etags=False),
+              "rclone-no-etags": lambda: rclone.start("--etag-hash=")}
+SLOW_TO_INSTALL = ("ceph", "seaweedfs")
+
 
 def at_hand(*names):
     """Those from conda-forge are here only if micromamba is. Azurite's client is rclone."""
-    needs = {"minio": "minio", "garage": "garage", "azurite": "rclone"}
-    return [name for name in names if name not in needs or minio.tool(needs[name]).exists()]
+    needs = {"minio": "minio", "garage": "garage", "azurite": "rclone", "rclone": "rclone",
+             "seaweedfs": "weed"}
+
+    def is_here(name):
+        if name in SLOW_TO_INSTALL and not os.environ.get("STAGE_ALL_STORES"):
+            return False
+        return name not in needs or minio.tool(needs[name]).exists()
+
+    return [name for name in names if is_here(name.partition("-")[0])]
+
+
+OBJECT_STORES = at_hand("minio", "garage", "swift", "rclone", "ceph", "seaweedfs", "azurite", "gcs")
 
 
 def new_name():
@@ -36,6 +53,12 @@ def write_tree(root, contents):
 
 
 class Store:
+    holds_empty_directories = True
+    keeps_control_characters = True
+
+    def names_among(self, names):
+        return [name for name in names if self.keeps_control_characters or name.isprintable()]
+
     def address(self, name):
         """The name as it is typed in a rule."""
         return f"{self.url}/" + name.replace("%", "%%").replace("?", "\\?")
@@ -62,7 +85,8 @@ class Boto3Store(Store):
 
 
 class S3Store(Boto3Store):
-    def __init__(self, server):
+    def __init__(self, server, kind=""):
+        self.holds_empty_directories = self.keeps_control_characters = "rclone" not in kind
         bucket = Bucket(server, new_name())
         bucket.close()
         super().__init__(server, bucket.name)

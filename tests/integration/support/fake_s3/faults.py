@@ -4,6 +4,7 @@ A fault is a function of the request and of `proceed`, which carries the request
 the honest response. It returns the response to send.
 """
 
+import itertools
 import threading
 import time
 
@@ -47,9 +48,13 @@ def cut_body(request, proceed):
     return response
 
 
+_MASKS = itertools.cycle(range(1, 256))
+
+
 def _flipped(data):
+    """Each time in another way, as damage in transit is."""
     middle = len(data) // 2
-    return data and data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1:]
+    return data and data[:middle] + bytes([data[middle] ^ next(_MASKS)]) + data[middle + 1:]
 
 
 def flip_download(request, proceed):

@@ -33,6 +33,8 @@ class Request:
         if "uploadId" in self.query:
             return {"PUT": "UploadPart", "POST": "CompleteMultipartUpload",
                     "DELETE": "AbortMultipartUpload"}.get(self.method, "Unknown")
+        if self.headers["x-amz-copy-source"]:
+            return "CopyObject"
         return {"GET": "GetObject", "HEAD": "HeadObject", "PUT": "PutObject",
                 "DELETE": "DeleteObject"}.get(self.method, "Unknown")
 

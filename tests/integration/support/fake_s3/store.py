@@ -10,8 +10,8 @@ import re
 import threading
 import time
 import zlib
-from dataclasses import dataclass, field
-from urllib.parse import quote_plus
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote_plus, unquote
 from xml.etree import ElementTree
 
 from ..files import Content
@@ -52,16 +52,19 @@ class Store:
         self.checksum_headers = "verify"  # Or "refuse", or "ignore".
         self.kms = False
         self.page_size = 1000
+        self.joined_etag = "{md5}-{parts}"  # Of a multipart object. There is also {random}.
 
         self._sorted_keys = None
         self._upload_ids = itertools.count(1)
         self._upload_metadata = {}
         self._lock = threading.Lock()
 
+    def _encryption(self):
+        return {"x-amz-server-side-encryption": "aws:kms"} if self.kms else {}
+
     def _new_object(self, data, headers=None):
         etag = os.urandom(16).hex() if self.kms else hashlib.md5(data).hexdigest()
-        encryption = {"x-amz-server-side-encryption": "aws:kms"} if self.kms else {}
-        return Object(data, f'"{etag}"', {**encryption, **(headers or {})})
+        return Object(data, f'"{etag}"', {**self._encryption(), **(headers or {})})
 
     def _set(self, objects):
         with self._lock:
@@ -223,6 +226,11 @@ class Store:
         self._land(request, stored)
         return Response(headers={"ETag": stored.etag, **stored.headers})
 
+    def _copy_object(self, request):
+        source = self.objects[unquote(request.headers["x-amz-copy-source"]).split("/", 2)[2]]
+        self._set({request.key: replace(source, headers=metadata(request))})
+        return document("CopyObjectResult", elements(ETag=source.etag))
+
     def _delete_object(self, request):
         self.remove(request.key)
         return Response(204)
@@ -236,8 +244,10 @@ class Store:
         upload_id = f"upload+{next(self._upload_ids)}/="  # Needs encoding, as real ones can.
         self.uploads[upload_id] = {}
         self._upload_metadata[upload_id] = metadata(request)
-        return document("InitiateMultipartUploadResult",
-                        elements(Bucket=self.name, Key=request.key, UploadId=upload_id))
+        response = document("InitiateMultipartUploadResult",
+                            elements(Bucket=self.name, Key=request.key, UploadId=upload_id))
+        response.headers |= self._encryption()
+        return response
 
     def _upload_part(self, request):
         part = self._new_object(self._verified_body(request))
@@ -258,7 +268,8 @@ class Store:
 
         digest = hashlib.md5(b"".join(bytes.fromhex(etag) for _, etag in listed)).hexdigest()
         headers = parts[0].headers | self._upload_metadata.get(request.query["uploadId"], {})
-        stored = Object(b"".join(part.data for part in parts), f'"{digest}-{len(parts)}"',
+        etag = self.joined_etag.format(md5=digest, parts=len(parts), random=os.urandom(16).hex())
+        stored = Object(b"".join(part.data for part in parts), f'"{etag}"',
                         headers, tuple(len(part.data) for part in parts))
         self._land(request, stored)
         del self.uploads[request.query["uploadId"]]
