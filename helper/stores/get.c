@@ -5,6 +5,25 @@
 #include <inttypes.h>
 #include <string.h>
 
+static bool has_content_range(const struct http_response *response, uint64_t first, uint64_t last)
+{
+    AUTO_FREE char *expected = text_format("bytes %" PRIu64 "-%" PRIu64 "/", first, last);
+    return text_starts(FIRST_OF(http_header(response, "content-range"), ""), expected);
+}
+
+static bool is_range_asked_for(const struct http_response *response,
+                               const struct read_request *read, const struct object *object)
+{
+    uint64_t last = read->offset + read->length - 1;
+    bool has_length = object->size == read->length;
+    /* `rclone serve s3` sends a range with the status 200. */
+    if (response->status != 206 && !(response->status == 200 && has_length))
+        return false;
+    /* Ceph sends the right bytes of an object made of segments, but says that they start at 0. */
+    return has_content_range(response, read->offset, last) ||
+           (object->may_be_segmented && has_length && has_content_range(response, 0, last));
+}
+
 static int begin(void *context, const struct http_response *response, struct error *error)
 {
     struct get_reply *reading = context;
@@ -15,10 +34,7 @@ static int begin(void *context, const struct http_response *response, struct err
     if (read->version && !strstr(object.version, read->version))
         return error_set_kind(error, ERROR_CHANGED, "the object changed while it was read");
     if (read->length > 0) {
-        const char *range = http_header(response, "content-range");
-        AUTO_FREE char *expected = text_format("bytes %" PRIu64 "-%" PRIu64 "/", read->offset,
-                                               read->offset + read->length - 1);
-        if (response->status != 206 || !range || !text_starts(range, expected))
+        if (!is_range_asked_for(response, read, &object))
             return error_set(error, "the server did not send the range that was asked for");
     } else if (response->status != 200) {
         return error_set(error, "the server answered HTTP %ld, and not with the whole object",

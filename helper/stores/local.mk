@@ -11,7 +11,9 @@ helper_sources += \
 	helper/stores/s3_open.c \
 	helper/stores/s3_operations.c \
 	helper/stores/s3_protocol.c helper/stores/s3_protocol.h \
+	helper/stores/s3_read.c helper/stores/s3_read.h \
 	helper/stores/s3_reply.c helper/stores/s3_reply.h \
+	helper/stores/s3_upload.c helper/stores/s3_upload.h \
 	helper/stores/store.c helper/stores/store.h \
 	helper/stores/store_options.c helper/stores/store_options.h \
 	helper/stores/web.c

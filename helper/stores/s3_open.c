@@ -42,6 +42,7 @@ static const char *choose_profile(const struct access *access)
 static void add_headers(const struct access *access, struct store *store)
 {
     access_add_header(access, STORE_STORAGE_CLASS, "x-amz-storage-class", &store->creation_headers);
+    access_add_header(access, STORE_ACL, "x-amz-acl", &store->creation_headers);
     access_add_header(access, STORE_KMS_KEY, "x-amz-server-side-encryption-aws-kms-key-id",
                       &store->creation_headers);
     const char *encryption = access_choose(access, STORE_ENCRYPTION, NULL);

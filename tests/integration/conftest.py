@@ -5,7 +5,7 @@ import shutil
 import uuid
 
 import pytest
-from sandbox import azurite, disks, garage, layout, minio, nginx, swift
+from sandbox import azurite, disks, layout, minio, nginx, swift
 from sandbox.cluster_config import ClusterSpec
 from sandbox.process import call, locked
 from sandbox.s3_client import Bucket
@@ -25,7 +25,7 @@ if minio.available():
     REAL_SERVERS = {"minio": minio.start, "minio-tls": lambda: minio.start(tls=True),
                     **REAL_SERVERS}
 
-OBJECT_STORES = stores.at_hand("minio", "garage", "swift", "azurite", "gcs")
+OBJECT_STORES = stores.OBJECT_STORES
 
 
 def pytest_addoption(parser):
@@ -221,7 +221,7 @@ def open_store(user, new_fake):
         elif name == "azurite":
             store = stores.AzureStore(shared(name, azurite.start))
         else:
-            store = stores.S3Store(shared(name, {**REAL_SERVERS, "garage": garage.start}[name]))
+            store = stores.S3Store(shared(name, (stores.S3_SERVERS | REAL_SERVERS)[name]), name)
         user.env |= store.env
         return store
 

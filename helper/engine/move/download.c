@@ -96,7 +96,7 @@ static int begin_whole(void *context, const struct object *object, struct error 
 {
     struct download *download = context;
     download->object = *object;
-    hasher_start(&download->hasher, object->checksum.algorithm);
+    hasher_start(&download->hasher, verifier_expected(download->item, object)->algorithm);
     if (accept_object(download, error) < 0)
         return -1;
     if (download->next != STEP_RECEIVE)
@@ -128,10 +128,7 @@ static int try_whole(struct download *download, struct call *call)
         download->item->entry.size = download->buffer.offset;
     else if (download->buffer.offset != object->size)
         return error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
-    if (!checksum_matches(&object->checksum, &actual, 1))
-        return error_set_kind(&call->error, ERROR_TRANSIENT, "%s checksum mismatch",
-                              checksum_name(actual.algorithm));
-    return 0;
+    return verifier_compare(download->item, object, &actual, 1, &call->error);
 }
 
 static void conclude(struct download *download, const struct error *failure)
