@@ -109,7 +109,7 @@ static int begin_whole(void *context, const struct object *object, struct error 
     struct download *download = context;
     drop_whole(download);
     download->object = *object;
-    hasher_start(&download->hasher, object->checksum.algorithm);
+    hasher_start(&download->hasher, verifier_expected(download->item, object)->algorithm);
     if (accept_object(download, error) < 0)
         return -1;
     if (download->next != STEP_RECEIVE)
@@ -199,10 +199,7 @@ static int try_whole(struct download *download, struct retry *retry)
         return error_set_kind(&call->error, ERROR_TRANSIENT, "the reply has the wrong length");
     /* Resuming renews the tries, so a file that is always damaged would be fetched for ever. */
     download->never_resumes |= download->has_resumed;
-    if (!checksum_matches(&object->checksum, &actual, 1))
-        return error_set_kind(&call->error, ERROR_TRANSIENT, "%s checksum mismatch",
-                              checksum_name(actual.algorithm));
-    return 0;
+    return verifier_compare(download->item, object, &actual, 1, &call->error);
 }
 
 static void conclude(struct download *download, const struct error *failure)
