@@ -1,18 +1,18 @@
 helper_sources += \
-	helper/cli/agent.c \
 	helper/cli/arguments.c helper/cli/arguments.h \
 	helper/cli/cache.c \
 	helper/cli/commands.h \
 	helper/cli/config.c \
 	helper/cli/cp.c \
-	helper/cli/epilog.c \
-	helper/cli/filling.c \
 	helper/cli/help.c helper/cli/help.h \
 	helper/cli/in_job.c \
 	helper/cli/installation.c helper/cli/installation.h \
+	helper/cli/internal/agent.c \
+	helper/cli/internal/epilog.c \
+	helper/cli/internal/filling.c \
+	helper/cli/internal/plan.c \
 	helper/cli/ls.c \
 	helper/cli/operands.c helper/cli/operands.h \
-	helper/cli/plan.c \
 	helper/cli/plan_checks.c helper/cli/plan_checks.h \
 	helper/cli/recover.c \
 	helper/cli/report.c \

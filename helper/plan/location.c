@@ -39,7 +39,8 @@ static const struct {
                       OBJECTS,
                       "container"},
     [SCHEME_AZUREML] = {{"azureml://"}, parse_datastore, FILES, "container"},
-    [SCHEME_FTP] = {{"ftp://"}, parse_web, SCHEME_HAS_ANONYMOUS | SCHEME_KEEPS_URL, "server", "an FTP server"},
+    [SCHEME_FTP] =
+        {{"ftp://"}, parse_web, SCHEME_HAS_ANONYMOUS | SCHEME_KEEPS_URL, "server", "an FTP server"},
     [SCHEME_HTTP] = {{"https://", "http://"},
                      parse_web,
                      SCHEME_HAS_ANONYMOUS | SCHEME_KEEPS_URL,
@@ -205,7 +206,8 @@ int location_parse(const char *text, struct location *location, struct error *er
     enum scheme scheme = find_scheme(text, &prefix);
     if (scheme == SCHEME_COUNT)
         return error_set(
-            error, "%.*s is not supported; use s3://, gs://, az://, hf://, https://, ftp:// or a path",
+            error,
+            "%.*s is not supported; use s3://, gs://, az://, hf://, https://, ftp:// or a path",
             (int)length, text);
     const char *rest = text + length;
     size_t longest = SCHEMES[scheme].abilities & SCHEME_KEEPS_URL ? LONGEST_URL : PATH_MAX - 1;

@@ -12,7 +12,8 @@ struct opened_store {
 static int (*const OPENERS[])(const struct access *access, struct store **store,
                               struct error *error) = {
     [SCHEME_S3] = s3_open,        [SCHEME_GCS] = gcs_open, [SCHEME_AZURE] = blob_open,
-    [SCHEME_AZUREML] = blob_open, [SCHEME_FTP] = ftp_open, [SCHEME_HTTP] = web_open, [SCHEME_HUB] = hub_open};
+    [SCHEME_AZUREML] = blob_open, [SCHEME_FTP] = ftp_open, [SCHEME_HTTP] = web_open,
+    [SCHEME_HUB] = hub_open};
 
 void registry_init(struct registry *registry, const struct settings *settings)
 {

@@ -4,7 +4,7 @@
 #include "fs/tree.h"
 #include "fuzz.h"
 #include "plan/rule_text.h"
-#include "stores/s3_reply.h"
+#include "stores/s3/s3_reply.h"
 
 #include <stdatomic.h>
 #include <unistd.h>

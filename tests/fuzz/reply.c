@@ -2,10 +2,10 @@
 #include "fuzz.h"
 #include "net/pause.h"
 #include "net/xml.h"
-#include "stores/blob_reply.h"
+#include "stores/azure/blob_reply.h"
 #include "stores/hub/hub_reply.h"
-#include "stores/s3_reply.h"
-#include "stores/web_page.h"
+#include "stores/s3/s3_reply.h"
+#include "stores/web/web_page.h"
 
 /* A listing that is accepted has a name for each entry, and cannot go round in circles. */
 static void check_listing(int (*read_page)(const struct buffer *, struct page *, struct error *),

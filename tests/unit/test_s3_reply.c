@@ -1,4 +1,4 @@
-#include "stores/s3_reply.h"
+#include "stores/s3/s3_reply.h"
 #include "unit.h"
 
 #define MD5 "25f9e794323b453885f5181f1b624d0b"

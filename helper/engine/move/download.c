@@ -6,7 +6,7 @@
 #include "engine/target/atomic_write.h"
 #include "engine/target/target_tree.h"
 #include "engine/transfer/item_space.h"
-#include "stores/web_page.h"
+#include "stores/web/web_page.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
 #include "stores/hub/hub_reply.h"
 #include "stores/open.h"
 #include "stores/pins.h"
-#include "stores/redirects.h"
+#include "stores/web/redirects.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -292,8 +292,8 @@ int hub_open(const struct access *access, struct store **store, struct error *er
     *store = &hub->store;
     if (access_init_store(
             access, *store, &OPERATIONS, NULL,
-            access_choose(access, STORE_ENDPOINT, text_from_environment("HF_ENDPOINT")),
-            NULL, error) < 0 ||
+            access_choose(access, STORE_ENDPOINT, text_from_environment("HF_ENDPOINT")), NULL,
+            error) < 0 ||
         hub_name_parse(access->full_bucket, &hub->name, error) < 0)
         return -1;
     const char *endpoint = FIRST_OF(hub->store.endpoint, DEFAULT_ENDPOINT);

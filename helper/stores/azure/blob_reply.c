@@ -1,4 +1,4 @@
-#include "stores/blob_reply.h"
+#include "stores/azure/blob_reply.h"
 
 #include "net/xml.h"
 #include "plan/url.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stores/request.h"
-#include "stores/s3_reply.h"
+#include "stores/s3/s3_reply.h"
 
 #include <pthread.h>
 

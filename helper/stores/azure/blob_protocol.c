@@ -1,4 +1,4 @@
-#include "stores/blob_protocol.h"
+#include "stores/azure/blob_protocol.h"
 
 #include "auth/shared_key.h"
 #include "auth/signing.h"

@@ -1,6 +1,6 @@
 /* Azure Blob Storage, by any of its spellings or through an Azure ML datastore. */
 #include "auth/azure.h"
-#include "stores/blob_protocol.h"
+#include "stores/azure/blob_protocol.h"
 #include "stores/open.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "common/path.h"
 #include "common/units.h"
 #include "stores/open.h"
-#include "stores/s3_protocol.h"
+#include "stores/s3/s3_protocol.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The store operations, in Azure Blob Storage's protocol. */
 #include "net/base64.h"
 #include "plan/url.h"
-#include "stores/blob_protocol.h"
-#include "stores/blob_reply.h"
+#include "stores/azure/blob_protocol.h"
+#include "stores/azure/blob_reply.h"
 #include "stores/get.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
-#include "stores/s3_read.h"
+#include "stores/s3/s3_read.h"
 
 #include "plan/url.h"
 #include "stores/get.h"
-#include "stores/s3_protocol.h"
+#include "stores/s3/s3_protocol.h"
 
 #include <stdlib.h>
 #include <string.h>

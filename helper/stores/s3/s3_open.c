@@ -3,7 +3,7 @@
 #include "plan/access_point.h"
 #include "plan/url.h"
 #include "stores/open.h"
-#include "stores/s3_protocol.h"
+#include "stores/s3/s3_protocol.h"
 
 #include <string.h>
 

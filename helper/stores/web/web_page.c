@@ -1,4 +1,4 @@
-#include "stores/web_page.h"
+#include "stores/web/web_page.h"
 
 #include "common/units.h"
 #include "plan/url.h"

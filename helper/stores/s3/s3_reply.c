@@ -1,4 +1,4 @@
-#include "stores/s3_reply.h"
+#include "stores/s3/s3_reply.h"
 
 #include "net/xml.h"
 #include "plan/url.h"

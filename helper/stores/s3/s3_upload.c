@@ -1,10 +1,10 @@
-#include "stores/s3_upload.h"
+#include "stores/s3/s3_upload.h"
 
 #include "common/units.h"
 #include "net/xml.h"
 #include "plan/url.h"
-#include "stores/s3_protocol.h"
-#include "stores/s3_read.h"
+#include "stores/s3/s3_protocol.h"
+#include "stores/s3/s3_read.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

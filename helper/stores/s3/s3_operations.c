@@ -1,7 +1,7 @@
 /* The table of store operations for S3's protocol. */
-#include "stores/s3_protocol.h"
-#include "stores/s3_read.h"
-#include "stores/s3_upload.h"
+#include "stores/s3/s3_protocol.h"
+#include "stores/s3/s3_read.h"
+#include "stores/s3/s3_upload.h"
 
 static int s3_remove(struct store *store, const char *key, struct call *call)
 {

@@ -1,10 +1,10 @@
-#include "stores/redirects.h"
+#include "stores/web/redirects.h"
 
 #include "auth/header_list.h"
 #include "common/clock.h"
 #include "net/netrc.h"
 #include "plan/url.h"
-#include "stores/web_page.h"
+#include "stores/web/web_page.h"
 
 #include <pthread.h>
 #include <stdlib.h>

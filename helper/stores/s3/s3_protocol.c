@@ -1,4 +1,4 @@
-#include "stores/s3_protocol.h"
+#include "stores/s3/s3_protocol.h"
 
 #include "auth/aws_endpoint.h"
 #include "auth/signing.h"

@@ -2,7 +2,7 @@
 #include "auth/header_list.h"
 #include "stores/get.h"
 #include "stores/open.h"
-#include "stores/redirects.h"
+#include "stores/web/redirects.h"
 
 #include <stdlib.h>
 #include <string.h>
