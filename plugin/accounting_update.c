@@ -8,7 +8,7 @@
 #include "common/audit.h"
 #include "common/clock.h"
 #include "common/settings.h"
-#include "common/slurm_config.h"
+#include "common/slurm/slurm_config.h"
 
 #include <slurm/slurmdb.h>
 #include <stdlib.h>
@@ -29,8 +29,8 @@ enum {
     WORD_COUNT
 };
 
-/* Selects this attempt alone: in an array, a bare id can mean every task. */
-static void select_attempt(const char *id, time_t started, slurmdb_job_cond_t *condition)
+/* Selects this job's attempts around that time. In an array, a bare id can mean every task. */
+static void select_attempts(const char *id, time_t started, slurmdb_job_cond_t *condition)
 {
     const char *task = strchr(id, '_');
     slurm_selected_step_t *step = memory_new(sizeof(*step));
@@ -40,12 +40,35 @@ static void select_attempt(const char *id, time_t started, slurmdb_job_cond_t *c
     *condition = (slurmdb_job_cond_t){.cluster_list = slurm_list_create(NULL),
                                       .step_list = slurm_list_create(NULL),
                                       .db_flags = SLURMDB_JOB_FLAG_NOTSET,
-                                      .flags = JOBCOND_FLAG_NO_STEP | JOBCOND_FLAG_NO_TRUNC,
+                                      .flags = JOBCOND_FLAG_NO_STEP | JOBCOND_FLAG_NO_TRUNC |
+                                               JOBCOND_FLAG_DUP,
                                       .usage_start = started - CLOCK_SLACK,
-                                      .usage_end = started + 1};
+                                      .usage_end = started + CLOCK_SLACK};
     char *cluster = slurm_config_value("ClusterName");
     slurm_list_append(condition->cluster_list, cluster ? text_lower(cluster) : "");
     slurm_list_append(condition->step_list, step);
+}
+
+/* By how many seconds the attempt misses that moment. */
+static time_t distance(const slurmdb_job_rec_t *run, time_t moment)
+{
+    return MAX(MAX(run->start - moment, run->end ? moment - run->end : 0), 0);
+}
+
+/* Rows have no attempt's number before Slurm 24.11, and the next one can be submitted at once. */
+static const slurmdb_job_rec_t *find_attempt(void *connection, slurmdb_job_cond_t *condition,
+                                             time_t started)
+{
+    __auto_type runs = slurmdb_jobs_get(connection, condition);
+    const slurmdb_job_rec_t *best = NULL;
+    for (const slurmdb_job_rec_t *run; runs && (run = slurm_list_pop(runs));) {
+        if (!run->start)
+            continue;
+        time_t gain = best ? distance(best, started) - distance(run, started) : 1;
+        if (gain > 0 || (gain == 0 && run->start > best->start))
+            best = run;
+    }
+    return best;
 }
 
 /* When it changes a job, slurmdbd 24.11 heeds a time only beside a state. Else the latest wins. */
@@ -59,12 +82,14 @@ static void select_by_ending(const slurmdb_job_rec_t *run, slurmdb_job_cond_t *c
 
 /*
  * The controller's own last record would overwrite ours. So would the start of a short job, which
- * can reach slurmdbd after its end. Until then the row lacks a partition.
+ * can reach slurmdbd after its end. Until then the row lacks a partition. A row that misses our
+ * start is another attempt's, unless no better one comes: then the clocks differ.
  */
-static bool is_final(const slurmdb_job_rec_t *run, uid_t uid, double since)
+static bool is_final(const slurmdb_job_rec_t *run, uid_t uid, time_t started, double since)
 {
     return run && run->end && run->uid == uid &&
-           ((run->partition && *run->partition) || clock_monotonic() > since + START_TIMEOUT);
+           ((run->partition && *run->partition && distance(run, started) == 0) ||
+            clock_monotonic() > since + START_TIMEOUT);
 }
 
 /* It waits for as long as it takes. The plugin sets the deadline. */
@@ -79,19 +104,18 @@ int main(int count, char **words)
         return EXIT_USAGE;
     slurm_init(NULL);
     slurmdb_job_cond_t condition;
-    select_attempt(words[WORD_ID], (time_t)started, &condition);
+    select_attempts(words[WORD_ID], (time_t)started, &condition);
     void *connection = NULL;
     const slurmdb_job_rec_t *found = NULL;
     double since = clock_monotonic();
-    for (double pause = FIRST_PAUSE; !is_final(found, (uid_t)uid, since);
+    for (double pause = FIRST_PAUSE; !is_final(found, (uid_t)uid, (time_t)started, since);
          pause = MIN(pause * 2, LONGEST_PAUSE)) {
         /* A connection is one transaction, and would go on seeing the rows that it saw first. */
         if (connection)
             slurmdb_connection_close(&connection);
         clock_sleep(pause);
         connection = slurmdb_connection_get(NULL);
-        __auto_type runs = connection ? slurmdb_jobs_get(connection, &condition) : NULL;
-        found = runs && slurm_list_count(runs) == 1 ? slurm_list_pop(runs) : NULL;
+        found = connection ? find_attempt(connection, &condition, (time_t)started) : NULL;
     }
     select_by_ending(found, &condition);
     /* slurmdbd itself escapes each string that it receives. */

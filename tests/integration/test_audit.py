@@ -91,3 +91,19 @@ def test_the_site_chooses_where_the_token_goes(own_slurm, audit, in_comment, in_
     job = own_slurm(plugin_arguments=(f"audit={audit}",)).run("--stage-out=a", script=writes("a"))
     assert ("stage{" in job.comment) == in_comment
     assert ("stage{" in job.field("AdminComment")) == in_admin_comment
+
+
+def test_an_attempt_that_is_requeued_at_once_keeps_its_own_token(slurm):
+    """The next attempt is then submitted within a second of this one's start, most times."""
+    jobs = [slurm.submit("--hold", "--stage-out=out/,to=%j,when=always", script="""
+        for n in $(seq 0 ${SLURM_RESTART_COUNT:-0}); do touch "$STAGE_DIR/out/$n"; done
+        [ "$SLURM_RESTART_COUNT" ] || { scontrol requeuehold "$SLURM_JOB_ID"; exec sleep 600; }""")
+            for _ in range(2)]
+    for job in jobs:
+        slurm.resume(job)
+    for job in jobs:
+        wait_until(lambda: job.field("Restarts") == "1" and job.state == "PENDING", "the requeue")
+        slurm.resume(job)
+    for job in jobs:
+        assert job.wait().state == "COMPLETED"
+        assert [token(final_token(job, attempt=n))["out_files"] for n in (0, 1)] == ["1", "2"]
