@@ -5,12 +5,13 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm_command.h"
+#include "common/slurm/slurm_command.h"
 #include "monitor.h"
 #include "record.h"
 #include "spare.h"
 #include "step.h"
 #include "system_log.h"
+#include "unplanned.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -239,6 +240,8 @@ static void hold_script(spank_t spank, int release)
 
 void batch_start(spank_t spank, const struct settings *settings)
 {
+    if (!job.is_staged && step_is_batch(spank) && unplanned_check(spank, &job.error) < 0)
+        fail(&job.error);
     if (!job.is_staged)
         return;
     if (job.failed)
@@ -246,8 +249,8 @@ void batch_start(spank_t spank, const struct settings *settings)
     AUTO_FREE char *directory = record_job_directory(settings, job.record.name);
     if (access(directory, W_OK) < 0) {
         error_system(&job.error,
-                     "the job cannot see scratch=%s; does job_container/tmpfs hide it, or a "
-                     "container plugin that is listed before this one?",
+                     "the job cannot see scratch=%s; does job_container/tmpfs or namespace/linux "
+                     "hide it, or a container plugin that is listed before this one?",
                      settings->text[SETTING_SCRATCH]);
         fail(&job.error);
     }

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm_command.h"
+#include "common/slurm/slurm_command.h"
 #include "common/space/kept_protocol.h"
 #include "kept.h"
 #include "space.h"

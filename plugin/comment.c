@@ -2,8 +2,8 @@
 
 #include "common/audit.h"
 #include "common/clock.h"
-#include "common/slurm_command.h"
-#include "common/slurm_config.h"
+#include "common/slurm/slurm_command.h"
+#include "common/slurm/slurm_config.h"
 #include "system_log.h"
 
 #include <inttypes.h>

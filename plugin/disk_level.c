@@ -1,7 +1,7 @@
 #include "disk_level.h"
 
 #include "common/clock.h"
-#include "common/slurm_config.h"
+#include "common/slurm/slurm_config.h"
 #include "common/space/space_manager.h"
 
 #include <string.h>

@@ -2,6 +2,7 @@
 #include "batch.h"
 #include "epilog.h"
 #include "guard.h"
+#include "listing.h"
 #include "step.h"
 #include "submit.h"
 #include "sweep.h"
@@ -23,6 +24,10 @@ static void read_settings(int count, char **arguments)
 int slurm_spank_init(spank_t spank, int count, char **arguments)
 {
     read_settings(count, arguments);
+    if (listing_count(&setting_error) < 0)
+        bad_setting = &setting_error;
+    if (spank_context() == S_CTX_ALLOCATOR)
+        listing_tell(count, arguments);
     if (spank_context() == S_CTX_SLURMD)
         sweep_start(&settings);
     else if (spank_context() != S_CTX_JOB_SCRIPT)

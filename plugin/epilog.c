@@ -4,8 +4,8 @@
 #include "cleanup.h"
 #include "common/clock.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm_command.h"
-#include "common/slurm_config.h"
+#include "common/slurm/slurm_command.h"
+#include "common/slurm/slurm_config.h"
 #include "sweep.h"
 
 #include <sys/param.h>

@@ -24,12 +24,21 @@ static struct spank_option options[] = {
 /* Slurm forwards only the last use of an option, so we carry all of them ourselves. */
 static struct buffer collected;
 
+/* Slurm does not tell salloc from sbatch, and a site may have renamed both. Only sbatch has this.
+ */
+extern const char sbopt __attribute__((weak));
+
+static bool in_sbatch(void)
+{
+    return &sbopt || text_equal(program_invocation_short_name, "sbatch");
+}
+
 static int collect(int index, const char *value, int remote)
 {
     const struct spank_option *option = &options[index];
     if (remote)
         return 0;
-    if (!text_equal(program_invocation_short_name, "sbatch")) {
+    if (!in_sbatch()) {
         message("--%s is an option of sbatch; with %s, use: sstage run --%s ... -- COMMAND",
                 option->name, program_invocation_short_name, option->name);
         return -1;

@@ -7,11 +7,8 @@ from pathlib import Path
 
 from . import accounting, cgroups, cluster_config, disks, layout
 from .cluster_config import ClusterSpec, Ports
-from .process import Argument, Daemon, SandboxError, call, reserve_ports, wait_until
+from .process import Argument, Daemon, SandboxError, call, reserve_ports, wait_until, with_mounts
 
-WITH_TWO_BIND_MOUNTS = [
-    "unshare", "--mount", "--propagation=slave", "sh", "-c",
-    'mount --bind "$1" "$2" && mount --bind "$3" "$4" && shift 4 && exec "$@"', "sh"]
 # Linux 6.18 numbers mount namespaces per processor, and lets slurmd hold on to a job's only if its
 # number is above that of slurmd's own.
 ON_ONE_PROCESSOR = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
@@ -31,6 +28,11 @@ class Node:
     def run(self) -> Path:
         """What the node sees at layout.NODE_RUN."""
         return self.directory / "run"
+
+    @property
+    def etc(self) -> Path:
+        """What a configless node sees at layout.SLURM_ETC."""
+        return self.directory / "etc"
 
     @property
     def scratch(self) -> Path:
@@ -68,7 +70,8 @@ class Cluster:
             self.daemons[node.name].wait_until(lambda: self.node_states()[node.name] == "idle")
 
     def _make_disks(self, node: Node) -> None:
-        for directory in (node.disk, node.run, node.directory / "spool"):
+        for directory in (node.disk, node.run, node.etc, node.directory / "spool",
+                          node.directory / "slurm"):
             directory.mkdir(parents=True)
         call("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", node.run)
         if self.spec.scratch_size:
@@ -91,8 +94,16 @@ class Cluster:
     def start_node(self, node: Node) -> None:
         """Also starts it again, after `daemons[node.name].stop()`."""
         pinned = ON_ONE_PROCESSOR if self.spec.job_container else []
-        self._start(node.name, [*pinned, *WITH_TWO_BIND_MOUNTS, node.disk, layout.NODE_DISK,
-                                node.run, layout.NODE_RUN, "slurmd", "-D", "-N", node.name])
+        mounts = {layout.NODE_DISK: node.disk, layout.NODE_RUN: node.run}
+        slurmd = ["slurmd", "-D", "-N", node.name]
+        if self.spec.configless:
+            mounts |= {layout.SLURM_ETC: node.etc, layout.SLURM_RUN: node.directory / "slurm"}
+            slurmd = ["env", "--unset=SLURM_CONF", *slurmd, f"--conf-server={self.conf_server}"]
+        self._start(node.name, [*pinned, *with_mounts(mounts), *slurmd])
+
+    @property
+    def conf_server(self) -> str:
+        return f"localhost:{self.ports.controller}"
 
     def admin(self, *argv: Argument) -> str:
         """Run a Slurm command as root."""

@@ -20,6 +20,8 @@ class ClusterSpec:
     disk_size: str | None = None
     # Puts slurmd's spool on the node's disk beside scratch, as the default settings do.
     spool_on_scratch: bool = False
+    # slurmd gets its files from the controller, and has NAME/etc as its /etc/slurm.
+    configless: bool = False
     plugin: bool = True
     # Arguments of spank_stage.so. scratch= is added unless it is among them.
     plugin_arguments: tuple[str, ...] = ()
@@ -89,6 +91,8 @@ def _settings(spec: ClusterSpec, directory: Path, ports: Ports) -> dict[str, str
             "AccountingStoragePort": str(ports.accounting),
             "AccountingStoreFlags": "job_comment",
         }
+    if spec.configless:
+        settings |= {"SlurmctldParameters": "enable_configless"}
     if spec.job_container:
         settings |= {"JobContainerType": "job_container/tmpfs", "PrologFlags": "Contain"}
     return settings | dict(spec.settings)

@@ -29,13 +29,26 @@ def set_up_network() -> None:
     call("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
 
 
+def set_up_resolver() -> None:
+    """An empty file, so that names are looked up on loopback alone."""
+    if layout.RESOLVER.exists():
+        (empty := layout.SERVERS / "resolv.conf").touch()
+        call("mount", "--bind", empty, layout.RESOLVER)
+
+
+def provide_slurm(installation: str) -> None:
+    layout.SLURM.mkdir()
+    call("mount", "--bind", "-o", "ro", installation, layout.SLURM)
+
+
 def set_up_directories(root: Path) -> None:
     mount_tmpfs(Path("/run"))
     layout.ROOT.mkdir()
     call("mount", "--bind", root, layout.ROOT)
     # So that nodes see file systems that are mounted after they started.
     call("mount", "--make-shared", layout.ROOT)
-    for directory in (layout.HOMES, layout.SERVERS, layout.NODE_DISK, layout.NODE_RUN):
+    for directory in (layout.HOMES, layout.SERVERS, layout.NODE_DISK, layout.NODE_RUN,
+                      layout.SLURM_RUN):
         directory.mkdir()
     for directory in (layout.SHARED, layout.TMP):
         directory.mkdir()
@@ -99,6 +112,9 @@ def main(root: Path, lifeline: int, command: list[str]) -> NoReturn:
     os.set_inheritable(lifeline, False)
     set_up_network()
     set_up_directories(root)
+    set_up_resolver()
+    if installation := os.environ.get("STAGE_SLURM"):
+        provide_slurm(installation)
     set_up_devices()
     cgroups.settle_in(root.parent.name)
     users.create()

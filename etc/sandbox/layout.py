@@ -8,19 +8,25 @@ ROOT = Path("/run/sandbox")
 PREFIX = ROOT / "prefix"
 SSTAGE = PREFIX / "bin/sstage"
 PLUGIN = PREFIX / "lib/slurm/spank_stage.so"
+# A Slurm that was built from source, if STAGE_SLURM names one. setup.sh repeats this too.
+SLURM = ROOT / "slurm"
 HOMES = ROOT / "home"
 SHARED = ROOT / "shared"
 SERVERS = ROOT / "servers"
 TMP = ROOT / "tmp"
 SYSLOG = ROOT / "syslog"
+RESOLVER = Path("/etc/resolv.conf")
 
 # Every node sees a directory of its own at each of these.
 NODE_DISK = ROOT / "local"
 NODE_RUN = Path("/run/slurm-stage")
 SCRATCH = NODE_DISK / "stage"
+# So does a configless one at these. The second holds the link to its copy of Slurm's files.
+SLURM_ETC = Path("/etc/slurm")
+SLURM_RUN = Path("/run/slurm")
 
 BASE_ENVIRONMENT = {
-    "PATH": f"{PREFIX}/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "PATH": f"{PREFIX}/bin:{SLURM}/sbin:{SLURM}/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "LANG": "C.UTF-8",
     "TMPDIR": str(TMP),
     "AWS_EC2_METADATA_DISABLED": "true",

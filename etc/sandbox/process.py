@@ -34,6 +34,13 @@ def call(*argv: Argument, env: Mapping[str, str] | None = None) -> str:
     return result.stdout
 
 
+def with_mounts(mounts: Mapping[Path, Path]) -> list[Argument]:
+    """Words before a command, which then sees each value at its key."""
+    script = 'while [ "$1" != -- ]; do mount --bind "$2" "$1"; shift 2; done; shift; exec "$@"'
+    return ["unshare", "--mount", "--propagation=slave", "sh", "-ec", script, "sh",
+            *(path for pair in mounts.items() for path in pair), "--"]
+
+
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 120) -> T:
     """Poll until the condition gives a true value, and return that."""
     deadline = time.monotonic() + timeout

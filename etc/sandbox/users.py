@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import layout
-from .process import Argument, call
+from .process import Argument, call, with_mounts
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Login:
         user.own(self.dir)
         self.env = {**layout.BASE_ENVIRONMENT, "HOME": str(user.home), "USER": user.name,
                     "LOGNAME": user.name}
+        # What this user's machine has in place of the sandbox's own files: see with_mounts.
+        self.mounts: dict[Path, Path] = {}
 
     def mkdir(self, name: Argument) -> Path:
         path = self.dir / name
@@ -76,9 +78,14 @@ class Login:
     def start(self, *argv: Argument, env: Mapping[str, str] | None = None,
               stdin: int = subprocess.DEVNULL, stdout: int = subprocess.PIPE,
               stderr: int = subprocess.PIPE) -> "subprocess.Popen[str]":
+        uid = self.user.uid
+        if self.mounts:  # Only root can mount, so it becomes the user afterwards.
+            argv = (*with_mounts(self.mounts), "setpriv", f"--reuid={uid}", f"--regid={uid}",
+                    "--clear-groups", *argv)
+            uid = 0
         return subprocess.Popen(
-            argv, cwd=self.dir, env={**self.env, **(env or {})}, user=self.user.uid,
-            group=self.user.uid, extra_groups=[], start_new_session=True, stdin=stdin,
+            argv, cwd=self.dir, env={**self.env, **(env or {})}, user=uid,
+            group=uid, extra_groups=[], start_new_session=True, stdin=stdin,
             stdout=stdout, stderr=stderr, text=True, errors="replace")
 
     def finish(self, process: "subprocess.Popen[str]", input: str | None = None,

@@ -102,8 +102,9 @@ int command_cache(int count, char **words)
     struct settings settings;
     struct error error;
     AUTO_STRINGS struct strings cache_dirs = {0};
-    site_load_settings(&settings, &error);
-    int result = scratch ? settings_apply_option(&settings, scratch, REACH_JOBS, &error) : 0;
+    int result = site_load_good_settings(&settings, &error);
+    if (scratch)
+        result = settings_apply_option(&settings, scratch, REACH_JOBS, &error);
     find_cache_dirs(&settings, &cache_dirs);
     settings_free(&settings);
     if (result < 0)

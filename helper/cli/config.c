@@ -77,8 +77,12 @@ int command_config(int count, char **words)
     struct site site;
     struct settings settings;
     struct error error;
-    site_find(&site);
-    int loaded = site_load_settings(&settings, &error);
+    if (site_find(&site, &error) < 0) {
+        site_free(&site);
+        return command_fail(EXIT_FAILURE, &error);
+    }
+    settings_init(&settings);
+    int loaded = settings_apply_site(&settings, site.arguments.count, site.arguments.items, &error);
     print_settings(&settings, &site);
     int problems = tally(loaded, &error);
     struct store_config stores;

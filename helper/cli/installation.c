@@ -4,10 +4,14 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "common/slurm_command.h"
-#include "common/slurm_config.h"
+#include "common/plugin_protocol.h"
+#include "common/slurm/slurm_command.h"
+#include "common/slurm/slurm_config.h"
 #include "common/trusted_path.h"
+#include "config/private_dirs.h"
+#include "slurm/query.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,15 +26,14 @@ struct installation {
     const struct settings *settings;
 };
 
-static bool slurm_conf_mentions(const char *key, const char *word)
+static int check_listed_once(const struct installation *installation, struct error *error)
 {
-    AUTO_FREE char *value = slurm_config_value(key);
-    return value && strcasestr(value, word);
+    return installation->site->listings > 1 ? error_set(error, LISTED_TWICE) : 0;
 }
 
 static int check_required(const struct installation *installation, struct error *error)
 {
-    if (installation->site->required)
+    if (installation->site->required || installation->site->is_fetched)
         return 0;
     return error_set(error, "list the plugin as 'required', or a node that cannot load it runs "
                             "staged jobs unstaged");
@@ -41,7 +44,8 @@ static int check_order(const struct installation *installation, struct error *er
 {
     const struct site *site = installation->site;
     AUTO_STRINGS struct strings lines = {0};
-    slurm_config_lines(site->plugstack_path, &lines);
+    if (!site->is_fetched)
+        slurm_config_lines(site->plugstack_path, &lines);
     for (size_t i = 0; i < lines.count; i++)
         if (strstr(lines.items[i], PYXIS) && !strings_contain(&site->later_plugins, PYXIS))
             return error_set(error, "list " PYXIS " after this plugin, or a staged job whose "
@@ -70,7 +74,7 @@ static int check_program(const char *path, int mode, struct error *error)
 
 static int check_plugin(const struct installation *installation, struct error *error)
 {
-    const char *path = installation->site->plugin_path;
+    const char *path = FIRST_OF(installation->site->plugin_path, PLUGIN_FILE);
     if (*path == '/' && check_program(path, R_OK, error) < 0)
         return error_prefix(error, "the plugin");
     if (check_program(FILE_TOKEN_PATH, X_OK, error) < 0)
@@ -113,20 +117,31 @@ static int check_scratch(const struct installation *installation, struct error *
     return fd < 0 && error->kind != ERROR_ABSENT ? error_prefix(error, "scratch=%s", scratch) : 0;
 }
 
+static bool names_this_node(const char *nodes)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    host[strcspn(host, ".")] = '\0';
+    AUTO_STRINGS struct strings names = {0};
+    struct error ignored;
+    return *nodes && query_node_names(nodes, &names, &ignored) == 0 &&
+           strings_contain(&names, FIRST_OF(text_from_environment("SLURMD_NODENAME"), host));
+}
+
 static int check_scratch_is_visible(const struct installation *installation, struct error *error)
 {
-    if (!slurm_conf_mentions("JobContainerType", "tmpfs") &&
-        !slurm_conf_mentions("NamespaceType", "tmpfs"))
-        return 0;
     const char *scratch = installation->settings->text[SETTING_SCRATCH];
-    AUTO_FREE char *path = slurm_config_path("job_container.conf");
-    AUTO_STRINGS struct strings lists = {0};
+    AUTO_FREE char *plugin =
+        slurm_config_value("NamespaceType") ?: slurm_config_value("JobContainerType");
     AUTO_STRINGS struct strings hidden = {0};
-    slurm_config_values(path, "Dirs", &lists);
-    strings_split(&hidden, lists.count ? lists.items[0] : "/tmp,/dev/shm", ",");
+    if (plugin && text_ends(plugin, "tmpfs"))
+        private_dirs_of_tmpfs(&hidden);
+    else if (plugin && text_ends(plugin, "linux") &&
+             private_dirs_of_namespace(names_this_node, &hidden, error) < 0)
+        return -1;
     for (size_t i = 0; i < hidden.count; i++)
         if (path_below(hidden.items[i], scratch))
-            return error_set(error, "scratch=%s: job_container/tmpfs hides %s from jobs", scratch,
+            return error_set(error, "scratch=%s: %s hides %s from jobs", scratch, plugin,
                              hidden.items[i]);
     return 0;
 }
@@ -148,10 +163,15 @@ static int check_rescue_dir(const struct installation *installation, struct erro
 
 static void print_advice(const struct site *site, const struct settings *settings)
 {
-    if (!slurm_conf_mentions("AccountingStorageType", "slurmdbd"))
+    if ((site->is_fetched || site_is_configless()) && !settings->text[SETTING_CONFIG])
+        puts("note: configless Slurm does not send stage.yaml; if the site has one, name it with "
+             "config=, so that a machine that lacks it fails");
+    if (site->is_fetched)
+        puts("note: this machine has none of Slurm's files; srun sstage config checks them");
+    else if (!slurm_config_mentions("AccountingStorageType", "slurmdbd"))
         puts("note: without slurmdbd, the final token of a cancelled job reaches only syslog");
     else if ((settings->audit & AUDIT_IN_COMMENT) &&
-             !slurm_conf_mentions("AccountingStoreFlags", "job_comment"))
+             !slurm_config_mentions("AccountingStoreFlags", "job_comment"))
         puts("note: sacct shows Comment only with AccountingStoreFlags=job_comment");
     for (size_t i = 0; i < site->later_plugins.count; i++)
         printf("note: %s is listed later, so its task_init reaches the script but not staging\n",
@@ -160,16 +180,11 @@ static void print_advice(const struct site *site, const struct settings *setting
 
 int installation_check(const struct site *site, const struct settings *settings)
 {
-    static int (*const CHECKS[])(const struct installation *,
-                                 struct error *) = {check_required,
-                                                    check_order,
-                                                    check_plugin,
-                                                    check_helper,
-                                                    check_slurm_commands,
-                                                    check_scratch,
-                                                    check_scratch_is_visible,
-                                                    check_rescue_dir};
-    if (!site->plugin_path) {
+    static int (*const CHECKS[])(const struct installation *, struct error *) = {
+        check_listed_once, check_required,       check_order,   check_plugin,
+        check_helper,      check_slurm_commands, check_scratch, check_scratch_is_visible,
+        check_rescue_dir};
+    if (site->listings == 0) {
         message("%s does not list spank_stage.so, so sbatch has no stage options; sstage run "
                 "works without them",
                 site->plugstack_path);

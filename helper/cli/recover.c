@@ -6,7 +6,7 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm_command.h"
+#include "common/slurm/slurm_command.h"
 #include "common/space/kept_protocol.h"
 #include "config/site.h"
 #include "job/recovery/moved.h"
@@ -150,7 +150,6 @@ static enum recovery recover_everywhere(struct invocation *invocation,
         enum recovery there = recover_on(&found.groups[i], invocation, settings);
         outcome = MAX(outcome, there);
     }
-    job_nodes_free(&found);
 
     /* More may have moved while we were in the queue, or to join the others. */
     AUTO_STRINGS struct strings rest = {0};
@@ -161,7 +160,13 @@ static enum recovery recover_everywhere(struct invocation *invocation,
         if (!strings_contain(&ready, moved.items[i]))
             strings_add(&rest, moved.items[i]);
     enum recovery later = recovery_run(&rest, options, invocation->several);
-    return MAX(outcome, later);
+    outcome = MAX(outcome, later);
+    if (found.is_partial)
+        message("%s; so there may be kept outputs that were not found: try again later, or give "
+                "--nodes or the path of the kept directory",
+                found.error.text);
+    job_nodes_free(&found);
+    return found.is_partial && outcome == RECOVERY_NOTHING_KEPT ? RECOVERY_FAILED : outcome;
 }
 
 /* The directory may be gone, and with it the record of whether the plugin made it. */
@@ -208,8 +213,11 @@ int command_recover(int count, char **words)
         return command_misused("recover", "--discard goes with neither --to nor --delete");
     signal(SIGPIPE, SIG_IGN);
     struct settings settings;
-    struct error ignored;
-    site_load_settings(&settings, &ignored);
+    struct error error;
+    if (site_load_good_settings(&settings, &error) < 0 && !strchr(invocation.job, '/')) {
+        settings_free(&settings);
+        return command_fail(EXIT_STAGE_OUT, &error);
+    }
     AUTO_STRINGS struct strings directories = {0};
     AUTO_FREE char *jobs = path_join(settings.text[SETTING_SCRATCH], SCRATCH_JOBS);
     AUTO_FREE char *resolved = strchr(invocation.job, '/') ? realpath(invocation.job, NULL) : NULL;

@@ -6,12 +6,12 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
+#include "common/slurm/directives.h"
 #include "config/site.h"
 #include "job/agent/leader_main.h"
 #include "job/stage_in/dry_run.h"
 #include "job/state/job_file.h"
 #include "job/state/prepare.h"
-#include "plan/options/directives.h"
 #include "plan/options/stage_options.h"
 
 #include <errno.h>

@@ -70,12 +70,11 @@ static int show(const struct scratch_user *users, size_t count, const struct set
 static int check(const struct scratch_user *users, size_t count, const struct settings *settings)
 {
     struct site site;
-    site_find(&site);
-    int faults = installation_check(&site, settings);
+    struct error error;
+    int faults = site_find(&site, &error) < 0 ? -1 : installation_check(&site, settings);
     site_free(&site);
     struct statvfs disk;
-    struct error error;
-    if (measure_disk(settings, &disk, &error) < 0)
+    if (faults < 0 || measure_disk(settings, &disk, &error) < 0)
         return command_fail(EXIT_FAILURE, &error);
     if (faults > 0)
         return EXIT_FAILURE;

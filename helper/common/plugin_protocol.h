@@ -1,6 +1,15 @@
 /* What the plugin and the helper agree on: names, places and the requests that root serves. */
 #pragma once
 
+#define PLUGIN_FILE "spank_stage.so"
+#define LISTED_TWICE                                                                               \
+    PLUGIN_FILE " is listed more than once in plugstack.conf and the files that it includes; an "  \
+                "admin must leave one line"
+
+/* With this in its environment, sbatch prints the second and the plugin's arguments on a line. */
+#define TELL_SETTINGS_VARIABLE "SSTAGE_TELL_SETTINGS"
+#define TOLD_SETTINGS "sstage-settings:"
+
 /* In a job's environment. */
 #define STAGE_DIR_VARIABLE "STAGE_DIR"
 /* The names that we set in a job, so that a job submitted from it can be rid of them. */

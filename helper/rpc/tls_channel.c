@@ -1,7 +1,7 @@
 #include "rpc/tls_channel.h"
 
 #include "common/io.h"
-#include "common/slurm_config.h"
+#include "common/slurm/slurm_config.h"
 #include "common/units.h"
 
 #include <errno.h>

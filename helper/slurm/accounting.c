@@ -2,8 +2,9 @@
 
 #include "common/audit.h"
 #include "common/clock.h"
-#include "common/slurm_command.h"
+#include "common/slurm/slurm_command.h"
 #include "common/units.h"
+#include "slurm/query.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -23,13 +24,10 @@ enum {
     COLUMN_COMMENT,
 };
 
-static int add_jobs(struct accounting *accounting, const char *const *argv, const char *columns,
-                    bool is_live, struct error *error)
+static void add_jobs(struct accounting *accounting, const struct slurm_table *table, bool is_live)
 {
-    AUTO_SLURM_TABLE struct slurm_table table = {0};
-    int result = slurm_table_read(&table, argv, columns, clock_monotonic() + TIMEOUT, error);
-    for (size_t i = 0; i < table.count; i++) {
-        const char *const *cells = table.rows[i].cells;
+    for (size_t i = 0; i < table->count; i++) {
+        const char *const *cells = table->rows[i].cells;
         struct past_job *job = ARRAY_APPEND(accounting->jobs, accounting->count);
         /* Users cannot set AdminComment, so it is trusted first. */
         char *token = audit_find(cells[COLUMN_ADMIN_COMMENT]);
@@ -39,7 +37,6 @@ static int add_jobs(struct accounting *accounting, const char *const *argv, cons
                                  .is_live = is_live};
         units_parse_duration(cells[COLUMN_ELAPSED], 1, &job->elapsed);
     }
-    return result;
 }
 
 static bool has_ended(const struct past_job *job)
@@ -125,12 +122,19 @@ int accounting_load(struct accounting *accounting, const struct strings *selecti
     AUTO_STRINGS struct strings argv = {0};
     strings_split(&argv, "sacct -X", " ");
     strings_append(&argv, selection);
-    int result = add_jobs(accounting, (const char *const *)argv.items,
-                          "JobID,User,State,Elapsed,AdminComment,Comment", false, error);
+    AUTO_SLURM_TABLE struct slurm_table table = {0};
+    int result = slurm_table_read(&table, (const char *const *)argv.items,
+                                  "JobID,User,State,Elapsed,AdminComment,Comment",
+                                  clock_monotonic() + TIMEOUT, error);
+    add_jobs(accounting, &table, false);
     /* Accounting lags, and nothing in its answer says by how much. */
     if (job) {
-        add_jobs(accounting, (const char *[]){"squeue", "-r", "--states=all", "-j", job, NULL},
-                 "JobArrayID,UserName,State,TimeUsed,Admin_Comment,Comment", true, error);
+        if (query_queued_job(&table, job,
+                             "JobArrayID,UserName,State,TimeUsed,Admin_Comment,Comment",
+                             error) < 0 &&
+            accounting->count == 0)
+            return -1;
+        add_jobs(accounting, &table, true);
         for (size_t i = accounting->count; i-- > 0;)
             expand_range(accounting, i);
     }

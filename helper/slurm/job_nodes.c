@@ -7,11 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void expand(const char *list, struct strings *nodes)
+static void note_failure(struct job_nodes *found, const struct error *error)
 {
-    struct error ignored;
-    if (*list && !strchr(list, ' '))
-        query_node_names(list, nodes, &ignored);
+    found->is_partial = true;
+    found->error = *error;
+}
+
+static void expand(struct job_nodes *found, const char *list, struct strings *nodes)
+{
+    struct error error;
+    if (*list && !strchr(list, ' ') && query_node_names(list, nodes, &error) < 0)
+        note_failure(found, &error);
 }
 
 static void add_nodes(struct job_nodes *found, struct strings nodes, const char *partition,
@@ -60,7 +66,7 @@ static void add_run(struct job_nodes *found, const char *const *cells, const cha
 {
     AUTO_STRINGS struct strings nodes = {0};
     AUTO_STRINGS struct strings remaining = {0};
-    expand(cells[COLUMN_NODES], &nodes);
+    expand(found, cells[COLUMN_NODES], &nodes);
     for (size_t i = 0; i < nodes.count; i++)
         if (!claim(moved, start, nodes.items[i]))
             strings_add(&remaining, nodes.items[i]);
@@ -87,11 +93,11 @@ static bool search_accounting(const char *job, const struct strings *moved, stru
 {
     AUTO_SLURM_TABLE struct slurm_table runs = {0};
     AUTO_STRINGS struct strings unclaimed = {0};
-    struct error ignored;
+    struct error error;
     strings_append(&unclaimed, moved);
-    slurm_table_read(&runs, (const char *[]){"sacct", "-XD", "-j", job, NULL},
-                     "NodeList,Partition,Account,JobID,Comment,AdminComment", query_deadline(),
-                     &ignored);
+    if (query_accounted_job(&runs, job, "NodeList,Partition,Account,JobID,Comment,AdminComment",
+                            &error) < 0)
+        note_failure(found, &error);
     bool complete = runs.count > 0;
     /* A row does not say which attempt it is, so those that are known to have moved claim first. */
     for (size_t i = 0; i < 2 * runs.count; i++) {
@@ -109,9 +115,11 @@ static void search_controller(const char *job, const struct strings *moved, stru
 {
     AUTO_SLURM_TABLE struct slurm_table runs = {0};
     AUTO_STRINGS struct strings unclaimed = {0};
+    struct error error;
     strings_append(&unclaimed, moved);
-    slurm_table_read_job(&runs, job, "NodeList,Partition,Account,JobArrayID,RestartCnt",
-                         query_deadline());
+    if (query_queued_job(&runs, job, "NodeList,Partition,Account,JobArrayID,RestartCnt", &error) <
+        0)
+        note_failure(found, &error);
     for (size_t i = 0; i < runs.count; i++) {
         const char *const *cells = runs.rows[i].cells;
         AUTO_FREE char *start = text_format("%s.%s.", cells[COLUMN_ID], cells[COLUMN_COMMENT]);
@@ -139,7 +147,7 @@ struct job_nodes job_nodes_find(const char *job, const char *nodes, const struct
 {
     struct job_nodes found = {0};
     AUTO_STRINGS struct strings named = {0};
-    expand(FIRST_OF(nodes, ""), &named);
+    expand(&found, FIRST_OF(nodes, ""), &named);
     if (nodes)
         add_nodes(&found, named, NULL, NULL);
     else if (!search_accounting(job, moved, &found))

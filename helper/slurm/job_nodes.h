@@ -1,6 +1,7 @@
 /* Asks Slurm on which nodes a job may have kept outputs. */
 #pragma once
 
+#include "common/error.h"
 #include "common/text.h"
 
 /* Where a job may have left something: one node, or all the nodes of a multi-node job. */
@@ -13,6 +14,8 @@ struct node_group {
 struct job_nodes {
     struct node_group *groups;
     size_t count;
+    bool is_partial; /* a question to Slurm failed, as `error` tells */
+    struct error error;
 };
 
 /* Adds the working directories of the job's runs. */

@@ -1,7 +1,7 @@
 /* Short questions to Slurm's commands. */
 #pragma once
 
-#include "common/slurm_command.h"
+#include "common/slurm/slurm_command.h"
 
 /* The monotonic time by which a command that starts now must have answered. */
 double query_deadline(void);
@@ -9,3 +9,10 @@ double query_deadline(void);
 int query_node_names(const char *list, struct strings *names, struct error *error);
 /* Whether no controller answers, as opposed to one that does not know a job. */
 bool query_controller_is_down(void);
+/* As slurm_table_read(), with a row for each task. A job that the controller has forgotten has
+ * none. */
+int query_queued_job(struct slurm_table *table, const char *job, const char *columns,
+                     struct error *error);
+/* The same from accounting, with a row for each attempt. A cluster without accounting has none. */
+int query_accounted_job(struct slurm_table *table, const char *job, const char *columns,
+                        struct error *error);

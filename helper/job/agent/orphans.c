@@ -92,12 +92,15 @@ static bool end_processes(struct job *job)
     return true;
 }
 
-static void find_steps(const struct job_identity *identity, struct strings *steps)
+static int find_steps(const struct job_identity *identity, struct strings *steps,
+                      struct error *error)
 {
     AUTO_SLURM_TABLE struct slurm_table table = {0};
-    struct error ignored;
-    slurm_table_read(&table, (const char *[]){"squeue", "-s", "-j", identity->id, NULL},
-                     "StepID,StepName", query_deadline(), &ignored);
+    /* Without --all, squeue leaves out the steps in a hidden partition. */
+    if (slurm_table_read(&table,
+                         (const char *[]){"squeue", "--all", "-s", "-j", identity->id, NULL},
+                         "StepID,StepName", query_deadline(), error) < 0)
+        return -1;
     AUTO_FREE char *own = text_format("%s.", identity->id);
     for (size_t i = 0; i < table.count; i++) {
         const char *step = table.rows[i].cells[0];
@@ -106,15 +109,18 @@ static void find_steps(const struct job_identity *identity, struct strings *step
             !text_equal(name, FOLLOWERS_STEP_NAME))
             strings_add(steps, step);
     }
+    return 0;
 }
 
 static void end_steps(const struct job_identity *identity, struct journal *journal)
 {
     AUTO_STRINGS struct strings cancelled = {0};
+    struct error error;
+    int result = 0;
     for (double until = clock_monotonic() + SECONDS_AFTER_KILL; clock_monotonic() < until;) {
         AUTO_STRINGS struct strings steps = {0};
-        find_steps(identity, &steps);
-        if (steps.count == 0)
+        result = find_steps(identity, &steps, &error);
+        if (result == 0 && steps.count == 0)
             return;
         for (size_t i = 0; i < steps.count; i++) {
             if (strings_contain(&cancelled, steps.items[i]))
@@ -128,6 +134,8 @@ static void end_steps(const struct job_identity *identity, struct journal *journ
         }
         clock_sleep(STEP_POLL_INTERVAL);
     }
+    if (result < 0)
+        message("cannot tell whether the script left steps running: %s", error.text);
 }
 
 void orphans_end(struct job *job)

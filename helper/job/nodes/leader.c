@@ -4,7 +4,7 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm_command.h"
+#include "common/slurm/slurm_command.h"
 #include "job/services/credential_broker.h"
 #include "job/services/epilog_credentials.h"
 #include "job/state/job_file.h"

@@ -7,11 +7,14 @@
 /* The absolute path of `name`, such as "squeue", unless it is one already. */
 char *slurm_command_path(const char *name);
 /*
- * Runs argv[0] with an environment that holds only SLURM_CONF and TZ, since variables such as
- * SQUEUE_STATES change the answer. Fails unless it exits 0. The last newline is dropped.
+ * Runs argv[0] with only TZ and the variables by which it finds the cluster, since others, such as
+ * SQUEUE_STATES, change the answer. Fails unless it exits 0. The last newline is dropped.
  */
 int slurm_command_run(const char *const *argv, double deadline, struct buffer *output,
                       struct error *error);
+/* The same, with one more NAME=VALUE. */
+int slurm_command_run_with(const char *const *argv, const char *variable, double deadline,
+                           struct buffer *output, struct error *error);
 
 #define AUTO_SLURM_TABLE __attribute__((cleanup(slurm_table_free)))
 #define SLURM_MOST_COLUMNS 6

@@ -1,4 +1,4 @@
-#include "common/slurm_config.h"
+#include "common/slurm/slurm_config.h"
 
 #include "common/io.h"
 #include "common/path.h"
@@ -20,6 +20,11 @@ static const char *main_file(void)
     if (named)
         return named;
     return access(usual, F_OK) < 0 && access(CONFIGLESS_COPY, F_OK) == 0 ? CONFIGLESS_COPY : usual;
+}
+
+bool slurm_config_is_here(void)
+{
+    return text_from_environment("SLURM_CONF") || access(main_file(), F_OK) == 0;
 }
 
 static char *beside(const char *file, const char *name)
@@ -101,4 +106,10 @@ char *slurm_config_value(const char *key)
     AUTO_STRINGS struct strings values = {0};
     slurm_config_values(main_file(), key, &values);
     return values.count > 0 ? text_copy(values.items[values.count - 1]) : NULL;
+}
+
+bool slurm_config_mentions(const char *key, const char *word)
+{
+    AUTO_FREE char *value = slurm_config_value(key);
+    return value && strcasestr(value, word);
 }

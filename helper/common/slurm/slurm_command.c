@@ -1,4 +1,4 @@
-#include "common/slurm_command.h"
+#include "common/slurm/slurm_command.h"
 
 #include "common/path.h"
 #include "common/process.h"
@@ -27,6 +27,14 @@ char *slurm_command_path(const char *name)
 int slurm_command_run(const char *const *argv, double deadline, struct buffer *output,
                       struct error *error)
 {
+    return slurm_command_run_with(argv, NULL, deadline, output, error);
+}
+
+int slurm_command_run_with(const char *const *argv, const char *variable, double deadline,
+                           struct buffer *output, struct error *error)
+{
+    static const char *const PASSED_ON[] = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET",
+                                            "LOCALDOMAIN", "TZ"};
     AUTO_STRINGS struct strings words = {0};
     strings_take(&words, slurm_command_path(argv[0]));
     for (size_t i = 1; argv[i]; i++)
@@ -34,9 +42,13 @@ int slurm_command_run(const char *const *argv, double deadline, struct buffer *o
     AUTO_STRINGS struct strings environment = {0};
     /* Or a list of tasks would be cut short at 64 bytes. */
     strings_add(&environment, "SLURM_BITSTR_LEN=0");
-    for (char **variable = environ; *variable; variable++)
-        if (text_starts(*variable, "SLURM_CONF=") || text_starts(*variable, "TZ="))
-            strings_add(&environment, *variable);
+    if (variable)
+        strings_add(&environment, variable);
+    for (size_t i = 0; i < COUNT_OF(PASSED_ON); i++) {
+        const char *value = getenv(PASSED_ON[i]);
+        if (value)
+            strings_take(&environment, text_format("%s=%s", PASSED_ON[i], value));
+    }
     struct command command = {.argv = words.items,
                               .environment = environment.items,
                               .deadline = deadline,

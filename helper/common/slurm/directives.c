@@ -1,4 +1,4 @@
-#include "plan/options/directives.h"
+#include "common/slurm/directives.h"
 
 #include "common/io.h"
 #include "common/units.h"
