@@ -33,7 +33,9 @@ def test_each_binary_is_hardened(path):
     assert re.search(r"Type: +DYN", elf)
     assert "GNU_RELRO" in elf and "BIND_NOW" in elf
     assert re.search(r"GNU_STACK.* RW +0x", elf)
-    assert "TEXTREL" not in elf and "RUNPATH" not in elf
+    assert "TEXTREL" not in elf
+    # Only a Slurm outside /usr needs one, for its library.
+    assert set(re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", elf)) <= {f"{layout.SLURM}/lib"}
     assert "__stack_chk_fail" in symbols(path, "--undefined-only")
 
 

@@ -25,8 +25,9 @@ def test_steps_get_the_same_resources_with_and_without_staging(own_slurm, user):
     slurm = own_slurm(nodes=3, node_settings="Gres=gpu:2",
                       settings={"GresTypes": "gpu", "SrunPortRange": "30000-30200"},
                       files={"gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"})
-    script = "".join(f"echo 'srun {step}'; srun {step} /bin/sh -c '{SHOW}' | sort\n"
-                     for step in STEPS)
+    # Slurm 26.05 refuses a step that asks for GPUs one way and inherits another.
+    script = "".join(f"echo 'srun {step}'; {'env -u SLURM_GPUS_PER_NODE' * ('gpu' in step)} "
+                     f"srun {step} /bin/sh -c '{SHOW}' | sort\n" for step in STEPS)
     for name, options in [("plain", []), ("staged", ["--stage-chdir"])]:
         slurm.run(THREE, "--ntasks-per-node=2", "--gpus-per-node=2", "--mem=1G", *options,
                   script=f'set -o pipefail; exec >"$SLURM_SUBMIT_DIR/{name}"\n{script}')
