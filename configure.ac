@@ -14,6 +14,7 @@ PKG_CHECK_MODULES([LIBARCHIVE], [libarchive >= 3.4])
 HELPER_CFLAGS="$HELPER_CFLAGS $LIBARCHIVE_CFLAGS"
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_LIB([csv], [csv_parse], [HELPER_LIBS="$HELPER_LIBS -lcsv"], [AC_MSG_ERROR([libcsv is needed])])
+AC_CHECK_FUNC([res_nsearch], [], [HELPER_LIBS="$HELPER_LIBS -lresolv"])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 

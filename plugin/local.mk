@@ -12,6 +12,8 @@ plugin_sources = \
 	plugin/filler.c plugin/filler.h \
 	plugin/guard.c plugin/guard.h \
 	plugin/job_processes.c plugin/job_processes.h \
+	plugin/listing.c plugin/listing.h \
+	plugin/unplanned.c plugin/unplanned.h \
 	plugin/spare.c plugin/spare.h \
 	plugin/monitor.c plugin/monitor.h \
 	plugin/record.c plugin/record.h \
@@ -26,6 +28,6 @@ if PLUGIN
 pkglibexec_PROGRAMS = file-token
 file_token_SOURCES = plugin/accounting_update.c helper/common/audit.c helper/common/clock.c \
 	helper/common/error.c helper/common/io.c helper/common/memory.c helper/common/path.c \
-	helper/common/slurm_config.c helper/common/text.c helper/common/units.c
+	helper/common/slurm/slurm_config.c helper/common/text.c helper/common/units.c
 file_token_LDADD = $(SLURM_LIBS) -lslurm
 endif

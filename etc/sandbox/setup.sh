@@ -4,6 +4,7 @@
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 tools_dir=$source_dir/build/tools
 sandbox_prefix=/run/sandbox/prefix # layout.PREFIX
+sandbox_slurm=/run/sandbox/slurm   # layout.SLURM
 python=/usr/bin/python3            # Debian's modules are installed for this one only.
 export PYTHONDONTWRITEBYTECODE=1
 
@@ -126,6 +127,10 @@ build() {
     if [[ ! -x $source_dir/configure || ! -e $source_dir/Makefile.in ]]; then
         # Locked, since other build directories share the source tree.
         quietly flock "$source_dir" autoreconf --install "$source_dir"
+    fi
+    if [[ ${STAGE_SLURM-} ]]; then # It is at its prefix only inside the sandbox.
+        set -- "$@" --with-slurm="$sandbox_slurm" CPPFLAGS="-isystem $STAGE_SLURM/include" \
+            LDFLAGS="-L$STAGE_SLURM/lib -Wl,-rpath-link,$STAGE_SLURM/lib/slurm"
     fi
     if [[ ! -e $directory/Makefile ]]; then
         quietly env -C "$directory" "$source_dir/configure" --prefix="$sandbox_prefix" "$@"

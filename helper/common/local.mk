@@ -11,8 +11,9 @@ common_sources = \
 	helper/common/process.c helper/common/process.h \
 	helper/common/script_env.c helper/common/script_env.h \
 	helper/common/settings.c helper/common/settings.h \
-	helper/common/slurm_command.c helper/common/slurm_command.h \
-	helper/common/slurm_config.c helper/common/slurm_config.h \
+	helper/common/slurm/directives.c helper/common/slurm/directives.h \
+	helper/common/slurm/slurm_command.c helper/common/slurm/slurm_command.h \
+	helper/common/slurm/slurm_config.c helper/common/slurm/slurm_config.h \
 	helper/common/space/disk_usage.h \
 	helper/common/space/kept_protocol.h \
 	helper/common/space/reservation.c helper/common/space/reservation.h \

@@ -145,12 +145,7 @@ int store_config_load_site(struct store_config *config, const struct settings *s
                            struct error *error)
 {
     const char *named = settings->text[SETTING_CONFIG];
-    *config = (struct store_config){.path = text_copy(named)};
-    if (!named) {
-        AUTO_FREE char *plugstack = site_plugstack_path();
-        AUTO_FREE char *directory = path_parent(plugstack);
-        config->path = path_join(directory, FILE_NAME);
-    }
+    *config = (struct store_config){.path = named ? text_copy(named) : site_file_path(FILE_NAME)};
     return load(config, named != NULL, error);
 }
 

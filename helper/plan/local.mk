@@ -7,7 +7,6 @@ helper_sources += \
 	helper/plan/checks/task_clashes.c helper/plan/checks/task_clashes.h \
 	helper/plan/glob.c helper/plan/glob.h \
 	helper/plan/location.c helper/plan/location.h \
-	helper/plan/options/directives.c helper/plan/options/directives.h \
 	helper/plan/options/stage_file.c helper/plan/options/stage_file.h \
 	helper/plan/options/stage_options.c helper/plan/options/stage_options.h \
 	helper/plan/pattern.c helper/plan/pattern.h \

@@ -1,7 +1,7 @@
 #include "plan/tasks/tasks.h"
 
 #include "common/path.h"
-#include "common/slurm_config.h"
+#include "common/slurm/slurm_config.h"
 #include "common/spelling.h"
 #include "plan/glob.h"
 #include "plan/location.h"
