@@ -9,7 +9,6 @@ helper_sources += \
 	helper/plan/glob.c helper/plan/glob.h \
 	helper/plan/hub_name.c helper/plan/hub_name.h \
 	helper/plan/location.c helper/plan/location.h \
-	helper/plan/options/directives.c helper/plan/options/directives.h \
 	helper/plan/options/stage_file.c helper/plan/options/stage_file.h \
 	helper/plan/options/stage_options.c helper/plan/options/stage_options.h \
 	helper/plan/pattern.c helper/plan/pattern.h \
