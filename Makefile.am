@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I$(srcdir)/helper \
 	-DSSTAGE_PATH='"$(bindir)/sstage"' -DSLURM_BINDIR='"$(SLURM_PREFIX)/bin"' \
-	-DSLURM_CONFDIR='"$(SLURM_CONFDIR)"'
+	-DSLURM_CONFDIR='"$(SLURM_CONFDIR)"' -DFUSERMOUNT='"$(FUSERMOUNT)"'
 warnings = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wundef -Wvla -Wno-missing-field-initializers
 # libtool makes -fPIC of -fPIE for the plugin, and passes -pie on only for programs.
@@ -28,6 +28,7 @@ include helper/slurm/local.mk
 include helper/fs/local.mk
 include helper/engine/local.mk
 include helper/cache/local.mk
+include helper/mount/local.mk
 include helper/rpc/local.mk
 include helper/job/local.mk
 include helper/cli/local.mk
@@ -45,6 +46,14 @@ bin_PROGRAMS = sstage
 sstage_SOURCES = helper/cli/main.c
 sstage_CFLAGS = $(helper_flags)
 sstage_LDADD = libhelper.a $(HELPER_LIBS)
+
+fuse_flags = -DFUSE_USE_VERSION=31 $(patsubst -I%,-isystem %,$(FUSE_CFLAGS))
+if HAVE_FUSE
+bin_PROGRAMS += sstage-mount
+endif
+sstage_mount_SOURCES = helper/cli/internal/mount_main.c $(mount_sources)
+sstage_mount_CFLAGS = $(helper_flags) $(fuse_flags)
+sstage_mount_LDADD = $(sstage_LDADD) $(FUSE_LIBS)
 
 if PLUGIN
 plugindir = $(libdir)/slurm
@@ -86,4 +95,5 @@ format:
 lint-c:
 	clang-format --dry-run --Werror $(c_files)
 	printf '%s\n' $(filter %.c,$(c_files)) | xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} \
-		-- -std=gnu11 -fno-caret-diagnostics -DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes)
+		-- -std=gnu11 -fno-caret-diagnostics -DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes) \
+		$(fuse_flags)

@@ -14,6 +14,10 @@ PKG_CHECK_MODULES([LIBARCHIVE], [libarchive >= 3.4])
 HELPER_CFLAGS="$HELPER_CFLAGS $LIBARCHIVE_CFLAGS"
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_LIB([csv], [csv_parse], [HELPER_LIBS="$HELPER_LIBS -lcsv"], [AC_MSG_ERROR([libcsv is needed])])
+PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.7], [have_fuse=yes],
+  [have_fuse=no; AC_MSG_WARN([no libfuse 3: jobs that ask for 'mount' will fail])])
+AM_CONDITIONAL([HAVE_FUSE], [test "$have_fuse" = yes])
+AC_PATH_PROG([FUSERMOUNT], [fusermount3], [/usr/bin/fusermount3], [/usr/bin:/bin:/usr/local/bin])
 AC_CHECK_FUNC([res_nsearch], [], [HELPER_LIBS="$HELPER_LIBS -lresolv"])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

@@ -1,7 +1,9 @@
 #include "as_user.h"
 
 #include "common/audit.h"
+#include "common/clock.h"
 #include "common/io.h"
+#include "common/mount_points.h"
 #include "common/plugin_protocol.h"
 #include "common/process.h"
 #include "system_log.h"
@@ -16,6 +18,7 @@
 #define MOST_LOG_LINES 1000
 /* The helper is outside the job's limits here, and must not inherit slurmd's protection. */
 #define OOM_SCORE "1000"
+#define UNMOUNT_TIMEOUT 10.0
 #define NO_GROUP 65534U
 
 void as_user_environment(char *const *variables, struct strings *environment)
@@ -26,7 +29,7 @@ void as_user_environment(char *const *variables, struct strings *environment)
     }
 }
 
-static int drop_privileges(const void *context)
+static int become_user(const void *context)
 {
     const struct record *record = context;
     AUTO_CLOSE int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -39,22 +42,27 @@ static int drop_privileges(const void *context)
         setresgid(record->gid, other, other) < 0 ||
         setresuid(record->uid, record->uid, record->uid) < 0)
         return -1;
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    return 0;
+}
+
+static int drop_privileges(const void *context)
+{
+    return become_user(context) < 0 ? -1 : prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
 int as_user_start(const struct record *record, const struct settings *settings,
                   const char *directory, const struct user_command *user_command,
                   struct buffer *output, struct error *error)
 {
-    struct command command = {.argv = (char *[]){settings->text[SETTING_HELPER],
-                                                 (char *)user_command->command, (char *)directory,
-                                                 (char *)user_command->argument, NULL},
-                              .environment = (char *[]){NULL},
-                              .input = user_command->input,
-                              .deadline = user_command->deadline,
-                              .output_limit = OUTPUT_LIMIT,
-                              .prepare = drop_privileges,
-                              .context = record};
+    struct command command = {
+        .argv = (char *[]){settings->text[SETTING_HELPER], (char *)user_command->command,
+                           (char *)directory, (char *)user_command->argument, NULL},
+        .environment = (char *[]){NULL},
+        .input = user_command->input,
+        .deadline = user_command->deadline,
+        .output_limit = OUTPUT_LIMIT,
+        .prepare = user_command->needs_set_uid ? become_user : drop_privileges,
+        .context = record};
     return process_run(&command, output, error);
 }
 
@@ -82,4 +90,16 @@ int as_user_run(const struct record *record, const struct settings *settings,
         system_log(record, error.text);
     }
     return status;
+}
+
+/* The user chose the mount points, so it is the user's process that names them to the kernel. */
+void as_user_unmount(const struct record *record, const struct settings *settings)
+{
+    AUTO_FREE char *directory = record_job_directory(settings, record->name);
+    AUTO_STRINGS struct strings points = {0};
+    mount_points_find(directory, &points);
+    struct user_command command = {"unmount", .deadline = clock_monotonic() + UNMOUNT_TIMEOUT,
+                                   .needs_set_uid = true};
+    if (points.count > 0)
+        as_user_run(record, settings, &command, NULL);
 }

@@ -69,6 +69,7 @@ static char *tidy(const struct record *record, const struct settings *settings)
     }
     bool expired = expiry <= now;
     record_end_running(record, settings);
+    as_user_unmount(record, settings);
 
     char *token = NULL;
     struct user_command user_command = {"tidy", expired ? TIDY_EXPIRED : NULL, NULL,

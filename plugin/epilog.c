@@ -65,6 +65,7 @@ void epilog_run(uint32_t job_id, const struct settings *settings)
     if (name && record_open(&record, settings, RECORDS_ACTIVE, name, &ignored) == 0 &&
         record_lock(&record, settings)) {
         double deadline = started + time_allowed(settings);
+        as_user_unmount(&record, settings);
         if (rescue(&record, settings, deadline, "") == EXIT_EPILOG_WRITE_ONLY)
             rescue(&record, settings, deadline,
                    is_completing(job_id, deadline) ? EPILOG_IN_TIME : EPILOG_LATE);

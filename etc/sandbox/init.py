@@ -59,7 +59,9 @@ def set_up_devices() -> None:
     """Replace /dev, so that /dev/log can be ours without touching the host's."""
     dev = Path("/run/dev")
     mount_tmpfs(dev)
-    for name in DEVICES + ("fuse",) * Path("/dev/fuse").exists():
+    if Path("/dev/fuse").exists():  # With the usual mode, whatever the host's is.
+        call("mknod", "--mode=666", dev / "fuse", "c", "10", "229")
+    for name in DEVICES:
         (dev / name).touch()
         call("mount", "--bind", f"/dev/{name}", dev / name)
     disks.provide_loop_devices(dev)

@@ -10,11 +10,11 @@ export PYTHONDONTWRITEBYTECODE=1
 
 helper_build_packages=(build-essential autoconf automake libtool pkg-config libcurl4-openssl-dev
     libssl-dev libexpat1-dev libjson-c-dev libyaml-dev libisal-dev libcsv-dev libarchive-dev
-    zlib1g-dev)
+    zlib1g-dev libfuse3-dev)
 service_packages=(munge slurmctld slurmd slurmdbd memcached)
 azurite_version=3.35.0
 sandbox_packages=("${service_packages[@]}" slurm-client slurm-wlm-mysql-plugin mariadb-server-core
-    python3 python3-swift iproute2 mount util-linux openssl)
+    python3 python3-swift iproute2 fuse3 mount util-linux openssl)
 
 heading() {
     printf '\n== %s\n' "$*"

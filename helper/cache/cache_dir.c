@@ -18,6 +18,7 @@
 #define HASH_BYTES 16
 #define LONGEST_URL 120
 #define SLASH '|'
+#define OWNED_BY ", for %s)"
 #define SECTOR_SIZE 512
 #define PRIVATE_NAME "sstage-cache."
 
@@ -31,7 +32,7 @@ static void read_boot(void)
 
 /* Entries are not synced, so a crash could leave them hollow: those of an earlier boot are never
  * found. */
-char *cache_dir_path(const char *cache_dir, const struct buffer *identity, const char *url)
+static char *entry_path(const char *cache_dir, const struct buffer *identity, const char *url)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_boot);
@@ -51,6 +52,30 @@ char *cache_dir_path(const char *cache_dir, const struct buffer *identity, const
     return buffer_take(&path);
 }
 
+/* The whole address counts, query and all. */
+char *cache_dir_locate(const char *cache_dir, const struct store *store,
+                       const struct location *source, const char *path, const char *detail,
+                       const char *suffix)
+{
+    AUTO_FREE char *url = location_url(source, path);
+    AUTO_BUFFER struct buffer identity = {0};
+    const char *fields[] = {store ? FIRST_OF(store->endpoint, store->account) : NULL,
+                            url,
+                            source->bucket,
+                            path,
+                            detail,
+                            suffix};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        buffer_add(&identity, fields[i] ?: "", strlen(fields[i] ?: "") + 1);
+    AUTO_FREE char *shown = text_format("%s%s", url, suffix);
+    return entry_path(cache_dir, &identity, shown);
+}
+
+char *cache_dir_suffix(const char *what, const char *owner)
+{
+    return owner ? text_format(" (%s" OWNED_BY, what, owner) : text_format(" (%s)", what);
+}
+
 char *cache_dir_url(const char *name)
 {
     const char *tail = name + strnlen(name, 2 * (size_t)HASH_BYTES);
@@ -60,10 +85,27 @@ char *cache_dir_url(const char *name)
     return url;
 }
 
-void cache_dir_prepare(const char *cache_dir)
+/* Eviction takes the directory of entries along with the last of them. */
+static void prepare(const char *cache_dir)
 {
     AUTO_FREE char *entries = path_join(cache_dir, CACHE_ENTRIES);
     mkdir(entries, S_IRWXU);
+}
+
+int cache_dir_add(const char *cache_dir, const char *file, const char *entry)
+{
+    int result = linkat(AT_FDCWD, file, AT_FDCWD, entry, AT_SYMLINK_FOLLOW);
+    if (result == 0 || errno != ENOENT)
+        return result;
+    prepare(cache_dir);
+    return linkat(AT_FDCWD, file, AT_FDCWD, entry, AT_SYMLINK_FOLLOW);
+}
+
+void cache_dir_save(const char *cache_dir, const char *entry, const struct buffer *bytes)
+{
+    struct error ignored;
+    prepare(cache_dir);
+    io_save_file(entry, buffer_text(bytes), bytes->length, &ignored);
 }
 
 static int by_last_use(const void *left, const void *right)
@@ -133,6 +175,18 @@ void cache_dir_each_inode(const char *cache_dir, void (*visit)(void *context, ui
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     for (const struct dirent *child; listing && (child = readdir(listing));)
         visit(context, child->d_ino);
+    if (listing)
+        closedir(listing);
+}
+
+void cache_dir_remove_owned(const char *cache_dir, const char *owner)
+{
+    AUTO_FREE char *ending = text_format(OWNED_BY, owner);
+    int fd = open_entries(cache_dir);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    for (const struct dirent *child; listing && (child = readdir(listing));)
+        if (text_ends(child->d_name, ending))
+            unlinkat(fd, child->d_name, 0);
     if (listing)
         closedir(listing);
 }

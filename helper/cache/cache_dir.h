@@ -6,6 +6,8 @@
 #pragma once
 
 #include "common/space/space_manager.h"
+#include "plan/location.h"
+#include "stores/store.h"
 
 #include <sys/stat.h>
 
@@ -19,12 +21,22 @@ struct cache_dir_entry {
     bool in_use;
 };
 
-/* The path of the entry that `identity` determines. `url` is for people, and holds no secret. */
-char *cache_dir_path(const char *cache_dir, const struct buffer *identity, const char *url);
+/*
+ * The path of the entry for `path` in a source, whose store is NULL on a file system. `detail` is a
+ * version, or what a listing selects. `suffix` follows the URL in the entry's name.
+ */
+char *cache_dir_locate(const char *cache_dir, const struct store *store,
+                       const struct location *source, const char *path, const char *detail,
+                       const char *suffix);
+/* For an entry that holds `what` of a file. With an `owner`, it is for that job alone. */
+char *cache_dir_suffix(const char *what, const char *owner);
+void cache_dir_remove_owned(const char *cache_dir, const char *owner);
 /* The URL in an entry's name, or as much of its end as fitted. */
 char *cache_dir_url(const char *name);
-/* Makes the directory of entries, if eviction has taken it. */
-void cache_dir_prepare(const char *cache_dir);
+/* Makes `entry` a link to `file`. Returns -1 with errno set. */
+int cache_dir_add(const char *cache_dir, const char *file, const char *entry);
+/* Makes an entry of these bytes, if it can. */
+void cache_dir_save(const char *cache_dir, const char *entry, const struct buffer *bytes);
 
 /* Least recently used first. */
 size_t cache_dir_list(const char *cache_dir, struct cache_dir_entry **entries);

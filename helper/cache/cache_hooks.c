@@ -32,29 +32,11 @@ static int release(struct space_hooks *space_hooks, struct disk_usage amount, st
     return error_prefix(error, "the job stood still for so long that its space went to others");
 }
 
-static void add_field(struct buffer *identity, const char *text)
-{
-    buffer_add(identity, text ? text : "", text ? strlen(text) + 1 : 1);
-}
-
-/*
- * The whole address counts, query and all, but not its revision: revisions share the files that
- * they have in common. `detail` is a version, or what a listing selects.
- */
 static char *locate(const struct cache_hooks *hooks, const char *path, const char *detail,
                     const char *suffix)
 {
-    struct location source = location_without_revision(&hooks->transfer->route->source);
-    AUTO_FREE char *url = location_url(&source, path);
-    const char *endpoint =
-        hooks->store ? FIRST_OF(hooks->store->endpoint, hooks->store->account) : NULL;
-    AUTO_BUFFER struct buffer identity = {0};
-    const char *fields[] = {endpoint, url, source.bucket, path, detail, suffix};
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        add_field(&identity, fields[i]);
-    location_free(&source);
-    AUTO_FREE char *shown = text_format("%s%s", url, suffix);
-    return cache_dir_path(hooks->cache.cache_dir, &identity, shown);
+    return cache_dir_locate(hooks->cache.cache_dir, hooks->store, &hooks->transfer->route->source,
+                            path, detail, suffix);
 }
 
 /*
@@ -142,12 +124,7 @@ static void add_to_cache(struct space_hooks *space_hooks, const struct entry *en
         futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT},
                                          {status.st_mtim.tv_sec, seal_of(entry, &status)}});
     AUTO_FREE char *cached = locate(hooks, entry->source, entry->version, "");
-    int result = link(path, cached);
-    if (result < 0 && errno == ENOENT) {
-        cache_dir_prepare(hooks->cache.cache_dir);
-        result = link(path, cached);
-    }
-    hooks->added += result == 0 ? entry->size : 0;
+    hooks->added += cache_dir_add(hooks->cache.cache_dir, path, cached) == 0 ? entry->size : 0;
 }
 
 static void add_to_listing(struct space_hooks *space_hooks, const struct entry *entry)
@@ -208,10 +185,7 @@ static bool load_list(struct cache_hooks *hooks)
 static void use_list(struct cache_hooks *hooks)
 {
     struct transfer *transfer = hooks->transfer;
-    const struct rule *rule = transfer->route->rule;
-    AUTO_FREE char *includes = strings_join(&rule->values[OPTION_INCLUDE], "\n");
-    AUTO_FREE char *excludes = strings_join(&rule->values[OPTION_EXCLUDE], "\n");
-    AUTO_FREE char *selection = text_format("%s\n+%s\n-%s", rule->path, includes, excludes);
+    AUTO_FREE char *selection = rule_describe_selection(transfer->route->rule);
     hooks->list_path = locate(hooks, transfer->route->source.path, selection, " (listing)");
     hooks->is_listing = !load_list(hooks);
     if (hooks->is_listing) {
@@ -255,10 +229,8 @@ void cache_hooks_end(struct cache_hooks *hooks)
     if (hooks->is_listing && hooks->list.length > 0 && transfer->seconds > 0 && !transfer->failed &&
         (!has_commits(hooks) || add_commit_to_list(hooks))) {
         uint64_t hash = text_hash(hooks->list.data, hooks->list.length, 0);
-        struct error ignored;
         buffer_add(&hooks->list, &hash, sizeof(hash));
-        cache_dir_prepare(hooks->cache.cache_dir);
-        io_save_file(hooks->list_path, hooks->list.data, hooks->list.length, &ignored);
+        cache_dir_save(hooks->cache.cache_dir, hooks->list_path, &hooks->list);
     }
     buffer_free(&hooks->list);
     text_replace(&hooks->list_path, NULL);

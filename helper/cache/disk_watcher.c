@@ -29,6 +29,16 @@ static struct gauge read_gauge(const struct disk_watcher *watcher)
     return (struct gauge){clock_monotonic(), bytes, lacks_inodes ? -1 : bytes - low_water};
 }
 
+static double add_loss(double lately_lost, double seconds, double bytes, double foresight)
+{
+    return MAX(lately_lost * foresight / (foresight + seconds) + bytes, 0);
+}
+
+double disk_watcher_add_loss(double lately_lost, double seconds, double bytes)
+{
+    return add_loss(lately_lost, seconds, bytes, FORESIGHT);
+}
+
 /*
  * `expected` is what the disk has lately lost, fading over the foresight. A short burst therefore
  * costs the cache little, however fast it was.
@@ -47,8 +57,7 @@ static void *keep_watch(void *context)
     double timeout = 0;
     for (double pause = 0; poll(&stop, 1, (int)(pause * 1000)) <= 0;) {
         struct gauge now = read_gauge(watcher);
-        expected *= foresight / (foresight + now.time - last.time);
-        expected = MAX(expected + last.free - now.free, 0);
+        expected = add_loss(expected, now.time - last.time, last.free - now.free, foresight);
         last = now;
         pause = MIN(MAX((now.headroom - expected) / FASTEST_WRITER, SHORTEST_PAUSE), LONGEST_PAUSE);
         if (now.headroom >= expected) {

@@ -23,5 +23,7 @@ struct disk_watcher {
     int stop; /* -1 while there is no thread */
 };
 
+/* What the disk has lately lost, once `seconds` have passed in which it lost `bytes` more. */
+double disk_watcher_add_loss(double lately_lost, double seconds, double bytes);
 void disk_watcher_start(struct disk_watcher *watcher);
 void disk_watcher_stop(struct disk_watcher *watcher);

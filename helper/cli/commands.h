@@ -26,6 +26,7 @@ int command_measure(int count, char **words);
 int command_tell(int count, char **words);
 int command_survey(int count, char **words);
 int command_evict(int count, char **words);
+int command_unmount(int count, char **words);
 int command_tidy(int count, char **words);
 
 /* Prints the error, and returns `status`. */

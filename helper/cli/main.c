@@ -44,6 +44,7 @@ static const struct command {
     {"tell", command_tell, NULL, NULL, NULL},
     {"survey", command_survey, NULL, NULL, NULL},
     {"evict", command_evict, NULL, NULL, NULL},
+    {"unmount", command_unmount, NULL, NULL, NULL},
     {"tidy", command_tidy, NULL, NULL, NULL},
 };
 

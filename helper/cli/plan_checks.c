@@ -3,6 +3,7 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "job/state/parent_job.h"
+#include "plan/checks/mount_clashes.h"
 #include "plan/checks/protected_paths.h"
 #include "plan/checks/round_trip.h"
 #include "plan/checks/rule_clashes.h"
@@ -14,7 +15,8 @@ static int check_clashes(const struct clash_candidate *candidates, size_t count,
                          struct error *error)
 {
     AUTO_STRINGS struct strings warnings = {0};
-    if (rule_clashes_check(candidates, count, &warnings, error) < 0)
+    if (mount_clashes_check_all(candidates, count, error) < 0 ||
+        rule_clashes_check(candidates, count, &warnings, error) < 0)
         return -1;
     for (size_t i = 0; i < warnings.count; i++)
         message("%s", warnings.items[i]);
@@ -46,7 +48,8 @@ static void mention_delete(const struct clash_candidate *routes, size_t count)
     AUTO_FREE size_t *inputs = NULL;
     size_t input_count = 0;
     for (size_t i = 0; i < count; i++)
-        if (routes[i].route->rule->kind == RULE_IN)
+        if (routes[i].route->rule->kind == RULE_IN &&
+            !rule_option(routes[i].route->rule, OPTION_MOUNT))
             *ARRAY_APPEND(inputs, input_count) = i;
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; routes[i].route->rule->kind == RULE_OUT && j < input_count; j++) {

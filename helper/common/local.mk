@@ -6,6 +6,7 @@ common_sources = \
 	helper/common/lock.c helper/common/lock.h \
 	helper/common/memory.c helper/common/memory.h \
 	helper/common/message.c helper/common/message.h \
+	helper/common/mount_points.c helper/common/mount_points.h \
 	helper/common/path.c helper/common/path.h \
 	helper/common/plugin_protocol.h \
 	helper/common/process.c helper/common/process.h \

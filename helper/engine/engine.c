@@ -276,6 +276,24 @@ int engine_for_each(struct engine *engine, const struct route *route, size_t cou
     return count == 0 ? 0 : engine_run(engine, &transfer, 1, error);
 }
 
+struct active_transfer *engine_open(struct engine *engine, struct transfer *transfer,
+                                    struct error *error)
+{
+    struct {
+        struct active_transfer active;
+        struct run run;
+    } *opened = memory_new(sizeof(*opened));
+    opened->run = (struct run){.lock = PTHREAD_MUTEX_INITIALIZER};
+    count_run(engine, true);
+    if (prepare(engine, &opened->run, transfer, &opened->active) == 0) {
+        opened->active.is_open = true;
+        return &opened->active;
+    }
+    *error = transfer->error;
+    free(opened);
+    return NULL;
+}
+
 static void free_pools(struct engine *engine)
 {
     for (size_t i = 0; i < engine->pool_count; i++)

@@ -24,6 +24,12 @@ int engine_run_watched(struct engine *engine, struct transfer *transfers, size_t
  */
 int engine_for_each(struct engine *engine, const struct route *route, size_t count,
                     indexed_work *work, void *context, struct error *error);
+/*
+ * For a caller that submits tasks of its own, for as long as the process lives. The transfer's mode
+ * is TRANSFER_NOTHING.
+ */
+struct active_transfer *engine_open(struct engine *engine, struct transfer *transfer,
+                                    struct error *error);
 /* Gives back threads, connections and memory until the next run, unless one is under way. */
 void engine_rest(struct engine *engine);
 void engine_free(struct engine *engine);

@@ -125,7 +125,8 @@ static void close_transfer(struct active_transfer *active)
 void lifecycle_task_finished(void *owner)
 {
     struct active_transfer *active = owner;
-    if (--active->tasks > 0)
+    bool is_open = active->is_open;
+    if (--active->tasks > 0 || is_open)
         return;
     if (active->packing && !active->packed && active->source_exists) {
         active->packed = true;

@@ -42,6 +42,8 @@ helper_sources += \
 	helper/job/services/space_client.c helper/job/services/space_client.h \
 	helper/job/stage_in/dry_run.c helper/job/stage_in/dry_run.h \
 	helper/job/stage_in/inputs.c helper/job/stage_in/inputs.h \
+	helper/job/stage_in/mount_daemon.c helper/job/stage_in/mount_daemon.h \
+	helper/job/stage_in/mounts.c helper/job/stage_in/mounts.h \
 	helper/job/stage_in/no_space.c helper/job/stage_in/no_space.h \
 	helper/job/stage_in/partition.c helper/job/stage_in/partition.h \
 	helper/job/stage_in/stage_in.c helper/job/stage_in/stage_in.h \
@@ -61,6 +63,7 @@ helper_sources += \
 	helper/job/state/job_file.c helper/job/state/job_file.h \
 	helper/job/state/job_plan.c helper/job/state/job_plan.h \
 	helper/job/state/log.c helper/job/state/log.h \
+	helper/job/state/mount_record.c helper/job/state/mount_record.h \
 	helper/job/state/parent_job.c helper/job/state/parent_job.h \
 	helper/job/state/plan_codec.c helper/job/state/plan_codec.h \
 	helper/job/state/prepare.c helper/job/state/prepare.h \

@@ -1,5 +1,6 @@
 helper_sources += \
 	helper/plan/access_point.c helper/plan/access_point.h \
+	helper/plan/checks/mount_clashes.c helper/plan/checks/mount_clashes.h \
 	helper/plan/checks/output_shape.c helper/plan/checks/output_shape.h \
 	helper/plan/checks/prediction.c helper/plan/checks/prediction.h \
 	helper/plan/checks/protected_paths.c helper/plan/checks/protected_paths.h \

@@ -7,6 +7,14 @@
 
 #define HEAVIEST_PLAN (64 * MIB)
 
+bool plan_has_option(const struct plan *plan, enum rule_option_id id)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (rule_option(&plan->rules[i], id))
+            return true;
+    return false;
+}
+
 const struct rule *plan_marker(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++)

@@ -31,5 +31,6 @@ int plan_add_rule(struct plan *plan, struct rule *rule, struct error *error);
 int plan_check(const struct plan *plan, struct error *error);
 int plan_expand(const struct plan *plan, const struct pattern_values *values, struct plan *expanded,
                 struct error *error);
+bool plan_has_option(const struct plan *plan, enum rule_option_id id);
 const struct rule *plan_marker(const struct plan *plan);
 void plan_free(struct plan *plan);

@@ -34,6 +34,23 @@ static int locate_inside(const char *text, const struct places *places, struct l
     return 0;
 }
 
+static int check_mount(const struct route *route, const struct places *places, struct error *error)
+{
+    static const enum rule_option_id EXCLUDED[] = {OPTION_EXTRACT, OPTION_SPLIT, OPTION_SHA256};
+    if (!rule_option(route->rule, OPTION_MOUNT))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(EXCLUDED); i++)
+        if (rule_option(route->rule, EXCLUDED[i]))
+            return error_set(error,
+                             "'mount' and '%s' exclude each other, since a mount fetches "
+                             "only what is read",
+                             RULE_OPTIONS[EXCLUDED[i]].key);
+    if (text_equal(route->target.path, places->stage_dir) &&
+        (route->selection.must_be_directory || !rule_option(route->rule, OPTION_TO)))
+        return error_set(error, MOUNT_NEEDS_NAME);
+    return 0;
+}
+
 static int route_input(struct route *route, const char *root, const struct places *places,
                        struct error *error)
 {
@@ -48,7 +65,9 @@ static int route_input(struct route *route, const char *root, const struct place
     if (!to && (text_equal(name, "..") || (!*name && !location_can(&route->source, SCHEME_LISTS))))
         return error_set(error,
                          "the source has no name of its own; say where it should land, with to=");
-    return locate_inside(to ? to : name, places, &route->target, error);
+    return locate_inside(to ? to : name, places, &route->target, error) < 0
+               ? -1
+               : check_mount(route, places, error);
 }
 
 static int route_output(struct route *route, const char *root, const struct places *places,
@@ -289,8 +308,15 @@ char *route_describe(const struct route *route, const struct places *places)
     return text_format("%s -> %s", source, target);
 }
 
+void route_mounts_free(struct route_mounts *mounts)
+{
+    strings_free(&mounts->points);
+    strings_free(&mounts->originals);
+}
+
 void route_free(struct route *route)
 {
+    route_mounts_free(&route->mounts);
     location_free(&route->source);
     location_free(&route->target);
     selection_free(&route->selection);

@@ -11,15 +11,23 @@ struct places {
     const char *work_dir;
 };
 
+#define MOUNT_NEEDS_NAME "'mount' cannot cover all of $STAGE_DIR; name a directory with to="
+
+struct route_mounts {
+    struct strings points;    /* relative to $STAGE_DIR */
+    struct strings originals; /* the path of each one's source, or "" for a store */
+};
+
 /* File system paths in a route are absolute, and no path ends in a slash. */
 struct route {
     const struct rule *rule;
     struct location source; /* the single file, or the root of the selection */
     struct selection selection;
-    struct selection entries; /* with extract, the filters apply to the archive's entries */
-    struct location target;   /* where a directory's contents land */
-    bool into_target;         /* a single file lands inside the target, not at it */
-    char *stage_dir;          /* of an output: no link that it sends may lead there */
+    struct selection entries;   /* with extract, the filters apply to the archive's entries */
+    struct location target;     /* where a directory's contents land */
+    bool into_target;           /* a single file lands inside the target, not at it */
+    char *stage_dir;            /* of an output: no link that it sends may lead there */
+    struct route_mounts mounts; /* of an output: all that the job has */
 };
 
 enum archive_format {
@@ -50,4 +58,5 @@ char *route_destination(const struct route *route, const char *path, bool is_dir
 const struct location *route_remote(const struct route *route);
 /* "SOURCE -> TARGET", for the log. */
 char *route_describe(const struct route *route, const struct places *places);
+void route_mounts_free(struct route_mounts *mounts);
 void route_free(struct route *route);

@@ -50,6 +50,13 @@ static int check_cache(const char *value, struct error *error)
                : error_set(error, "expected 'cache' or 'cache=immutable'");
 }
 
+static int check_mount(const char *value, struct error *error)
+{
+    return !*value || strcasecmp(value, "all") == 0
+               ? 0
+               : error_set(error, "expected 'mount' or 'mount=all'");
+}
+
 static int check_delete(const char *value, struct error *error)
 {
     return !*value || strcasecmp(value, "no") == 0 || strcasecmp(value, "all") == 0
@@ -90,6 +97,9 @@ const struct rule_option RULE_OPTIONS[OPTION_COUNT] = {
     [OPTION_CACHE] = {"cache", "immutable",
                       "share a read-only copy on the node; cache=immutable never checks it",
                       check_cache, IN | COPY, TRAIT_VALUE_IS_OPTIONAL},
+    [OPTION_MOUNT] = {"mount", "all",
+                      "fetch bytes when they are read; mount=all also in the background",
+                      check_mount, IN, TRAIT_VALUE_IS_OPTIONAL},
     [OPTION_EXTRACT] = {"extract", NULL, "unpack a tar or zip as it arrives", NULL, IN | COPY, 0},
     [OPTION_PACK] = {"pack", NULL, "send a tree as the archive that the destination names", NULL,
                      OUT | COPY, 0},
@@ -170,6 +180,13 @@ enum deletion rule_deletion(const struct rule *rule)
     if (!value || !*value)
         return value ? DELETE_REMOVED : DELETE_UNSTATED;
     return strcasecmp(value, "all") == 0 ? DELETE_ALL : DELETE_NO;
+}
+
+char *rule_describe_selection(const struct rule *rule)
+{
+    AUTO_FREE char *includes = strings_join(&rule->values[OPTION_INCLUDE], "\n");
+    AUTO_FREE char *excludes = strings_join(&rule->values[OPTION_EXCLUDE], "\n");
+    return text_format("%s\n+%s\n-%s", rule->path, includes, excludes);
 }
 
 int rule_expand(const struct rule *rule, const struct pattern_values *values, struct rule *expanded,

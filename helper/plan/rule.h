@@ -23,6 +23,7 @@ enum rule_option_id {
     OPTION_NO_CLOBBER,
     OPTION_DELETE,
     OPTION_CACHE,
+    OPTION_MOUNT,
     OPTION_SPLIT,
     OPTION_EXTRACT,
     OPTION_PACK,
@@ -83,6 +84,8 @@ int rule_set_option(struct rule *rule, const char *key, const char *value, struc
 const char *rule_option(const struct rule *rule, enum rule_option_id id);
 enum when rule_when(const struct rule *rule);
 enum deletion rule_deletion(const struct rule *rule);
+/* Its path and filters, as one text. */
+char *rule_describe_selection(const struct rule *rule);
 /* The result has no patterns left. Its path and filters are still globs. */
 int rule_expand(const struct rule *rule, const struct pattern_values *values, struct rule *expanded,
                 struct error *error);

@@ -1,5 +1,7 @@
 #include "plan/selection.h"
 
+#include "common/path.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,6 +75,9 @@ static bool is_in_kept(const char *name, bool is_directory)
 static bool reaches(const struct selection *selection, const char *name, bool is_directory,
                     enum glob_verdict least)
 {
+    for (size_t i = 0; i < selection->spared.count; i++)
+        if (path_below(selection->spared.items[i], name))
+            return false;
     return !(selection->spares_kept && is_in_kept(name, is_directory)) &&
            (!selection->match.count ||
             glob_match(&selection->match, name, is_directory) >= least) &&
@@ -99,6 +104,7 @@ size_t selection_weight(const struct selection *selection)
 void selection_free(struct selection *selection)
 {
     free(selection->name_prefix);
+    strings_free(&selection->spared);
     glob_free(&selection->match);
     glob_free(&selection->include);
     glob_free(&selection->exclude);

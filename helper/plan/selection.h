@@ -10,6 +10,7 @@ struct selection {
     char *name_prefix;      /* every selected name starts with this; narrows a listing */
     bool must_be_directory; /* the root cannot be a single file */
     bool spares_kept;       /* kept outputs that have moved are left out */
+    struct strings spared;  /* so are these names, at which something is mounted */
     struct glob match;
     struct glob include;
     struct glob exclude;

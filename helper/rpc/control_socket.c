@@ -91,16 +91,22 @@ int control_start(struct control *control, const char *directory, control_handle
     control->handle = handle;
     control->context = context;
     pthread_mutex_unlock(&control->lock);
-    if (server_start(&control->server, open_socket(directory, true), answer, control) < 0)
+    if (control->server.listener < 0 &&
+        server_start(&control->server, open_socket(directory, true), answer, control) < 0)
         return error_system(error, "cannot listen in %s", directory);
     return 0;
 }
 
-void control_stop(struct control *control)
+void control_close(struct control *control)
 {
     control->closing = true;
     pthread_mutex_lock(&control->lock);
     pthread_mutex_unlock(&control->lock);
+}
+
+void control_stop(struct control *control)
+{
+    control_close(control);
     if (control->server.listener < 0)
         return;
     server_stop(&control->server);

@@ -31,13 +31,15 @@ struct control {
 };
 
 void control_init(struct control *control);
-/* `handle` gets one request at a time, on another thread. */
+/* `handle` gets one request at a time, on another thread. If it is NULL, a later call can set it.
+ */
 int control_start(struct control *control, const char *directory, control_handler *handle,
                   void *context, struct error *error);
 /* The same for a request that came by another way. */
 void control_answer(struct control *control, struct json_object *request,
                     struct json_object *reply);
-/* Waits for the request in hand, which should watch `closing`. */
+/* Waits for the request in hand, which should watch `closing`. Only `answer_at_once` goes on. */
+void control_close(struct control *control);
 void control_stop(struct control *control);
 
 /* Asks the agent of the job that we are in. ERROR_ABSENT if we are in none, or on misuse. */

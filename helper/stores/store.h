@@ -42,6 +42,8 @@ struct listed {
     uint64_t size;
     char *version;
     bool in_parts; /* its checksum is made of several */
+    bool only_whole;
+    int64_t modified; /* only if the page stops at directories */
 };
 
 /* One page of a listing. Start with a zeroed one, and ask again while `cursor` is set. */
@@ -49,7 +51,7 @@ struct page {
     struct listed *entries;
     size_t count;
     char *cursor;
-    bool can_be_divided; /* the store honours the next two */
+    bool can_be_divided; /* the store honours `start_after`, and lists in order */
     const char *start_after;
     bool stops_at_directories;
     struct strings directories;

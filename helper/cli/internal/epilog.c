@@ -1,5 +1,6 @@
 /*
  * What the plugin runs as a job's user once the job is over. Requests to root go to stdout.
+ *   sstage unmount DIRECTORY                   detaches the mounts that a killed agent left
  *   sstage epilog DIRECTORY SECONDS,[TIMING]   rescues; the deposited secrets come on stdin
  *   sstage tidy DIRECTORY [expired]            removes all that is not kept, or everything
  *   sstage tidy DIRECTORY move|discard         frees the node of what is kept
@@ -7,6 +8,7 @@
 #include "cli/commands.h"
 #include "common/clock.h"
 #include "common/io.h"
+#include "common/mount_points.h"
 #include "common/plugin_protocol.h"
 #include "common/process.h"
 #include "common/space/kept_protocol.h"
@@ -83,6 +85,17 @@ static int take_over(struct job *job, const char *directory, struct error *error
     return 0;
 }
 
+int command_unmount(int count, char **words)
+{
+    process_settle_user_command();
+    if (count != 1)
+        return EXIT_USAGE;
+    if (mount_points_detach(words[0]))
+        return EXIT_SUCCESS;
+    tell_syslog("a mount could not be detached");
+    return EXIT_FAILURE;
+}
+
 int command_epilog(int count, char **words)
 {
     double started = clock_monotonic();
@@ -116,6 +129,7 @@ int command_epilog(int count, char **words)
 static int tidy_job(struct job *job, bool expired, struct error *error)
 {
     const struct journal *journal = &job->journal;
+    retention_drop_blocks(job);
     AUTO_FREE char *place =
         retention_is_in_rescue_dir(job) ? rescue_dir_place(&job->identity, &job->plan) : NULL;
     if (expired)

@@ -268,6 +268,31 @@ static void link_free(struct source_link *link)
     free(link->end);
 }
 
+/* Returns 1 if the link leads into none of the job's mounts, which stage-out never enters. */
+static int plan_for_mount(const struct source_link *link, struct link_plan *plan,
+                          struct error *error)
+{
+    const struct active_transfer *active = link->links->active;
+    const struct route_mounts *mounts = &active->route->mounts;
+    AUTO_FREE char *end = mounts->points.count > 0 ? link_text_follow(link->path) : NULL;
+    AUTO_FREE char *resolved = end ? path_resolve(end, NULL) : NULL;
+    const char *name = resolved ? path_below(link->links->real_stage_dir, resolved) : NULL;
+    for (size_t i = 0; name && i < mounts->points.count; i++) {
+        const char *inside = path_below(mounts->points.items[i], name);
+        if (!inside)
+            continue;
+        if (!*mounts->originals.items[i] || !target_holds_links(active))
+            return error_set(error,
+                             "%s is a link into the mount at %s, which is never sent; have "
+                             "the script copy the file, or leave the link out with exclude=",
+                             link->path, mounts->points.items[i]);
+        AUTO_FREE char *original = path_join(mounts->originals.items[i], inside);
+        keep_link(plan, original);
+        return 0;
+    }
+    return 1;
+}
+
 int links_plan(struct links *links, const char *name, const struct stat *status,
                struct link_plan *plan, struct error *error)
 {
@@ -280,6 +305,9 @@ int links_plan(struct links *links, const char *name, const struct stat *status,
             return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read", link.path);
         return leads_nowhere(errno) ? 0 : error_system(error, "cannot read %s", link.path);
     }
+    int result = plan_for_mount(&link, plan, error);
+    if (result <= 0)
+        return result;
     if (follow(&link, error) < 0)
         return -1;
     if (!target_holds_links(links->active))

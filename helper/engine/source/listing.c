@@ -31,8 +31,7 @@ struct beginning {
     struct item *waiting;
 };
 
-/* Returns 1 if there are keys below `key`. One who may not ask has no use for them either. */
-static int has_keys_below(struct active_transfer *active, const char *key, struct error *error)
+int listing_has_keys_below(struct active_transfer *active, const char *key, struct error *error)
 {
     AUTO_FREE char *prefix = text_format("%s/", key);
     struct page page = {.stops_at_directories = true};
@@ -82,7 +81,7 @@ static int end_beginnings(struct lister *lister, int result, struct error *error
         const struct beginning *last = &lister->beginnings[lister->beginning_count - 1];
         int below =
             result >= 0 && last->waiting && lister->end && text_starts(lister->end, last->key)
-                ? has_keys_below(lister->active, last->key, error)
+                ? listing_has_keys_below(lister->active, last->key, error)
                 : 0;
         result = below < 0 ? -1 : result;
         drop_beginning(lister, result >= 0 && !below);
@@ -254,7 +253,8 @@ static void listing_prefix(struct active_transfer *active, const struct error *a
     }
     const char *root = active->route->source.path;
     struct error error;
-    int below = active->empty_source == EMPTY_IN_DOUBT ? has_keys_below(active, root, &error) : 1;
+    int below =
+        active->empty_source == EMPTY_IN_DOUBT ? listing_has_keys_below(active, root, &error) : 1;
     if (below < 0)
         active_fail(active, &error);
     if (below == 0) {

@@ -62,6 +62,7 @@ struct active_transfer {
     atomic_size_t listers;
     atomic_size_t tasks;
     bool closing;
+    bool is_open; /* see engine_open(): it does not end when its tasks run out */
 };
 
 /* What connections= asks for; 0 if the number is ours to choose. */

@@ -119,8 +119,8 @@ int item_learn_version(struct item *item, const struct object *object, struct er
 {
     if (item->is_pinned && !strstr(object->version, item->entry.version) &&
         !(object->may_be_segmented && strstr(item->entry.version, MD5_OF_NOTHING)))
-        return error_set(error,
-                         "the object changed after it was listed, so the nodes would differ");
+        return error_set(error, "the object changed after it was listed, so %s would differ",
+                         item->active->is_open ? "its parts" : "the nodes");
     struct active_transfer *active = item->active;
     if (object->size == 0 && !object->size_is_unknown && !*item->entry.name && !item->is_pinned &&
         !active->source_exists && active->store->operations->list &&

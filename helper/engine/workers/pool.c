@@ -90,7 +90,10 @@ static size_t startable(const struct pool *pool)
     size_t bulk = MIN(queues[PRIORITY_PART].length + queues[PRIORITY_LARGE].length,
                       MOST_BULK_WORKERS - pool->running_bulk);
     size_t idle = pool->running < worker_limit(pool) ? worker_limit(pool) - pool->running : 0;
-    return MIN(idle, bulk + queues[PRIORITY_LISTING].length + queues[PRIORITY_FILE].length);
+    size_t most = MIN((unsigned)pool->throttle.at_once, pool->shape.most);
+    size_t awaited = MIN(queues[PRIORITY_AWAITED].length, most - MIN(most, pool->running));
+    return MAX(awaited, MIN(idle, awaited + bulk + queues[PRIORITY_LISTING].length +
+                                      queues[PRIORITY_FILE].length));
 }
 
 static struct task *dequeue(struct queue *queue)

@@ -11,6 +11,7 @@
 
 /* In order of priority. */
 enum priority {
+    PRIORITY_AWAITED, /* the script waits for it, so it need not wait for a worker */
     PRIORITY_PART,    /* of a large file that is under way */
     PRIORITY_LISTING, /* finds more work */
     PRIORITY_LARGE,   /* starts a large file */

@@ -22,7 +22,8 @@ static int answer_at_once(void *context, struct json_object *request, struct jso
 
 void agent_init(struct agent *agent, struct job *job)
 {
-    *agent = (struct agent){job, .followers = {job, &agent->control}};
+    *agent =
+        (struct agent){job, .followers = {job, &agent->control}, .mounts = {job, &agent->control}};
     control_init(&agent->control);
     agent->control.answer_at_once = answer_at_once;
     agent->control.quick_context = agent;
@@ -35,6 +36,7 @@ void agent_init(struct agent *agent, struct job *job)
 int agent_tidy_up(struct agent *agent, struct error *error)
 {
     struct job *job = agent->job;
+    retention_drop_blocks(job);
     bool stays = retention_has_declared(&job->journal) ||
                  journal_field(&job->journal, FIELD_UNDECLARED_KEPT);
     if (stays) {
@@ -54,6 +56,9 @@ int agent_tidy_up(struct agent *agent, struct error *error)
 
 void agent_free(struct agent *agent)
 {
+    mounts_detach(&agent->mounts);
+    mount_daemon_free(&agent->mounts.daemon);
+    control_stop(&agent->control);
     tracker_detach(agent->job);
     leader_stop(&agent->followers);
     space_broker_free(&agent->space);

@@ -5,6 +5,7 @@
 #include "job/nodes/leader.h"
 #include "job/services/credential_broker.h"
 #include "job/services/space_broker.h"
+#include "job/stage_in/mounts.h"
 
 struct agent {
     struct job *job;
@@ -12,6 +13,7 @@ struct agent {
     struct credential_broker credentials;
     struct space_broker space;
     struct followers followers;
+    struct mounts mounts;
     struct tracker tracker;
     bool scratch_may_vanish; /* at the end of the Slurm job, as a $TMPDIR often does */
 };

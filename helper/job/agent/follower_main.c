@@ -52,7 +52,7 @@ static int listen_to_job(struct follower_agent *self, struct error *error)
 {
     struct agent *agent = self->agent;
     struct job *job = agent->job;
-    if (agent->control.server.listener >= 0)
+    if (agent->control.handle)
         return 0;
     space_broker_watch(&agent->space);
     write_watch_start(job, true);
@@ -79,7 +79,7 @@ static int handle_handshake(void *context, struct json_object *handshake, struct
         return -1;
     if (!job->identity.directory)
         return error_set(error, "nothing of the job is left in %s", self->directory);
-    if (agent->control.server.listener >= 0 && !journal_field(&job->journal, FIELD_VERDICT))
+    if (agent->control.handle && !journal_field(&job->journal, FIELD_VERDICT))
         write_watch_start(job, true);
     job->engine.memory = json_number(handshake, "memory");
     epilog_credentials_deposit(job);
@@ -98,14 +98,16 @@ struct exchange {
 static int handle_stage_in(const struct exchange *exchange)
 {
     struct job *job = exchange->job;
+    struct agent *agent = exchange->self->agent;
     /* An agent before us may have got halfway. */
+    mounts_detach(&agent->mounts);
     if (tree_empty(job->identity.stage_dir, exchange->error) < 0)
         return -1;
     AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
     partition_read(&exchange->request->body, manifests, job->plan.count);
     struct inputs inputs;
     struct script_env script_env = {0};
-    inputs_init(&inputs, job, &exchange->self->agent->space);
+    inputs_init(&inputs, job, &agent->space, &agent->mounts);
     int result = inputs_fetch(&inputs, manifests, &script_env, exchange->error);
     struct json_object *outcomes = json_object_new_array();
     for (size_t i = 0; i < job->plan.count; i++)
@@ -134,6 +136,14 @@ static int handle_rest(const struct exchange *exchange)
     return 0;
 }
 
+static int handle_unmount(const struct exchange *exchange)
+{
+    struct mounts *mounts = &exchange->self->agent->mounts;
+    mounts_detach(mounts);
+    json_object_object_add(exchange->reply->head, "rules", mounts_describe(mounts));
+    return 0;
+}
+
 static int handle_step(const struct exchange *exchange)
 {
     return steps_handle(exchange->job, exchange->request, exchange->reply, exchange->error);
@@ -146,6 +156,7 @@ static int handle_check_delivered(const struct exchange *exchange)
 
 static int handle_decide_retention(const struct exchange *exchange)
 {
+    mounts_detach(&exchange->self->agent->mounts);
     json_set_flag(exchange->reply->head, "keeps", retention_decide(exchange->job) != KEEP_NOTHING);
     return 0;
 }
@@ -178,6 +189,7 @@ static int (*const HANDLERS[REQUEST_KIND_COUNT])(const struct exchange *exchange
     [REQUEST_STAGE_IN] = handle_stage_in,
     [REQUEST_START] = handle_start,
     [REQUEST_REST] = handle_rest,
+    [REQUEST_UNMOUNT] = handle_unmount,
     [REQUEST_LIST_OUTPUTS] = handle_step,
     [REQUEST_COMPARE] = handle_step,
     [REQUEST_CHECK_OVERWRITES] = handle_step,
@@ -245,6 +257,7 @@ int follower_run(struct agent *agent, const char *directory, struct error *error
         result = resume(&self, error);
     if (result == 0)
         result = follower_serve(&self.follower, error);
+    mounts_detach(&agent->mounts);
     control_stop(&agent->control);
     server_stop(&agent->credentials.aws_server.server);
     keyring_stop_refreshing(job->engine.stores.keyring);

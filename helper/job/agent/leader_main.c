@@ -50,7 +50,8 @@ static enum audit_state get_ready(struct agent *agent, struct script *script,
     if (result < 0)
         message("%s", error.text);
     else
-        result = stage_in(job, &agent->space, &agent->credentials, script_env, &full_nodes);
+        result = stage_in(job, &agent->space, &agent->mounts, &agent->credentials, script_env,
+                          &full_nodes);
     if (script_stop_requested(script))
         return AUDIT_FAILED;
     if (full_nodes.count > 0 && no_space_requeue(job, &full_nodes))
@@ -74,8 +75,9 @@ static bool has_crashed(const struct script *script)
     return number > 0 && number < NSIG / 2 && number != script->stop_signal;
 }
 
-static void run_script(struct agent *agent, struct script *script,
-                       const struct script_env *script_env, uint64_t oom_kills)
+/* Fails if a read from a mount did. */
+static int run_script(struct agent *agent, struct script *script,
+                      const struct script_env *script_env, uint64_t oom_kills)
 {
     struct job *job = agent->job;
     struct error error;
@@ -97,12 +99,15 @@ static void run_script(struct agent *agent, struct script *script,
         journal_set(&job->journal, FIELD_KILLED, clock_nanoseconds());
     else if (WIFSIGNALED(script->status) && !script->catches_stop_signal)
         write_watch_note_time(job, FIELD_SCRIPT_DIED);
-    control_stop(&agent->control);
+    control_close(&agent->control);
     job_stop_when(job, NULL, NULL);
-    orphans_end(job);
+    orphans_end(job, agent->mounts.daemon.pid);
     write_watch_stop(job);
     journal_set(&job->journal, FIELD_SCRIPT_ENDED, clock_nanoseconds());
     space_broker_stop_watching(&agent->space);
+    int result = mounts_end(&agent->mounts);
+    control_stop(&agent->control);
+    return result;
 }
 
 /* SIGTERM only starts Slurm's countdown, which is best spent delivering. Ctrl-C means now. */
@@ -176,6 +181,7 @@ int leader_run(struct agent *agent, struct script *script)
     if (readiness != AUDIT_OK) {
         script_env_free(&script_env);
         script_wait(script);
+        mounts_detach(&agent->mounts);
         close_attempt(job, AUDIT_SKIPPED);
         if (readiness == AUDIT_SKIPPED)
             return 0;
@@ -185,11 +191,18 @@ int leader_run(struct agent *agent, struct script *script)
     }
 
     uint64_t oom_kills = script_result_count_oom_kills();
-    run_script(agent, script, &script_env, oom_kills);
+    bool has_read_all = run_script(agent, script, &script_env, oom_kills) == 0;
     script_env_free(&script_env);
     bool superseded;
-    record_verdict(job, script_result_decide(&job->identity, script, oom_kills, &superseded));
+    enum verdict verdict = script_result_decide(&job->identity, script, oom_kills, &superseded);
+    if (!has_read_all)
+        journal_set(&job->journal, FIELD_IN_STATE, AUDIT_FAILED);
+    if (!has_read_all && verdict == VERDICT_SUCCESS)
+        message("the script exited 0, but a mount failed it: this counts as a failure");
+    record_verdict(job, has_read_all ? verdict : VERDICT_FAILURE);
     stage_out(agent, script, superseded);
+    if (!has_read_all && script->status == 0)
+        return W_EXITCODE(EXIT_STAGE_IN, 0);
     return script->status != 0 || all_was_delivered(&job->plan, &job->journal)
                ? script->status
                : W_EXITCODE(EXIT_STAGE_OUT, 0);

@@ -40,12 +40,12 @@ static bool outlasted(double seconds)
 }
 
 /* Their own children then become ours. Only children are safe to signal: their pids are held. */
-static void signal_children(struct job *job, int number, struct strings *names)
+static void signal_children(struct job *job, pid_t spared, int number, struct strings *names)
 {
     DIR *processes = opendir("/proc");
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
         uint64_t pid;
-        if (!text_to_number(entry->d_name, &pid))
+        if (!text_to_number(entry->d_name, &pid) || (pid_t)pid == spared)
             continue;
         AUTO_FREE char *path = text_format("/proc/%s/stat", entry->d_name);
         AUTO_BUFFER struct buffer line = {0};
@@ -75,19 +75,19 @@ static void note_kill(struct journal *journal)
         journal_set(journal, FIELD_KILLED, clock_nanoseconds());
 }
 
-static bool end_processes(struct job *job)
+static bool end_processes(struct job *job, pid_t spared)
 {
     if (!outlasted(SECONDS_TO_FINISH))
         return false;
     AUTO_STRINGS struct strings names = {0};
-    signal_children(job, SIGTERM, &names);
+    signal_children(job, spared, SIGTERM, &names);
     AUTO_FREE char *list = strings_join(&names, ", ");
     message("ending what the script left running: %s", list);
     double until = clock_monotonic() + SECONDS_AFTER_TERM + SECONDS_AFTER_KILL;
     for (double pause = SECONDS_AFTER_TERM; outlasted(pause) && clock_monotonic() < until;
          pause = POLL_INTERVAL) {
         note_kill(&job->journal);
-        signal_children(job, SIGKILL, NULL);
+        signal_children(job, spared, SIGKILL, NULL);
     }
     return true;
 }
@@ -138,9 +138,9 @@ static void end_steps(const struct job_identity *identity, struct journal *journ
         message("cannot tell whether the script left steps running: %s", error.text);
 }
 
-void orphans_end(struct job *job)
+void orphans_end(struct job *job, pid_t spared)
 {
-    bool had_processes = end_processes(job);
+    bool had_processes = end_processes(job, spared);
     /* Without the plugin, the allocation's other steps are not ours to end. */
     AUTO_FREE char *trace = job_path(&job->identity, JOB_STEP_TRACE);
     if (job->identity.has_plugin && (had_processes || job->fanout || access(trace, F_OK) == 0))

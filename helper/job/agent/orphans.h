@@ -3,4 +3,4 @@
 
 #include "job/state/job.h"
 
-void orphans_end(struct job *job);
+void orphans_end(struct job *job, pid_t spared);

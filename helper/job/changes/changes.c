@@ -182,6 +182,7 @@ int changes_load_baselines(struct job *job, struct error *error)
     AUTO_FREE bool *returns = memory_new(job->plan.count);
     for (size_t i = 0; i < job->plan.count; i++) {
         if (job->plan.expanded.rules[i].kind != RULE_IN ||
+            rule_option(&job->plan.expanded.rules[i], OPTION_MOUNT) ||
             !has_scheme[job->plan.routes[i].source.scheme])
             continue;
         returns[i] = (changes->rules[i].failure = job_find_hang(job, i)) != NULL;

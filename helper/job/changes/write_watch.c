@@ -4,6 +4,7 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "job/state/mount_record.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -117,6 +118,8 @@ static void watch_directory(struct write_watch *watch, const char *path, enum ar
 static void take_in(struct write_watch *watch, const char *path, enum arrival arrival)
 {
     struct stat status;
+    if (strings_contain(&watch->mount_points, path))
+        return;
     bool is_above = is_above_source(watch, path);
     if ((!is_above && !is_in_source(watch, path)) || (is_above ? stat : lstat)(path, &status) < 0)
         return;
@@ -242,6 +245,9 @@ void write_watch_start(struct job *job, bool takes_signals)
     pthread_mutex_lock(&watch->lock);
     size_t before = watch->sources.count;
     strings_free(&watch->sources);
+    strings_free(&watch->mount_points);
+    if (plan_has_option(&job->plan.expanded, OPTION_MOUNT))
+        mount_record_list(&job->identity, &watch->mount_points);
     for (size_t i = 0; i < job->plan.count; i++)
         if (rule_when(&job->plan.expanded.rules[i]) != WHEN_SUCCESS)
             strings_add(&watch->sources, job->plan.routes[i].source.path);
@@ -269,6 +275,7 @@ void write_watch_stop(struct job *job)
     io_close(&watch->signals);
     strings_free(&watch->sources);
     strings_free(&watch->directories);
+    strings_free(&watch->mount_points);
     u64_map_free(&watch->opened);
 }
 

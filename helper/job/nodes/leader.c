@@ -247,3 +247,14 @@ void leader_merge_transfer(struct transfer *transfer, const char *node,
         leader_fail_transfer(transfer, &error);
     }
 }
+
+void leader_merge_transfers(const struct job *job, struct transfer *transfer, size_t rule)
+{
+    for (size_t i = 0; job->fanout && i < job->fanout->count; i++) {
+        const struct fanout_node *follower = &job->fanout->followers[i];
+        struct json_object *outcomes = json_member(follower->reply.head, "rules", json_type_array);
+        if (outcomes)
+            leader_merge_transfer(transfer, follower->node,
+                                  json_object_array_get_idx(outcomes, rule));
+    }
+}

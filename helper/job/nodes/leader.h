@@ -43,5 +43,7 @@ int leader_request(struct job *job, enum request_kind kind, struct error *error)
 struct json_object *leader_describe_transfer(const struct transfer *transfer);
 void leader_merge_transfer(struct transfer *transfer, const char *node,
                            struct json_object *description);
+/* The same for every follower's last reply, which has one for each rule under "rules". */
+void leader_merge_transfers(const struct job *job, struct transfer *transfer, size_t rule);
 /* Makes the transfer fail with `error`, unless it has a better reason already. */
 void leader_fail_transfer(struct transfer *transfer, const struct error *error);

@@ -7,6 +7,7 @@ static const char *const NAMES[REQUEST_KIND_COUNT] = {
     [REQUEST_STAGE_IN] = "stage-in",
     [REQUEST_START] = "start",
     [REQUEST_REST] = "rest",
+    [REQUEST_UNMOUNT] = "unmount",
     [REQUEST_LIST_OUTPUTS] = "list",
     [REQUEST_COMPARE] = "compare",
     [REQUEST_CHECK_OVERWRITES] = "check-overwrites",

@@ -8,6 +8,7 @@ enum request_kind {
     REQUEST_STAGE_IN,
     REQUEST_START, /* the script is about to start */
     REQUEST_REST,  /* close idle connections and threads */
+    REQUEST_UNMOUNT,
 
     /* The steps of stage-out; see stage_out/steps.h. */
     REQUEST_LIST_OUTPUTS, /* replies with the candidates of all the round's rules */

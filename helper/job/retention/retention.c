@@ -179,6 +179,15 @@ bool retention_has_declared(const struct journal *journal)
             journal_field(journal, FIELD_KEEP) == KEEP_EVERYTHING);
 }
 
+void retention_drop_blocks(const struct job *job)
+{
+    const struct job_identity *identity = &job->identity;
+    if (!plan_has_option(&job->plan.expanded, OPTION_MOUNT))
+        return;
+    AUTO_FREE char *cache_dir = cache_dir_of_job(identity->directory, identity->has_plugin);
+    cache_dir_remove_owned(cache_dir, path_name(identity->directory));
+}
+
 bool retention_is_in_rescue_dir(const struct job *job)
 {
     return journal_field(&job->journal, FIELD_MOVED) && job->identity.has_plugin &&

@@ -23,6 +23,8 @@ bool retention_has_undeclared(struct job *job);
 bool retention_has_declared(const struct journal *journal);
 /* Whether the outputs have moved to rescue-dir=, where they expire by the records on the node. */
 bool retention_is_in_rescue_dir(const struct job *job);
+/* Removes the blocks that the job's mounts cached for it alone. */
+void retention_drop_blocks(const struct job *job);
 /* Removes from $STAGE_DIR what is not to be kept. */
 void retention_prune(struct job *job);
 /* The same, and shows each undeclared file that stays. */

@@ -210,7 +210,8 @@ int space_broker_answer(struct space_broker *space, struct json_object *request,
         return 0;
     journal_add(&job->journal, FIELD_CACHE_HITS, json_number(asked, "hits"));
     journal_add(&job->journal, FIELD_CACHE_BYTES, json_number(asked, "saved"));
-    spare_memory(space, json_number(asked, "added"));
+    if (!json_flag(asked, "bounds-itself"))
+        spare_memory(space, json_number(asked, "added"));
     pthread_mutex_lock(&space->lock);
     bool is_trim_due = (space->added_since_trim += json_number(asked, "added")) >
                        space->cache.limit / TRIMS_PER_CACHE;
@@ -219,8 +220,8 @@ int space_broker_answer(struct space_broker *space, struct json_object *request,
     struct disk_usage wanted = {json_number(asked, "bytes"), json_number(asked, "inodes")};
     struct space_manager_answer answer =
         ask_for(space, (pid_t)MAX(json_number(asked, "pid"), 1), wanted);
-    if (is_trim_due)
-        trim(space, 0);
+    if (is_trim_due || json_number(asked, "ahead"))
+        trim(space, json_number(asked, "ahead"));
     json_set_flag(reply, "refused", !answer.granted);
     json_set_number(reply, "bytes", answer.available.bytes);
     json_set_number(reply, "inodes", answer.available.inodes);

@@ -8,7 +8,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static struct json_object *ask_agent(struct disk_usage wanted, const struct cache_hooks *finished,
+struct news {
+    uint64_t added; /* to the cache */
+    uint64_t ahead; /* as for space_manager_trim() */
+    const struct tally *tally;
+};
+
+static struct json_object *ask_agent(struct disk_usage wanted, const struct news *news,
                                      struct error *error)
 {
     AUTO_JSON struct json_object *request = json_object_new_object();
@@ -17,12 +23,30 @@ static struct json_object *ask_agent(struct disk_usage wanted, const struct cach
     json_set_number(asked, "pid", (uint64_t)getpid());
     json_set_number(asked, "bytes", wanted.bytes);
     json_set_number(asked, "inodes", wanted.inodes);
-    if (finished) {
-        json_set_number(asked, "added", finished->added);
-        json_set_number(asked, "hits", finished->transfer->tally.cache_hits);
-        json_set_number(asked, "saved", finished->transfer->tally.cache_bytes);
+    if (news) {
+        json_set_number(asked, "added", news->added);
+        json_set_number(asked, "ahead", news->ahead);
+        json_set_flag(asked, "bounds-itself", !news->tally);
+    }
+    if (news && news->tally) {
+        json_set_number(asked, "hits", news->tally->cache_hits);
+        json_set_number(asked, "saved", news->tally->cache_bytes);
     }
     return control_ask(request, error);
+}
+
+int space_client_find_cache(struct cache *cache, struct error *error)
+{
+    AUTO_JSON struct json_object *reply = ask_agent((struct disk_usage){0}, NULL, error);
+    *cache = (struct cache){text_copy(json_text(reply, "shelf")), json_number(reply, "limit")};
+    return !reply ? -1 : cache->cache_dir ? 0 : error_set(error, "the job has no cache");
+}
+
+bool space_client_ask(struct disk_usage wanted, uint64_t added, uint64_t ahead)
+{
+    struct error ignored;
+    AUTO_JSON struct json_object *reply = ask_agent(wanted, &(struct news){added, ahead}, &ignored);
+    return reply && !json_flag(reply, "refused");
 }
 
 static struct space_manager_answer ask_for_command(void *context, struct disk_usage wanted)
@@ -88,6 +112,7 @@ void space_client_end(struct space_client *client)
         return;
     space_wait_detach(&client->wait);
     cache_hooks_end(&client->cache_hooks);
-    json_object_put(ask_agent((struct disk_usage){0}, &client->cache_hooks, &ignored));
+    struct news news = {client->cache_hooks.added, .tally = &client->cache_hooks.transfer->tally};
+    json_object_put(ask_agent((struct disk_usage){0}, &news, &ignored));
     free(client->cache_dir);
 }

@@ -14,3 +14,8 @@ struct space_client {
 int space_client_begin(struct space_client *client, struct transfer *transfer,
                        struct engine *engine, struct error *error);
 void space_client_end(struct space_client *client);
+
+/* For the mounts' block cache. The first never frees the directory's name. */
+int space_client_find_cache(struct cache *cache, struct error *error);
+/* As `ask` in struct block_space. */
+bool space_client_ask(struct disk_usage wanted, uint64_t added, uint64_t ahead);

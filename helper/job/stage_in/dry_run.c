@@ -45,6 +45,10 @@ int dry_run_print(struct job *job, struct error *error)
                                     .scratch = job->identity.stage_dir};
         if (job->plan.expanded.rules[i].kind != RULE_IN)
             continue;
+        if (rule_option(transfer.route->rule, OPTION_MOUNT)) {
+            print_rule(&job->identity, transfer.route, "in", "mounted");
+            continue;
+        }
         if (engine_run(&job->engine, &transfer, 1, error) < 0)
             return -1;
         if (transfer.absent)

@@ -20,7 +20,7 @@
 struct input {
     struct inputs *inputs;
     struct cache_hooks cache_hooks;
-    char *local_path;             /* for env= */
+    char **local_path;
     char *resolved_root;          /* of a source on a file system */
     const struct route **outputs; /* that may send its files */
     size_t output_count;
@@ -90,7 +90,7 @@ static void landed(struct transfer *transfer, const struct entry *entry)
     const struct route *route = transfer->route;
     bool is_single = !*entry->name && entry->kind != ENTRY_DIRECTORY;
     if (is_single)
-        text_replace(&input->local_path, text_copy(entry->target));
+        text_replace(input->local_path, text_copy(entry->target));
     stage_report_add(&job->report, &job->identity, &job->plan, transfer, entry);
 
     /* An output may name the same place by way of other links. */
@@ -177,7 +177,7 @@ static int fetch(struct inputs *inputs, struct error *error)
         return -1;
     inputs->reservation_client.wait = &inputs->wait;
     space_wait_attach(&inputs->wait, &job->engine, no_space_begin_wait, job);
-    int result = wait_if_full(inputs, error);
+    int result = wait_if_full(inputs, error) < 0 ? -1 : mounts_begin(inputs->mounts, error);
     for (size_t i = 0; result == 0 && i < job->plan.count; i++)
         if (inputs->transfers[i].mode == TRANSFER_MOVE)
             result = cache_hooks_begin(&inputs->by_rule[i].cache_hooks, &inputs->transfers[i],
@@ -191,7 +191,9 @@ static int fetch(struct inputs *inputs, struct error *error)
     space_wait_detach(&inputs->wait);
     if (result < 0)
         find_cause(inputs, error);
-    return result;
+    return result < 0
+               ? -1
+               : mounts_attach(inputs->mounts, inputs->transfers, inputs->local_paths, error);
 }
 
 static int make_output_directories(const struct job_identity *identity, const struct job_plan *plan,
@@ -226,7 +228,7 @@ static void set_variables(struct script_env *script_env, const struct strings *p
 }
 
 static void describe_script_env(const struct job_identity *identity, const struct job_plan *plan,
-                                const struct input *by_rule, struct script_env *script_env)
+                                char *const *local_paths, struct script_env *script_env)
 {
     set_variables(script_env, &plan->variables, NULL);
     set_variables(script_env, &plan->path_variables, identity->stage_dir);
@@ -236,7 +238,7 @@ static void describe_script_env(const struct job_identity *identity, const struc
     for (size_t i = 0; i < plan->count; i++)
         if (rule_option(&plan->expanded.rules[i], OPTION_ENV))
             script_env_set(script_env, rule_option(&plan->expanded.rules[i], OPTION_ENV),
-                           by_rule[i].local_path);
+                           local_paths[i]);
     if (plan->expanded.chdir)
         script_env->directory = text_copy(identity->stage_dir);
 }
@@ -247,13 +249,15 @@ static struct transfer describe_transfer(const struct job_identity *identity,
 {
     static const struct transfer_hooks HOOKS = {.admit = admit, .landed = landed};
     if (route->rule->kind != RULE_IN) {
-        input->local_path = text_copy(route->source.path);
+        *input->local_path = text_copy(route->source.path);
         /* Any node may lack a mount, but one answer from a store will do for all. */
         bool checks = job_is_leader_node(identity) || route->target.scheme == SCHEME_FILE;
         return (struct transfer){.route = route,
                                  .mode = checks ? TRANSFER_CHECK : TRANSFER_NOTHING};
     }
-    input->local_path = text_copy(route->target.path);
+    *input->local_path = text_copy(route->target.path);
+    if (rule_option(route->rule, OPTION_MOUNT))
+        return (struct transfer){.route = route, .mode = TRANSFER_NOTHING};
     if (route->source.scheme == SCHEME_FILE && !input->inputs->job->hang_at_start)
         input->resolved_root = path_resolve(route->source.path, NULL);
     find_outputs(plan, route, input);
@@ -264,16 +268,19 @@ static struct transfer describe_transfer(const struct job_identity *identity,
                              .tolerate_growth = true};
 }
 
-void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *space)
+void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *space,
+                 struct mounts *mounts)
 {
     job_check_file_systems(job, &(struct error){0}); /* the first transfer reports a failure */
     job->tracking.times_are_reliable = digest_times_are_reliable(job->identity.stage_dir);
     *inputs = (struct inputs){.job = job,
                               .space = space,
+                              .mounts = mounts,
+                              .local_paths = memory_new(job->plan.count * sizeof(char *)),
                               .transfers = memory_new(job->plan.count * sizeof(struct transfer)),
                               .by_rule = memory_new(job->plan.count * sizeof(struct input))};
     for (size_t i = 0; i < job->plan.count; i++) {
-        inputs->by_rule[i].inputs = inputs;
+        inputs->by_rule[i] = (struct input){inputs, .local_path = &inputs->local_paths[i]};
         inputs->transfers[i] = describe_transfer(&job->identity, &job->plan, &job->plan.routes[i],
                                                  &inputs->by_rule[i]);
     }
@@ -295,17 +302,18 @@ int inputs_fetch(struct inputs *inputs, const struct manifest *manifests,
     }
     if (make_output_directories(&job->identity, &job->plan, error) < 0 || fetch(inputs, error) < 0)
         return -1;
-    describe_script_env(&job->identity, &job->plan, inputs->by_rule, script_env);
+    describe_script_env(&job->identity, &job->plan, inputs->local_paths, script_env);
     return job_file_save_script_env(&job->identity, script_env, error);
 }
 
 void inputs_free(struct inputs *inputs)
 {
     for (size_t i = 0; i < inputs->job->plan.count; i++) {
-        free(inputs->by_rule[i].local_path);
+        free(inputs->local_paths[i]);
         free(inputs->by_rule[i].resolved_root);
         free(inputs->by_rule[i].outputs);
     }
     free(inputs->by_rule);
+    free(inputs->local_paths);
     free(inputs->transfers);
 }

@@ -4,10 +4,13 @@
 #include "cache/cache_hooks.h"
 #include "common/script_env.h"
 #include "job/services/space_broker.h"
+#include "job/stage_in/mounts.h"
 
 struct inputs {
     struct job *job;
     struct space_broker *space;
+    struct mounts *mounts;
+    char **local_paths;         /* for env= */
     struct transfer *transfers; /* one for each rule: inputs move, and outputs are checked */
     struct input *by_rule;
 
@@ -18,7 +21,8 @@ struct inputs {
     _Atomic uint64_t found_bytes;
 };
 
-void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *space);
+void inputs_init(struct inputs *inputs, struct job *job, struct space_broker *space,
+                 struct mounts *mounts);
 /* Whether the entry is the job's own log, which is never staged in. */
 bool inputs_is_log(const struct inputs *inputs, const struct entry *entry);
 /*

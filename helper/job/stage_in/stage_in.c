@@ -50,6 +50,7 @@ static int list_and_partition(struct inputs *inputs, struct partition *partition
     size_t count = 0;
     for (size_t i = 0; i < job->plan.count; i++) {
         if (job->plan.expanded.rules[i].kind != RULE_IN ||
+            rule_option(&job->plan.expanded.rules[i], OPTION_MOUNT) ||
             job_source_depends_on_node(&job->plan, i))
             continue;
         listings[count] = (struct listing){inputs, PTHREAD_MUTEX_INITIALIZER, .rule = i};
@@ -136,13 +137,8 @@ static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
         result = -1;
     }
     job_stop_when(job, stop_check.should_stop, stop_check.context);
-    for (size_t i = 0; i < fanout->count; i++) {
-        struct json_object *outcomes =
-            json_member(fanout->followers[i].reply.head, "rules", json_type_array);
-        for (size_t rule = 0; outcomes && rule < job->plan.count; rule++)
-            leader_merge_transfer(&inputs->transfers[rule], fanout->followers[i].node,
-                                  json_object_array_get_idx(outcomes, rule));
-    }
+    for (size_t rule = 0; rule < job->plan.count; rule++)
+        leader_merge_transfers(job, &inputs->transfers[rule], rule);
     return result;
 }
 
@@ -175,12 +171,13 @@ static int announce_start(struct job *job, struct script_env *script_env, struct
     return leader_wait(job, error);
 }
 
-int stage_in(struct job *job, struct space_broker *space, struct credential_broker *credentials,
-             struct script_env *script_env, struct strings *full_nodes)
+int stage_in(struct job *job, struct space_broker *space, struct mounts *mounts,
+             struct credential_broker *credentials, struct script_env *script_env,
+             struct strings *full_nodes)
 {
     struct inputs inputs;
     struct error error;
-    inputs_init(&inputs, job, space);
+    inputs_init(&inputs, job, space, mounts);
     double started = clock_monotonic();
     int result = job->fanout ? fetch_with_followers(&inputs, script_env, full_nodes, &error)
                              : fetch_here(&inputs, script_env, full_nodes, &error);
@@ -196,6 +193,8 @@ int stage_in(struct job *job, struct space_broker *space, struct credential_brok
         bool at_fault = transfer->failed && transfer->error.kind != ERROR_CANCELLED;
         if (at_fault || (transfer->mode == TRANSFER_MOVE && transfer->seconds > 0))
             log_transfer(job, transfer);
+        else if (result == 0 && rule_option(transfer->route->rule, OPTION_MOUNT))
+            log_rule(job, transfer->route, transfer->absent ? "absent, passed over" : "mounted");
         explained |= at_fault;
     }
     if (!explained)

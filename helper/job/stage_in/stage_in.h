@@ -3,10 +3,12 @@
 
 #include "job/services/credential_broker.h"
 #include "job/services/space_broker.h"
+#include "job/stage_in/mounts.h"
 
 /*
  * Reports each rule. On success, `script_env` says how to start the script. If it failed only
  * because others hold the scratch space, `full_nodes` says where.
  */
-int stage_in(struct job *job, struct space_broker *space, struct credential_broker *credentials,
-             struct script_env *script_env, struct strings *full_nodes);
+int stage_in(struct job *job, struct space_broker *space, struct mounts *mounts,
+             struct credential_broker *credentials, struct script_env *script_env,
+             struct strings *full_nodes);

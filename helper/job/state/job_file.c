@@ -6,6 +6,7 @@
 #include "common/plugin_protocol.h"
 #include "fs/tree.h"
 #include "job/state/attempt_id.h"
+#include "job/state/mount_record.h"
 #include "plan/plan_json.h"
 
 #include <errno.h>
@@ -78,6 +79,12 @@ struct json_object *job_file_describe(const struct job_identity *identity,
     return json;
 }
 
+struct json_object *job_file_describe_own(const struct job *job)
+{
+    return to_json(&job->identity, &job->plan, job->identity.node, job->identity.attempt_id,
+                   &job->plan.expanded);
+}
+
 /* An input's URL may be signed, and nothing that reads this file later will fetch it. */
 static void hide_signatures(const struct job_plan *plan, struct json_object *json)
 {
@@ -97,8 +104,7 @@ static void hide_signatures(const struct job_plan *plan, struct json_object *jso
 int job_file_save(struct job *job, struct error *error)
 {
     pin_endpoints(job);
-    AUTO_JSON struct json_object *json = to_json(&job->identity, &job->plan, job->identity.node,
-                                                 job->identity.attempt_id, &job->plan.expanded);
+    AUTO_JSON struct json_object *json = job_file_describe_own(job);
     hide_signatures(&job->plan, json);
     AUTO_FREE char *path = job_path(&job->identity, JOB_RECORD);
     /* The first is synced as the script starts. A later one replaces a record that was. */
@@ -200,6 +206,14 @@ static int from_json(struct job_identity *identity, struct job_plan *plan, struc
     return read_settings(plan, json, error) < 0 ? -1 : read_plan(identity, plan, json, error);
 }
 
+int job_file_from_description(struct job_identity *identity, struct job_plan *plan,
+                              const char *directory, struct json_object *description,
+                              struct error *error)
+{
+    set_directories(identity, directory);
+    return from_json(identity, plan, description, error);
+}
+
 int job_file_adopt(struct job *job, const char *directory, struct json_object *description,
                    struct error *error)
 {
@@ -207,8 +221,7 @@ int job_file_adopt(struct job *job, const char *directory, struct json_object *d
         return read_plan(&job->identity, &job->plan, description, error) < 0
                    ? -1
                    : job_file_save(job, error);
-    set_directories(&job->identity, directory);
-    if (from_json(&job->identity, &job->plan, description, error) < 0)
+    if (job_file_from_description(&job->identity, &job->plan, directory, description, error) < 0)
         return -1;
     struct stat status;
     if (mkdir(directory, S_IRWXU) < 0 && (errno != EEXIST || lstat(directory, &status) < 0 ||
@@ -247,7 +260,10 @@ int job_file_open(struct job *job, const char *directory, struct error *error)
     if (job_file_read(&job->identity, &job->plan, directory, error) < 0)
         return -1;
     umask(job->identity.umask);
-    return job_file_open_journal(&job->identity, &job->journal, error);
+    if (job_file_open_journal(&job->identity, &job->journal, error) < 0)
+        return -1;
+    mount_record_clear(&job->identity);
+    return 0;
 }
 
 int job_file_save_script_env(const struct job_identity *identity,

@@ -15,7 +15,7 @@ int job_file_read_identity(struct job_identity *identity, const char *directory,
                            struct error *error);
 int job_file_open_journal(const struct job_identity *identity, struct journal *journal,
                           struct error *error);
-/* Takes a job over: reads its record, locks its journal and gives this process its umask. */
+/* Takes a job over: reads its record, locks its journal, unmounts, and takes on its umask. */
 int job_file_open(struct job *job, const char *directory, struct error *error);
 /* Records that the script starts now. From then on, not even a power cut may lose the job. */
 void job_file_note_start(const struct job_identity *identity, struct journal *journal);
@@ -23,7 +23,12 @@ void job_file_note_start(const struct job_identity *identity, struct journal *jo
 /* What a follower needs to set up its own directory. */
 struct json_object *job_file_describe(const struct job_identity *identity,
                                       const struct job_plan *plan, const char *node);
-/* On that node: creates the job, or replaces its plan. */
+/* The job as it is on this node, signed URLs and all, for a process that serves it. */
+struct json_object *job_file_describe_own(const struct job *job);
+int job_file_from_description(struct job_identity *identity, struct job_plan *plan,
+                              const char *directory, struct json_object *description,
+                              struct error *error);
+/* On a follower's node: creates the job, or replaces its plan. */
 int job_file_adopt(struct job *job, const char *directory, struct json_object *description,
                    struct error *error);
 

@@ -1,5 +1,8 @@
 #include "job/state/job_plan.h"
 
+#include "common/path.h"
+#include "job/state/mount_record.h"
+
 #include <stdlib.h>
 
 static void free_routes(struct job_plan *plan)
@@ -10,6 +13,22 @@ static void free_routes(struct job_plan *plan)
     plan->routes = NULL;
 }
 
+/* A tree that is copied leaves out a part of it that another rule mounts in the same place. */
+static void spare_mounted_sources(struct job_plan *plan)
+{
+    for (const struct route *mount = plan->routes; mount < plan->routes + plan->count; mount++)
+        for (struct route *copy = plan->routes;
+             rule_option(mount->rule, OPTION_MOUNT) && copy < plan->routes + plan->count; copy++) {
+            const char *name = copy->rule->kind == RULE_IN
+                                   ? path_below(copy->target.path, mount->target.path)
+                                   : NULL;
+            if (name && *name && copy->source.scheme == mount->source.scheme &&
+                text_equal(copy->source.bucket ?: "", mount->source.bucket ?: "") &&
+                text_equal(name, path_below(copy->source.path, mount->source.path)))
+                strings_add(&copy->selection.spared, name);
+        }
+}
+
 int job_find_routes(const struct job_identity *identity, struct job_plan *plan, struct error *error)
 {
     struct places places = job_places(identity);
@@ -18,6 +37,10 @@ int job_find_routes(const struct job_identity *identity, struct job_plan *plan, 
         const struct rule *rule = &plan->expanded.rules[i];
         if (route_init(ARRAY_APPEND(plan->routes, plan->count), rule, &places, error) < 0)
             return rule_blame(rule, error);
+    }
+    if (plan_has_option(&plan->expanded, OPTION_MOUNT)) {
+        spare_mounted_sources(plan);
+        mount_record_apply(identity, plan->routes, plan->count);
     }
     return 0;
 }

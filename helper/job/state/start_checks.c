@@ -1,8 +1,10 @@
 #include "job/state/start_checks.h"
 
 #include "common/path.h"
+#include "job/state/mount_record.h"
 #include "job/state/parent_job.h"
 #include "job/state/work_dir.h"
+#include "plan/checks/mount_clashes.h"
 #include "plan/checks/protected_paths.h"
 #include "plan/checks/task_clashes.h"
 
@@ -91,6 +93,11 @@ int start_checks_check_added(const struct job_identity *identity, struct job_pla
 {
     if (check_route(identity, route, true, error) < 0)
         return -1;
+    AUTO_STRINGS struct strings points = {0};
+    mount_record_list(identity, &points);
+    for (size_t i = 0; i < points.count; i++)
+        if (mount_clashes_check(points.items[i], route, error) < 0)
+            return -1;
     bool deletes_all = rule_deletion(rule) == DELETE_ALL;
     struct plan declared = plan->declared;
     if (!deletes_all && (!declared.tasks.path || declared.tasks.shares_directories))

@@ -67,11 +67,13 @@ static int blob_list(struct store *store, const char *prefix, struct page *page,
         strings_take(&request.query, url_parameter("prefix", prefix));
     if (page->cursor)
         strings_add(&request.query, page->cursor);
+    if (page->stops_at_directories)
+        strings_add(&request.query, "delimiter=%2F");
     bool is_first = !page->cursor;
     if (request_send(store, &request, call) < 0 ||
         blob_read_page(&request.response.body, page, &call->error) < 0)
         return -1;
-    if (is_first && page->count == 0 && !page->cursor)
+    if (is_first && page->count + page->directories.count == 0 && !page->cursor)
         add_empty_folder(store, prefix, page, call);
     return 0;
 }

@@ -3,9 +3,11 @@
 #include "net/xml.h"
 #include "plan/url.h"
 
+#include <curl/curl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 struct page_reader {
     struct page *page;
@@ -25,7 +27,14 @@ static void read_element(void *context, const char *path, const char *text)
     if (!text_starts(path, BLOB))
         return;
     path += strlen(BLOB);
-    if (text_equal(path, "/Name")) {
+    if (text_equal(path, "Prefix/Name")) {
+        strings_add(&reader->page->directories, text);
+    } else if (text_equal(path, "Prefix/Name[Encoded]")) {
+        strings_take(&reader->page->directories, url_decode(text) ?: text_copy(""));
+    } else if (text_equal(path, "/Properties/Last-Modified") &&
+               reader->page->stops_at_directories) {
+        reader->entry.modified = MAX(curl_getdate(text, NULL), 0);
+    } else if (text_equal(path, "/Name")) {
         text_replace(&reader->entry.key, text_copy(text));
     } else if (text_equal(path, "/Name[Encoded]")) {
         text_replace(&reader->entry.key, url_decode(text));

@@ -46,7 +46,8 @@ static int add_entry(struct json_object *entry, const char *prefix, struct page 
     const char *version = FIRST_OF(json_text(large ? large : entry, "oid"), "");
     *ARRAY_APPEND(page->entries, page->count) =
         (struct listed){text_copy(path), json_number(entry, "size"),
-                        text_copy(hub_read_digest(version, &(struct checksum){0}) ? version : "")};
+                        text_copy(hub_read_digest(version, &(struct checksum){0}) ? version : ""),
+                        .only_whole = !large};
     return 0;
 }
 

@@ -265,9 +265,13 @@ static void read_element(void *context, const char *path, const char *text)
         text_fit(reader->modified, sizeof(reader->modified), text);
     } else if (strcmp(path, "/Contents") == 0) {
         struct tm time = {0};
-        if (is_blank(reader->entry.version) && strptime(reader->modified, "%FT%T", &time))
+        bool lacks_etag = is_blank(reader->entry.version);
+        bool is_dated = (lacks_etag || reader->page->stops_at_directories) &&
+                        strptime(reader->modified, "%FT%T", &time);
+        reader->entry.modified = is_dated ? timegm(&time) : 0;
+        if (lacks_etag && is_dated)
             text_replace(&reader->entry.version,
-                         version_without_etag(timegm(&time), reader->entry.size));
+                         version_without_etag(reader->entry.modified, reader->entry.size));
         *reader->modified = '\0';
         *ARRAY_APPEND(reader->page->entries, reader->page->count) = reader->entry;
         reader->entry = (struct listed){0};

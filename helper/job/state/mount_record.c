@@ -1,0 +1,93 @@
+#include "job/state/mount_record.h"
+
+#include "common/io.h"
+#include "common/mount_points.h"
+#include "common/path.h"
+#include "config/json.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* It outlasts the mounts, so that links which lead into them are still recognised. */
+#define RECORD "mounts"
+#define LARGEST_RECORD (64 * MIB)
+
+static int save(const struct job_identity *identity, const struct route_mounts *mounts,
+                bool are_gone, struct error *error)
+{
+    AUTO_JSON struct json_object *json = json_object_new_object();
+    AUTO_FREE char *path = job_path(identity, RECORD);
+    json_set_strings(json, "points", &mounts->points);
+    json_set_strings(json, "originals", &mounts->originals);
+    json_set_flag(json, "gone", are_gone);
+    return json_save(path, json, error);
+}
+
+int mount_record_save(const struct job_identity *identity, const struct route_mounts *mounts,
+                      struct error *error)
+{
+    return save(identity, mounts, false, error);
+}
+
+static struct json_object *load(const struct job_identity *identity)
+{
+    AUTO_FREE char *path = identity->directory ? job_path(identity, RECORD) : NULL;
+    AUTO_BUFFER struct buffer text = {0};
+    struct error ignored;
+    return path && io_read_regular_file(path, LARGEST_RECORD, &text, &ignored) == 0
+               ? json_parse(buffer_text(&text), path, &ignored)
+               : NULL;
+}
+
+static void read_mounts(struct json_object *json, struct route_mounts *mounts)
+{
+    route_mounts_free(mounts);
+    json_strings(json, "points", &mounts->points);
+    json_strings(json, "originals", &mounts->originals);
+    if (mounts->points.count != mounts->originals.count)
+        route_mounts_free(mounts);
+}
+
+void mount_record_apply(const struct job_identity *identity, struct route *routes, size_t count)
+{
+    AUTO_JSON struct json_object *json = load(identity);
+    for (struct route *route = routes; json && route < routes + count; route++) {
+        if (route->rule->kind != RULE_OUT)
+            continue;
+        read_mounts(json, &route->mounts);
+        strings_free(&route->selection.spared);
+        for (size_t i = 0; i < route->mounts.points.count; i++) {
+            AUTO_FREE char *point = path_join(identity->stage_dir, route->mounts.points.items[i]);
+            const char *name = path_below(route->source.path, point);
+            if (name)
+                strings_add(&route->selection.spared, name);
+        }
+    }
+}
+
+void mount_record_list(const struct job_identity *identity, struct strings *points)
+{
+    AUTO_JSON struct json_object *json = load(identity);
+    AUTO_STRINGS struct strings names = {0};
+    json_strings(json, "points", &names);
+    for (size_t i = 0; i < names.count; i++)
+        strings_take(points, path_join(identity->stage_dir, names.items[i]));
+}
+
+void mount_record_clear(const struct job_identity *identity)
+{
+    AUTO_JSON struct json_object *json = load(identity);
+    if (!json || json_flag(json, "gone") || !mount_points_detach(identity->directory))
+        return;
+    struct route_mounts mounts = {0};
+    read_mounts(json, &mounts);
+    for (size_t i = 0; i < mounts.points.count; i++) {
+        AUTO_FREE char *point = path_join(identity->stage_dir, mounts.points.items[i]);
+        struct stat status;
+        if (rmdir(point) < 0 && lstat(point, &status) == 0 && S_ISREG(status.st_mode) &&
+            status.st_size == 0)
+            unlink(point);
+    }
+    save(identity, &mounts, true, &(struct error){0});
+    route_mounts_free(&mounts);
+}

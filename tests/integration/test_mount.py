@@ -1,0 +1,126 @@
+"""`mount`: what a script sees, on each store, and what is refused."""
+
+import os
+
+import pytest
+from support.files import KIB, MIB, named, noise
+from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, USAGE, says
+
+TREE = {"a": b"a", "empty": b"", "d/b +é": noise(70 * KIB), "d/e/large": noise(5 * MIB + 3, 1),
+        "edge": noise(MIB, 2)}
+
+
+def mounts():
+    with open("/proc/mounts") as table:
+        return [line.split()[1] for line in table if " fuse.sstage " in line]
+
+
+@pytest.mark.parametrize("option", ["mount", "mount=all,cache"])
+def test_a_tree_reads_as_its_copy_would(user, writable_store, option):
+    writable_store.put_all(TREE)
+    for source in (writable_store.url, f"{writable_store.url}/"):
+        assert user.staged(f"--stage-in={source},to=.,include=a",
+                           f"--stage-in={source},to=in/data,{option}") == {
+            "a": b"a", **{f"in/data/{name}": data for name, data in TREE.items()}}
+    assert user.left_in_scratch() == []
+    assert not [point for point in mounts() if str(user.scratch) in point]
+
+
+def test_a_single_file_is_mounted_as_a_file(user, any_store):
+    any_store.put_all({"model": noise(3 * MIB)})
+    source = any_store.address("model")
+    assert user.staged(f"--stage-in={source},mount", f"--stage-in={source},to=in/,mount=all") == {
+        "model": noise(3 * MIB), "in/model": noise(3 * MIB)}
+    assert user.stage(f"--stage-in={source},to=in/,mount,env=MODEL",
+                      script='stat -c %s "$MODEL"').stdout == f"{3 * MIB}\n"
+
+
+def test_filters_and_globs_choose_what_is_shown(user, writable_store):
+    writable_store.put_all(named("a.fq", "a.txt", "d/b.fq", "tmp/c.fq"))
+    url = writable_store.url
+    assert user.staged(f"--stage-in={url}/,to=x,mount,include=*.fq,exclude=tmp/",
+                       f"--stage-in={url}/*.txt,to=y,mount") == {
+        "x/a.fq": b"a.fq", "x/d/b.fq": b"d/b.fq", "y/a.txt": b"a.txt"}
+
+
+def test_an_absent_source_stops_the_job_unless_it_is_optional(user, writable_store):
+    writable_store.put_all(named("a"))
+    for source in ("typo", "typo/", "*.typo"):
+        rule = f"--stage-in={writable_store.url}/{source},to=data,mount"
+        result = user.stage(rule, script="touch ran", status=STAGE_IN_FAILED)
+        assert says(result.stderr, "typo") and not user.exists("ran")
+        user.stage(f"{rule},optional", "--stage-out=.,to=results", "--stage-chdir",
+                   script="mkdir data; echo x >data/own")
+        assert user.tree("results") == {"data/own": b"x\n"}
+
+
+def test_a_store_that_refuses_stops_the_job(user, object_store):
+    object_store.put_all(named("d/a"))
+    for source in ("d", "d/"):
+        user.stage(f"--stage-in={object_store.url}/{source},mount,optional",
+                   status=STAGE_IN_FAILED, env=object_store.refusing())
+
+
+def test_modes_times_and_links_are_those_of_a_copy(user):
+    user.write_all(named("tree/plain", "tree/d/x", "outside", "elsewhere/y"))
+    user.write("tree/run", "#!/bin/sh\necho ran\n").chmod(0o750)
+    os.utime(user.dir / "tree/plain", ns=(0, 1_000_000_000_123_456_789))
+    for name, text in {"near": "d/x", "out": "../outside", "far": "../elsewhere", "dead": "no",
+                       "absolute": "/etc/passwd"}.items():
+        (user.dir / "tree" / name).symlink_to(text)
+    script = ('cd "$STAGE_DIR/tree"; ./run; cat near out far/y; stat -c "%n %a %y" plain run; '
+              'find . -printf "%p %y %l\\n" | sort')
+    assert (user.stage("--stage-in=tree,mount", script=script).stdout
+            == user.stage("--stage-in=tree", script=script).stdout)
+
+
+def test_a_mount_is_read_only(user):
+    user.write("tree/a", "a")
+    result = user.stage("--stage-in=tree,mount", "--stage-chdir",
+                        script="! touch tree/b; ! rm tree/a; ! (echo x >>tree/a); cat tree/a")
+    assert result.stdout == "a" and result.stderr.count("Read-only file system") == 3
+
+
+def test_stage_out_and_push_leave_mounts_out(user):
+    before = user.write_all(named("data/a", "model", "code"))
+    user.stage("--stage-in=.", "--stage-in=data,mount", "--stage-in=model,mount",
+               "--stage-out=.,when=always,delete", "--stage-out=.,to=../copy,when=always",
+               "--stage-chdir", script="cat data/a model >result; sstage push")
+    assert user.tree() == {**before, "result": b"data/amodel"}
+    assert set(user.tree("../copy")) == {"code", "result"}
+
+
+def test_a_link_into_a_mount_leads_to_the_original_or_is_refused(user, bucket):
+    user.write("data/a", "a")
+    user.cp("data", f"{bucket.url}/data")
+    script = "ln -s ../data/a out/link"
+    user.stage("--stage-in=data,mount", "--stage-out=out/", "--stage-chdir", script=script)
+    assert os.readlink(user.dir / "out/link") == str(user.dir / "data/a")
+    result = user.stage(f"--stage-in={bucket.url}/data,mount", "--stage-out=out/,to=other",
+                        "--stage-chdir", script=script, status=STAGE_OUT_FAILED)
+    assert says(result.stderr, "link into the mount")
+
+
+@pytest.mark.parametrize("rules, status, cause", [
+    ("--stage-in=tree/,to=.,mount", USAGE, "to="),
+    ("--stage-in=tree/*,mount", USAGE, "to="),
+    ("--stage-in=tree,to=.,mount", STAGE_IN_FAILED, "to="),
+    ("--stage-in=tree,mount,extract", USAGE, "exclude each other"),
+    ("--stage-in=tree,mount=some", USAGE, "mount=all"),
+    ("--stage-out=tree,mount", USAGE, "not an option"),
+    ("--stage-in=tree/,mount --stage-out=tree/new/", USAGE, "read-only"),
+    ("--stage-in=tree,mount --stage-out=tree/new/", STAGE_IN_FAILED, "read-only"),
+    ("--stage-in=tree,mount --stage-in=other/,to=.", STAGE_IN_FAILED, "another input")])
+def test_what_cannot_work_is_refused_before_the_script(user, rules, status, cause):
+    user.write_all(named("tree/a", "other/tree/b"))
+    assert says(user.stage(*rules.split(), script="touch ran", status=status).stderr, cause)
+    assert not user.exists("ran")
+
+
+def test_every_node_and_step_sees_the_mount(user, slurm, bucket):
+    user.write_all(TREE, below="tree")
+    user.cp("tree", f"{bucket.url}/tree")
+    job = slurm.run("--nodes=2", f"--stage-in={bucket.url}/tree/,mount,env=DATA",
+                    script='diff -r tree "$DATA" && srun bash -c \'diff -r tree "$DATA"\'')
+    assert job.state == "COMPLETED"
+    assert says(job.log, "on 2 nodes: 8 files")
