@@ -25,7 +25,8 @@ from submission import submission
 from workloads import WORKLOADS
 
 STUDIES = {**SCALING_STUDIES, "submission": submission}
-COLUMNS = {"wall s": "wall", "with sync s": "synced", "client CPU s": "cpu", "peak MiB": "peak_mib"}
+COLUMNS = {"wall s": "wall", "with sync s": "synced", "client CPU s": "cpu", "peak MiB": "peak_mib",
+           "fetched MiB": "fetched_mib"}
 
 
 def measure(contenders: Contenders, rounds: int) -> dict[str, list[Sample]]:

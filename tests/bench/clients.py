@@ -31,14 +31,21 @@ class Sample:
     cpu: float | None = None
     peak_mib: float | None = None
     synced: float | None = None  # Wall time until what it wrote is on the disk.
+    fetched_mib: float | None = None
 
 
-def job_seconds(cluster: Cluster, job: Job) -> float:
-    """From allocation to completion by the controller's log, which leaves out the queue."""
+def job_times(cluster: Cluster, job: Job) -> tuple[datetime, datetime]:
+    """Its allocation and completion, by the controller's log."""
     log = (cluster.directory / "slurmctld.log").read_text()
     start, end = (
         datetime.fromisoformat(re.findall(rf"^\[(\S+)\] .*{event}", log, re.MULTILINE)[0])
         for event in (f"(?:Allocate|Started) JobId={job.id} ", f"JobId={job.id} done"))
+    return start, end
+
+
+def job_seconds(cluster: Cluster, job: Job) -> float:
+    """Without the time in the queue."""
+    start, end = job_times(cluster, job)
     return (end - start).total_seconds()
 
 

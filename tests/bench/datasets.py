@@ -40,6 +40,7 @@ def photos(chance: random.Random) -> Sizes:
 SHAPES: dict[str, Callable[[random.Random], Sizes]] = {
     "small": flat(10_000),
     "large": lambda _: iter([("file", 4096 * MIB)]),
+    "model": lambda _: iter([("file", 2048 * MIB)]),
     "mixed": mixed,
     "zarr": zarr,
     "photos": photos,

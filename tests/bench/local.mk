@@ -1,5 +1,8 @@
 # Built on demand, by tests/bench/run.
-EXTRA_PROGRAMS += tests/bench/coordinator tests/bench/stand-in tests/bench/slow-fs
+EXTRA_PROGRAMS += tests/bench/coordinator tests/bench/reader tests/bench/stand-in \
+	tests/bench/slow-fs
+tests_bench_reader_CFLAGS = $(helper_flags)
+tests_bench_reader_LDADD = $(sstage_LDADD)
 tests_bench_stand_in_SOURCES = tests/bench/stand_in.c tests/bench/stand_in_bucket.c \
 	tests/bench/stand_in_bucket.h
 tests_bench_stand_in_CFLAGS = $(helper_flags)

@@ -44,6 +44,7 @@ struct request {
 
 static SSL_CTX *context;
 static atomic_ulong refusals;
+static atomic_ulong bytes_sent;
 
 static char *header(const struct request *request, const char *name)
 {
@@ -90,6 +91,7 @@ static void reply(struct request *request, int status, const char *headers, cons
         alive = SSL_write(request->tls, body + sent, (int)MIN(length - sent, CHUNK)) > 0;
         pace(request, MIN(length - sent, CHUNK));
     }
+    bytes_sent += MIN(sent, length);
 }
 
 static void reply_text(struct request *request, int status, char *owned)
@@ -231,7 +233,7 @@ static void serve_bucket(struct request *request)
                                         "start-after", "delimiter",
                                         "max-keys",    "location",
                                         "load",        "fill",
-                                        "take",        "refusals"};
+                                        "take",        "refusals", "sent"};
     enum {
         PREFIX,
         TOKEN,
@@ -242,7 +244,8 @@ static void serve_bucket(struct request *request)
         LOAD,
         FILL,
         TAKE,
-        REFUSALS
+        REFUSALS,
+        SENT
     };
     char *values[COUNT_OF(NAMES)];
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
@@ -257,6 +260,8 @@ static void serve_bucket(struct request *request)
         bucket_take(prefix, &body);
     else if (values[REFUSALS])
         buffer_add_format(&body, "%lu", atomic_exchange(&refusals, 0));
+    else if (values[SENT])
+        buffer_add_format(&body, "%lu", atomic_exchange(&bytes_sent, 0));
     else if (values[LOCATION])
         buffer_add_text(&body, "<LocationConstraint></LocationConstraint>");
     else if (text_equal(request->method, "GET"))

@@ -4,6 +4,7 @@ from functools import partial
 
 import archives
 import file_systems
+import mounts
 import object_stores
 import stores
 from clients import Contenders, Sample, Testbed, Workload, job_seconds
@@ -35,6 +36,7 @@ WORKLOADS: dict[str, Workload] = {
     **file_systems.WORKLOADS,
     "tiny-job": tiny_job,
     **archives.WORKLOADS,
+    **mounts.WORKLOADS,
     "stores-put-small": partial(stores.uploads, shape="handful"),
     "stores-get-small": partial(stores.downloads, shape="handful"),
     "stores-put-large": partial(stores.uploads, shape="medium"),
