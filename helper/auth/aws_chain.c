@@ -114,8 +114,9 @@ static int check_exists(const struct chain *chain, const char *profile)
 {
     if (aws_config_has(&chain->config, "profile", profile))
         return 0;
-    return error_set(&chain->call->error, "the AWS profile '%s' is in neither %s nor %s", profile,
-                     chain->config.config_path, chain->config.credentials_path);
+    return error_set(&chain->call->error,
+                     "the AWS profile '%s' is in neither %s, as [profile NAME], nor %s, as [NAME]",
+                     profile, chain->config.config_path, chain->config.credentials_path);
 }
 
 static int from_role(struct chain *chain, const char *profile, struct credentials *credentials);

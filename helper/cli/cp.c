@@ -23,6 +23,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -196,6 +197,18 @@ static int carry_out(const struct settings *settings, struct route *route, bool 
     return result < 0 ? command_fail(EXIT_FAILURE, &error) : EXIT_SUCCESS;
 }
 
+/* Taken as it stands, it would become a name, and what it asks for would be left undone. */
+static int refuse_mistaken_target(const char *target, struct error *error)
+{
+    const char *comma = strrchr(target, ',');
+    AUTO_FREE char *key = comma ? text_slice(comma + 1, strcspn(comma + 1, "=")) : NULL;
+    if (key && rule_find_option(key))
+        return error_set(error, "options go after SOURCE: sstage cp SOURCE%s DEST", comma);
+    if (text_equal(target, "/dev/stdout") || text_starts(target, "/dev/fd/"))
+        return error_set(error, "to write to standard output or a pipe, give - as DEST");
+    return 0;
+}
+
 static int parse_and_copy(const struct settings *settings, const char *source, const char *target)
 {
     struct error error;
@@ -203,6 +216,8 @@ static int parse_and_copy(const struct settings *settings, const char *source, c
     struct route route;
     bool prints = text_equal(target, "-");
     int result = operands_route(source, prints ? NO_TARGET : target, &rule, &route, &error);
+    if (result == 0)
+        result = refuse_mistaken_target(target, &error);
     if (result == 0 && prints)
         result = operands_refuse_landing(&rule, "standard output", &error);
     if (result == 0 && text_equal(source, "-"))

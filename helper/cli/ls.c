@@ -63,6 +63,9 @@ static int list_selection(struct engine *engine, const struct route *route, stru
 static int list(struct engine *engine, const struct route *route, struct error *error)
 {
     const struct selection *selection = &route->selection;
+    AUTO_FREE char *name = location_name(&route->source);
+    if (!*name && !location_can(&route->source, SCHEME_LISTS))
+        return error_set(error, "a web or FTP server cannot be listed; name a file");
     if (stall_check_route(engine, route, error) < 0)
         return -1;
     struct directory directory = {0};

@@ -4,7 +4,18 @@
 #include "config/site.h"
 #include "plan/rule_text.h"
 
+#include <string.h>
 #include <unistd.h>
+
+/* Some are settings too. */
+static bool names_rule_option(const char *word)
+{
+    AUTO_FREE char *key = text_slice(word + strlen("--"), strcspn(word, "=") - strlen("--"));
+    for (size_t id = 0; id < SETTING_COUNT; id++)
+        if (text_equal(key, SETTINGS[id].key))
+            return false;
+    return rule_find_option(key);
+}
 
 int operands_read(char **words, const char *hint, struct settings *settings,
                   struct strings *operands, struct error *error)
@@ -14,6 +25,11 @@ int operands_read(char **words, const char *hint, struct settings *settings,
     for (int kind; result == 0 && (kind = arguments_next(&arguments)) != ARGUMENT_END;) {
         if (kind == ARGUMENT_OPERAND || text_equal(arguments.word, "-"))
             strings_add(operands, arguments.word);
+        else if (text_starts(arguments.word, "--") && names_rule_option(arguments.word))
+            result = error_set(error, "%s is written after the source, with a comma: SOURCE,%s",
+                               arguments.word, arguments.word + strlen("--"));
+        else if (text_equal(arguments.word, "--no-sign-request"))
+            result = error_set(error, "to send no credentials, write SOURCE,anonymous");
         else if (text_starts(arguments.word, "--"))
             result = settings_apply_option(settings, arguments.word, REACH_TRANSFERS, error);
         else

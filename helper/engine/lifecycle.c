@@ -1,6 +1,7 @@
 #include "engine/lifecycle.h"
 
 #include "common/clock.h"
+#include "common/path.h"
 #include "engine/archive/libarchive.h"
 #include "engine/archive/pack.h"
 #include "engine/dispatch.h"
@@ -96,6 +97,33 @@ void lifecycle_start(struct active_transfer *active)
     active_submit(active, &active->first_task, PRIORITY_LISTING);
 }
 
+static bool lacks_included_entries(const struct active_transfer *active)
+{
+    /* With split, another node may have the archive that holds them. */
+    return active->route->entries.include.count > 0 && active->transfer->mode == TRANSFER_MOVE &&
+           !rule_option(active->route->rule, OPTION_SPLIT) && !active->has_chosen_entry;
+}
+
+static void describe_absence(const struct active_transfer *active, struct error *error)
+{
+    const struct route *route = active->route;
+    const char *path = route->source.path;
+    AUTO_FREE char *root = location_url(&route->source, path);
+    if (route->selection.include.count > 0 || active->source_exists)
+        error_set_kind(error, ERROR_ABSENT, "nothing in %s matches include=",
+                       active->source_exists ? root : route->rule->path);
+    else if (active_needs_match(active))
+        error_set_kind(error, ERROR_ABSENT, "nothing in %s matches %s", root, route->rule->path);
+    else if (location_can(&route->source, SCHEME_HAS_REVISIONS))
+        error_set_kind(
+            error, ERROR_ABSENT, "%s: the repository has no such file or directory%s", root,
+            path_below("blob", path) || path_below("tree", path) || path_below("resolve", path)
+                ? "; write hf://OWNER/NAME@REVISION/PATH, without blob/, tree/ or resolve/"
+                : "");
+    else
+        error_set_kind(error, ERROR_ABSENT, "%s: no such key or prefix (NoSuchKey)", root);
+}
+
 static void close_transfer(struct active_transfer *active)
 {
     struct transfer *transfer = active->transfer;
@@ -105,16 +133,9 @@ static void close_transfer(struct active_transfer *active)
         active_fail(active, &error);
     } else if (!active->packed && walk_check_whole(active, &error) < 0) {
         active_fail(active, &error);
-    } else if (reads_source(active) && !active->source_exists && !transfer->absent) {
-        AUTO_FREE char *root = location_url(&active->route->source, active->route->source.path);
-        if (active->route->selection.include.count > 0)
-            error_set_kind(&error, ERROR_ABSENT,
-                           "nothing in %s matches include=", active->route->rule->path);
-        else if (active_needs_match(active))
-            error_set_kind(&error, ERROR_ABSENT, "nothing in %s matches %s", root,
-                           active->route->rule->path);
-        else
-            error_set_kind(&error, ERROR_ABSENT, "%s: no such key or prefix (NoSuchKey)", root);
+    } else if (reads_source(active) && !transfer->absent &&
+               (!active->source_exists || lacks_included_entries(active))) {
+        describe_absence(active, &error);
         active_absent(active, &error);
     }
     if (active->sink->finish && transfer->mode == TRANSFER_MOVE)

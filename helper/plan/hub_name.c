@@ -61,6 +61,19 @@ static bool is_name(const char *text)
     return *text != '.' && text_made_of(text, NAME_ALPHABET);
 }
 
+static bool is_hub_host(const char *host)
+{
+    return text_equal(host, "huggingface.co") || text_equal(host, "hf.co");
+}
+
+bool hub_name_is_page(const char *host, const char *path)
+{
+    const char *rest;
+    AUTO_FREE char *repository = hub_name_split(path, &rest);
+    return is_hub_host(host) && strchr(repository, '/') && !text_starts(path, "api/") &&
+           (!*rest || path_below("tree", rest) || path_below("blob", rest));
+}
+
 int hub_name_parse(const char *bucket, struct hub_name *name, struct error *error)
 {
     const char *type = take_type(&bucket);
@@ -71,6 +84,10 @@ int hub_name_parse(const char *bucket, struct hub_name *name, struct error *erro
     AUTO_FREE char *plural = text_format("%ss", owner);
     if (text_equal(owner, "buckets"))
         return error_set(error, "hf://buckets/ is not supported; only repositories are");
+    if (is_hub_host(owner))
+        return error_set(error, "leave out %s/: write hf://OWNER/NAME", owner);
+    if (strchr(name->repository, ':'))
+        return error_set(error, "a revision follows '@', as in hf://OWNER/NAME@REVISION");
     for (size_t i = 0; i < COUNT_OF(TYPES); i++)
         if (text_equal(plural, TYPES[i]) && text_equal(type, MODELS))
             return error_set(error, "write hf://%s/, not hf://%s/", plural, owner);

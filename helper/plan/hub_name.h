@@ -3,6 +3,8 @@
 
 #include "common/error.h"
 
+#include <stdbool.h>
+
 struct hub_name {
     const char *type; /* in the plural, as the hub's API has it */
     char *repository; /* OWNER/NAME */
@@ -16,4 +18,6 @@ struct hub_name {
 char *hub_name_split(const char *text, const char **path);
 /* Reads what hub_name_split() returned. Free the name even if this fails. */
 int hub_name_parse(const char *bucket, struct hub_name *name, struct error *error);
+/* Whether a web URL is that of a repository's page on the hub, as a browser shows it. */
+bool hub_name_is_page(const char *host, const char *path);
 void hub_name_free(struct hub_name *name);

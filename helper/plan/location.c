@@ -180,9 +180,15 @@ static int parse_web(const char *prefix, const char *rest, struct location *loca
         location->scheme = SCHEME_AZURE;
         return parse_bucket(prefix, respelt, location, error);
     }
+    if (location_scheme_length(rest) > 0)
+        return error_set(error, "the URL has two schemes: %s%s//", prefix, host);
+    if (hub_name_is_page(host, tail))
+        return error_set(error, "this is a page about the files; for them, write "
+                                "hf://[datasets/]OWNER/NAME[@REVISION][/PATH]");
     struct buffer path = {0};
-    for (; *tail && *tail != '#'; tail++)
-        buffer_add_format(&path, isgraph((unsigned char)*tail) ? "%c" : "%%%02X",
+    /* FTP knows no fragments. */
+    for (; *tail && (*tail != '#' || location->scheme == SCHEME_FTP); tail++)
+        buffer_add_format(&path, isgraph((unsigned char)*tail) && *tail != '#' ? "%c" : "%%%02X",
                           (unsigned char)*tail);
     *location =
         (struct location){location->scheme, text_format("%s%s", prefix, host), buffer_take(&path)};

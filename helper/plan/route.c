@@ -45,7 +45,10 @@ static int route_input(struct route *route, const char *root, const struct place
                 !*cleaned))
         to = ".";
     AUTO_FREE char *name = location_name(&route->source);
-    if (!to && (text_equal(name, "..") || (!*name && !location_can(&route->source, SCHEME_LISTS))))
+    if (!to && !*name && !location_can(&route->source, SCHEME_LISTS))
+        return error_set(error, "the URL names no file, and such a server cannot be listed; for "
+                                "the page itself, say where it should land, with to=");
+    if (!to && text_equal(name, ".."))
         return error_set(error,
                          "the source has no name of its own; say where it should land, with to=");
     return locate_inside(to ? to : name, places, &route->target, error);
@@ -215,6 +218,11 @@ int route_check(struct rule *rule, struct error *error)
     struct route route = {0};
     int result =
         rule_expand(rule, &(struct pattern_values){.placeholders = true}, &expanded, error);
+    /* A variable that stands for the host may hold the path as well. */
+    if (result == 0 && location_is_web(rule->path) &&
+        rule->path[location_scheme_length(rule->path)] == '$' &&
+        !strchr(rule->path + location_scheme_length(rule->path), '/'))
+        text_replace(&expanded.path, text_format("%s/1", expanded.path));
     if (result == 0)
         result = route_init(&route, &expanded, &(struct places){"/stage", "/work-dir"}, error);
     if (result == 0)

@@ -148,6 +148,11 @@ int rule_set_option(struct rule *rule, const char *key, const char *value, struc
     for (size_t id = 0; id < OPTION_COUNT; id++)
         spelling_offer(&spelling, RULE_OPTIONS[id].key);
     error_set(error, "unknown option '%s'", key);
+    if (strcasecmp(key, "revision") == 0)
+        return error_append(error, "; write hf://OWNER/NAME@REVISION");
+    if (!value && strchr(key, '*') &&
+        rule->values[OPTION_INCLUDE].count + rule->values[OPTION_EXCLUDE].count > 0)
+        return error_append(error, "; repeat include= or exclude= for each glob");
     if (!spelling.nearest && !value)
         return error_append(error, "; give one path per rule, and write %%, for a comma in a name");
     return spelling_hint(&spelling, error);
@@ -204,8 +209,8 @@ int rule_blame(const struct rule *rule, struct error *error)
     bool is_web = location_is_web(plain) && location_parse(plain, &location, &ignored) == 0;
     AUTO_FREE char *shown = is_web ? location_url(&location, location.path) : text_copy(rule->path);
     location_free(&location);
-    return error_prefix(error, rule->kind == RULE_COPY ? "%s %s" : "--%s=%s",
-                        RULE_KIND_NAMES[rule->kind],
+    return error_prefix(error, rule->kind == RULE_COPY ? "%s%s" : "--%s=%s",
+                        rule->kind == RULE_COPY ? "" : RULE_KIND_NAMES[rule->kind],
                         location_is_web(plain) && !is_web ? "URL" : shown);
 }
 

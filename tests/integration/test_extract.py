@@ -146,6 +146,8 @@ def test_sha256_is_that_of_the_archive(user, kind):
 @pytest.mark.parametrize("kind", ["tar", "zip"])
 def test_filters_choose_entries(user, kind):
     user.write("a", packed(named("a.txt", "b.bin", "d/c.txt", "old/e.txt"), kind))
+    assert says(user.stage("--stage-in=a,extract,include=*.typo", status=74).stderr, "include=")
+    assert user.staged("--stage-in=a,extract,include=*.typo,optional") == {}
     assert user.staged("--stage-in=a,extract,include=*.txt,exclude=old") == named(
         "a.txt", "d/c.txt")
 

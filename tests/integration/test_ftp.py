@@ -127,7 +127,8 @@ def test_a_server_that_allows_one_connection_is_waited_for(user, ftp):
 def test_what_cannot_be_read_is_named(user, ftp):
     server = ftp({"d/a": b"a", "secret": b"s"})
     (server.root / "secret").chmod(0o600)
-    for path, cause in [("typo", "no such file"), ("d", "a directory"), ("d/", "name the file"),
+    for path, cause in [("typo", "no such file"), ("d,optional", "a directory"), ("d/", "name the file"),
+                        ("d/*,optional", "glob"), ("d/a;d/a,optional", "';'"),
                         ("secret,optional", "550")]:
         result = user.stage(f"--stage-in={server.url}/{path},to=x", status=STAGE_IN_FAILED)
         assert says(result.stderr, cause)
@@ -135,6 +136,17 @@ def test_what_cannot_be_read_is_named(user, ftp):
     assert says(user.stage(f"--stage-out=a,to={server.url}/a", status=USAGE).stderr, "read")
     set_site(user, "allow=s3://bucket/")
     assert says(user.run("sstage", "cp", f"{server.url}/d/a", ".").stderr, "allow=")
+
+
+def test_a_sheet_of_addresses_as_ena_gives_it(user, ftp):
+    address = ftp({"a#1.fq": b"1", "b.fq": b"2"}).url.removeprefix("ftp://")
+    user.write("one.tsv", f"fastq_ftp\n{address}/a#1.fq\n{address}/b.fq\n")
+    user.write("two.tsv", "fastq_ftp\nh/a_1.fq;h/a_2.fq\nh/b_1.fq;h/b_2.fq\n")
+    first = {"SLURM_ARRAY_TASK_ID": "1"}
+    assert user.staged("--stage-tasks=one.tsv", "--stage-in=ftp://$fastq_ftp", env=first) == {
+        "a#1.fq": b"1"}
+    assert user.stage("--stage-tasks=two.tsv", script="echo $STAGE_FASTQ_FTP",
+                      env=first).stdout == "h/a_1.fq;h/a_2.fq\n"
 
 
 def test_a_password_comes_from_the_url_or_netrc_and_is_never_shown(user, ftp):

@@ -91,3 +91,19 @@ def test_an_empty_object_beside_keys_below_it_is_their_directory(user, open_stor
     assert user.staged(f"--stage-in={store.url},to=.") == files
     assert user.staged(f"--stage-in={store.url}/logs/empty") == {"empty": b""}
     assert ls(user, f"{store.url}/logs") == ["-\tday1/", "0\tempty"]
+
+
+def test_an_empty_folder_of_a_store_becomes_an_empty_directory(user, fake):
+    stores.Boto3Store(fake.server, "bucket").put_all({"e/": b""})
+    user.stage("--stage-in=s3://bucket/e/,env=E", script='test -d "$E"')
+
+
+@pytest.mark.parametrize("line, cure", [
+    ("cp a b,no-clobber", "SOURCE,no-clobber"), ("cp a b,sha256=1", "SOURCE,sha256=1"),
+    ("cp a /dev/stdout", "give -"), ("cp --profile=lab s3://b/a .", "SOURCE,profile=lab"),
+    ("cp a,include=*.a,*.b c", "repeat include="), ("ls ftp://ftp://host/a", "two schemes"),
+    ("cp hf://org/model,revision=v1 .", "@REVISION"),
+    ("cp https://huggingface.co/org/model/tree/main .", "hf://"),
+    ("cp https://hf.co/datasets/org/set .", "hf://")])
+def test_the_habits_of_other_tools_are_refused_with_the_cure(user, line, cure):
+    assert says(user.sstage(*line.split(), status=USAGE).stderr, cure)

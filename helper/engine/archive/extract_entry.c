@@ -278,6 +278,7 @@ int extract_entry_take(struct entry_writer *entries, struct archive_entry *heade
     if (!*name || !selection_wants(&entries->active->route->entries, name, S_ISDIR(mode)) ||
         is_repeated(entries, name, other))
         return 0;
+    entries->active->has_chosen_entry = true;
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode) && !other) {
         entries->active->engine->note("skipped %s in %s: it is a socket, a pipe or a device", name,
                                       entries->url);

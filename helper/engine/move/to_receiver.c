@@ -3,6 +3,8 @@
 #include "engine/move/stream_reader.h"
 #include "engine/source/listing.h"
 
+#include <string.h>
+
 /* What has been given cannot be taken back, so a file is read again only if none of it was. */
 static int pass_on(struct item *item, struct stream *stream, struct error *error)
 {
@@ -22,6 +24,9 @@ static int pass_on(struct item *item, struct stream *stream, struct error *error
         item->entry.size = given + held.length;
         return receiver->write(receiver->context, held.data, held.length, error);
     }
+    AUTO_FREE char *url = location_url(&item->active->route->source, item->entry.source);
+    if (!strstr(error->text, url))
+        error_prefix(error, "cannot read %s", url);
     if (given > 0 && error->kind != ERROR_CANCELLED) {
         error->kind = ERROR_FAILED;
         error_append(error, "; do not use the %s already written", units_size(given).text);

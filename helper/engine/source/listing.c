@@ -20,6 +20,8 @@ struct lister {
     char *last_key;
     bool may_divide;
     size_t root_length;
+    bool has_root_marker;
+    bool has_other_keys;
     /* Keys come sorted, so only the files whose names begin the present one can clash with it. */
     struct beginning *beginnings;
     size_t beginning_count;
@@ -110,6 +112,7 @@ static int offer(struct lister *lister, const struct listed *listed, struct erro
     AUTO_FREE char *name = text_slice(below, strlen(below) - (is_directory && *below));
     if (!active_needs_match(active))
         active->source_exists = true;
+    *(is_directory && !*name ? &lister->has_root_marker : &lister->has_other_keys) = true;
     if ((is_directory && !*name) || !selection_wants(&active->route->selection, name, is_directory))
         return 0;
 
@@ -231,6 +234,9 @@ static int list_pages(struct lister *lister, struct error *error)
     }
     page_free(&page);
     result = end_beginnings(lister, result, &retry.call.error);
+    if (result >= 0 && lister->has_root_marker && !lister->has_other_keys &&
+        active->sink->is_file_system && !active_needs_match(active))
+        item_submit(item_new_directory(active, ""));
     lister_free(lister);
     *error = retry.call.error;
     return result;

@@ -53,6 +53,7 @@ struct active_transfer {
 
     double started;
     atomic_bool source_exists;
+    atomic_bool has_chosen_entry; /* of an archive that is extracted */
     /* An empty object that the rule names may only stand for a directory, until we have looked. */
     enum {
         EMPTY_UNSEEN,

@@ -118,6 +118,18 @@ static size_t count_split_rows(const char *text, size_t length, char separator)
     return rows;
 }
 
+/* One heading above cells that each hold several paths, as in ENA's reports. */
+static bool is_one_column_of_lists(const char *text)
+{
+    size_t heading = strcspn(text, SEPARATORS " \r\n");
+    if (!strchr("\r\n", text[heading]))
+        return false;
+    const char *row = text + heading + strspn(text + heading, "\r\n");
+    size_t first = strcspn(row, SEPARATORS "\r\n");
+    return row[first] == ';' && memchr(row, '/', first) &&
+           memchr(row + first, '/', strcspn(row + first + 1, SEPARATORS "\r\n"));
+}
+
 /* The one that splits most rows. Excel may name it in a first line. */
 static char choose_separator(const char *text, size_t length)
 {
@@ -125,6 +137,8 @@ static char choose_separator(const char *text, size_t length)
         return text[4];
     if (is_spaced(text))
         return ' ';
+    if (is_one_column_of_lists(text))
+        return '\t';
     char best = ',';
     size_t best_rows = 0;
     for (const char *separator = SEPARATORS; *separator; separator++) {

@@ -101,8 +101,9 @@ int hub_explain(const struct http_response *response, const struct credentials *
                        "the repository is gated; ask for access on its page, and use a token of "
                        "that account that may read gated repositories");
     else if (status == 401 && text_equal(reason, BAD_TOKEN))
-        error_set_kind(error, ERROR_DENIED,
-                       "the hub does not accept the token; renew it with 'hf auth login'");
+        error_set_kind(error, ERROR_DENIED, "the hub does not accept the token; %s",
+                       text_from_environment("HF_TOKEN") ? "correct HF_TOKEN, or unset it"
+                                                         : "renew it with 'hf auth login'");
     /* The hub does not tell a stranger which of the two it is. */
     else if (text_equal(code, "RepoNotFound") || status == 401)
         error_set_kind(error, ERROR_DENIED, "the repository does not exist, or is private%s%s",

@@ -10,6 +10,7 @@
 #include <sys/param.h>
 
 #define REPLY_FILE_STATUS "213 "
+#define ONE_FILE "an FTP server is read one file for each rule"
 #define RECEIVE_BUFFER (256 * KIB)
 
 struct ftp_store {
@@ -116,7 +117,6 @@ static size_t on_body(char *bytes, size_t size, size_t length, void *context)
 static void set_up(CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_FILETIME, 1L);
-    curl_easy_setopt(easy, CURLOPT_FTP_FILEMETHOD, (long)CURLFTPMETHOD_NOCWD);
     /* A proxy that spoke FTP for us could send a page of its own as the file. */
     curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
     /* The control connection is silent during a long transfer, and firewalls would drop it. */
@@ -134,7 +134,7 @@ static int explain(const struct exchange *exchange, CURLcode code, const char *f
         strcasestr(reply, "maximum number"))
         return error_set_kind(error, ERROR_THROTTLED, "FTP %s", reply);
     if (code == CURLE_REMOTE_FILE_NOT_FOUND && exchange->object.size_is_unknown)
-        return error_set_kind(error, ERROR_ABSENT, "there is no such file, or it is a directory");
+        return error_set_kind(error, ERROR_ABSENT, "there is no such file");
     if (code == CURLE_LOGIN_DENIED && *reply == '5')
         return error_set_kind(error, ERROR_DENIED,
                               "FTP %s; a name and password for this machine go in ~/.netrc", reply);
@@ -151,6 +151,8 @@ static int converse(struct exchange *exchange, const char *url)
     struct connection *connection = connection_pool_take(&ftp->connections, set_up);
     CURL *easy = exchange->easy = connection->easy;
     curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_FTP_FILEMETHOD,
+                     (long)(text_ends(url, "/") ? CURLFTPMETHOD_SINGLECWD : CURLFTPMETHOD_NOCWD));
     curl_easy_setopt(easy, CURLOPT_NETRC, ftp->is_anonymous ? 0L : (long)CURL_NETRC_OPTIONAL);
     curl_easy_setopt(easy, CURLOPT_NOBODY, (long)!exchange->receiver);
     curl_easy_setopt(easy, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)exchange->read->offset);
@@ -174,6 +176,22 @@ static int converse(struct exchange *exchange, const char *url)
     return exchange->outcome < 0 ? -1 : result;
 }
 
+/* With `optional`, to call these absent would start the job without data that is there. */
+static void explain_absence(const struct exchange *exchange, const char *url)
+{
+    struct call *call = exchange->call;
+    const char *key = exchange->read->key;
+    AUTO_FREE char *directory = text_format("%s/", url);
+    struct exchange entering = {exchange->ftp, &(struct read_request){key}, NULL,
+                                &(struct call){call->cancelled}, .is_last = true};
+    if (strchr(key, ';'))
+        error_set(&call->error, ONE_FILE ", and this is a list with ';'");
+    else if (strpbrk(key, "*{["))
+        error_set(&call->error, ONE_FILE ", and cannot be searched with a glob");
+    else if (converse(&entering, directory) == 0)
+        error_set(&call->error, ONE_FILE ", and this is a directory");
+}
+
 static int send_request(struct exchange *exchange)
 {
     struct ftp_store *ftp = exchange->ftp;
@@ -181,13 +199,15 @@ static int send_request(struct exchange *exchange)
     const char *key = exchange->read->key;
     AUTO_FREE char *url = text_format("%s/%s", ftp->origin, key);
     if (!*key || text_ends(key, "/") || strchr(key, '?'))
-        return error_set(error, "an FTP server is read one file for each rule, so name the file");
+        return error_set(error, ONE_FILE ", so name the file");
     if (!site_limits_allow(ftp->site_limits, url))
         return error_set(error, "the site's allow=%s does not permit this address",
                          ftp->site_limits->settings->text[SETTING_ALLOW]);
     exchange->object.size_is_unknown = true;
     site_limits_enter(ftp->site_limits);
     int result = converse(exchange, url);
+    if (result < 0 && error->kind == ERROR_ABSENT && !exchange->has_begun)
+        explain_absence(exchange, url);
     site_limits_leave(ftp->site_limits);
     return result;
 }

@@ -224,6 +224,9 @@ static int follow(struct fetch *fetch)
             return 0;
         bool was_secure = text_starts(fetch->url, "https:");
         text_replace(&fetch->url, url_resolve(fetch->url, location));
+        if (fetch->url && text_starts(fetch->url, "ftp:"))
+            return error_set(error, "the server redirects to %.*s; name that URL instead",
+                             (int)strcspn(fetch->url, "?@"), fetch->url);
         /* A login may lead back to the plain server that the user named. */
         if (!fetch->url || (was_secure && !text_starts(fetch->url, "https:") &&
                             !url_same_origin(fetch->url, fetch->redirects->origin)))

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LONGEST_REASON 200
+
 struct web_store {
     struct store store;
     char *origin; /* may hold a password */
@@ -67,10 +69,19 @@ static int explain(const struct http_response *response, const struct credential
     error_set_kind(&call->error, kind, "HTTP %ld", status);
     if (response->other_host)
         error_append(&call->error, " from %s", response->other_host);
+    const char *type = FIRST_OF(http_header(response, "content-type"), "");
+    /* A longer one is no message, and a page may quote the URL with its signature. */
+    if (kind == ERROR_DENIED && response->body.length > 0 &&
+        response->body.length <= LONGEST_REASON && !strchr(response->body.data, '=') &&
+        (text_starts(type, "text/plain") || text_starts(type, "application/json")))
+        error_append(&call->error, ": %s", text_trim(response->body.data));
     if (response->other_host && status == 401)
         error_append(&call->error, "; a login there needs https, and a valid entry for that "
                                    "machine in ~/.netrc");
-    else if (kind == ERROR_DENIED)
+    else if (status == 401 && !credentials_exist(credentials))
+        error_append(&call->error, "; it needs a token, or a valid entry in ~/.netrc for a Basic "
+                                   "login");
+    if (kind == ERROR_DENIED && !(response->other_host && status == 401))
         credentials_explain(credentials, &call->error);
     return -1;
 }
