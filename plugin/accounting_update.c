@@ -49,10 +49,11 @@ static void select_attempts(const char *id, time_t started, slurmdb_job_cond_t *
     slurm_list_append(condition->step_list, step);
 }
 
-/* By how many seconds the attempt misses that moment. */
+/* By how many seconds the attempt misses that moment. Its start may not be on record yet. */
 static time_t distance(const slurmdb_job_rec_t *run, time_t moment)
 {
-    return MAX(MAX(run->start - moment, run->end ? moment - run->end : 0), 0);
+    time_t from = run->start ? run->start : run->submit;
+    return MAX(MAX(from - moment, run->end ? moment - run->end : 0), 0);
 }
 
 /* Rows have no attempt's number before Slurm 24.11, and the next one can be submitted at once. */
@@ -62,8 +63,6 @@ static const slurmdb_job_rec_t *find_attempt(void *connection, slurmdb_job_cond_
     __auto_type runs = slurmdb_jobs_get(connection, condition);
     const slurmdb_job_rec_t *best = NULL;
     for (const slurmdb_job_rec_t *run; runs && (run = slurm_list_pop(runs));) {
-        if (!run->start)
-            continue;
         time_t gain = best ? distance(best, started) - distance(run, started) : 1;
         if (gain > 0 || (gain == 0 && run->start > best->start))
             best = run;

@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 from sandbox import disks, layout
-from sandbox.cluster import WITH_TWO_BIND_MOUNTS
-from sandbox.process import call, wait_until
+from sandbox.process import call, wait_until, with_mounts
 from support.fake_s3 import faults
 from support.files import MIB, named, noise, tree
 from support.nodes import names, on, own, writes_own
@@ -44,7 +43,7 @@ def scratch(slurm, user, *options, status=0):
     """`sstage scratch`, as root on the first node."""
     node = slurm.cluster.nodes[0]
     result = subprocess.run(
-        [*WITH_TWO_BIND_MOUNTS, node.disk, layout.NODE_DISK, node.run, layout.NODE_RUN, "sstage",
+        [*with_mounts({layout.NODE_DISK: node.disk, layout.NODE_RUN: node.run}), "sstage",
          "scratch", *options], env=user.env, text=True, capture_output=True)
     user.observe(result.stdout + result.stderr)
     assert result.returncode == status
