@@ -20,7 +20,16 @@ static int ask(struct json_object *request, int failure_status)
 int command_push(int count, char **words)
 {
     AUTO_JSON struct json_object *request = json_object_new_object();
-    json_set_strings(request, "push", &(struct strings){words, (size_t)count});
+    AUTO_STRINGS struct strings paths = {0};
+    for (int i = 0; i < count; i++) {
+        if (text_equal(words[i], "--no-wait"))
+            json_set_flag(request, "no-wait", true);
+        else if (text_starts(words[i], "--"))
+            return command_misused("push", "unknown option '%s'", words[i]);
+        else
+            strings_add(&paths, words[i]);
+    }
+    json_set_strings(request, "push", &paths);
     return ask(request, EXIT_STAGE_OUT);
 }
 

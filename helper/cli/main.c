@@ -20,7 +20,7 @@ static const struct command {
     {"cp", command_cp, "[--SETTING=VALUE...] SOURCE[,OPTION...] DEST", "make one transfer",
      help_cp},
     {"ls", command_ls, "[--SETTING=VALUE...] SOURCE[,OPTION...]", "list a source", help_ls},
-    {"push", command_push, "[PATH...]",
+    {"push", command_push, "[--no-wait] [PATH...]",
      "in a job: send the named stage-out rules now; by default the when=always ones", NULL},
     {"out", command_out, "PATH[,to=DEST][,OPTION...]", "in a job: add a stage-out rule", help_out},
     {"credentials", command_credentials, "[PROFILE]",

@@ -6,6 +6,7 @@
 #include "engine/archive/pack.h"
 #include "engine/target/atomic_write.h"
 #include "engine/transfer/item_space.h"
+#include "engine/transfer/parts.h"
 
 #define BUSY_PAUSE 0.01
 
@@ -35,7 +36,7 @@ static bool clear_to_move(struct item *item)
     struct error error;
     const struct source_operations *source = item->active->source;
     enum admission admission =
-        source->inspect && !item->active->packing && !(item->is_remembered && item_is_cached(item))
+        source->inspect && !item->active->packing && !item->entry.saved && !(item->is_remembered && item_is_cached(item))
             ? source->inspect(item, &error)
             : ADMIT_MOVE;
     /* An object named by itself is admitted once its size has arrived. */
@@ -60,6 +61,11 @@ uint64_t dispatch_item(struct task *task)
         item->entry.kind != ENTRY_DIRECTORY && rule_option(active->route->rule, OPTION_EXTRACT);
     if (!clear_to_move(item))
         return 0;
+    /* It may have been replaced since it was admitted. */
+    if (active->transfer->lane == LANE_AHEAD && item->entry.size < SMALLEST_AHEAD) {
+        item_free(item);
+        return TASK_UNMEASURED;
+    }
     if (item->entry.is_archive) {
         if (!active->packing)
             extract_item(item);

@@ -25,12 +25,14 @@
 #define FIRST_CONNECTIONS_FOR_PARTS 32
 #define FIRST_FILE_WORKERS 4
 #define MOST_WORKERS 256
+#define MOST_WORKERS_AHEAD 32
 #define MEMORY_PER_WORKER MIB
 #define DESCRIPTORS_PER_WORKER 8
 
 struct engine_pool {
     const struct store *store;
     unsigned connections;
+    enum lane lane;
     struct pool *pool;
 };
 
@@ -94,22 +96,26 @@ static unsigned affordable_workers(const struct engine *engine)
 
 static struct pool *find_pool(struct engine *engine, const struct active_transfer *active)
 {
-    unsigned connections = active_connections(active);
+    enum lane lane = active->transfer->lane;
+    const struct store *store = lane == LANE_SCRATCH ? NULL : active->store;
+    unsigned connections = lane == LANE_SCRATCH ? FIRST_FILE_WORKERS : active_connections(active);
     for (size_t i = 0; i < engine->pool_count; i++)
-        if (engine->pools[i].store == active->store && engine->pools[i].connections == connections)
+        if (engine->pools[i].store == store && engine->pools[i].connections == connections &&
+            engine->pools[i].lane == lane)
             return engine->pools[i].pool;
 
     unsigned affordable = affordable_workers(engine);
-    unsigned first =
-        active->store ? FIRST_CONNECTIONS : MAX(FIRST_FILE_WORKERS, pool_processor_count());
+    if (lane == LANE_AHEAD)
+        affordable = MIN(howmany(affordable, 2), MOST_WORKERS_AHEAD);
+    unsigned first = store ? FIRST_CONNECTIONS : MAX(FIRST_FILE_WORKERS, pool_processor_count());
     struct pool_shape shape = {.least = MIN(connections ? connections : first, affordable),
-                               .least_for_parts = active->store ? FIRST_CONNECTIONS_FOR_PARTS : 0,
+                               .least_for_parts = store ? FIRST_CONNECTIONS_FOR_PARTS : 0,
                                .most = MIN(connections ? connections : MOST_WORKERS, affordable),
                                .finished = lifecycle_task_finished,
                                .is_abandoned = lifecycle_is_abandoned};
     struct pool *pool = pool_new(&shape);
     *ARRAY_APPEND(engine->pools, engine->pool_count) =
-        (struct engine_pool){active->store, connections, pool};
+        (struct engine_pool){store, connections, lane, pool};
     return pool;
 }
 

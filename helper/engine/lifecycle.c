@@ -7,6 +7,7 @@
 #include "engine/dispatch.h"
 #include "engine/endpoint_kinds.h"
 #include "engine/source/from_manifest.h"
+#include "engine/source/from_saved.h"
 #include "engine/source/links.h"
 #include "engine/source/vanished.h"
 #include "engine/source/walk.h"
@@ -82,6 +83,8 @@ static uint64_t begin(struct task *task)
     } else if (!reads_source(active)) {
         if (active->transfer->mode == TRANSFER_CHECK && check_writable(active, &error) < 0)
             active_fail(active, &error);
+    } else if (active->transfer->saved) {
+        from_saved_submit(active);
     } else if (active->transfer->manifest) {
         from_manifest_submit(active);
     } else {
@@ -138,7 +141,7 @@ static void close_transfer(struct active_transfer *active)
         describe_absence(active, &error);
         active_absent(active, &error);
     }
-    if (active->sink->finish && transfer->mode == TRANSFER_MOVE)
+    if (active->sink->finish && transfer->mode == TRANSFER_MOVE && transfer->lane != LANE_AHEAD)
         active->sink->finish(active);
 }
 

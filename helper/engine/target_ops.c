@@ -2,12 +2,14 @@
 
 #include "common/io.h"
 #include "common/path.h"
-#include "engine/transfer/active.h"
+#include "engine/move/copy.h"
+#include "engine/move/upload.h"
 #include "fs/link_text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* On a worker, the request is cancelled and throttled with that worker's run. */
@@ -65,6 +67,26 @@ int target_list(struct engine *engine, const struct route *route, const char *pr
     if (store)
         RETRYING(retry, store->operations->list(store, prefix, page, &retry.call));
     return retry_result(&retry, error);
+}
+
+int target_discard_parts(struct engine *engine, const struct route *route, const char *path,
+                         const char *session, struct error *error)
+{
+    if (route_remote(route)->scheme == SCHEME_FILE) {
+        AUTO_FREE char *file = copy_file_of_session(session);
+        return file ? target_remove_path(engine, route, file, error) : 0;
+    }
+    AUTO_FREE char *id = text_copy(upload_id_of_session(session));
+    struct retry retry;
+    struct store *store = begin_request(engine, route, "abort the upload to", path, &retry);
+    retry.allowed = MIN(retry.allowed, 2);
+    if (store)
+        RETRYING(retry,
+                 store->operations->abort(store, &(struct upload){path, .id = id}, &retry.call));
+    return retry_result(&retry, error) < 0 && error->kind != ERROR_ABSENT &&
+                   error->kind != ERROR_CHANGED
+               ? -1
+               : 0;
 }
 
 int target_remove_path(struct engine *engine, const struct route *route, const char *path,

@@ -22,5 +22,8 @@ int target_list(struct engine *engine, const struct route *route, const char *pr
 /* Removes one file, link or key, if it exists. Syncs no directory. */
 int target_remove_path(struct engine *engine, const struct route *route, const char *path,
                        struct error *error);
+/* Removes the parts of `path` that moved in this session; see transfer/parts.h. */
+int target_discard_parts(struct engine *engine, const struct route *route, const char *path,
+                         const char *session, struct error *error);
 /* Removes the route's target for good, if it exists. A link stays, and its file goes. */
 int target_remove(struct engine *engine, const struct route *route, struct error *error);

@@ -131,6 +131,9 @@ static int check_archive(const struct route *route, struct error *error)
     if (extracts && rule_option(rule, OPTION_CACHE))
         return error_set(error, "'extract' and 'cache' exclude each other; cache the archive, and "
                                 "unpack it in the script");
+    if (rule_option(rule, OPTION_PACK) && rule_option(rule, OPTION_EVERY))
+        return error_set(error, "'pack' and 'every' exclude each other, since an archive is made "
+                                "in one go; call 'sstage push' when the tree is whole");
     if (rule_option(rule, OPTION_PACK) && route->source.scheme != SCHEME_FILE)
         return error_set(error, "'pack' reads a directory on a file system");
     if (rule_option(rule, OPTION_PACK) &&

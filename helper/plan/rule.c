@@ -64,6 +64,17 @@ static int check_delete(const char *value, struct error *error)
                : error_set(error, "expected 'delete', 'delete=no' or 'delete=all'");
 }
 
+static int check_period(const char *value, struct error *error)
+{
+    double seconds;
+    double if_minutes;
+    if (!units_parse_duration(value, 1, &seconds) || !units_parse_duration(value, 60, &if_minutes))
+        return error_set(error, "expected a time, such as 30s or 10m, not '%s'", value);
+    if (if_minutes > seconds)
+        return error_set(error, "'%s' needs a unit: %ss or %sm", value, value, value);
+    return seconds < 1 ? error_set(error, "the shortest period is 1s") : 0;
+}
+
 static int check_digest(const char *value, struct error *error)
 {
     if (strlen(value) != 64 || !text_made_of(value, DIGITS "abcdefABCDEF"))
@@ -92,6 +103,9 @@ const struct rule_option RULE_OPTIONS[OPTION_COUNT] = {
     [OPTION_DELETE] = {"delete", "no|all",
                        "also remove what the script removed; all: whatever the rule did not send",
                        check_delete, OUT, TRAIT_VALUE_IS_OPTIONAL},
+    [OPTION_EVERY] = {"every", "TIME",
+                      "while the script runs, push it if when=always, else send it ahead unseen",
+                      check_period, OUT, 0},
     [OPTION_SHA256] = {"sha256", "HEX", "the file must have this digest", check_digest, IN | COPY,
                        TRAIT_PATTERNS},
     [OPTION_CACHE] = {"cache", "immutable",
@@ -177,6 +191,13 @@ enum when rule_when(const struct rule *rule)
 {
     const char *value = rule_option(rule, OPTION_WHEN);
     return value ? (enum when)find_when(value) : WHEN_SUCCESS;
+}
+
+double rule_period(const struct rule *rule)
+{
+    const char *value = rule_option(rule, OPTION_EVERY);
+    double seconds;
+    return value && units_parse_duration(value, 1, &seconds) ? seconds : 0;
 }
 
 enum deletion rule_deletion(const struct rule *rule)

@@ -22,6 +22,7 @@ enum rule_option_id {
     OPTION_WHEN,
     OPTION_NO_CLOBBER,
     OPTION_DELETE,
+    OPTION_EVERY,
     OPTION_CACHE,
     OPTION_MOUNT,
     OPTION_SPLIT,
@@ -83,6 +84,8 @@ int rule_set_option(struct rule *rule, const char *key, const char *value, struc
 /* The option's value, or NULL. */
 const char *rule_option(const struct rule *rule, enum rule_option_id id);
 enum when rule_when(const struct rule *rule);
+/* Of every=, in seconds; 0 without it. */
+double rule_period(const struct rule *rule);
 enum deletion rule_deletion(const struct rule *rule);
 /* Its path and filters, as one text. */
 char *rule_describe_selection(const struct rule *rule);

@@ -62,7 +62,7 @@ static int close_file(struct entry_writer *entries, struct item *item, int fd, i
 static int write_held(void *context, struct item *item, const char *bytes, struct error *error)
 {
     uint64_t size = item->entry.size;
-    int fd = item_reserve(item, size, error) < 0 ? -1 : atomic_write_open(item, false, error);
+    int fd = item_reserve(item, size, error) < 0 ? -1 : atomic_write_open(item, error);
     return close_file(context, item, fd,
                       fd < 0 ? -1 : write_piece(item, fd, bytes, size, 0, error));
 }
@@ -119,7 +119,7 @@ static int place_file(struct entry_writer *entries, struct item *item, struct ar
         return hold_file(entries, item, error);
     int fd = item_reserve(item, has_holes ? 0 : size, error) < 0
                  ? -1
-                 : atomic_write_open(item, false, error);
+                 : atomic_write_open(item, error);
     return close_file(entries, item, fd, fd < 0 ? -1 : copy_contents(entries, item, fd, error));
 }
 

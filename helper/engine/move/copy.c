@@ -2,10 +2,13 @@
 
 #include "common/io.h"
 #include "engine/target/atomic_write.h"
+#include "engine/target/target_tree.h"
 #include "engine/transfer/item_space.h"
 #include "engine/transfer/parts.h"
+#include "plan/url.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -111,17 +114,38 @@ static void conclude(struct copy *copy, const struct error *failure)
     if (failure) {
         io_close(&copy->to);
         item_failed(copy->item, failure);
+    } else if (copy->item->active->transfer->lane == LANE_AHEAD) {
+        io_close(&copy->to);
+        item_landed(copy->item);
     } else {
         atomic_write_commit(copy->item, copy->to,
                             (struct timespec[]){status->st_atim, status->st_mtim});
     }
 }
 
+char *copy_file_of_session(const char *session)
+{
+    const char *space = strchr(session, ' ');
+    return space ? url_decode(space + 1) : NULL;
+}
+
+static char *new_session(const struct item *item)
+{
+    char fresh[17];
+    text_random(fresh, sizeof(fresh));
+    struct buffer session = {0};
+    buffer_add_format(&session, "%s ", fresh);
+    url_add_encoded(&session, item->temporary, true);
+    return session.data;
+}
+
 static int open_files(struct copy *copy, struct error *error)
 {
     struct item *item = copy->item;
+    AUTO_FREE char *begun = copy->session ? copy_file_of_session(copy->session) : NULL;
     if ((copy->from = item_open_source(item, error)) < 0 ||
-        (copy->to = atomic_write_open(item, copy->session != NULL, error)) < 0)
+        (copy->to = copy->session ? atomic_write_resume(item, begun, error)
+                                  : atomic_write_open(item, error)) < 0)
         return -1;
     if ((item->is_large || has_holes(&item->entry.status)) &&
         ftruncate(copy->to, (off_t)item->entry.size) < 0)
@@ -165,16 +189,51 @@ static void copy_in_parts(struct item *item)
         end_parts(&copy->parts, &error, false);
         return;
     }
-    if (!copy->session) {
-        char fresh[17];
-        text_random(fresh, sizeof(fresh));
-        copy->session = text_copy(fresh);
-    }
+    if (!copy->session)
+        copy->session = new_session(item);
     parts_start(&copy->parts, copy->session);
+}
+
+/* Whoever follows a log at its target keeps the same file. Returns false if it has done nothing. */
+static bool append(struct item *item)
+{
+    struct transfer *transfer = item->active->transfer;
+    const struct entry *entry = &item->entry;
+    uint64_t offset = transfer->hooks && transfer->hooks->appends_from
+                          ? transfer->hooks->appends_from(transfer, entry)
+                          : 0;
+    struct copy copy = {
+        .item = item, .to = offset ? open(entry->target, O_WRONLY | O_NOFOLLOW | O_CLOEXEC) : -1};
+    if (copy.to < 0)
+        return false;
+    struct error error;
+    int result = (copy.from = item_open_source(item, &error)) < 0
+                     ? -1
+                     : copy_bytes(&copy, offset, entry->size, &error);
+    if (result == 0)
+        result = item_check_source(item, copy.from, &error);
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->status.st_mtim};
+    if (result == 0 && (unless_unsupported(futimens(copy.to, times)) < 0 ||
+                        unless_unsupported(fsync(copy.to)) < 0))
+        result = error_system(&error, "cannot write %s", entry->target);
+    if (result < 0 && ftruncate(copy.to, (off_t)offset) < 0)
+        error_append(&error, "; its end may be wrong");
+    io_close(&copy.from);
+    io_close(&copy.to);
+    if (result < 0) {
+        item_failed(item, &error);
+        return true;
+    }
+    item_landed(item);
+    transfer->tally.bytes -= offset;
+    return true;
 }
 
 void copy_item(struct item *item)
 {
+    if (append(item))
+        return;
+    item->is_large |= parts_are_ahead(item);
     if (item->is_large) {
         copy_in_parts(item);
         return;

@@ -4,4 +4,6 @@
 #include "engine/transfer/item.h"
 
 /* Ends the item, now or later. */
+/* The temporary file of a session of parts, or NULL if its name does not say. */
+char *copy_file_of_session(const char *session);
 void copy_item(struct item *item);

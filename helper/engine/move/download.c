@@ -94,7 +94,7 @@ static int accept_object(struct download *download, struct error *error)
         return -1;
     io_close(&download->fd);
     item_discard(item);
-    download->fd = atomic_write_open(item, false, error);
+    download->fd = atomic_write_open(item, error);
     return download->fd < 0 ? -1 : 0;
 }
 

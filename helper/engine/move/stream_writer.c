@@ -43,7 +43,7 @@ struct stream_writer *stream_writer_open_file(struct item *item, uint64_t bound,
                                               struct error *error)
 {
     (void)bound;
-    int fd = atomic_write_open(item, false, error);
+    int fd = atomic_write_open(item, error);
     if (fd < 0)
         return NULL;
     struct stream_writer *output = memory_new(sizeof(*output));

@@ -145,6 +145,11 @@ void upload_conclude(struct item *item, struct upload *upload, char *const *rece
         item_landed(item);
 }
 
+const char *upload_id_of_session(const char *session)
+{
+    return session && text_starts(session, CRC_MARK) ? session + strlen(CRC_MARK) : session;
+}
+
 static bool must_go_whole(const struct item *item)
 {
     return item->active->store->denies_parts && item->entry.size <= LARGEST_WHOLE_OBJECT;
@@ -162,6 +167,11 @@ static void end_parts(struct parts *parts, const struct error *failure, bool res
         failure = &error;
     }
     io_close(&sending->fd);
+    if (failure && !resumable)
+        parts_remember_session(sending->item, "");
+    /* With no id, there is nothing to finish. */
+    if (!failure && sending->item->active->transfer->lane == LANE_AHEAD)
+        text_replace(&sending->upload.id, NULL);
     upload_conclude(sending->item, &sending->upload, parts->receipts, parts->count, failure,
                     resumable);
     parts_free(parts);
@@ -180,7 +190,7 @@ static void upload_in_parts(const struct sending *prepared)
     sending->session = parts_recall_session(item);
     bool by_crc = sending->session && text_starts(sending->session, CRC_MARK);
     upload->algorithm = by_crc ? CHECKSUM_CRC32C : CHECKSUM_NONE;
-    upload->id = text_copy(by_crc ? sending->session + strlen(CRC_MARK) : sending->session);
+    upload->id = text_copy(upload_id_of_session(sending->session));
     parts_init(&sending->parts, item, &METHOD, upload->part_size);
     struct error error;
     if (!upload->id && upload_begin(item, upload, sending->fd, &error) < 0) {
@@ -228,9 +238,20 @@ int upload_prepare(struct item *item, struct upload *upload, struct error *error
                : error_set(error, "%s exists, and no-clobber forbids replacing it", url);
 }
 
+static bool can_go_ahead(const struct item *item)
+{
+    return !must_go_whole(item) &&
+           (item_may_replace(item) || !item->active->store->creates_only_whole);
+}
+
 void upload_item(struct item *item)
 {
     const struct entry *entry = &item->entry;
+    bool is_ahead = item->active->transfer->lane == LANE_AHEAD;
+    if (is_ahead && !can_go_ahead(item)) {
+        item_free(item);
+        return;
+    }
     AUTO_FREE char *marker =
         entry->kind == ENTRY_DIRECTORY ? text_format("%s/", entry->target) : NULL;
     struct sending sending = {.item = item,
@@ -239,14 +260,14 @@ void upload_item(struct item *item)
                                          .size = entry->size},
                               .fd = -1};
     struct error error;
-    if (!marker && (upload_prepare(item, &sending.upload, &error) < 0 ||
+    if (!marker && ((!is_ahead && upload_prepare(item, &sending.upload, &error) < 0) ||
                     (sending.fd = item_open_source(item, &error)) < 0)) {
         item_failed(item, &error);
         return;
     }
     bool only_whole = !item_may_replace(item) && sending.upload.only_new &&
                       item->active->store->creates_only_whole;
-    if (entry->size > LARGE_FILE && !only_whole && !must_go_whole(item)) {
+    if ((entry->size > LARGE_FILE || parts_are_ahead(item)) && !only_whole && !must_go_whole(item)) {
         upload_in_parts(&sending);
         return;
     }

@@ -13,6 +13,8 @@ int upload_begin(const struct item *item, struct upload *upload, int fd, struct 
 /* Sends a part or, if `number` is 0, the whole object. */
 int upload_send(const struct item *item, const struct upload *upload, unsigned number,
                 struct payload payload, char **receipt, struct error *error);
+/* The upload's id within the name of a session of parts. */
+const char *upload_id_of_session(const char *session);
 void upload_abort(struct active_transfer *active, const struct upload *upload);
 /* Finishes or aborts an upload that was begun, frees its id, and ends the item. */
 void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,

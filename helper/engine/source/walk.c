@@ -33,7 +33,9 @@ static void submit_visit(struct active_transfer *active, const char *name)
 static void note_vanished(struct active_transfer *active, const char *name)
 {
     AUTO_FREE char *path = path_join(active->route->source.path, name);
-    active_note_once(active, "skipped %s: it vanished", path);
+    /* Beside a running script that is no news. */
+    if (active->transfer->lane == LANE_USUAL)
+        active_note_once(active, "skipped %s: it vanished", path);
 }
 
 void walk_miss(struct active_transfer *active, const char *name)
@@ -63,10 +65,19 @@ static unsigned char type_of(DIR *listing, const struct dirent *child)
     return (unsigned char)IFTODT(status.st_mode);
 }
 
+static void tell_entered(struct active_transfer *active, const char *name,
+                         const struct stat *status)
+{
+    const struct transfer_hooks *hooks = active->transfer->hooks;
+    if (hooks && hooks->entered)
+        hooks->entered(active->transfer, name, status);
+}
+
 static void enter_link(struct active_transfer *active, const char *name)
 {
     if (!selection_enters(&active->route->selection, name))
         return;
+    tell_entered(active, name, NULL);
     if (active->sink->expect_link_replaced && !active->packing)
         active->sink->expect_link_replaced(active, name);
     submit_visit(active, name);
@@ -138,6 +149,7 @@ static int read_directory(struct active_transfer *active, struct visit *visit, s
     if (fstat(dirfd(listing), &visit->status) == 0 && active->sink->expect_directory &&
         !active->packing)
         active->sink->expect_directory(active, visit->name, &visit->status);
+    tell_entered(active, visit->name, &visit->status);
     bool populated = false;
     const struct dirent *child;
     while (errno = 0, !active->run->cancelled && (child = readdir(listing)))

@@ -1,11 +1,13 @@
 #include "engine/target/atomic_write.h"
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "common/path.h"
 #include "engine/target/modes.h"
 #include "engine/target/publish.h"
 #include "engine/target/target_tree.h"
 #include "engine/transfer/item_space.h"
+#include "fs/acl.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,11 +33,26 @@ bool atomic_write_is_temporary(const char *name)
            strlen(name) == strlen(TEMPORARY_PREFIX TEMPORARY_SUFFIX) + TEMPORARY_DIGITS;
 }
 
+/* No directory may appear yet. Those that will are to inherit group and ACL from this one too. */
+static char *name_ahead(struct item *item)
+{
+    const char *target = item->entry.target;
+    AUTO_FREE char *parent = path_parent(target);
+    AUTO_FREE char *existing = NULL;
+    free(path_resolve(parent, &existing));
+    item->has_default_acl = acl_has_default(existing);
+    uint64_t salt = item->active->tree->salt ^ item->entry.status.st_ino ^
+                    clock_to_nanoseconds(item->entry.status.st_ctim);
+    return atomic_write_temporary_path(existing, text_hash(target, strlen(target), salt));
+}
+
 /* The same for each try of one attempt, so that a later try replaces what a killed one left. */
 static char *prepare_name(struct item *item, struct error *error)
 {
     struct target_tree *tree = item->active->tree;
     const char *target = item->entry.target;
+    if (item->active->transfer->lane == LANE_AHEAD)
+        return name_ahead(item);
     if (target_tree_enter(item, error) < 0)
         return NULL;
     if (item->active->transfer->scratch)
@@ -81,13 +98,22 @@ static int create_temporary(struct item *item, const char *link_text, struct err
     return result;
 }
 
-int atomic_write_open(struct item *item, bool resume, struct error *error)
+int atomic_write_open(struct item *item, struct error *error)
 {
-    if (!resume)
-        return create_temporary(item, NULL, error);
-    text_replace(&item->temporary, prepare_name(item, error));
+    return create_temporary(item, NULL, error);
+}
+
+int atomic_write_resume(struct item *item, const char *begun, struct error *error)
+{
+    bool stays = begun && item->active->transfer->lane == LANE_AHEAD;
+    text_replace(&item->temporary, stays ? text_copy(begun) : prepare_name(item, error));
     if (!item->temporary)
         return -1;
+    /* If it is gone, what has our name may be of another version. */
+    if (begun && !text_equal(begun, item->temporary) && rename(begun, item->temporary) < 0) {
+        unlink(begun);
+        unlink(item->temporary);
+    }
     struct stat status;
     int fd = open(item->temporary, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     if (fd >= 0 && fstat(fd, &status) == 0 && (uint64_t)status.st_size == item->entry.size)

@@ -3,8 +3,10 @@
 
 #include "engine/transfer/item.h"
 
-/* Opens the file to write. `resume` finds what an earlier process wrote, or fails. */
-int atomic_write_open(struct item *item, bool resume, struct error *error);
+/* Makes the file to write. */
+int atomic_write_open(struct item *item, struct error *error);
+/* Opens what an earlier transfer wrote, or fails. That was at `begun`, if it is known. */
+int atomic_write_resume(struct item *item, const char *begun, struct error *error);
 /* Closes `fd`, and ends the item, now or with a later batch. `times` is as for futimens(). */
 void atomic_write_commit(struct item *item, int fd, const struct timespec *times);
 /* Returns what the cache said, or -1. A hit ends the item. */

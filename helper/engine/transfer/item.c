@@ -16,6 +16,11 @@
 #define RESTART_PAUSE 0.05
 #define MD5_OF_NOTHING "d41d8cd98f00b204e9800998ecf8427e"
 
+const char *entry_content(const struct entry *entry)
+{
+    return entry->saved && entry->saved->content ? entry->saved->content : entry->source;
+}
+
 char *entry_file_version(const struct stat *status)
 {
     return text_format("%jd-%jd.%09ld-%jd.%09ld", (intmax_t)status->st_size,
@@ -147,7 +152,7 @@ int item_check_sha256(const struct item *item, const struct checksum *digest, st
 
 int item_open_source(const struct item *item, struct error *error)
 {
-    int fd = open(item->entry.source, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(entry_content(&item->entry), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd >= 0)
         return fd;
     error_system(error, "cannot read %s", item->entry.source);
@@ -183,22 +188,40 @@ static bool accepts_growth(const struct item *item, bool is_last_check)
     return !is_last_check || transfer->hooks->accepts_start(transfer, &item->entry);
 }
 
-static int check_source(const struct item *item, int fd, bool is_last_check, struct error *error)
+/* Saved content stays good when its file is renamed or removed, which sets the change time. */
+static bool is_still_saved(const struct item *item, const struct statx *fresh, bool is_last_check)
+{
+    const struct saved_entry *saved = item->entry.saved;
+    struct stat named;
+    if (stat(saved->content, &named) < 0 || named.st_ino != fresh->stx_ino)
+        return false;
+    if (fresh->stx_size != item->entry.size)
+        return fresh->stx_size > item->entry.size && accepts_growth(item, is_last_check);
+    return saved->is_protected || same_time(time_of(fresh->stx_mtime), saved->status.st_mtim);
+}
+
+static bool is_unchanged(const struct item *item, const struct statx *fresh, bool is_last_check)
 {
     const struct stat *before = &item->entry.status;
+    struct stat now = {.st_mode = fresh->stx_mode,
+                       .st_nlink = fresh->stx_nlink,
+                       .st_ctim = time_of(fresh->stx_ctime)};
+    if (fresh->stx_ino != before->st_ino)
+        return false;
+    if (fresh->stx_size != (uint64_t)before->st_size)
+        return fresh->stx_size > (uint64_t)before->st_size && accepts_growth(item, is_last_check);
+    return same_time(time_of(fresh->stx_mtime), before->st_mtim) &&
+           same_time(entry_change_time(&now), entry_change_time(before));
+}
+
+static int check_source(const struct item *item, int fd, bool is_last_check, struct error *error)
+{
     struct statx fresh;
     /* NFS would answer fstat() from its cache, and hide another machine's write. */
     if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &fresh) < 0)
         return error_system(error, "cannot read %s", item->entry.source);
-    struct stat now = {.st_mode = fresh.stx_mode,
-                       .st_nlink = fresh.stx_nlink,
-                       .st_ctim = time_of(fresh.stx_ctime)};
-    if (fresh.stx_ino == before->st_ino && fresh.stx_size > (uint64_t)before->st_size &&
-        accepts_growth(item, is_last_check))
-        return 0;
-    if (fresh.stx_ino != before->st_ino || fresh.stx_size != (uint64_t)before->st_size ||
-        !same_time(time_of(fresh.stx_mtime), before->st_mtim) ||
-        !same_time(entry_change_time(&now), entry_change_time(before)))
+    bool is_saved = item->entry.saved && item->entry.saved->content;
+    if (!(is_saved ? is_still_saved : is_unchanged)(item, &fresh, is_last_check))
         return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read",
                               item->entry.source);
     return 0;

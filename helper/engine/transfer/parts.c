@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define SESSION "session"
 #define SMALLEST_PART (8 * MIB)
 #define USUAL_PART (32 * MIB)
 /* Azure's limit. S3 takes 5 GiB. */
@@ -52,15 +51,22 @@ static char *recall(const struct item *item, const char *name)
 
 char *parts_recall_session(const struct item *item)
 {
-    char *session = item->restarts == 0 ? recall(item, SESSION) : NULL;
+    char *session = item->restarts == 0 ? recall(item, PARTS_SESSION) : NULL;
     if (session && !*session)
         text_replace(&session, NULL);
     return session;
 }
 
+bool parts_are_ahead(const struct item *item)
+{
+    AUTO_FREE char *session =
+        item->entry.size >= SMALLEST_AHEAD ? parts_recall_session(item) : NULL;
+    return session || item->active->transfer->lane == LANE_AHEAD;
+}
+
 void parts_remember_session(const struct item *item, const char *session)
 {
-    remember(item, SESSION, session);
+    remember(item, PARTS_SESSION, session);
 }
 
 static int move_part(struct parts *parts, const struct part *part, uint64_t *moved,
@@ -88,7 +94,7 @@ static void end(struct parts *parts)
                      failure.kind == ERROR_CANCELLED;
     item->active->transfer->tally.bytes_in_flight -= parts->moved;
     if (parts->failed && parts->session && !resumable)
-        remember(item, SESSION, "");
+        remember(item, PARTS_SESSION, "");
     parts->method->end(parts, parts->failed ? &failure : NULL, resumable);
 }
 
@@ -118,7 +124,7 @@ void parts_start(struct parts *parts, const char *session)
     struct part *tasks = parts->tasks;
     parts->session = session;
     if (session)
-        remember(parts->item, SESSION, session);
+        remember(parts->item, PARTS_SESSION, session);
     for (size_t i = 0; i < count; i++) {
         uint64_t offset = i * parts->part_size;
         tasks[i] = (struct part){

@@ -1,7 +1,15 @@
-/* Moves a large file as parts, side by side, and lets another process resume it. */
+/*
+ * Moves a large file as parts, side by side, and lets another process resume it. Sending ahead
+ * moves all the parts and stops there, so that a later transfer resumes with the last step.
+ */
 #pragma once
 
 #include "engine/transfer/item.h"
+
+/* The name of the note that says under which name a file was begun. */
+#define PARTS_SESSION "session"
+/* For a smaller file, the last step takes about as long as all of it. */
+#define SMALLEST_AHEAD MIB
 
 struct parts;
 
@@ -44,6 +52,8 @@ void parts_init(struct parts *parts, struct item *item, const struct parts_metho
                 uint64_t part_size);
 /* The name under which an earlier process began this file, or NULL. */
 char *parts_recall_session(const struct item *item);
+/* Whether a file that is not large goes as parts even so, as it is or was sent ahead. */
+bool parts_are_ahead(const struct item *item);
 /* "" forgets it. */
 void parts_remember_session(const struct item *item, const char *session);
 /* `session` names this try, for later ones; NULL if there is no resuming it. */

@@ -13,6 +13,26 @@ enum entry_kind {
     ENTRY_DIRECTORY, /* only one that is empty */
 };
 
+/* An entry as an earlier listing found it. */
+struct saved_entry {
+    char *name;
+    char *link_text;
+    const char *content; /* a path to the file's bytes, if not its own */
+    struct stat status;
+    enum entry_kind kind;
+    bool is_protected; /* nothing writes to what `content` names, though that may be replaced */
+    unsigned marks;    /* the caller's */
+};
+
+/* A source on a file system as it was. What has happened to it since is not looked at. */
+struct saved_listing {
+    struct saved_entry *entries;
+    size_t count;
+    struct saved_entry *directories; /* ENTRY_LINK: one that goes in place of a link */
+    size_t directory_count;
+    struct error *absence; /* set if the source did not exist */
+};
+
 struct entry {
     enum entry_kind kind; /* of what is written: a link may go as a file */
     char *name;           /* below the route's source; "" if that is the file itself */
@@ -26,8 +46,11 @@ struct entry {
     bool in_parts; /* an object whose checksum is made of several */
     /* Of the file or link that is read from a file system; once it is in scratch, of the copy. */
     struct stat status;
+    const struct saved_entry *saved; /* set if it comes from a saved listing */
 };
 
+/* The path at which the bytes of an entry on a file system are read. */
+const char *entry_content(const struct entry *entry);
 /* "SIZE-MODIFIED-CHANGED" */
 char *entry_file_version(const struct stat *status);
 /* The change time, or 0 for what may be a cached file: other jobs' links to that change it. */
@@ -68,6 +91,10 @@ struct transfer_hooks {
     bool (*accepts_start)(struct transfer *transfer, const struct entry *entry);
     /* An entry that was admitted is about to move, and may have changed since. */
     void (*looked_again)(struct transfer *transfer, const struct entry *entry);
+    /* How many of the entry's bytes the file at its target has, if the rest may be appended. */
+    uint64_t (*appends_from)(struct transfer *transfer, const struct entry *entry);
+    /* A directory is about to be read. `status` is NULL to say that it stands for a link. */
+    void (*entered)(struct transfer *transfer, const char *name, const struct stat *status);
 };
 
 enum lookup {
@@ -98,6 +125,13 @@ enum transfer_mode {
     TRANSFER_CHECK, /* only make sure that the target can be written */
     TRANSFER_NOTHING,
     TRANSFER_EACH, /* see engine_for_each() */
+};
+
+/* Each has workers of its own, so that none waits behind another's large files. */
+enum lane {
+    LANE_USUAL,
+    LANE_SCRATCH, /* for a listing of scratch that a script may be waiting for */
+    LANE_AHEAD,   /* large files stop short of landing, where nobody sees them; see parts.h */
 };
 
 /* Work on the thing with this index. Called from many threads at once. */
@@ -139,6 +173,8 @@ struct transfer {
     uint64_t temporary_key; /* names its temporary files; if 0, `attempt_id` does */
     bool tolerate_growth;   /* a file that grows is copied up to the size first seen */
 
+    enum lane lane;
+    const struct saved_listing *saved; /* if set, exactly these entries move, as they were */
     const struct manifest *manifest; /* if set, exactly these entries move, or the transfer fails */
     bool manifest_is_old;            /* then an entry that is not cached is fetched as it is now */
     struct space_hooks *space_hooks; /* may be NULL */

@@ -31,6 +31,8 @@ void agent_init(struct agent *agent, struct job *job)
     pin_broker_connect(job);
     space_broker_init(&agent->space, job);
     tracker_attach(&agent->tracker, job);
+    pusher_init(&agent->pusher, job);
+    send_ahead_init(&agent->ahead, job);
 }
 
 int agent_tidy_up(struct agent *agent, struct error *error)
@@ -59,6 +61,8 @@ void agent_free(struct agent *agent)
     mounts_detach(&agent->mounts);
     mount_daemon_free(&agent->mounts.daemon);
     control_stop(&agent->control);
+    pusher_free(&agent->pusher);
+    send_ahead_stop(&agent->ahead);
     tracker_detach(agent->job);
     leader_stop(&agent->followers);
     space_broker_free(&agent->space);

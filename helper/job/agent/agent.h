@@ -1,6 +1,8 @@
 /* What a leader or a follower runs beside its job, for as long as it lives. */
 #pragma once
 
+#include "job/background/pusher.h"
+#include "job/background/send_ahead.h"
 #include "job/changes/tracker.h"
 #include "job/nodes/leader.h"
 #include "job/services/credential_broker.h"
@@ -15,6 +17,8 @@ struct agent {
     struct followers followers;
     struct mounts mounts;
     struct tracker tracker;
+    struct pusher pusher;
+    struct send_ahead ahead;
     bool scratch_may_vanish; /* at the end of the Slurm job, as a $TMPDIR often does */
 };
 

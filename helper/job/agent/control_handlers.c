@@ -1,10 +1,10 @@
 #include "job/agent/control_handlers.h"
 
 #include "common/path.h"
+#include "job/agent/agent.h"
 #include "job/changes/write_watch.h"
 #include "job/nodes/leader.h"
 #include "job/services/credential_broker.h"
-#include "job/stage_out/sequence.h"
 #include "job/state/job_file.h"
 #include "job/state/prepare.h"
 #include "plan/rule_text.h"
@@ -41,19 +41,19 @@ static int choose(const struct job_identity *identity, const struct job_plan *pl
     return 0;
 }
 
-static int push(struct job *job, const struct strings *names, struct json_object *reply,
+static int push(struct agent *agent, struct json_object *request, struct json_object *reply,
                 struct error *error)
 {
+    struct job *job = agent->job;
+    AUTO_STRINGS struct strings names = {0};
+    json_strings(request, "push", &names);
     AUTO_FREE bool *chosen = memory_new(job->plan.count);
-    if (choose(&job->identity, &job->plan, names, chosen, error) < 0) {
+    if (choose(&job->identity, &job->plan, &names, chosen, error) < 0) {
         json_set_flag(reply, CONTROL_MISUSE, true);
         return -1;
     }
-    int result = sequence_push(job, chosen, names->count == 0, error);
-    struct error ignored;
-    leader_request(job, REQUEST_REST, &ignored);
-    engine_rest(&job->engine);
-    return result;
+    return (json_flag(request, "no-wait") ? pusher_queue : pusher_push)(&agent->pusher, chosen,
+                                                                        names.count == 0, error);
 }
 
 static int add_output(struct job *job, const char *text, struct error *error)
@@ -74,14 +74,24 @@ static int add_output(struct job *job, const char *text, struct error *error)
     return leader_request(job, REQUEST_LEARN, error);
 }
 
-int control_handlers_handle(void *job, struct json_object *request, struct json_object *reply,
+/* The rules move in memory when one is added, so nothing may be working on them. */
+static int add_output_alone(struct agent *agent, const char *text, struct error *error)
+{
+    pthread_mutex_lock(&agent->pusher.turn);
+    send_ahead_stop(&agent->ahead);
+    int result = add_output(agent->job, text, error);
+    send_ahead_start(&agent->ahead);
+    pthread_mutex_unlock(&agent->pusher.turn);
+    pusher_start(&agent->pusher);
+    return result;
+}
+
+int control_handlers_handle(void *agent, struct json_object *request, struct json_object *reply,
                             struct error *error)
 {
     if (json_text(request, "out"))
-        return add_output(job, json_text(request, "out"), error);
+        return add_output_alone(agent, json_text(request, "out"), error);
     if (!json_member(request, "push", json_type_array))
         return error_set(error, "the job's agent does not know this request");
-    AUTO_STRINGS struct strings names = {0};
-    json_strings(request, "push", &names);
-    return push(job, &names, reply, error);
+    return push(agent, request, reply, error);
 }

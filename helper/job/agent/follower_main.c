@@ -3,12 +3,15 @@
 #include "common/clock.h"
 #include "common/plugin_protocol.h"
 #include "fs/tree.h"
+#include "job/background/priority.h"
+#include "job/background/snapshot_steps.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"
 #include "job/services/epilog_credentials.h"
 #include "job/stage_in/inputs.h"
 #include "job/stage_in/partition.h"
 #include "job/stage_out/delivered_check.h"
+#include "job/stage_out/resume_notes.h"
 #include "job/stage_out/steps.h"
 #include "job/state/job_file.h"
 #include "rpc/follower.h"
@@ -56,6 +59,7 @@ static int listen_to_job(struct follower_agent *self, struct error *error)
         return 0;
     space_broker_watch(&agent->space);
     write_watch_start(job, true);
+    send_ahead_start(&agent->ahead);
     struct script_env script_env = {0};
     job_file_read_script_env(&job->identity, &script_env);
     aws_credential_server_reuse(&agent->credentials.aws_server,
@@ -75,12 +79,15 @@ static int handle_handshake(void *context, struct json_object *handshake, struct
     struct job *job = agent->job;
     struct json_object *description = json_member(handshake, "job", json_type_object);
     epilog_credentials_adopt(job, json_member(handshake, "secrets", json_type_object));
+    send_ahead_stop(&agent->ahead);
     if (description && job_file_adopt(job, self->directory, description, error) < 0)
         return -1;
     if (!job->identity.directory)
         return error_set(error, "nothing of the job is left in %s", self->directory);
-    if (agent->control.handle && !journal_field(&job->journal, FIELD_VERDICT))
+    if (agent->control.handle && !journal_field(&job->journal, FIELD_VERDICT)) {
         write_watch_start(job, true);
+        send_ahead_start(&agent->ahead);
+    }
     job->engine.memory = json_number(handshake, "memory");
     epilog_credentials_deposit(job);
     return 0;
@@ -149,6 +156,12 @@ static int handle_step(const struct exchange *exchange)
     return steps_handle(exchange->job, exchange->request, exchange->reply, exchange->error);
 }
 
+static int handle_snapshot(const struct exchange *exchange)
+{
+    return snapshot_steps_handle(exchange->job, exchange->request, exchange->reply,
+                                 exchange->error);
+}
+
 static int handle_check_delivered(const struct exchange *exchange)
 {
     return delivered_check_here(exchange->job, exchange->error);
@@ -165,6 +178,7 @@ static int handle_close(const struct exchange *exchange)
 {
     close_attempt_on_follower(&exchange->job->identity, &exchange->job->journal,
                               json_flag(exchange->request->head, "keeps"));
+    resume_notes_discard_all(exchange->job);
     return 0;
 }
 
@@ -190,6 +204,7 @@ static int (*const HANDLERS[REQUEST_KIND_COUNT])(const struct exchange *exchange
     [REQUEST_START] = handle_start,
     [REQUEST_REST] = handle_rest,
     [REQUEST_UNMOUNT] = handle_unmount,
+    [REQUEST_SNAPSHOT] = handle_snapshot,
     [REQUEST_LIST_OUTPUTS] = handle_step,
     [REQUEST_COMPARE] = handle_step,
     [REQUEST_CHECK_OVERWRITES] = handle_step,
@@ -209,9 +224,16 @@ static int handle_request(void *context, const struct frame *request, struct fra
     struct follower_agent *self = context;
     struct job *job = self->agent->job;
     enum request_kind kind = request_kind_of(request->head);
+    bool had_verdict = journal_field(&job->journal, FIELD_VERDICT);
     leader_apply_state(&job->journal, request->head);
-    if (journal_field(&job->journal, FIELD_VERDICT))
+    if (journal_field(&job->journal, FIELD_VERDICT) && !had_verdict) {
         write_watch_stop(job);
+        send_ahead_stop(&self->agent->ahead);
+        /* Workers that ran beside the script may have a low priority. */
+        engine_rest(&job->engine);
+    }
+    if (json_flag(request->head, REQUEST_IN_BACKGROUND))
+        priority_lower();
     if (kind == REQUEST_KIND_COUNT)
         return request_refuse(request->head, error);
     return HANDLERS[kind] ? HANDLERS[kind](&(struct exchange){self, job, request, reply, error})
@@ -257,6 +279,7 @@ int follower_run(struct agent *agent, const char *directory, struct error *error
         result = resume(&self, error);
     if (result == 0)
         result = follower_serve(&self.follower, error);
+    send_ahead_stop(&agent->ahead);
     mounts_detach(&agent->mounts);
     control_stop(&agent->control);
     server_stop(&agent->credentials.aws_server.server);

@@ -87,7 +87,9 @@ static int run_script(struct agent *agent, struct script *script,
     write_watch_start(job, false);
     job_file_note_start(&job->identity, &job->journal);
     job_stop_when(job, control_is_closing, &agent->control);
-    if (control_start(&agent->control, job->identity.directory, control_handlers_handle, job,
+    pusher_start(&agent->pusher);
+    send_ahead_start(&agent->ahead);
+    if (control_start(&agent->control, job->identity.directory, control_handlers_handle, agent,
                       &error) < 0)
         message("%s; sstage push and sstage out will not work", error.text);
     space_broker_watch(&agent->space);
@@ -100,6 +102,10 @@ static int run_script(struct agent *agent, struct script *script,
     else if (WIFSIGNALED(script->status) && !script->catches_stop_signal)
         write_watch_note_time(job, FIELD_SCRIPT_DIED);
     control_close(&agent->control);
+    pusher_stop(&agent->pusher);
+    send_ahead_stop(&agent->ahead);
+    /* Workers that those started have their low priority. */
+    engine_rest(&job->engine);
     job_stop_when(job, NULL, NULL);
     orphans_end(job, agent->mounts.daemon.pid);
     write_watch_stop(job);
@@ -131,6 +137,8 @@ static void stage_out(struct agent *agent, struct script *script, bool supersede
     if (!job->identity.has_plugin)
         job_stop_when(job, interrupted_by_hand, script);
     log_state(job, FIELD_OUT_STATE, AUDIT_RUNNING);
+    pusher_finish(&agent->pusher, !superseded);
+    any |= journal_field(&job->journal, FIELD_OUT_FILES) > 0;
     int result = superseded ? overwrite_check(job, false, &error) : 0;
     if (result < 0)
         message("%s", error.text);

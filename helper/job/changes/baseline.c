@@ -5,6 +5,7 @@
 #include "fs/digest.h"
 #include "job/changes/destination_key.h"
 #include "job/journal/fingerprint.h"
+#include "job/snapshot/snapshot.h"
 #include "plan/url.h"
 
 #include <inttypes.h>
@@ -185,18 +186,20 @@ bool baseline_matches(const struct baseline *baseline, const struct entry *entry
     bool is_link = entry->kind == ENTRY_LINK;
     if (baseline->fingerprint == JOURNAL_UNSETTLED || (baseline->flags & BASELINE_REMOVED))
         return false;
+    if (snapshot_marks(entry) & SAVED_UNCHANGED)
+        return true;
     if (baseline->fingerprint == fingerprint_of(&entry->status) &&
         !(baseline->flags & BASELINE_UNRELIABLE))
         return true;
     return baseline->digest && is_link == ((baseline->flags & BASELINE_LINK) != 0) &&
            (is_link || entry->size == baseline->size) &&
-           digest_of(entry->source, is_link, DIGEST_WHOLE) == baseline->digest;
+           snapshot_digest(entry, DIGEST_WHOLE) == baseline->digest;
 }
 
-bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint64_t size)
+bool baseline_is_prefix(const struct baseline *baseline, const struct entry *entry)
 {
-    return baseline->digest && size > baseline->size &&
-           digest_of(path, false, baseline->size) == baseline->digest;
+    return baseline->digest && entry->size > baseline->size &&
+           snapshot_digest(entry, baseline->size) == baseline->digest;
 }
 
 bool baseline_fingerprint_holds(struct journal *journal, const char *path,

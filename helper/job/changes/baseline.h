@@ -65,7 +65,7 @@ void baselines_free(struct baselines *baselines);
 /* Whether the entry in scratch has the baseline's content. */
 bool baseline_matches(const struct baseline *baseline, const struct entry *entry);
 /* Whether it has that content and more after it, as a log would. */
-bool baseline_is_prefix(const struct baseline *baseline, const char *path, uint64_t size);
+bool baseline_is_prefix(const struct baseline *baseline, const struct entry *entry);
 /* For a file whose fingerprint is in the journal: false if it has been written to all the same. */
 bool baseline_fingerprint_holds(struct journal *journal, const char *path,
                                 const struct stat *status);

@@ -19,6 +19,7 @@ enum action {
 struct change {
     char *name; /* below the rule's source and its target */
     char *link_text;
+    const struct saved_entry *saved; /* if it is from a snapshot */
     uint64_t key;
     uint64_t size;
     uint64_t modified;
@@ -39,7 +40,9 @@ struct rule_changes {
     bool is_listed;
     bool is_absent;
     bool is_empty; /* a directory with no file in it */
+    bool is_tree;
     bool is_decided;
+    const struct saved_listing *saved; /* if it is from a snapshot */
     struct error *failure; /* of the listing */
     char *file_target;     /* set if the source is a single file */
     struct change *files;
@@ -61,5 +64,7 @@ struct round {
     uint64_t number;
     const bool *due; /* for each rule; a later one that is due may hold back an earlier's files */
     bool script_runs;
-    bool lists_all; /* every file's destination is going to be looked at */
+    bool lists_all;     /* every file's destination is going to be looked at */
+    uint64_t snapshot;  /* from which its files come, or 0 */
+    bool is_background; /* nobody waits for it */
 };

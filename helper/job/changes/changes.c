@@ -10,6 +10,7 @@
 #include "job/changes/own_copies.h"
 #include "job/changes/removed_files.h"
 #include "job/journal/fingerprint.h"
+#include "job/snapshot/snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,12 @@ struct change *changes_look_up(const struct rule_changes *rule, uint64_t key)
 char *change_source(const struct job_plan *plan, size_t rule, const struct change *change)
 {
     return path_join(plan->routes[rule].source.path, change->name);
+}
+
+char *change_content(const struct job_plan *plan, size_t rule, const struct change *change)
+{
+    return change->saved && change->saved->content ? text_copy(change->saved->content)
+                                                   : change_source(plan, rule, change);
 }
 
 char *change_target(const struct job *job, size_t rule, const struct change *change)
@@ -103,6 +110,7 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
     struct change change = {
         text_copy(entry->name),
         text_copy(entry->link_text),
+        entry->saved,
         baseline_key(transfer->route, entry->target, entry->kind == ENTRY_DIRECTORY),
         entry->size,
         baseline_time_of(entry),
@@ -135,7 +143,7 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
     struct rule_changes *changes = &job->tracking.changes->rules[rule];
     struct lister lister = {job, changes, .lock = PTHREAD_MUTEX_INITIALIZER};
     exclusions_init(&lister.exclusions, round, rule);
-    struct transfer transfer = {&job->plan.routes[rule], TRANSFER_LIST, &HOOKS, &lister};
+    struct transfer transfer = {&job->plan.routes[rule], TRANSFER_LIST, &HOOKS, &lister, .saved = changes->saved};
 
     int result = job_run_transfers(job, NULL, &transfer, 1, error);
     exclusions_free(&lister.exclusions);
@@ -204,7 +212,7 @@ static bool is_pending(const struct round *round, size_t rule)
 static bool needs_listing(const struct round *round, const bool *pending, size_t rule)
 {
     const struct job *job = round->job;
-    if (round->lists_all || job->identity.nodes.count > 1 || job->identity.format == 1 ||
+    if (round->lists_all || round->snapshot || job->identity.nodes.count > 1 || job->identity.format == 1 ||
         rule_deletion(&job->plan.expanded.rules[rule]) == DELETE_ALL)
         return true;
     for (size_t i = 0; i < job->plan.count; i++)
@@ -262,7 +270,7 @@ static void add_removals(const struct round *round)
                 continue;
             add_change(
                 own, &(struct change){text_copy(path_below(own->target, baseline->remote) ?: ""),
-                                      NULL, baseline->key,
+                                      .key = baseline->key,
                                       .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY
                                                                                    : ENTRY_FILE,
                                       .rank = rule_deletion(&job->plan.expanded.rules[rule])
@@ -271,6 +279,27 @@ static void add_removals(const struct round *round)
                                       .removal = removal});
         }
     removal_finder_free(&finder);
+}
+
+static int find_shape(const struct round *round, size_t rule, struct error *error)
+{
+    struct job *job = round->job;
+    struct rule_changes *changes = &job->tracking.changes->rules[rule];
+    const struct route *route = &job->plan.routes[rule];
+    if (!round->snapshot || rule_option(route->rule, OPTION_PACK)) {
+        changes->is_tree = path_is_directory(route->source.path);
+        changes->is_empty = changes->is_tree && !tree_has_files(route->source.path);
+        return 0;
+    }
+    const struct snapshot_rule *taken =
+        snapshots_find(job->tracking.snapshots, round->snapshot, rule);
+    if (!taken)
+        return error_set_kind(error, ERROR_CHANGED, "the agent that held its files has ended");
+    changes->saved = &taken->listing;
+    changes->is_empty = changes->is_tree = taken->listing.directory_count > 0;
+    for (size_t i = 0; i < taken->listing.count; i++)
+        changes->is_empty &= taken->listing.entries[i].kind == ENTRY_DIRECTORY;
+    return 0;
 }
 
 int changes_find(const struct round *round, struct error *error)
@@ -286,10 +315,10 @@ int changes_find(const struct round *round, struct error *error)
 
     for (size_t i = 0; i < job->plan.count; i++) {
         struct rule_changes *changes = &job->tracking.changes->rules[i];
-        const char *source = job->plan.routes[i].source.path;
         if (!pending[i])
             continue;
-        changes->is_empty = path_is_directory(source) && !tree_has_files(source);
+        if (find_shape(round, i, error) < 0)
+            return -1;
         changes->is_listed = !changes->failure && needs_listing(round, pending, i);
         if (changes->is_listed)
             foresee_directory(job, pending, i);

@@ -15,6 +15,8 @@ void changes_free(struct changes *changes);
 
 struct change *changes_look_up(const struct rule_changes *rule, uint64_t key);
 char *change_source(const struct job_plan *plan, size_t rule, const struct change *change);
+/* Where its bytes are read. */
+char *change_content(const struct job_plan *plan, size_t rule, const struct change *change);
 char *change_target(const struct job *job, size_t rule, const struct change *change);
 
 /* As the hook `hash_content`. */

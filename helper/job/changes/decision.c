@@ -7,6 +7,7 @@
 #include "job/changes/destination.h"
 #include "job/changes/removed_files.h"
 #include "job/changes/write_watch.h"
+#include "job/snapshot/snapshot.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -78,8 +79,9 @@ static int differs(struct subject *subject, struct error *error)
     /* An archive is made as it is sent, so only its time tells. */
     if (change->is_archive)
         return found->modified != change->modified;
-    int equal =
-        destination_equals(subject->decider->job, found, subject->source, change->link_text, error);
+    struct job *job = subject->decider->job;
+    AUTO_FREE char *content = change_content(&job->plan, subject->decider->rule, change);
+    int equal = destination_equals(job, found, content, change->link_text, error);
     return equal < 0 ? -1 : !equal;
 }
 
@@ -152,14 +154,14 @@ static void check_whole(struct subject *subject)
     bool has_copy = baseline ? !(baseline->flags & BASELINE_REMOVED)
                              : journal_get(&job->journal, TABLE_KNOWN, subject->change->key);
     struct stat status;
-    if (!has_copy || subject->change->kind != ENTRY_FILE ||
+    if (!has_copy || subject->change->kind != ENTRY_FILE || subject->change->saved ||
         !write_watch_was_interrupted(&job->journal) || stat(subject->source, &status) < 0)
         return;
     AUTO_FREE char *root = S_ISDIR(status.st_mode) ? text_copy(subject->source) : NULL;
     if (root)
         tree_visit(root, find_torn, subject);
     else if (!write_watch_is_whole(&job->journal, &status) &&
-             !(baseline && baseline_is_prefix(baseline, subject->source, subject->change->size)))
+             !(baseline && baseline_is_prefix(baseline, &(struct entry){.source = subject->source, .size = subject->change->size})))
         name_in(subject, &subject->decider->decision->torn);
 }
 
@@ -302,7 +304,7 @@ static int decide(void *context, size_t index, struct error *error)
     struct change *change = &job->tracking.changes->rules[decider->rule].files[index];
     if (decider->decision)
         change->action = ACTION_SKIP;
-    if (change->yields)
+    if (change->yields || (change->saved && (change->saved->marks & SAVED_UNFINISHED)))
         return 0;
     struct subject subject = {decider, change, baselines_find(job->tracking.baselines, change->key),
                               change_source(&job->plan, decider->rule, change),

@@ -50,6 +50,12 @@ uint64_t destination_version(uint64_t key, uint64_t size, uint64_t modified)
     return text_hash((uint64_t[]){size, modified / NANOSECONDS}, 2 * sizeof(uint64_t), key);
 }
 
+/* In TABLE_KNOWN: one more than the inode of a file that we have begun to append to. */
+static uint64_t appending_key(const struct route *route, const char *path)
+{
+    return text_hash("+", 1, destination_key(route, path));
+}
+
 /* A file system may keep fewer digits of a time than it was given. */
 static bool is_same_time(uint64_t found, uint64_t given)
 {
@@ -86,6 +92,25 @@ static int read_status(const char *path, int flags, struct statx *status)
                  status);
 }
 
+bool destination_begin_append(struct job *job, const struct route *route, const char *path,
+                              const struct baseline *baseline)
+{
+    struct statx status;
+    if (read_status(path, AT_SYMLINK_NOFOLLOW, &status) < 0 || !S_ISREG(status.stx_mode) ||
+        status.stx_nlink != 1 || status.stx_uid != getuid() ||
+        !has_attributes(&job->journal, baseline, &status))
+        return false;
+    journal_put(&job->journal, TABLE_KNOWN, appending_key(route, path), status.stx_ino + 1);
+    journal_flush(&job->journal);
+    return true;
+}
+
+void destination_end_append(struct job *job, const struct route *route, const char *path)
+{
+    if (journal_get(&job->journal, TABLE_KNOWN, appending_key(route, path)))
+        journal_put(&job->journal, TABLE_KNOWN, appending_key(route, path), 0);
+}
+
 static int look_at_file(struct job *job, const struct baseline *baseline, struct destination *found,
                         struct error *error)
 {
@@ -115,7 +140,10 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
 
     uint64_t version =
         destination_version(destination_key(found->route, found->path), found->size, modified);
-    found->finding = baseline && has_attributes(journal, baseline, &status) ? FOUND_KNOWN
+    bool is_half_appended =
+        journal_get(&job->journal, TABLE_KNOWN, appending_key(found->route, found->path)) ==
+        status.stx_ino + 1;
+    found->finding = baseline && (is_half_appended || has_attributes(journal, baseline, &status)) ? FOUND_KNOWN
                      : u64_map_get(&job->tracking.copied, version)          ? FOUND_COPIED
                      : journal_get(&job->journal, TABLE_KNOWN, version)     ? FOUND_KNOWN
                                                                             : FOUND_OTHER;

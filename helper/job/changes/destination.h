@@ -35,3 +35,11 @@ bool destination_is_siblings(const struct job *job, struct destination *found);
 
 /* Names the file with this size and time at the place with this key, in TABLE_KNOWN. */
 uint64_t destination_version(uint64_t key, uint64_t size, uint64_t modified);
+
+/*
+ * Whether the file at `path` is the baseline's, and ours alone to append to. If so, it counts as
+ * known until the end is noted, so that being killed halfway makes no conflict of it.
+ */
+bool destination_begin_append(struct job *job, const struct route *route, const char *path,
+                              const struct baseline *baseline);
+void destination_end_append(struct job *job, const struct route *route, const char *path);

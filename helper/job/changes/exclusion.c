@@ -16,7 +16,7 @@ static bool is_behind_link(const char *outer, const char *inner)
 }
 
 /* A later rule holds back the part that it picks out. One that sweeps up the rest does not. */
-static bool may_hold_back(const struct route *route, const struct route *later)
+bool exclusion_may_hold_back(const struct route *route, const struct route *later)
 {
     const char *inside = path_below(later->source.path, route->source.path);
     if (!inside)
@@ -47,7 +47,7 @@ void exclusions_init(struct exclusions *exclusions, const struct round *round, s
     const struct route *route = &job->plan.routes[rule];
     *exclusions = (struct exclusions){job, route};
     for (size_t i = rule + 1; i < job->plan.count; i++)
-        if (round->due[i] && may_hold_back(route, &job->plan.routes[i]) &&
+        if (round->due[i] && exclusion_may_hold_back(route, &job->plan.routes[i]) &&
             is_same_store(route, &job->plan.routes[i]) && answers(job, &job->plan.routes[i]))
             *ARRAY_APPEND(exclusions->later, exclusions->later_count) = &job->plan.routes[i];
 

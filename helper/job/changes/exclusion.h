@@ -18,6 +18,8 @@ struct exclusions {
     char *marker; /* its path or key, if it is in the same store as the rule's target */
 };
 
+/* Whether a later rule, if it is due, may take some of this one's files for itself. */
+bool exclusion_may_hold_back(const struct route *route, const struct route *later);
 void exclusions_init(struct exclusions *exclusions, const struct round *round, size_t rule);
 enum exclusion exclusions_find(const struct exclusions *exclusions, const struct entry *entry);
 /* The last two kinds alone, for a path or key at the rule's target. */

@@ -331,6 +331,15 @@ char *journal_recall(struct journal *journal, uint64_t key)
     return note;
 }
 
+void journal_list_notes(struct journal *journal, const char *start, struct strings *notes)
+{
+    pthread_mutex_lock(&journal->lock);
+    for (size_t i = 0; i < journal->notes.count; i++)
+        if (text_starts(journal->notes.items[i], start))
+            strings_add(notes, journal->notes.items[i]);
+    pthread_mutex_unlock(&journal->lock);
+}
+
 void journal_flush(struct journal *journal)
 {
     pthread_mutex_lock(&journal->lock);

@@ -134,6 +134,8 @@ size_t journal_count(struct journal *journal, enum table table);
 uint64_t journal_get(struct journal *journal, enum table table, uint64_t key);
 void journal_remember(struct journal *journal, uint64_t key, const char *note);
 char *journal_recall(struct journal *journal, uint64_t key);
+/* Adds every note that has ever been made with this start. */
+void journal_list_notes(struct journal *journal, const char *start, struct strings *notes);
 void journal_flush(struct journal *journal);
 
 /* A new stream on the file, for journal_next_described(). NULL with errno set on failure. */

@@ -1,5 +1,7 @@
 #include "job/nodes/request.h"
 
+#include <string.h>
+
 /* These texts are on the wire; see RPC_PROTOCOL. */
 #define KIND_KEY "order"
 static const char *const NAMES[REQUEST_KIND_COUNT] = {
@@ -8,6 +10,7 @@ static const char *const NAMES[REQUEST_KIND_COUNT] = {
     [REQUEST_START] = "start",
     [REQUEST_REST] = "rest",
     [REQUEST_UNMOUNT] = "unmount",
+    [REQUEST_SNAPSHOT] = "snapshot",
     [REQUEST_LIST_OUTPUTS] = "list",
     [REQUEST_COMPARE] = "compare",
     [REQUEST_CHECK_OVERWRITES] = "check-overwrites",
@@ -34,6 +37,24 @@ enum request_kind request_kind_of(struct json_object *request)
     while (kind < REQUEST_KIND_COUNT && !text_equal(json_text(request, KIND_KEY), NAMES[kind]))
         kind++;
     return kind;
+}
+
+void request_set_rules(struct json_object *json, const char *key, const bool *rules, size_t count)
+{
+    AUTO_BUFFER struct buffer marks = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_add_char(&marks, rules[i] ? '1' : '0');
+    json_set_text(json, key, buffer_text(&marks));
+}
+
+bool request_get_rules(struct json_object *json, const char *key, bool *rules, size_t count)
+{
+    const char *marks = json_text(json, key);
+    if (!marks || strlen(marks) != count)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        rules[i] = marks[i] == '1';
+    return true;
 }
 
 int request_refuse(struct json_object *request, struct error *error)

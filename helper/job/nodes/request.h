@@ -9,6 +9,7 @@ enum request_kind {
     REQUEST_START, /* the script is about to start */
     REQUEST_REST,  /* close idle connections and threads */
     REQUEST_UNMOUNT,
+    REQUEST_SNAPSHOT, /* see background/snapshot_steps.h */
 
     /* The steps of stage-out; see stage_out/steps.h. */
     REQUEST_LIST_OUTPUTS, /* replies with the candidates of all the round's rules */
@@ -26,8 +27,14 @@ enum request_kind {
     REQUEST_KIND_COUNT,
 };
 
+/* A request with this flag is served at a low priority. */
+#define REQUEST_IN_BACKGROUND "background"
+
 struct json_object *request_new(enum request_kind kind);
 /* REQUEST_KIND_COUNT if the request is of no known kind. */
 enum request_kind request_kind_of(struct json_object *request);
+/* A member that says yes or no for each rule. Getting it fails unless it has `count` of them. */
+void request_set_rules(struct json_object *json, const char *key, const bool *rules, size_t count);
+bool request_get_rules(struct json_object *json, const char *key, bool *rules, size_t count);
 /* Fails, for a request that is unknown or malformed. */
 int request_refuse(struct json_object *request, struct error *error);

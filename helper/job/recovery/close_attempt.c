@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/message.h"
 #include "job/nodes/leader.h"
+#include "job/stage_out/resume_notes.h"
 #include "job/state/job_file.h"
 #include "job/state/log.h"
 
@@ -100,4 +101,5 @@ void close_attempt(struct job *job, enum audit_state state)
     if (keep != KEEP_NOTHING)
         close_attempt_announce(&job->identity, &job->journal, job->identity.directory);
     log_token(job);
+    resume_notes_discard_all(job);
 }

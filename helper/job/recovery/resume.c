@@ -26,6 +26,7 @@ static bool deliver(struct job *job, double deadline, enum timing timing)
     struct journal *journal = &job->journal;
     if (journal_field(journal, FIELD_CLOSED) || !journal_field(journal, FIELD_SCRIPT_STARTED))
         return true;
+    held_files_restore(&job->identity);
     if (journal_field(journal, FIELD_VERDICT) == VERDICT_NONE)
         journal_set(journal, FIELD_VERDICT, VERDICT_FAILURE);
     bool any = journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS ||
@@ -74,6 +75,7 @@ void rescue_close(struct job *job)
     struct journal *journal = &job->journal;
     if (journal_field(journal, FIELD_CLOSED))
         return;
+    held_files_restore(&job->identity);
     bool started = journal_field(journal, FIELD_SCRIPT_STARTED);
     if (job->identity.nodes.count > 1)
         job->role = ROLE_ALONE;

@@ -16,6 +16,8 @@ struct rule_run {
     struct step_result decided;
     struct extra_files extra;
     uint64_t removed;
+    struct transfer transfer;
+    bool has_removals_left;
 };
 
 static char *target_url(const struct route *route)
@@ -92,12 +94,12 @@ static int refuse_torn(const struct rule_run *run, struct error *error)
  * Nothing is removed unless every node has been heard. Nor for a failed script that left no file:
  * it may have been stopped between clearing a directory and filling it.
  */
-static bool may_remove(const struct rule_run *run)
+static bool is_safe_to_remove(const struct rule_run *run)
 {
     const struct round *round = &run->outputs->round;
     bool succeeded = journal_field(&run->job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
     return !run->outputs->lacks_nodes && run->job->role != ROLE_ALONE &&
-           !run->delivery->has_torn_files && !run->delivery->sends_only_logs &&
+           !run->delivery->has_torn_files && !run->delivery->sends_only_logs && !run->delivery->replaces_nothing &&
            (run->decided.has_files || succeeded || round->script_runs);
 }
 
@@ -139,7 +141,7 @@ static void send_files(struct rule_run *run, struct transfer *transfer)
     const struct rule_delivery *delivery = run->delivery;
     struct step step = {REQUEST_SEND, .rule = delivery->rule,
                         .restraint = delivery->sends_only_logs  ? SEND_LOGS
-                                     : delivery->has_torn_files ? SEND_NEW_AND_GROWN
+                                     : delivery->has_torn_files || delivery->replaces_nothing ? SEND_NEW_AND_GROWN
                                                                 : SEND_ALL};
     struct step_result result;
     output_set_step(run->outputs, step, &result);
@@ -171,9 +173,9 @@ static int carry_out(struct rule_run *run, struct transfer *transfer, struct err
     bool is_absent = !run->decided.has_files && !run->decided.is_tree;
     delivery->has_torn_files = decision->torn.count > 0;
     if (decision->undecided.count > 0 && !(is_absent && is_required) && !delivery->has_torn_files &&
-        !delivery->sends_only_logs)
+        !delivery->sends_only_logs && !delivery->replaces_nothing)
         return ask_about_removed(run, error);
-    bool removes = may_remove(run) && !run->decided.transfer.failed && !(is_absent && is_required);
+    bool removes = is_safe_to_remove(run) && !run->decided.transfer.failed && !(is_absent && is_required);
     if (removes && (find_extra(run, error) < 0 || remove_files(run, true, error) < 0))
         return -1;
 
@@ -184,7 +186,8 @@ static int carry_out(struct rule_run *run, struct transfer *transfer, struct err
     if (delivery->has_torn_files)
         return refuse_torn(run, error);
     mention_left(run);
-    return removes ? remove_files(run, false, error) : 0;
+    run->has_removals_left = removes;
+    return 0;
 }
 
 /* A new user's commonest mistake: the script wrote its output where it started. */
@@ -199,23 +202,46 @@ static void point_to_stray(const struct job_identity *identity, const struct job
                 stray);
 }
 
-int rule_delivery_run(const struct output_set *outputs, struct rule_delivery *delivery,
-                      struct error *error)
+int rule_delivery_send(const struct output_set *outputs, struct rule_delivery *delivery,
+                       struct error *error)
 {
     struct job *job = outputs->round.job;
     const struct route *route = &job->plan.routes[delivery->rule];
-    struct rule_run run = {outputs, job, route, delivery};
-    struct transfer transfer = {route};
-    int result = carry_out(&run, &transfer, error);
-    transfer.failed = result < 0;
-    transfer.error = *error;
-    transfer.tally.removed = run.removed;
-    delivery->is_absent = transfer.absent;
-    log_transfer(job, &transfer);
-    if (transfer.failed && transfer.absent)
-        point_to_stray(&job->identity, &job->plan, route);
-    decision_free(&run.decided.decision);
-    strings_free(&run.extra.in_the_way);
-    strings_free(&run.extra.others);
+    struct rule_run *run = delivery->run = memory_new(sizeof(*run));
+    *run = (struct rule_run){outputs, job, route, delivery, .transfer = {route}};
+    int result = carry_out(run, &run->transfer, error);
+    run->transfer.failed = result < 0;
+    run->transfer.error = *error;
+    delivery->is_absent = run->transfer.absent;
     return result;
+}
+
+int rule_delivery_end(struct rule_delivery *delivery, bool may_remove, struct error *error)
+{
+    AUTO_FREE struct rule_run *run = delivery->run;
+    struct transfer *transfer = &run->transfer;
+    int result = may_remove && run->has_removals_left ? remove_files(run, false, error) : 0;
+    if (result < 0) {
+        transfer->failed = true;
+        transfer->error = *error;
+    }
+    transfer->tally.removed = run->removed;
+    /* A push that the script's end cut short goes on in stage-out. */
+    bool is_cut_short = run->outputs->round.is_background && transfer->failed &&
+                        transfer->error.kind == ERROR_CANCELLED;
+    (delivery->is_quiet || is_cut_short ? log_transfer_quietly : log_transfer)(run->job, transfer);
+    if (transfer->failed && transfer->absent)
+        point_to_stray(&run->job->identity, &run->job->plan, run->route);
+    decision_free(&run->decided.decision);
+    strings_free(&run->extra.in_the_way);
+    strings_free(&run->extra.others);
+    delivery->run = NULL;
+    return result;
+}
+
+int rule_delivery_run(const struct output_set *outputs, struct rule_delivery *delivery,
+                      struct error *error)
+{
+    int result = rule_delivery_send(outputs, delivery, error);
+    return rule_delivery_end(delivery, true, error) < 0 ? -1 : result;
 }

@@ -3,15 +3,18 @@
 #include "common/clock.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "engine/transfer/parts.h"
 #include "fs/digest.h"
+#include "fs/log_file.h"
 #include "job/changes/baseline.h"
 #include "job/changes/decision.h"
 #include "job/changes/destination.h"
-#include "job/changes/destination_key.h"
 #include "job/changes/exclusion.h"
 #include "job/changes/removed_files.h"
 #include "job/changes/write_watch.h"
 #include "job/journal/fingerprint.h"
+#include "job/snapshot/snapshot.h"
+#include "job/stage_out/resume_notes.h"
 #include "job/state/attempt_id.h"
 
 #include <fcntl.h>
@@ -39,6 +42,8 @@ static uint64_t key_of(const struct transfer *transfer, const struct entry *entr
 /* A write through a mapping that is already open leaves no trace in the file's status. */
 static bool is_fingerprint_reliable(const struct sender *sender, const struct entry *entry)
 {
+    if (entry->saved)
+        return !(entry->saved->marks & SAVED_UNRELIABLE);
     struct timespec changed = entry->status.st_ctim;
     /* A file system that counts whole seconds could hide a change for the rest of this one. */
     changed.tv_sec += changed.tv_nsec == 0;
@@ -64,7 +69,7 @@ static void take_digest(struct transfer *transfer, const struct entry *entry)
     bool is_link = entry->kind == ENTRY_LINK;
     uint64_t digest = entry->is_archive
                           ? 0
-                          : digest_of(entry->source, is_link, is_link ? DIGEST_WHOLE : entry->size);
+                          : snapshot_digest(entry, is_link ? DIGEST_WHOLE : entry->size);
     pthread_mutex_lock(&sender->lock);
     u64_map_put(&sender->digests, key, digest);
     u64_map_put(&sender->digests, ~key, !is_reliable);
@@ -104,6 +109,8 @@ static void record_confirmed(const struct sender *sender, const struct baseline 
     baseline.flags |= script_runs ? BASELINE_PUSHED | BASELINE_UNRELIABLE : 0;
     if (has_new_time)
         baseline.modified = baseline_time_of(entry);
+    if (script_runs && baseline.digest)
+        journal_put(&sender->job->journal, TABLE_DIGESTS, baseline.fingerprint, baseline.digest);
     baseline_record(&sender->job->journal, &baseline);
 }
 
@@ -131,9 +138,10 @@ static bool is_harmless(const struct sender *sender, const struct baseline *base
     /* A journal is of no use beside an older database. */
     if (entry->is_archive || removal_database_length(entry->target) > 0)
         return false;
+    if (entry->saved && ((entry->saved->marks & SAVED_LOG) || sender->restraint == SEND_LOGS))
+        return entry->saved->marks & SAVED_LOG;
     if (baseline && !(baseline->flags & BASELINE_REMOVED))
-        return entry->kind == ENTRY_FILE &&
-               baseline_is_prefix(baseline, entry->source, entry->size);
+        return entry->kind == ENTRY_FILE && baseline_is_prefix(baseline, entry);
     return !journal_get(&job->journal, TABLE_KNOWN, key) &&
            (sender->restraint == SEND_NEW_AND_GROWN ||
             (entry->kind == ENTRY_FILE && !write_watch_is_whole(&job->journal, &entry->status)));
@@ -172,12 +180,21 @@ static enum admission admit_in_array(const struct sender *sender, const struct r
                : admission;
 }
 
+/* The start of a log is of use. That of a checkpoint must not replace a whole one. */
+static bool extends_destination(struct job *job, const struct entry *entry, uint64_t key)
+{
+    const struct baseline *baseline = baselines_find(job->tracking.baselines, key);
+    return baseline && !(baseline->flags & BASELINE_REMOVED)
+               ? baseline_is_prefix(baseline, entry)
+               : !journal_get(&job->journal, TABLE_KNOWN, key);
+}
+
 static enum admission admit(struct transfer *transfer, const struct entry *entry,
                             struct error *error)
 {
     struct sender *sender = transfer->context;
     struct job *job = sender->job;
-    if (is_excluded(sender, entry))
+    if ((snapshot_marks(entry) & SAVED_UNFINISHED) || is_excluded(sender, entry))
         return ADMIT_SKIP;
     uint64_t key = key_of(transfer, entry);
     const struct change *change = changes_look_up(&job->tracking.changes->rules[sender->rule], key);
@@ -205,6 +222,8 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
         return ADMIT_SKIP;
     }
 
+    if ((snapshot_marks(entry) & SAVED_START) && !extends_destination(job, entry, key))
+        return error_set_kind(error, ERROR_CHANGED, "%s changed while it was read", entry->source);
     take_digest(transfer, entry);
     bool is_own =
         action != ACTION_SEND_OVER_OTHER && (journal_get(&job->journal, TABLE_DELIVERED, key) ||
@@ -228,7 +247,7 @@ static int check_target(struct transfer *transfer, const struct entry *entry, st
         return found.finding != FOUND_NOTHING;
     int equal = entry->is_archive
                     ? 0
-                    : destination_equals(job, &found, entry->source, entry->link_text, error);
+                    : destination_equals(job, &found, entry_content(entry), entry->link_text, error);
     if (equal != 0)
         return equal;
     journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
@@ -253,21 +272,36 @@ static bool keeps_mode(struct transfer *transfer, const struct entry *entry)
            (mode & DEFFILEMODE) == (DEFFILEMODE & ~sender->job->identity.umask);
 }
 
-/* The start of a log is of use. That of a checkpoint must not replace a whole one. */
 static bool accepts_start(struct transfer *transfer, const struct entry *entry)
 {
     struct sender *sender = transfer->context;
     uint64_t key = key_of(transfer, entry);
-    const struct baseline *baseline = baselines_find(sender->job->tracking.baselines, key);
     pthread_mutex_lock(&sender->lock);
     uint64_t digest = u64_map_get(&sender->digests, key);
     u64_map_put(&sender->digests, ~key, true);
     pthread_mutex_unlock(&sender->lock);
-    if (!digest || digest != digest_of(entry->source, false, entry->size))
-        return false;
-    return baseline && !(baseline->flags & BASELINE_REMOVED)
-               ? baseline_is_prefix(baseline, entry->source, entry->size)
-               : !journal_get(&sender->job->journal, TABLE_KNOWN, key);
+    return digest && digest == snapshot_digest(entry, entry->size) &&
+           ((snapshot_marks(entry) & SAVED_LOG) || extends_destination(sender->job, entry, key));
+}
+
+/* Any other file must never be seen in part, so it is replaced even if it has only grown. */
+static uint64_t appends_from(struct transfer *transfer, const struct entry *entry)
+{
+    const struct sender *sender = transfer->context;
+    struct job *job = sender->job;
+    const struct rule *rule = transfer->route->rule;
+    if (rule_when(rule) != WHEN_ALWAYS || !rule_option(rule, OPTION_EVERY) ||
+        job_shares_target(&job->plan, sender->rule))
+        return 0;
+    const struct baseline *baseline =
+        baselines_find(job->tracking.baselines, key_of(transfer, entry));
+    return baseline && !(baseline->flags & BASELINE_REMOVED) && baseline->size > 0 &&
+                   baseline->mode == (entry->status.st_mode & ACCESSPERMS) &&
+                   ((snapshot_marks(entry) & SAVED_LOG) || log_file_seems_one(entry->source)) &&
+                   baseline_is_prefix(baseline, entry) &&
+                   destination_begin_append(job, transfer->route, entry->target, baseline)
+               ? baseline->size
+               : 0;
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)
@@ -276,32 +310,37 @@ static void landed(struct transfer *transfer, const struct entry *entry)
     stage_report_add(&sender->job->report, &sender->job->identity, &sender->job->plan, transfer,
                      entry);
     record_sent(sender, transfer->route, entry);
+    resume_notes_landed(sender->job, transfer->route, entry);
+    if (rule_option(transfer->route->rule, OPTION_EVERY))
+        destination_end_append(sender->job, transfer->route, entry->target);
 }
 
-static uint64_t note_key(const struct transfer *transfer, const struct entry *entry,
-                         const char *name)
-{
-    uint64_t file =
-        destination_key(transfer->route, entry->target) ^ fingerprint_of(&entry->status);
-    return text_hash(name, strlen(name), file);
-}
-
-/* The parts of a file that may change and keep its fingerprint are never built on. */
+/* A file that may change and keep its fingerprint is resumed only if its digest is the same. */
 static void remember(struct transfer *transfer, const struct entry *entry, const char *name,
                      const char *value)
 {
     struct sender *sender = transfer->context;
+    struct job *job = sender->job;
+    uint64_t key = key_of(transfer, entry);
+    if (!sender->round->script_runs) {
+        resume_notes_put(job, resume_notes_file(transfer->route, entry), name, value);
+        return;
+    }
     pthread_mutex_lock(&sender->lock);
-    bool is_unreliable = u64_map_get(&sender->digests, ~key_of(transfer, entry));
+    bool is_unreliable = u64_map_get(&sender->digests, ~key);
+    uint64_t digest = u64_map_get(&sender->digests, key);
     pthread_mutex_unlock(&sender->lock);
-    if (!is_unreliable)
-        journal_remember(&sender->job->journal, note_key(transfer, entry, name), value);
+    /* One that is not held may also have changed back since its digest was taken. */
+    if (is_unreliable && text_equal(name, PARTS_SESSION) && *value)
+        resume_notes_require(job, transfer->route, entry,
+                             entry->saved && entry->saved->is_protected ? digest : 0);
+    resume_notes_track(job, transfer->route, entry, name, value);
 }
 
 static char *recall(struct transfer *transfer, const struct entry *entry, const char *name)
 {
     const struct sender *sender = transfer->context;
-    return journal_recall(&sender->job->journal, note_key(transfer, entry, name));
+    return resume_notes_recall(sender->job, transfer->route, entry, name);
 }
 
 static uint64_t hash_content(struct transfer *transfer, const char *path, const struct stat *status)
@@ -318,7 +357,7 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
 {
     static const struct transfer_hooks HOOKS = {admit,        landed,        remember,
                                                 recall,       check_target,  keeps_mode,
-                                                hash_content, accepts_start, take_digest};
+                                                hash_content, accepts_start, take_digest, appends_from};
     struct job *job = round->job;
     const struct route *route = &job->plan.routes[rule];
     struct sender sender = {round,
@@ -331,11 +370,11 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
                                      ? attempt_id_when_alone(&job->identity)
                                      : text_copy(job->identity.attempt_id);
     *transfer = (struct transfer){
-        .route = route, .hooks = &HOOKS, .context = &sender, .attempt_id = attempt_id};
+        .route = route, .hooks = &HOOKS, .context = &sender, .attempt_id = attempt_id, .saved = job->tracking.changes->rules[rule].saved};
     exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
     stage_report_open(&job->report, &job->identity, &job->plan, &ignored);
-    job_run_transfers(job, "stage-out", transfer, 1, &ignored);
+    job_run_transfers(job, round->is_background ? NULL : "stage-out", transfer, 1, &ignored);
     exclusions_free(&sender.exclusions);
     u64_map_free(&sender.digests);
     u64_map_free(&sender.fingerprints);

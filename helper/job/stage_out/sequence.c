@@ -35,8 +35,8 @@ static int send_rule(struct output_set *outputs, const struct round *round,
     bool needs_success = rule_when(&job->plan.expanded.rules[delivery->rule]) == WHEN_SUCCESS;
     int result = !needs_success && marker_may_wait(job) ? 0 : marker_clear(job, error);
     if (result == 0) {
-        result = rule_delivery_run(outputs, delivery, error);
-    } else {
+        result = (round->snapshot ? rule_delivery_send : rule_delivery_run)(outputs, delivery, error);
+    } else if (!delivery->is_quiet) {
         AUTO_FREE char *outcome = text_format("failed: %s", error->text);
         log_rule(job, &job->plan.routes[delivery->rule], outcome);
     }
@@ -133,15 +133,30 @@ int sequence_go_on_alone(struct job *job)
     return result;
 }
 
-int sequence_push(struct job *job, const bool *chosen, bool may_be_absent, struct error *error)
+/*
+ * A push from a snapshot may pass over several of the script's saves. So it removes last, when
+ * `latest` at the destination no longer names a checkpoint that goes.
+ */
+int sequence_push(struct job *job, const struct push *push, struct error *error)
 {
     struct output_set outputs = {0};
-    struct round round = {job, .due = chosen, .script_runs = true};
+    struct round round = {job, .due = push->chosen, .script_runs = true, .snapshot = push->snapshot,
+                          .is_background = push->is_background};
     uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
+    AUTO_FREE struct rule_delivery *deliveries = memory_new(job->plan.count * sizeof(*deliveries));
     int result = 0;
-    for (size_t i = 0; result == 0 && i < job->plan.count; i++)
-        if (chosen[i])
-            result = send_rule(&outputs, &round, &(struct rule_delivery){i, may_be_absent}, error);
+    for (size_t i = 0; result == 0 && i < job->plan.count; i++) {
+        deliveries[i] = (struct rule_delivery){i, push->may_be_absent, i > push->first_held,
+                                               i == push->first_held, push->is_quiet};
+        if (push->chosen[i] && (result = send_rule(&outputs, &round, &deliveries[i], error)) < 0 &&
+            push->is_quiet)
+            rule_blame(&job->plan.expanded.rules[i], error);
+    }
+    bool is_whole = push->first_held == job->plan.count;
+    for (size_t i = 0; i < job->plan.count; i++)
+        if (deliveries[i].run &&
+            rule_delivery_end(&deliveries[i], result == 0 && is_whole, error) < 0)
+            result = -1;
     output_set_free(&outputs);
     clear_marker_again(job, files_before);
     /* Whatever is sent next begins by looking again. */

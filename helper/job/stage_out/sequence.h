@@ -10,5 +10,15 @@ int sequence_finish(struct job *job);
  * rule, which stays pending. Only if none is left does it finish.
  */
 int sequence_go_on_alone(struct job *job);
-/* Sends the `chosen` rules now, in order, while the script runs, and stops at a failure. */
-int sequence_push(struct job *job, const bool *chosen, bool may_be_absent, struct error *error);
+
+struct push {
+    const bool *chosen; /* for each rule */
+    bool may_be_absent;
+    uint64_t snapshot; /* 0 to read the files as they are now */
+    size_t first_held; /* this rule replaces nothing, and later ones send only their logs */
+    bool is_background;
+    bool is_quiet;
+};
+
+/* Sends rules in order while the script runs, and stops at a failure. */
+int sequence_push(struct job *job, const struct push *push, struct error *error);

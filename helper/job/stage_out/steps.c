@@ -52,10 +52,11 @@ static int describe_content(void *context, size_t index, struct error *error)
     if (!change)
         return 0;
     AUTO_FREE char *source = change_source(&job->plan, candidate.rule, change);
+    AUTO_FREE char *content = change_content(&job->plan, candidate.rule, change);
     /* Two trees never make the same archive. */
     const char *text = change->is_archive ? job->identity.node : change->link_text;
     uint64_t digest = text ? text_hash(text, strlen(text), change->is_archive ? candidate.rule : 0)
-                      : candidate.size > 0 ? digest_of(source, false, DIGEST_WHOLE)
+                      : candidate.size > 0 ? digest_of(content, false, DIGEST_WHOLE)
                                            : 1;
     if (!digest)
         return error_system(error, "cannot read %s", source);
@@ -109,8 +110,7 @@ static int decide(const struct step *step, struct step_result *result, struct er
 {
     struct job *job = step->round.job;
     const struct rule_changes *changes = &job->tracking.changes->rules[step->rule];
-    const char *source = job->plan.routes[step->rule].source.path;
-    result->is_tree = path_is_directory(source);
+    result->is_tree = changes->is_tree;
     result->has_files = !changes->is_empty && !changes->is_absent;
     /* An archive that was pushed stands for its files. */
     result->has_removals = job->tracking.baselines->rule_has_any[step->rule] &&
@@ -235,18 +235,15 @@ int steps_handle(struct job *job, const struct frame *request, struct frame *rep
 {
     struct json_object *head = request->head;
 
-    const char *marks = json_text(head, "due");
     AUTO_FREE bool *due = memory_new(job->plan.count);
     struct step step = {request_kind_of(head),
                         {job, json_number(head, "round"), due, json_flag(head, "script-runs"),
-                         json_flag(head, "lists-all")},
+                         json_flag(head, "lists-all"), json_number(head, "snapshot"), json_flag(head, REQUEST_IN_BACKGROUND)},
                         json_number(head, "rule"),
                         (enum restraint)json_number(head, "restraint"),
                         json_flag(head, "lacks-nodes")};
-    if (!marks || strlen(marks) != job->plan.count || step.rule >= job->plan.count)
+    if (!request_get_rules(head, "due", due, job->plan.count) || step.rule >= job->plan.count)
         return request_refuse(head, error);
-    for (size_t i = 0; i < job->plan.count; i++)
-        due[i] = marks[i] == '1';
 
     struct step_result result;
     take_step_here(&step, &request->body, &reply->body, &result);
@@ -260,10 +257,9 @@ static void request_of_followers(const struct step *step, const struct buffer *g
     struct job *job = step->round.job;
     AUTO_JSON struct json_object *request =
         leader_new_request(&job->plan, &job->journal, step->kind);
-    AUTO_BUFFER struct buffer marks = {0};
-    for (size_t i = 0; i < job->plan.count; i++)
-        buffer_add_char(&marks, step->round.due[i] ? '1' : '0');
-    json_set_text(request, "due", buffer_text(&marks));
+    request_set_rules(request, "due", step->round.due, job->plan.count);
+    json_set_number(request, "snapshot", step->round.snapshot);
+    json_set_flag(request, REQUEST_IN_BACKGROUND, step->round.is_background);
     json_set_number(request, "round", step->round.number);
     json_set_flag(request, "script-runs", step->round.script_runs);
     json_set_flag(request, "lists-all", step->round.lists_all);

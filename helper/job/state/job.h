@@ -32,6 +32,7 @@ struct job_tracking {
     struct baselines *baselines;
     struct changes *changes;
     struct write_watch *write_watch;
+    struct snapshots *snapshots;
     struct u64_map copied;   /* see changes/own_copies.h */
     bool times_are_reliable; /* in scratch; see digest_times_are_reliable() */
 };

@@ -1,0 +1,29 @@
+#include "fs/log_file.h"
+
+#include "common/io.h"
+#include "common/path.h"
+#include "common/units.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+bool log_file_seems_one(const char *path)
+{
+    char start[4 * KIB];
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : io_read_at(fd, start, sizeof(start), 0);
+    /* A progress bar has only carriage returns. */
+    return strstr(path_name(path), "tfevents") ||
+           (count > 0 && !memchr(start, '\0', (size_t)count) &&
+            (memchr(start, '\n', (size_t)count) || memchr(start, '\r', (size_t)count)));
+}
+
+bool log_file_has_name_of_one(const char *path)
+{
+    static const char *const ENDINGS[] = {".log", ".out", ".err", "log.txt", "stdout", "stderr"};
+    const char *name = path_name(path);
+    for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
+        if (text_ends(name, ENDINGS[i]))
+            return true;
+    return text_equal(name, "log") || text_starts(name, "log.");
+}

@@ -1,0 +1,185 @@
+#include "job/background/send_ahead.h"
+
+#include "common/clock.h"
+#include "common/message.h"
+#include "common/path.h"
+#include "engine/transfer/parts.h"
+#include "fs/digest.h"
+#include "job/changes/baseline.h"
+#include "job/journal/fingerprint.h"
+#include "job/stage_out/resume_notes.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+/* A file that was written this recently may be opened again at once. */
+#define QUIET_SECONDS 0.25
+/* A note of this name holds the session whose parts have all moved. */
+#define COMPLETE "complete"
+
+struct pass {
+    struct send_ahead *ahead;
+    struct job *job;
+    size_t rule;
+    bool times_are_reliable;
+    atomic_bool has_skipped;
+};
+
+static bool is_at_rest(const struct entry *entry)
+{
+    double quiet = QUIET_SECONDS + (entry->status.st_ctim.tv_nsec == 0);
+    return clock_wall() > clock_seconds(entry->status.st_ctim) + quiet &&
+           !digest_may_have_writer(entry->source);
+}
+
+static bool is_needless(const struct pass *pass, const struct route *route,
+                        const struct entry *entry)
+{
+    struct job *job = pass->job;
+    uint64_t file = resume_notes_file(route, entry);
+    AUTO_FREE char *session = resume_notes_get(job, file, PARTS_SESSION);
+    AUTO_FREE char *complete = resume_notes_get(job, file, COMPLETE);
+    /* Every node may have an input, and only one is going to send it. */
+    return (complete && text_equal(complete, session)) ||
+           fingerprint_is_at(&job->journal, baseline_key(route, entry->target, false),
+                             &entry->status) ||
+           (job->identity.nodes.count > 1 &&
+            journal_get(&job->journal, TABLE_INPUTS, fingerprint_of(&entry->status)));
+}
+
+static void guard_content(struct transfer *transfer, const struct entry *entry)
+{
+    const struct pass *pass = transfer->context;
+    if (!pass->times_are_reliable || !is_at_rest(entry))
+        resume_notes_require(pass->job, transfer->route, entry,
+                             digest_of(entry->source, false, DIGEST_WHOLE));
+}
+
+static enum admission admit(struct transfer *transfer, const struct entry *entry,
+                            struct error *error)
+{
+    (void)error;
+    struct pass *pass = transfer->context;
+    if (entry->kind != ENTRY_FILE || entry->size < SMALLEST_AHEAD ||
+        is_needless(pass, transfer->route, entry))
+        return ADMIT_SKIP;
+    if (!is_at_rest(entry)) {
+        pass->has_skipped = true;
+        return ADMIT_SKIP;
+    }
+    guard_content(transfer, entry);
+    return ADMIT_MOVE;
+}
+
+static void landed(struct transfer *transfer, const struct entry *entry)
+{
+    const struct pass *pass = transfer->context;
+    uint64_t file = resume_notes_file(transfer->route, entry);
+    AUTO_FREE char *session = resume_notes_get(pass->job, file, PARTS_SESSION);
+    if (session)
+        resume_notes_put(pass->job, file, COMPLETE, session);
+}
+
+static void remember(struct transfer *transfer, const struct entry *entry, const char *name,
+                     const char *value)
+{
+    const struct pass *pass = transfer->context;
+    resume_notes_track(pass->job, transfer->route, entry, name, value);
+}
+
+static char *recall(struct transfer *transfer, const struct entry *entry, const char *name)
+{
+    const struct pass *pass = transfer->context;
+    return resume_notes_get(pass->job, resume_notes_file(transfer->route, entry), name);
+}
+
+static void entered(struct transfer *transfer, const char *name, const struct stat *status)
+{
+    const struct pass *pass = transfer->context;
+    AUTO_FREE char *path = path_join(transfer->route->source.path, name);
+    if (status)
+        change_watch_add(&pass->ahead->watch, pass->rule, path);
+}
+
+static bool is_stopped(void *ahead, const struct tally *total)
+{
+    (void)total;
+    return ((struct send_ahead *)ahead)->alarm.stops;
+}
+
+static void send_rule(struct send_ahead *ahead, size_t rule)
+{
+    static const struct transfer_hooks HOOKS = {
+        admit, landed, remember, recall, .looked_again = guard_content, .entered = entered};
+    struct job *job = ahead->job;
+    const struct route *route = &job->plan.routes[rule];
+    if (!change_watch_is_due(&ahead->watch, rule, route->source.path))
+        return;
+    change_watch_begin(&ahead->watch, rule, route->source.path);
+    resume_notes_discard_stale(job, rule, is_stopped, ahead);
+
+    struct pass pass = {ahead, job, rule, digest_times_are_reliable(job->identity.stage_dir)};
+    struct transfer transfer = {route, TRANSFER_MOVE, &HOOKS, &pass,
+                                .attempt_id = job->identity.attempt_id, .lane = LANE_AHEAD};
+    struct error error;
+    bool failed = engine_run_watched(&job->engine, &transfer, 1, is_stopped, ahead, &error) < 0 &&
+                  !transfer.absent;
+    if (!failed && !pass.has_skipped)
+        change_watch_settle(&ahead->watch, rule);
+    if (failed && error.kind != ERROR_CANCELLED && error.kind != ERROR_CHANGED &&
+        !ahead->has_failed) {
+        message("could not send %s ahead, and will try again: %s", route->rule->path, error.text);
+        ahead->has_failed = true;
+    }
+    /* The next pass comes soon after one that found work, and wants the connections. */
+    if (transfer.tally.files == 0)
+        engine_rest(&job->engine);
+}
+
+static double period_of(const struct job *job, size_t rule)
+{
+    const struct rule *expanded = &job->plan.expanded.rules[rule];
+    return rule_when(expanded) == WHEN_ALWAYS ? 0 : rule_period(expanded);
+}
+
+static double work(void *context)
+{
+    struct send_ahead *ahead = context;
+    double next = __builtin_inf();
+    for (size_t i = 0; i < ahead->job->plan.count && !ahead->alarm.stops; i++) {
+        double period = period_of(ahead->job, i);
+        double due = (double)u64_map_get(&ahead->due, i + 1) / 1000;
+        double now = clock_monotonic();
+        if (!(period > 0))
+            continue;
+        if (now >= due) {
+            if (due > 0)
+                send_rule(ahead, i);
+            due = now + period;
+            u64_map_put(&ahead->due, i + 1, (uint64_t)(due * 1000));
+        }
+        next = MIN(next, due);
+    }
+    return next;
+}
+
+void send_ahead_init(struct send_ahead *ahead, struct job *job)
+{
+    *ahead = (struct send_ahead){job, {work, ahead}, CHANGE_WATCH_IDLE};
+}
+
+void send_ahead_start(struct send_ahead *ahead)
+{
+    bool any = false;
+    for (size_t i = 0; i < ahead->job->plan.count; i++)
+        any |= period_of(ahead->job, i) > 0;
+    if (any && alarm_ring(&ahead->alarm) < 0)
+        message("cannot send outputs ahead: %s", strerror(errno));
+}
+
+void send_ahead_stop(struct send_ahead *ahead)
+{
+    alarm_stop(&ahead->alarm);
+    change_watch_free(&ahead->watch);
+    u64_map_free(&ahead->due);
+}

@@ -1,0 +1,148 @@
+#include "job/snapshot/snapshot.h"
+
+#include "fs/digest.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+void snapshots_init(struct snapshots *snapshots, struct job *job)
+{
+    *snapshots = (struct snapshots){PTHREAD_MUTEX_INITIALIZER, .watch = CHANGE_WATCH_IDLE};
+    held_files_init(&snapshots->files, job);
+}
+
+static void free_entries(struct saved_entry *entries, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(entries[i].name);
+        free(entries[i].link_text);
+    }
+    free(entries);
+}
+
+static void free_rule(struct snapshots *snapshots, struct snapshot_rule *taken)
+{
+    if (!taken)
+        return;
+    for (size_t i = 0; i < taken->held_count; i++)
+        held_files_release(&snapshots->files, taken->held[i]);
+    free(taken->held);
+    free_entries(taken->listing.entries, taken->listing.count);
+    free_entries(taken->listing.directories, taken->listing.directory_count);
+    free(taken->listing.absence);
+    free(taken);
+}
+
+static struct snapshot **find(const struct snapshots *snapshots, uint64_t number)
+{
+    for (size_t i = 0; i < snapshots->count; i++)
+        if (snapshots->all[i]->number == number)
+            return &snapshots->all[i];
+    return NULL;
+}
+
+struct snapshot_rule *snapshots_begin(struct snapshots *snapshots, uint64_t number, size_t rule)
+{
+    pthread_mutex_lock(&snapshots->lock);
+    struct snapshot **slot = find(snapshots, number);
+    if (!slot)
+        *(slot = ARRAY_APPEND(snapshots->all, snapshots->count)) = memory_new(sizeof(**slot));
+    struct snapshot *snapshot = *slot;
+    snapshot->number = number;
+    while (snapshot->rule_count <= rule)
+        *ARRAY_APPEND(snapshot->rules, snapshot->rule_count) = NULL;
+    free_rule(snapshots, snapshot->rules[rule]);
+    struct snapshot_rule *taken = snapshot->rules[rule] = memory_new(sizeof(*taken));
+    pthread_mutex_unlock(&snapshots->lock);
+    return taken;
+}
+
+static struct snapshot_rule *find_rule(const struct snapshots *snapshots, uint64_t number,
+                                       size_t rule)
+{
+    struct snapshot **slot = find(snapshots, number);
+    return slot && rule < (*slot)->rule_count ? (*slot)->rules[rule] : NULL;
+}
+
+struct snapshot_rule *snapshots_find(struct snapshots *snapshots, uint64_t number, size_t rule)
+{
+    pthread_mutex_lock(&snapshots->lock);
+    struct snapshot_rule *taken = find_rule(snapshots, number, rule);
+    pthread_mutex_unlock(&snapshots->lock);
+    return taken;
+}
+
+static uint64_t hash_name(const struct saved_entry *entry)
+{
+    return text_hash(entry->name, strlen(entry->name), 0);
+}
+
+/* The lock keeps that snapshot from being dropped meanwhile, as it is once it has landed. */
+bool snapshots_lose_files(struct snapshots *snapshots, uint64_t number, size_t rule,
+                          const struct saved_listing *later)
+{
+    pthread_mutex_lock(&snapshots->lock);
+    const struct snapshot_rule *taken = find_rule(snapshots, number, rule);
+    struct u64_map names = {0};
+    for (size_t i = 0; taken && i < later->count; i++)
+        u64_map_put(&names, hash_name(&later->entries[i]), true);
+    bool loses = false;
+    for (size_t i = 0; taken && i < taken->listing.count; i++) {
+        const struct saved_entry *entry = &taken->listing.entries[i];
+        loses |= entry->kind != ENTRY_DIRECTORY && !(entry->marks & SAVED_UNCHANGED) &&
+                 !u64_map_get(&names, hash_name(entry));
+    }
+    pthread_mutex_unlock(&snapshots->lock);
+    u64_map_free(&names);
+    return loses;
+}
+
+void snapshots_drop(struct snapshots *snapshots, uint64_t number)
+{
+    pthread_mutex_lock(&snapshots->lock);
+    struct snapshot **slot = find(snapshots, number);
+    struct snapshot *snapshot = slot ? *slot : NULL;
+    if (slot)
+        *slot = snapshots->all[--snapshots->count];
+    pthread_mutex_unlock(&snapshots->lock);
+    if (!snapshot)
+        return;
+    for (size_t i = 0; i < snapshot->rule_count; i++)
+        free_rule(snapshots, snapshot->rules[i]);
+    free(snapshot->rules);
+    free(snapshot);
+}
+
+void snapshots_free(struct snapshots *snapshots)
+{
+    while (snapshots->count > 0)
+        snapshots_drop(snapshots, snapshots->all[0]->number);
+    free(snapshots->all);
+    held_files_free(&snapshots->files);
+    change_watch_free(&snapshots->watch);
+    u64_map_free(&snapshots->pushed_names);
+    u64_map_free(&snapshots->open_files);
+    snapshots_init(snapshots, snapshots->files.job);
+}
+
+unsigned snapshot_marks(const struct entry *entry)
+{
+    return entry->saved ? entry->saved->marks : 0;
+}
+
+uint64_t snapshot_digest(const struct entry *entry, uint64_t length)
+{
+    if (!entry->saved)
+        return digest_of(entry->source, entry->kind == ENTRY_LINK, length);
+    /* A held file may be replaced by its copy, and then be written to, while we read it. */
+    struct stat before;
+    struct stat after;
+    uint64_t digest = 0;
+    while (entry->saved->content && stat(entry->saved->content, &before) == 0) {
+        digest = digest_of(entry->saved->content, false, MIN(length, entry->size));
+        if (stat(entry->saved->content, &after) < 0 || after.st_ino == before.st_ino)
+            break;
+    }
+    return digest;
+}
