@@ -17,12 +17,31 @@ static const char *const STATE_NAMES[] = {
 
 static void add_phase(struct buffer *token, const char *name, const struct audit_phase *phase)
 {
-    if (phase->state == AUDIT_NONE)
-        return;
-    buffer_add_format(token, "%s=%s,", name, STATE_NAMES[phase->state]);
-    if (phase->state != AUDIT_RUNNING && phase->state != AUDIT_SKIPPED)
+    bool has_ended = phase->state != AUDIT_NONE && phase->state != AUDIT_RUNNING &&
+                     phase->state != AUDIT_SKIPPED;
+    if (phase->state != AUDIT_NONE)
+        buffer_add_format(token, "%s=%s,", name, STATE_NAMES[phase->state]);
+    if (has_ended || phase->files > 0 || phase->bytes > 0)
         buffer_add_format(token, "%s_files=%" PRIu64 ",%s_bytes=%" PRIu64 ",%s_secs=%.1f,", name,
                           phase->files, name, phase->bytes, name, phase->seconds);
+    if (phase->untimed_bytes > 0)
+        buffer_add_format(token, "%s_untimed=%" PRIu64 ",", name, phase->untimed_bytes);
+}
+
+static void add_progress(struct buffer *token, const struct audit_progress *progress)
+{
+    if (progress->files_found > 0)
+        buffer_add_format(
+            token, "progress_files=%" PRIu64 "/%" PRIu64 ",progress_bytes=%" PRIu64 "/%" PRIu64 ",",
+            progress->files, progress->files_found, progress->bytes, progress->bytes_found);
+}
+
+static void add_push(struct buffer *token, const struct audit_push *push)
+{
+    if (push->state != AUDIT_NONE)
+        buffer_add_format(token, "push=%s,", STATE_NAMES[push->state]);
+    if (push->last_success > 0)
+        buffer_add_format(token, "pushed=%" PRIu64 ",", push->last_success);
 }
 
 /* A list too long to show ends in "+...". */
@@ -53,6 +72,8 @@ char *audit_format(const struct audit *audit)
         buffer_add_format(&token, "cache_hits=%" PRIu64 ",cache_bytes=%" PRIu64 ",",
                           audit->cache_hits, audit->cache_bytes);
     add_phase(&token, "out", &audit->out);
+    add_progress(&token, &audit->progress);
+    add_push(&token, &audit->push);
     add_list(&token, "kept", audit->kept);
     add_list(&token, "from", from);
     add_list(&token, "to", to);
@@ -87,9 +108,23 @@ bool audit_is_token(const char *text)
 /* Figures go first, then stores; the states and the nodes stay longest. */
 static bool drop_a_field(char *token)
 {
-    static const char *const ORDER[] = {
-        ",cache_hits=", ",cache_bytes=", ",in_secs=", ",out_secs=", ",in_files=", ",out_files=",
-        ",in_bytes=",   ",out_bytes=",   ",from=",    ",to=",       ",kept="};
+    static const char *const ORDER[] = {",progress_files=",
+                                        ",progress_bytes=",
+                                        ",cache_hits=",
+                                        ",cache_bytes=",
+                                        ",in_secs=",
+                                        ",out_secs=",
+                                        ",in_untimed=",
+                                        ",out_untimed=",
+                                        ",in_files=",
+                                        ",out_files=",
+                                        ",in_bytes=",
+                                        ",out_bytes=",
+                                        ",from=",
+                                        ",to=",
+                                        ",pushed=",
+                                        ",push=",
+                                        ",kept="};
     for (size_t i = 0; i < COUNT_OF(ORDER); i++) {
         char *field = strstr(token, ORDER[i]);
         if (field) {

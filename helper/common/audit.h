@@ -6,6 +6,9 @@
 /* Slurm's limit on a comment. */
 #define AUDIT_COMMENT_LIMIT 1024
 
+/* A running job's token is brought up to date at least this often, in seconds. */
+#define AUDIT_LONGEST_INTERVAL 300.0
+
 /* In place of the nodes that keep outputs, once those have moved. */
 #define AUDIT_IN_RESCUE_DIR "rescue-dir"
 #define AUDIT_IN_WORK_DIR "work-dir"
@@ -27,6 +30,20 @@ struct audit_phase {
     uint64_t files;
     uint64_t bytes;
     double seconds;
+    uint64_t untimed_bytes; /* those of `bytes` that moved outside `seconds` */
+};
+
+/* Of the transfers that are under way. */
+struct audit_progress {
+    uint64_t files;
+    uint64_t files_found;
+    uint64_t bytes;
+    uint64_t bytes_found;
+};
+
+struct audit_push {
+    enum audit_state state; /* of the latest */
+    uint64_t last_success;  /* seconds since the epoch; 0 if there was none */
 };
 
 struct audit {
@@ -34,6 +51,8 @@ struct audit {
     struct audit_phase out;
     uint64_t cache_hits;
     uint64_t cache_bytes;
+    struct audit_progress progress;
+    struct audit_push push;
     const char *kept; /* the nodes that hold undelivered outputs */
     struct strings from;
     struct strings to;

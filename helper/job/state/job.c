@@ -36,7 +36,7 @@ static bool watch(void *context, const struct tally *total)
 
 void job_init(struct job *job)
 {
-    *job = (struct job){.report = STAGE_REPORT_CLOSED};
+    *job = (struct job){.report = STAGE_REPORT_CLOSED, .token.lock = PTHREAD_MUTEX_INITIALIZER};
     journal_init(&job->journal);
     engine_init(&job->engine, &job->plan.settings, message);
     log_writer_start(&job->plan.settings);
@@ -148,6 +148,9 @@ void job_free(struct job *job)
     engine_free(&job->engine);
     journal_close(&job->journal);
     free(job->hang_at_start);
+    strings_free(&job->token.audit.from);
+    strings_free(&job->token.audit.to);
+    free(job->token.sent);
     u64_map_free(&job->unchecked_rules);
     log_writer_stop();
     job_plan_free(&job->plan);

@@ -1,6 +1,7 @@
 /* One attempt of a staged job on one node, and the engine that moves its files. */
 #pragma once
 
+#include "common/audit.h"
 #include "config/json.h"
 #include "engine/engine.h"
 #include "engine/stall.h"
@@ -36,6 +37,13 @@ struct job_tracking {
     bool times_are_reliable; /* in scratch; see digest_times_are_reliable() */
 };
 
+/* What the audit token shows besides the journal's fields. See log.h. */
+struct job_token {
+    pthread_mutex_t lock;
+    struct audit audit; /* its stores, progress and push */
+    char *sent;         /* the last that root was given */
+};
+
 struct job {
     struct job_identity identity;
     struct job_plan plan;
@@ -54,6 +62,7 @@ struct job {
     struct progress first_progress; /* which each run copies */
     struct stage_report report;
     bool report_hangs;
+    struct job_token token;
     /* Asked often during a transfer; true interrupts it. */
     bool (*should_stop)(void *context);
     void *stop_context;

@@ -1,5 +1,6 @@
 #include "job/state/log.h"
 
+#include "common/clock.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
 
@@ -70,16 +71,21 @@ static struct audit_phase read_phase(const struct journal *journal, enum field f
                                 (double)journal_field(journal, first + 3) / 1000};
 }
 
-void log_token(struct job *job)
+static char *format_token(const struct job *job)
 {
-    if (!job->host.ask_root || !job_is_leader_node(&job->identity))
-        return;
     AUTO_FREE char *nodes = job_list_nodes(&job->identity, "+");
     const struct journal *journal = &job->journal;
     struct audit audit = {.in = read_phase(journal, FIELD_IN_STATE),
                           .out = read_phase(journal, FIELD_OUT_STATE),
                           .cache_hits = journal_field(journal, FIELD_CACHE_HITS),
-                          .cache_bytes = journal_field(journal, FIELD_CACHE_BYTES)};
+                          .cache_bytes = journal_field(journal, FIELD_CACHE_BYTES),
+                          .from = job->token.audit.from,
+                          .to = job->token.audit.to};
+    /* The final token comes from the journal alone, so that the epilog arrives at the same. */
+    if (!journal_field(journal, FIELD_CLOSED)) {
+        audit.progress = job->token.audit.progress;
+        audit.push = job->token.audit.push;
+    }
     if (journal_field(journal, FIELD_KEEP))
         audit.kept = nodes;
     /* Each node gives way alone, so the first cannot speak for the others. */
@@ -87,17 +93,45 @@ void log_token(struct job *job)
         audit.kept = job->plan.settings.text[SETTING_RESCUE_DIR] ? AUDIT_IN_RESCUE_DIR
                      : job->identity.nodes.count < 2             ? AUDIT_IN_WORK_DIR
                                                                  : nodes;
+    return audit_format(&audit);
+}
+
+/* With the token's lock held, so that root gets the tokens in order. */
+static void send_token(struct job *job)
+{
+    char *token = format_token(job);
+    if (!text_equal(token, job->token.sent))
+        job->host.ask_root(REQUEST_TOKEN, token);
+    text_replace(&job->token.sent, token);
+}
+
+void log_token(struct job *job)
+{
+    if (!job->host.ask_root || !job_is_leader_node(&job->identity))
+        return;
+    struct audit *audit = &job->token.audit;
+    pthread_mutex_lock(&job->token.lock);
     for (size_t i = 0; i < job->plan.count; i++) {
         struct strings *list =
-            job->plan.expanded.rules[i].kind == RULE_IN ? &audit.from : &audit.to;
+            job->plan.expanded.rules[i].kind == RULE_IN ? &audit->from : &audit->to;
         AUTO_FREE char *name = location_public_name(route_remote(&job->plan.routes[i]));
         if (!strings_contain(list, name))
             strings_add(list, name);
     }
-    AUTO_FREE char *token = audit_format(&audit);
-    job->host.ask_root(REQUEST_TOKEN, token);
-    strings_free(&audit.from);
-    strings_free(&audit.to);
+    send_token(job);
+    pthread_mutex_unlock(&job->token.lock);
+}
+
+void log_push_ended(struct job *job, bool ok)
+{
+    struct audit_push *push = &job->token.audit.push;
+    pthread_mutex_lock(&job->token.lock);
+    push->state = ok ? AUDIT_OK : AUDIT_FAILED;
+    if (ok)
+        push->last_success = (uint64_t)clock_wall();
+    if (job->token.sent)
+        send_token(job);
+    pthread_mutex_unlock(&job->token.lock);
 }
 
 void log_state(struct job *job, enum field phase, enum audit_state state)

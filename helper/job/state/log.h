@@ -10,4 +10,7 @@ void log_transfer(struct job *job, const struct transfer *transfer);
 void log_rule(struct job *job, const struct route *route, const char *outcome);
 /* `phase` is FIELD_IN_STATE or FIELD_OUT_STATE. */
 void log_state(struct job *job, enum field phase, enum audit_state state);
+/* It reads the plan, so no rule may be added meanwhile. */
 void log_token(struct job *job);
+/* Has the token say how the latest push went, and when one last succeeded. From any thread. */
+void log_push_ended(struct job *job, bool ok);
