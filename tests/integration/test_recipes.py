@@ -42,7 +42,7 @@ def follow(slurm, heading):
 
 
 def test_the_page_has_no_recipe_that_goes_untested():
-    assert len(manual.sections("recipes.md")) == 6
+    assert len(manual.sections("recipes.md")) == 7
 
 
 @pytest.mark.parametrize("data, state", [("data", "COMPLETED"), ("", "FAILED")])
@@ -86,6 +86,14 @@ def test_training_goes_on_from_its_checkpoint_after_a_requeue(slurm, user, fake)
     assert user.read("trained").split() == [f"ckpt/{n}.pt" for n in (0, 1, 2, 2, 3)]
     assert sorted(fake.contents("resnet/ckpt/")) == ["2.pt", "3.pt", "4.pt"]
     assert fake.get("resnet/model.pt") == b"xxxx"
+
+
+def test_training_reads_a_mount_and_only_what_it_needs(slurm, user, fake):
+    fake.put_all({"data/x": "x", "data/unused": "u"})
+    (job,) = follow(slurm, "Training on more data than the disk holds")
+    assert job.wait().state == "COMPLETED"
+    assert fake.get(f"run-{job.id}/1.pt") == b"x" and fake.landed[-1] == f"run-{job.id}.done"
+    assert not fake.requests("GetObject", "data/unused")
 
 
 def test_a_zarr_store_reaches_the_sites_server_with_its_metadata_last(own_slurm, user, new_fake):
