@@ -1,5 +1,7 @@
 # rpmbuild -tb slurm-stage-VERSION.tar.gz; add "--without plugin" where Slurm has no headers.
 %bcond_without plugin
+# Only mounts need libfuse.
+%global __requires_exclude ^libfuse3[.]so
 
 Name:           slurm-stage
 Version:        @VERSION@
@@ -11,7 +13,7 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc make lowdown libcsv-devel
 BuildRequires:  pkgconfig(libcurl) >= 7.76 pkgconfig(openssl) >= 3.0 pkgconfig(json-c) >= 0.14
 BuildRequires:  pkgconfig(libarchive) >= 3.4 pkgconfig(expat) pkgconfig(yaml-0.1)
-BuildRequires:  pkgconfig(libisal) pkgconfig(zlib) pkgconfig(cmocka)
+BuildRequires:  pkgconfig(libisal) pkgconfig(zlib) pkgconfig(cmocka) pkgconfig(fuse3) >= 3.7
 %if %{with plugin}
 BuildRequires:  slurm-devel
 %endif
@@ -34,6 +36,7 @@ Summary:        Stage a job's files in and out of node-local scratch
 Requires:       ca-certificates
 # Loaded on demand, so rpm cannot find it by itself.
 Requires:       libarchive%{?_isa}
+Recommends:     fuse3 fuse3-libs%{?_isa}
 
 %description -n sstage
 sstage copies a command's inputs from S3, Google Cloud Storage, Azure, the web
@@ -72,6 +75,7 @@ install etc/packaging/check-unused %{buildroot}%{_libexecdir}/%{name}
 %license LICENSE
 %doc %{_docdir}/sstage
 %{_bindir}/sstage
+%{_bindir}/sstage-mount
 %{_datadir}/bash-completion/completions/sstage
 %dir %{_datadir}/%{name}
 %{_datadir}/%{name}/stage.yaml

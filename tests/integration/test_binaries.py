@@ -6,7 +6,8 @@ import pytest
 from sandbox import layout
 from sandbox.process import call
 
-PROGRAMS = [layout.SSTAGE, *layout.PREFIX.glob("libexec/*/*")]
+MOUNT_DAEMON = layout.SSTAGE.with_name("sstage-mount")
+PROGRAMS = [layout.SSTAGE, MOUNT_DAEMON, *layout.PREFIX.glob("libexec/*/*")]
 
 
 def symbols(path, which):
@@ -25,6 +26,10 @@ def test_the_plugin_exports_only_what_slurm_looks_up():
 def test_the_plugin_links_only_libc():
     needed = re.findall(r"NEEDED.*\[(.*)\]", call("readelf", "--dynamic", layout.PLUGIN))
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+def test_only_the_mount_daemon_links_libfuse():
+    assert [path for path in PROGRAMS if "libfuse" in call("ldd", path)] == [MOUNT_DAEMON]
 
 
 @pytest.mark.parametrize("path", [layout.PLUGIN, *PROGRAMS], ids=lambda path: path.name)
