@@ -4,6 +4,7 @@
 #include "common/message.h"
 #include "config/aws_config.h"
 #include "config/store_config.h"
+#include "job/stage_in/mount_support.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,6 +71,15 @@ static int tally(int result, const struct error *error)
     return result < 0;
 }
 
+static void print_mount_support(void)
+{
+    struct error error;
+    if (mount_support_try(&error) < 0)
+        printf("note: this machine cannot mount inputs: %s\n", error.text);
+    else
+        puts("note: this machine can mount inputs");
+}
+
 int command_config(int count, char **words)
 {
     if (count > 0)
@@ -91,6 +101,7 @@ int command_config(int count, char **words)
     problems += tally(print_aws_choices(&error), &error);
     problems += tally(print_stores(store_config_load_user(&stores, &error), &stores), &error);
     problems += installation_check(&site, &settings);
+    print_mount_support();
     settings_free(&settings);
     site_free(&site);
     return problems ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -1,12 +1,13 @@
-/* Finds our FUSE mounts, and detaches them. Neither looks into one, so a dead daemon is no harm. */
+/* Finds our FUSE mounts, and detaches them. That needs no daemon, which may be dead. */
 #pragma once
 
 #include "common/text.h"
 
 #define MOUNT_SUBTYPE "sstage"
 
-/* Adds the mount points below `directory`. */
+/* Adds the mount points at or below `directory`, oldest first. */
 void mount_points_find(const char *directory, struct strings *points);
-/* As an ordinary user, which takes the set-uid fusermount3. Returns false if it remains. */
-bool mount_points_detach_one(const char *point);
+/* Whether the path leads to a mount, or into one. */
+bool mount_points_hold(const char *path);
+/* As an ordinary user, which takes the set-uid fusermount3. Returns false if any remains. */
 bool mount_points_detach(const char *directory);

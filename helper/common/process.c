@@ -2,11 +2,13 @@
 
 #include "common/clock.h"
 #include "common/io.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -18,6 +20,16 @@
 #define EXEC_FAILED 127
 /* A killed process that is stuck in the kernel is left behind after this long. */
 #define KILL_TIMEOUT 0.5
+
+bool process_has_signal(pid_t pid, const char *field, int number)
+{
+    AUTO_FREE char *path = text_format("/proc/%d/status", pid);
+    AUTO_BUFFER struct buffer status = {0};
+    struct error ignored;
+    io_read_file(path, 64 * KIB, &status, &ignored);
+    const char *mask = strstr(buffer_text(&status), field);
+    return mask && (strtoull(mask + strlen(field), NULL, 16) >> (number - 1) & 1);
+}
 
 void process_reset_signals(void)
 {

@@ -23,6 +23,8 @@ int process_run(const struct command *command, struct buffer *output, struct err
 
 /* Whether `child` ended before `deadline`. */
 bool process_wait(pid_t child, double deadline, int *status);
+/* Whether a set of signals in /proc/PID/status, such as "SigCgt:", holds this one. */
+bool process_has_signal(pid_t pid, const char *field, int number);
 /* Gives a child default signal handling and an empty mask. */
 void process_reset_signals(void);
 /*

@@ -9,6 +9,7 @@ import pytest
 from sandbox import cgroups
 from sandbox.process import SandboxError, wait_until
 from support.files import MIB, named, noise
+from support.mounts import mounted_on
 from support.shell import STAGE_OUT_FAILED, says, writes
 from support.slurm import final_token, kept, token, until_exists, wait_until_clean
 
@@ -21,6 +22,8 @@ PREEMPTION = {
               "PartitionName=urgent Nodes=ALL PriorityTier=2")}
 HOG = "head -c 1G /dev/zero | tail"
 WAIT = "exec sleep 600"
+# Waits for a store that never answers: for a file's bytes, and for a directory's names.
+READ = 'cat "$DATA/held" & ls "$DATA/unlisted"'
 
 # What is at the destination, what stays in scratch, and the token's in= and out=.
 DELIVERED = ({"result", "log", "done"}, {}, "ok", "ok")
@@ -54,6 +57,7 @@ def cells():
         yield Cell(ending, "in", state, NOT_STARTED)
         yield Cell(ending, "script", state, KEPT, WAIT)
         yield Cell(ending, "script-exits-0", state, KEPT, "wait")
+        yield Cell(ending, "reading", state, KEPT, READ)
         yield Cell(ending, "out", state, DELIVERED)
     # These go on to their end within the grace time.
     yield Cell("grace", "in", "FAILED", KEPT, status=STAGE_OUT_FAILED)
@@ -69,12 +73,20 @@ def submit(slurm, fake, cell):
         cell.hold = fake.hold("GetObject", key=f"inputs/{cell.name}")
     elif cell.phase == "out":
         cell.hold = fake.hold("PutObject", key=f"{cell.name}/result")
+    elif cell.phase == "reading":
+        cell.hold = fake.hold("ListObjects*", where=lambda request: request.query.get(
+            "prefix") == f"mounted/{cell.name}/unlisted/")
+        fake.hold("GetObject", key=f"mounted/{cell.name}/held")
+    fake.put_all(named(f"mounted/{cell.name}/held", f"mounted/{cell.name}/unlisted/a"))
+    # Jobs without a mount take other paths, so some have none.
+    mounts = [f"--stage-in={fake.url}/mounted/{cell.name}/,to=m,mount,env=DATA"] * (
+        cell.phase in ("reading", "script-exits-0") or cell.ending in ("success", "cancel"))
     preempted = cell.ending in ("preempt", "grace", "grace-over")
     trap = "sleep 600 & trap 'kill $! || true; exit 0' TERM\n" if cell.script == "wait" else ""
     cell.job = slurm.submit(
         f"--comment={COMMENT}", "--mem=300M", "--time=60",
         f"--partition={cell.ending if preempted else 'main'}",
-        f"--nodelist={slurm.cluster.nodes[preempted].name}",
+        f"--nodelist={slurm.cluster.nodes[preempted].name}", *mounts,
         f"--stage-in={fake.url}/inputs/{cell.name}", f"--stage-out=result,to={url}/result",
         f"--stage-out=log,to={url}/log,when=always", f"--stage-done={url}/done",
         script=f"{writes('result', 'log')}{trap}touch {cell.name}\n{cell.script}")
@@ -157,6 +169,8 @@ def test_no_ending_loses_an_output_or_marks_a_failure_done(own_slurm, user, fake
             check(user, fake, cell)
         except (AssertionError, TimeoutError) as failure:
             failures.append(f"{cell.name} (job {cell.job.id}): {failure}\n{cell.job.log}")
+    failures += [f"{point} is still mounted" for node in slurm.cluster.nodes
+                 for point in mounted_on(slurm.cluster, node)]
     if failures:
         pytest.fail("\n\n".join(failures), pytrace=False)
 

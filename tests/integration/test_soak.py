@@ -14,6 +14,7 @@ import pytest
 from sandbox import job as sandbox_job
 from sandbox.process import wait_until
 from support.fake_s3 import faults
+from support.mounts import mounted_on
 from support.shell import SANITIZER_REPORT, STAGE_OUT_FAILED, says
 from support.soak import checks, jobs, neighbour, places
 from support.soak.gate import Gate
@@ -228,6 +229,7 @@ def test_no_promise_breaks_under_faults_and_cancels(own_slurm, user, other_user,
     assert not what_remains(soak.left_on_disk, soak.sweep), "something outlived keep="
     wait_until(lambda: not cluster.admin("squeue", "--noheader"), "the last epilogs")
     assert not what_remains(soak.left_running)
+    assert not [point for node in cluster.nodes for point in mounted_on(cluster, node)]
 
 
 def leave_few_inodes(disk):

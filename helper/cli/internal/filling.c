@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/message.h"
+#include "common/mount_points.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "common/process.h"
@@ -27,6 +28,7 @@
 #include <unistd.h>
 
 struct measurement {
+    dev_t disk;
     uint64_t since;
     uint64_t script_started;
     uint64_t last_write;
@@ -47,6 +49,9 @@ static enum tree_action add(void *context, const char *path, const struct stat *
 {
     struct measurement *sums = context;
     bool is_directory = S_ISDIR(status->st_mode);
+    /* A mount takes none of the disk, whatever size it shows. */
+    if (status->st_dev != sums->disk && mount_points_hold(path))
+        return TREE_LEAVE;
     uint64_t links = is_directory ? 1 : MAX(status->st_nlink, 1);
     struct disk_usage amount = {(uint64_t)status->st_blocks * S_BLKSIZE / links, 1};
     uint64_t changed = clock_to_nanoseconds(status->st_ctim);
@@ -65,8 +70,7 @@ static enum tree_action add(void *context, const char *path, const struct stat *
     return is_directory ? TREE_ENTER : TREE_LEAVE;
 }
 
-static void add_removed_files(struct measurement *sums, const char *pid, dev_t disk,
-                              struct u64_map *seen)
+static void add_removed_files(struct measurement *sums, const char *pid, struct u64_map *seen)
 {
     AUTO_FREE char *directory = text_format("/proc/%s/fd", pid);
     AUTO_STRINGS struct strings descriptors = {0};
@@ -78,7 +82,7 @@ static void add_removed_files(struct measurement *sums, const char *pid, dev_t d
         struct stat status;
         if (readlink(path, target, sizeof(target) - 1) < 0 || !text_ends(target, " (deleted)") ||
             stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink > 0 ||
-            status.st_dev != disk || u64_map_get(seen, status.st_ino))
+            status.st_dev != sums->disk || u64_map_get(seen, status.st_ino))
             continue;
         u64_map_put(seen, status.st_ino, true);
         add(sums, path, &status);
@@ -99,10 +103,12 @@ int command_measure(int count, char **words)
     struct stat status;
     if (stat(script_env, &status) == 0)
         sums.script_started = clock_to_nanoseconds(status.st_mtim);
+    if (stat(words[0], &status) == 0)
+        sums.disk = status.st_dev;
     tree_visit(words[0], add, &sums);
     struct u64_map seen = {0};
-    for (size_t i = 1; i < numbers.count && stat(words[0], &status) == 0; i++)
-        add_removed_files(&sums, numbers.items[i], status.st_dev, &seen);
+    for (size_t i = 1; i < numbers.count; i++)
+        add_removed_files(&sums, numbers.items[i], &seen);
     u64_map_free(&seen);
     const struct disk_usage amounts[] = {sums.all, sums.output, sums.fresh, sums.fresh_output};
     for (size_t i = 0; i < COUNT_OF(amounts); i++)

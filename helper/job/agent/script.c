@@ -2,7 +2,7 @@
 
 #include "common/io.h"
 #include "common/message.h"
-#include "common/units.h"
+#include "common/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +19,6 @@
 
 /* Slurm signals a job's processes one after another. */
 #define PROBE_TIMEOUT_NANOSECONDS 100000000
-#define CAUGHT_FIELD "SigCgt:"
 
 /* All but those of job control, which should stop us along with the script. */
 static void signals_handled(sigset_t *set)
@@ -143,16 +142,6 @@ static bool reap(struct script *script)
     return false;
 }
 
-static bool catches(const struct script *script, int number)
-{
-    AUTO_FREE char *path = text_format("/proc/%d/status", script->pid);
-    AUTO_BUFFER struct buffer status = {0};
-    struct error ignored;
-    io_read_file(path, 64 * KIB, &status, &ignored);
-    const char *mask = strstr(buffer_text(&status), CAUGHT_FIELD);
-    return mask && (strtoull(mask + strlen(CAUGHT_FIELD), NULL, 16) >> (number - 1) & 1);
-}
-
 void script_wait(struct script *script)
 {
     io_close(&script->release_fd);
@@ -162,7 +151,7 @@ void script_wait(struct script *script)
             bool is_noted = script->on_stop_signal && asks_to_stop(number);
             if (is_noted) {
                 script->on_stop_signal(script->context, SIGNAL_RECEIVED);
-                script->catches_stop_signal = catches(script, number);
+                script->catches_stop_signal = process_has_signal(script->pid, "SigCgt:", number);
             }
             if (probe_saw(script, number))
                 continue;

@@ -273,6 +273,28 @@ static void add_removals(const struct round *round)
     removal_finder_free(&finder);
 }
 
+/* A rule's own path is followed through links, which the script may have made. */
+static struct error *find_way_into_mount(const struct job *job, const struct route *route)
+{
+    const struct strings *points = &route->mounts.points;
+    if (points->count == 0)
+        return NULL;
+    AUTO_FREE char *end = link_text_follow(route->source.path);
+    AUTO_FREE char *resolved = path_resolve(end, NULL);
+    AUTO_FREE char *stage_dir = path_resolve(job->identity.stage_dir, NULL);
+    const char *name = path_below(stage_dir, resolved);
+    for (size_t i = 0; name && i < points->count; i++)
+        if (path_below(points->items[i], name)) {
+            struct error *error = memory_new(sizeof(*error));
+            error_set(error,
+                      "%s leads into the mount at %s, which is never sent; have the script copy "
+                      "what it needs",
+                      route->source.path, points->items[i]);
+            return error;
+        }
+    return NULL;
+}
+
 int changes_find(const struct round *round, struct error *error)
 {
     struct job *job = round->job;
@@ -289,6 +311,7 @@ int changes_find(const struct round *round, struct error *error)
         const char *source = job->plan.routes[i].source.path;
         if (!pending[i])
             continue;
+        changes->failure = changes->failure ?: find_way_into_mount(job, &job->plan.routes[i]);
         changes->is_empty = path_is_directory(source) && !tree_has_files(source);
         changes->is_listed = !changes->failure && needs_listing(round, pending, i);
         if (changes->is_listed)

@@ -3,8 +3,8 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/message.h"
+#include "common/mount_points.h"
 #include "common/path.h"
-#include "job/state/mount_record.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -118,10 +118,10 @@ static void watch_directory(struct write_watch *watch, const char *path, enum ar
 static void take_in(struct write_watch *watch, const char *path, enum arrival arrival)
 {
     struct stat status;
-    if (strings_contain(&watch->mount_points, path))
-        return;
     bool is_above = is_above_source(watch, path);
     if ((!is_above && !is_in_source(watch, path)) || (is_above ? stat : lstat)(path, &status) < 0)
+        return;
+    if (watch->has_mounts && status.st_dev != watch->disk && mount_points_hold(path))
         return;
     if (S_ISDIR(status.st_mode))
         watch_directory(watch, path, arrival);
@@ -245,9 +245,9 @@ void write_watch_start(struct job *job, bool takes_signals)
     pthread_mutex_lock(&watch->lock);
     size_t before = watch->sources.count;
     strings_free(&watch->sources);
-    strings_free(&watch->mount_points);
-    if (plan_has_option(&job->plan.expanded, OPTION_MOUNT))
-        mount_record_list(&job->identity, &watch->mount_points);
+    struct stat status;
+    watch->has_mounts = plan_has_option(&job->plan.expanded, OPTION_MOUNT);
+    watch->disk = stat(job->identity.stage_dir, &status) == 0 ? status.st_dev : 0;
     for (size_t i = 0; i < job->plan.count; i++)
         if (rule_when(&job->plan.expanded.rules[i]) != WHEN_SUCCESS)
             strings_add(&watch->sources, job->plan.routes[i].source.path);
@@ -275,7 +275,6 @@ void write_watch_stop(struct job *job)
     io_close(&watch->signals);
     strings_free(&watch->sources);
     strings_free(&watch->directories);
-    strings_free(&watch->mount_points);
     u64_map_free(&watch->opened);
 }
 

@@ -18,11 +18,12 @@ struct write_watch {
     pthread_t thread;
     pthread_mutex_t lock;
     bool takes_signals;
-    struct strings sources;      /* of the rules that are watched */
-    struct strings mount_points; /* which are not entered */
-    struct strings directories;  /* by their watch descriptors */
-    struct u64_map opened;       /* a path's hash -> when it was last opened after a signal */
-    struct closed_file *closed;  /* not yet in the journal */
+    bool has_mounts;            /* which are not entered */
+    dev_t disk;                 /* of $STAGE_DIR */
+    struct strings sources;     /* of the rules that are watched */
+    struct strings directories; /* by their watch descriptors */
+    struct u64_map opened;      /* a path's hash -> when it was last opened after a signal */
+    struct closed_file *closed; /* not yet in the journal */
     size_t closed_count;
     struct u64_map closed_numbers;
 };

@@ -201,6 +201,7 @@ static enum recovery recover_one(const char *directory, const struct recovery_op
     struct error error;
     enum recovery outcome = RECOVERY_FAILED;
     if (open_when_unlocked(&job, directory, &error) == 0) {
+        retention_drop_blocks(&job);
         if (!keeps_outputs(&job)) {
             outcome = RECOVERY_NOTHING_KEPT;
         } else if (options->discards) {

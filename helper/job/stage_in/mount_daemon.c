@@ -2,9 +2,9 @@
 
 #include "common/clock.h"
 #include "common/io.h"
-#include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "common/process.h"
+#include "job/stage_in/mount_support.h"
 #include "job/state/job_file.h"
 
 #include <errno.h>
@@ -16,10 +16,12 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define POLL_MILLISECONDS 100
 #define KILL_TIMEOUT 2.0
+#define MOUNTING_MILLISECONDS 5000
 #define FIRST_SPARE_FD 10
 
 struct launch {
@@ -54,12 +56,22 @@ static void spawn(struct launch *launch)
     posix_spawn_file_actions_destroy(&actions);
 }
 
+/* While it is stopped, a reader whose request it has taken cannot even be killed. */
+static void continue_if_stopped(pid_t pid)
+{
+    siginfo_t news = {0};
+    if (waitid(P_PID, (id_t)pid, &news, WSTOPPED | WNOHANG) == 0 && news.si_pid == pid)
+        kill(pid, SIGCONT);
+}
+
 static void *be_parent(void *launch)
 {
     struct mount_daemon *daemon = ((struct launch *)launch)->daemon;
     spawn(launch);
+    pid_t pid = daemon->pid;
     sem_post(&daemon->has_started);
-    TEMP_FAILURE_RETRY(sem_wait(&daemon->has_ended));
+    while (sem_timedwait(&daemon->has_ended, &(struct timespec){time(NULL) + 2, 0}) < 0)
+        continue_if_stopped(pid);
     return NULL;
 }
 
@@ -98,9 +110,6 @@ static int open_descriptors(struct launch *launch, struct error *error)
 static int start(struct launch *launch, struct error *error)
 {
     struct mount_daemon *daemon = launch->daemon;
-    if (access(launch->program, X_OK) < 0)
-        return error_system(error, "'mount' needs %s, which is built with libfuse 3",
-                            launch->program);
     if (open_descriptors(launch, error) < 0)
         return -1;
     sem_init(&daemon->has_started, 0, 0);
@@ -116,10 +125,8 @@ static int start(struct launch *launch, struct error *error)
 
 int mount_daemon_start(struct mount_daemon *daemon, struct job *job, struct error *error)
 {
-    AUTO_FREE char *own = path_resolve("/proc/self/exe", NULL);
-    AUTO_FREE char *directory = path_parent(own);
-    struct launch launch = {daemon, job, path_join(directory, MOUNT_DAEMON), {-1, -1, -1}};
-    int result = start(&launch, error);
+    struct launch launch = {daemon, job, mount_support_find(error), {-1, -1, -1}};
+    int result = launch.program ? start(&launch, error) : -1;
     for (size_t i = 0; i < COUNT_OF(launch.fds); i++)
         io_close(&launch.fds[i]);
     free(launch.program);
@@ -134,7 +141,16 @@ int mount_daemon_await(struct mount_daemon *daemon, struct job *job, struct erro
     char step;
     return read(daemon->channel, &step, 1) == 1
                ? 0
-               : error_set(error, MOUNT_DAEMON " ended before it had mounted; it needs libfuse 3");
+               : error_set(error, MOUNT_DAEMON
+                           " ended before it had mounted: it lacks libfuse 3, or was killed");
+}
+
+void mount_daemon_mount(struct mount_daemon *daemon)
+{
+    send(daemon->channel, MOUNT_STEP, 1, MSG_NOSIGNAL);
+    /* If it were killed now, its fusermount3 could mount after we had looked for mounts. */
+    TEMP_FAILURE_RETRY(
+        poll(&(struct pollfd){daemon->channel, POLLIN, 0}, 1, MOUNTING_MILLISECONDS));
 }
 
 bool mount_daemon_stop(struct mount_daemon *daemon)

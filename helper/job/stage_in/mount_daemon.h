@@ -22,6 +22,8 @@ struct mount_daemon {
 int mount_daemon_start(struct mount_daemon *daemon, struct job *job, struct error *error);
 /* Waits until it has finished a step. The job can interrupt that. */
 int mount_daemon_await(struct mount_daemon *daemon, struct job *job, struct error *error);
+/* Has it take its second step, at the points in the reports. */
+void mount_daemon_mount(struct mount_daemon *daemon);
 /* Returns false if it had died. Its reports stay. */
 bool mount_daemon_stop(struct mount_daemon *daemon);
 void mount_daemon_free(struct mount_daemon *daemon);

@@ -4,6 +4,7 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
+#include "common/plugin_protocol.h"
 #include "fs/mkdirs.h"
 #include "job/nodes/leader.h"
 #include "job/state/log.h"
@@ -12,7 +13,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 static bool is_mount(const struct job *job, size_t rule)
@@ -107,7 +107,7 @@ int mounts_attach(struct mounts *mounts, struct transfer *transfers, char **poin
     route_mounts_free(&made);
     mount_record_apply(&job->identity, job->plan.routes, job->plan.count);
     if (result == 0) {
-        send(mounts->daemon.channel, MOUNT_STEP, 1, MSG_NOSIGNAL);
+        mount_daemon_mount(&mounts->daemon);
         result = await_step(mounts, transfers, error);
     }
     /* The kernel keeps the answer, so that a look at the point never waits for the daemon again. */
@@ -121,17 +121,26 @@ int mounts_attach(struct mounts *mounts, struct transfer *transfers, char **poin
     return result;
 }
 
+/* Root kills it with a script that fills scratch. The job fails for that, and says so. */
+static bool was_stopped_with_script(const struct job *job)
+{
+    AUTO_FREE char *trace = job_path(&job->identity, JOB_STOP_TRACE);
+    return access(trace, F_OK) == 0;
+}
+
 void mounts_detach(struct mounts *mounts)
 {
     struct job *job = mounts->job;
     struct error error;
     error_set(&error, MOUNT_DAEMON " was killed, so reads may have failed");
-    bool has_died = !mount_daemon_stop(&mounts->daemon);
+    bool has_died = !mount_daemon_stop(&mounts->daemon) && !was_stopped_with_script(job);
     for (size_t i = 0; has_died && i < mounts->daemon.count; i++)
         if (is_mount(job, i))
             leader_fail_transfer(&mounts->daemon.reports[i].transfer, &error);
-    if (plan_has_option(&job->plan.expanded, OPTION_MOUNT))
-        mount_record_clear(&job->identity);
+    if (!plan_has_option(&job->plan.expanded, OPTION_MOUNT))
+        return;
+    mount_record_clear(&job->identity);
+    mount_record_apply(&job->identity, job->plan.routes, job->plan.count);
 }
 
 struct json_object *mounts_describe(const struct mounts *mounts)

@@ -6,6 +6,7 @@
 #include "job/nodes/leader.h"
 #include "job/retention/retention.h"
 #include "job/stage_out/delete.h"
+#include "job/state/mount_record.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -166,7 +167,10 @@ static void take_step_here(const struct step *step, const struct buffer *given,
                            struct buffer *records, struct step_result *result)
 {
     struct error error;
-    *result = (struct step_result){.transfer.route = &step->round.job->plan.routes[step->rule]};
+    struct job *job = step->round.job;
+    *result = (struct step_result){.transfer.route = &job->plan.routes[step->rule]};
+    if (step->kind == REQUEST_LIST_OUTPUTS && mount_record_follow(&job->identity))
+        mount_record_apply(&job->identity, job->plan.routes, job->plan.count);
     if (take_step(step, given, records, result, &error) < 0)
         leader_fail_transfer(&result->transfer, &error);
     else if (result->transfer.absent)

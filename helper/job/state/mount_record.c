@@ -74,8 +74,32 @@ void mount_record_list(const struct job_identity *identity, struct strings *poin
         strings_take(points, path_join(identity->stage_dir, names.items[i]));
 }
 
+bool mount_record_follow(const struct job_identity *identity)
+{
+    AUTO_JSON struct json_object *json = load(identity);
+    if (!json || json_flag(json, "gone"))
+        return false;
+    struct route_mounts mounts = {0};
+    read_mounts(json, &mounts);
+    AUTO_FREE char *stage_dir = path_resolve_parent(identity->stage_dir);
+    AUTO_STRINGS struct strings found = {0};
+    mount_points_find(stage_dir, &found);
+    bool has_moved = false;
+    /* They were made in the record's order. */
+    for (size_t i = 0; found.count == mounts.points.count && i < found.count; i++) {
+        const char *name = path_below(stage_dir, found.items[i]);
+        has_moved |= !text_equal(name, mounts.points.items[i]);
+        text_replace(&mounts.points.items[i], text_copy(name));
+    }
+    if (has_moved)
+        save(identity, &mounts, false, &(struct error){0});
+    route_mounts_free(&mounts);
+    return has_moved;
+}
+
 void mount_record_clear(const struct job_identity *identity)
 {
+    mount_record_follow(identity);
     AUTO_JSON struct json_object *json = load(identity);
     if (!json || json_flag(json, "gone") || !mount_points_detach(identity->directory))
         return;

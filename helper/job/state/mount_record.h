@@ -10,5 +10,7 @@ int mount_record_save(const struct job_identity *identity, const struct route_mo
 void mount_record_apply(const struct job_identity *identity, struct route *routes, size_t count);
 /* Adds the absolute path of each point. */
 void mount_record_list(const struct job_identity *identity, struct strings *points);
-/* Detaches the mounts, and removes their points and the record. */
+/* Notes where they are now: a script can rename a directory above one. True if any has moved. */
+bool mount_record_follow(const struct job_identity *identity);
+/* Detaches the mounts, and removes their points. */
 void mount_record_clear(const struct job_identity *identity);

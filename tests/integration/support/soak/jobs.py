@@ -118,15 +118,20 @@ class Job:
             self.nodes, self.cancel_when, self.is_refused = min(self.nodes, 2), None, False
         self.tasks = [Task(self, name, chance) for name in
                       [f"{self.name}-{index}" for index in self.array] or [self.name]]
+        self.mount = chance.choice(("", "", "", ",mount", ",mount=all"))
         self.second_rule = f"{self.tasks[0].name}/out/second/"
+
+    @property
+    def tree_option(self):
+        return ",split" if self.splits else self.mount
 
     def options(self):
         own = "%x-%a" if self.array else "%x"
         source, out = f"{self.source.url}/{own}", f"{self.destination.url}/{own}/out"
         wanted = {
             f"--array=1-{len(self.array)}": self.array,
-            f"--stage-in={source}/tree/,to=in/tree{',split' * self.splits}": True,
-            f"--stage-in={self.source.url}/shared{self.shared}/,to=in/shared,cache":
+            f"--stage-in={source}/tree/,to=in/tree{self.tree_option}": True,
+            f"--stage-in={self.source.url}/shared{self.shared}/,to=in/shared,cache{self.mount}":
                 self.shared is not None,
             f"--stage-in={source}/archive,extract,to=in/members": self.archive,
             f"--stage-out=first/,to={out}/first/": True,
