@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from sandbox import layout
-from sandbox.process import wait_until, with_mounts
+from sandbox.process import with_mounts
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
 from support.mounts import mounted_below, mounted_on
