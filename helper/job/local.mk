@@ -43,6 +43,7 @@ helper_sources += \
 	helper/job/stage_in/dry_run.c helper/job/stage_in/dry_run.h \
 	helper/job/stage_in/inputs.c helper/job/stage_in/inputs.h \
 	helper/job/stage_in/mount_daemon.c helper/job/stage_in/mount_daemon.h \
+	helper/job/stage_in/mount_support.c helper/job/stage_in/mount_support.h \
 	helper/job/stage_in/mounts.c helper/job/stage_in/mounts.h \
 	helper/job/stage_in/no_space.c helper/job/stage_in/no_space.h \
 	helper/job/stage_in/partition.c helper/job/stage_in/partition.h \

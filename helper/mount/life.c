@@ -2,6 +2,7 @@
 
 #include "engine/engine.h"
 #include "mount/fetch.h"
+#include "mount/killed_readers.h"
 #include "mount/prefetch.h"
 #include "mount/root.h"
 #include "mount/whole_check.h"
@@ -35,6 +36,7 @@ void life_tick(struct mount *mount)
     pthread_mutex_lock(mount->lock);
     if (hangs)
         mount_fail(mount, NULL, &error);
+    killed_readers_release(mount);
     fetch_resume_sweeps(mount);
     pthread_mutex_unlock(mount->lock);
 }
