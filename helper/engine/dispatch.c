@@ -35,10 +35,10 @@ static bool clear_to_move(struct item *item)
 {
     struct error error;
     const struct source_operations *source = item->active->source;
-    enum admission admission =
-        source->inspect && !item->active->packing && !item->entry.saved && !(item->is_remembered && item_is_cached(item))
-            ? source->inspect(item, &error)
-            : ADMIT_MOVE;
+    enum admission admission = source->inspect && !item->active->packing && !item->entry.saved &&
+                                       !(item->is_remembered && item_is_cached(item))
+                                   ? source->inspect(item, &error)
+                                   : ADMIT_MOVE;
     /* An object named by itself is admitted once its size has arrived. */
     if (admission == ADMIT_MOVE && (source->inspect || *item->entry.name || item->entry.version))
         admission = item_admit(item, &error);

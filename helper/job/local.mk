@@ -6,6 +6,14 @@ helper_sources += \
 	helper/job/agent/orphans.c helper/job/agent/orphans.h \
 	helper/job/agent/script.c helper/job/agent/script.h \
 	helper/job/agent/script_result.c helper/job/agent/script_result.h \
+	helper/job/background/alarm.c helper/job/background/alarm.h \
+	helper/job/background/open_file.c helper/job/background/open_file.h \
+	helper/job/background/periodic.c helper/job/background/periodic.h \
+	helper/job/background/priority.c helper/job/background/priority.h \
+	helper/job/background/pusher.c helper/job/background/pusher.h \
+	helper/job/background/send_ahead.c helper/job/background/send_ahead.h \
+	helper/job/background/snapshot_steps.c helper/job/background/snapshot_steps.h \
+	helper/job/background/take.c helper/job/background/take.h \
 	helper/job/changes/baseline.c helper/job/changes/baseline.h \
 	helper/job/changes/change_set.h \
 	helper/job/changes/changes.c helper/job/changes/changes.h \
@@ -40,9 +48,13 @@ helper_sources += \
 	helper/job/services/pin_broker.c helper/job/services/pin_broker.h \
 	helper/job/services/space_broker.c helper/job/services/space_broker.h \
 	helper/job/services/space_client.c helper/job/services/space_client.h \
+	helper/job/snapshot/change_watch.c helper/job/snapshot/change_watch.h \
+	helper/job/snapshot/held_files.c helper/job/snapshot/held_files.h \
+	helper/job/snapshot/snapshot.c helper/job/snapshot/snapshot.h \
 	helper/job/stage_in/dry_run.c helper/job/stage_in/dry_run.h \
 	helper/job/stage_in/inputs.c helper/job/stage_in/inputs.h \
 	helper/job/stage_in/mount_daemon.c helper/job/stage_in/mount_daemon.h \
+	helper/job/stage_in/mount_support.c helper/job/stage_in/mount_support.h \
 	helper/job/stage_in/mounts.c helper/job/stage_in/mounts.h \
 	helper/job/stage_in/no_space.c helper/job/stage_in/no_space.h \
 	helper/job/stage_in/partition.c helper/job/stage_in/partition.h \
@@ -53,6 +65,7 @@ helper_sources += \
 	helper/job/stage_out/one_rule.c helper/job/stage_out/one_rule.h \
 	helper/job/stage_out/output_set.c helper/job/stage_out/output_set.h \
 	helper/job/stage_out/overwrite_check.c helper/job/stage_out/overwrite_check.h \
+	helper/job/stage_out/resume_notes.c helper/job/stage_out/resume_notes.h \
 	helper/job/stage_out/send.c helper/job/stage_out/send.h \
 	helper/job/stage_out/sequence.c helper/job/stage_out/sequence.h \
 	helper/job/stage_out/steps.c helper/job/stage_out/steps.h \

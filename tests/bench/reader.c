@@ -74,7 +74,8 @@ static void read_file(const char *path, uint64_t offset, uint64_t most, char *by
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY);
     check(fd >= 0, path);
-    for (ssize_t count = 1; most > 0 && count > 0; offset += (uint64_t)count, most -= (uint64_t)count) {
+    for (ssize_t count = 1; most > 0 && count > 0;
+         offset += (uint64_t)count, most -= (uint64_t)count) {
         count = io_read_at(fd, bytes, MIN(most, READ_SIZE), offset);
         check(count >= 0, path);
         add(bytes, (size_t)count, offset);

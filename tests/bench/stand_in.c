@@ -229,11 +229,10 @@ static void serve_object(struct request *request)
 
 static void serve_bucket(struct request *request)
 {
-    static const char *const NAMES[] = {"prefix",      "continuation-token",
-                                        "start-after", "delimiter",
-                                        "max-keys",    "location",
-                                        "load",        "fill",
-                                        "take",        "refusals", "sent"};
+    static const char *const NAMES[] = {
+        "prefix",   "continuation-token", "start-after", "delimiter",
+        "max-keys", "location",           "load",        "fill",
+        "take",     "refusals",           "sent"};
     enum {
         PREFIX,
         TOKEN,

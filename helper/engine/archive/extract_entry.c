@@ -117,9 +117,8 @@ static int place_file(struct entry_writer *entries, struct item *item, struct ar
     if (entries->write_batch && size <= LARGEST_IN_BATCH && !has_holes &&
         libarchive.entry_size_is_set(header))
         return hold_file(entries, item, error);
-    int fd = item_reserve(item, has_holes ? 0 : size, error) < 0
-                 ? -1
-                 : atomic_write_open(item, error);
+    int fd =
+        item_reserve(item, has_holes ? 0 : size, error) < 0 ? -1 : atomic_write_open(item, error);
     return close_file(entries, item, fd, fd < 0 ? -1 : copy_contents(entries, item, fd, error));
 }
 

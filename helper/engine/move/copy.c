@@ -178,11 +178,12 @@ static void end_parts(struct parts *parts, const struct error *failure, bool res
     free(copy);
 }
 
-static void copy_in_parts(struct item *item)
+/* Takes over `session`, which may be NULL. */
+static void copy_in_parts(struct item *item, char *session)
 {
     static const struct parts_method METHOD = {move_part, end_parts};
     struct copy *copy = memory_new(sizeof(*copy));
-    *copy = (struct copy){.item = item, .to = -1, .session = parts_recall_session(item)};
+    *copy = (struct copy){.item = item, .to = -1, .session = session};
     parts_init(&copy->parts, item, &METHOD, parts_choose_size(item->entry.size));
     struct error error;
     if (open_files(copy, &error) < 0) {
@@ -202,8 +203,8 @@ static bool append(struct item *item)
     uint64_t offset = transfer->hooks && transfer->hooks->appends_from
                           ? transfer->hooks->appends_from(transfer, entry)
                           : 0;
-    struct copy copy = {
-        .item = item, .to = offset ? open(entry->target, O_WRONLY | O_NOFOLLOW | O_CLOEXEC) : -1};
+    struct copy copy = {.item = item,
+                        .to = offset ? open(entry->target, O_WRONLY | O_NOFOLLOW | O_CLOEXEC) : -1};
     if (copy.to < 0)
         return false;
     struct error error;
@@ -233,9 +234,10 @@ void copy_item(struct item *item)
 {
     if (append(item))
         return;
-    item->is_large |= parts_are_ahead(item);
+    char *session = parts_recall_session(item);
+    item->is_large |= session || item->active->transfer->lane == LANE_AHEAD;
     if (item->is_large) {
-        copy_in_parts(item);
+        copy_in_parts(item, session);
         return;
     }
     struct copy copy = {.item = item, .to = -1};

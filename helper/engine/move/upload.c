@@ -187,7 +187,6 @@ static void upload_in_parts(const struct sending *prepared)
     struct item *item = sending->item;
     struct upload *upload = &sending->upload;
     upload->part_size = parts_choose_size(upload->size);
-    sending->session = parts_recall_session(item);
     bool by_crc = sending->session && text_starts(sending->session, CRC_MARK);
     upload->algorithm = by_crc ? CHECKSUM_CRC32C : CHECKSUM_NONE;
     upload->id = text_copy(upload_id_of_session(sending->session));
@@ -267,7 +266,9 @@ void upload_item(struct item *item)
     }
     bool only_whole = !item_may_replace(item) && sending.upload.only_new &&
                       item->active->store->creates_only_whole;
-    if ((entry->size > LARGE_FILE || parts_are_ahead(item)) && !only_whole && !must_go_whole(item)) {
+    bool may_be_parted = !only_whole && !must_go_whole(item);
+    sending.session = may_be_parted ? parts_recall_session(item) : NULL;
+    if (may_be_parted && (entry->size > LARGE_FILE || is_ahead || sending.session)) {
         upload_in_parts(&sending);
         return;
     }

@@ -51,17 +51,12 @@ static char *recall(const struct item *item, const char *name)
 
 char *parts_recall_session(const struct item *item)
 {
-    char *session = item->restarts == 0 ? recall(item, PARTS_SESSION) : NULL;
+    bool may_have_one =
+        item->restarts == 0 && (item->entry.size >= SMALLEST_AHEAD || item->entry.is_archive);
+    char *session = may_have_one ? recall(item, PARTS_SESSION) : NULL;
     if (session && !*session)
         text_replace(&session, NULL);
     return session;
-}
-
-bool parts_are_ahead(const struct item *item)
-{
-    AUTO_FREE char *session =
-        item->entry.size >= SMALLEST_AHEAD ? parts_recall_session(item) : NULL;
-    return session || item->active->transfer->lane == LANE_AHEAD;
 }
 
 void parts_remember_session(const struct item *item, const char *session)

@@ -52,8 +52,6 @@ void parts_init(struct parts *parts, struct item *item, const struct parts_metho
                 uint64_t part_size);
 /* The name under which an earlier process began this file, or NULL. */
 char *parts_recall_session(const struct item *item);
-/* Whether a file that is not large goes as parts even so, as it is or was sent ahead. */
-bool parts_are_ahead(const struct item *item);
 /* "" forgets it. */
 void parts_remember_session(const struct item *item, const char *session);
 /* `session` names this try, for later ones; NULL if there is no resuming it. */

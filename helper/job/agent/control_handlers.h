@@ -3,6 +3,6 @@
 
 #include "rpc/control_socket.h"
 
-/* A control_handler; its context is the job. */
-int control_handlers_handle(void *job, struct json_object *request, struct json_object *reply,
+/* A control_handler; its context is the agent. */
+int control_handlers_handle(void *agent, struct json_object *request, struct json_object *reply,
                             struct error *error);

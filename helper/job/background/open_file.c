@@ -18,10 +18,10 @@ static double age_of(const struct job *job, const char *path)
     struct statx status;
     bool is_known =
         statx(AT_FDCWD, path, 0, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME);
-    return clock_wall() -
-           (is_known
-                ? clock_seconds((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec})
-                : (double)journal_field(&job->journal, FIELD_SCRIPT_STARTED) / 1e9);
+    return clock_wall() - (is_known
+                               ? clock_seconds((struct timespec){status.stx_btime.tv_sec,
+                                                                 status.stx_btime.tv_nsec})
+                               : (double)journal_field(&job->journal, FIELD_SCRIPT_STARTED) / 1e9);
 }
 
 /* Whether it has only become longer since we last asked. */

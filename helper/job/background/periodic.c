@@ -165,7 +165,8 @@ int periodic_take(struct periodic *periodic, struct periodic_push *push, struct 
 {
     struct job *job = periodic->job;
     size_t count = job->plan.count;
-    *push = (struct periodic_push){0, memory_new(count), count, clock_monotonic(), memory_new(count)};
+    *push =
+        (struct periodic_push){0, memory_new(count), count, clock_monotonic(), memory_new(count)};
     double period = __builtin_inf();
     for (size_t i = 0; i < count; i++)
         if ((push->due[i] = periodic->rules[i].due <= push->began))
@@ -180,7 +181,8 @@ int periodic_take(struct periodic *periodic, struct periodic_push *push, struct 
     struct attempt attempt = {0};
     if (take_consistently(job, period, wanted, push, &attempt, error) < 0)
         return -1;
-    if ((attempt.seen & (SEEN_UNFINISHED | SEEN_RECENT)) && waits_for_save(periodic, push, period)) {
+    if ((attempt.seen & (SEEN_UNFINISHED | SEEN_RECENT)) &&
+        waits_for_save(periodic, push, period)) {
         push->first_held = 0;
         return 0;
     }

@@ -7,6 +7,7 @@
 #include "job/stage_out/sequence.h"
 #include "job/state/log.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>

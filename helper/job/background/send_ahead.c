@@ -8,7 +8,9 @@
 #include "job/changes/baseline.h"
 #include "job/journal/fingerprint.h"
 #include "job/stage_out/resume_notes.h"
+#include "job/state/mount_record.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -50,9 +52,11 @@ static bool is_needless(const struct pass *pass, const struct route *route,
 static void guard_content(struct transfer *transfer, const struct entry *entry)
 {
     const struct pass *pass = transfer->context;
-    if (!pass->times_are_reliable || !is_at_rest(entry))
-        resume_notes_require(pass->job, transfer->route, entry,
-                             digest_of(entry->source, false, DIGEST_WHOLE));
+    if (pass->times_are_reliable && is_at_rest(entry))
+        return;
+    uint64_t digest = digest_of(entry->source, false, DIGEST_WHOLE);
+    resume_notes_compare(pass->job, transfer->route, entry, digest);
+    resume_notes_require(pass->job, transfer->route, entry, digest);
 }
 
 static enum admission admit(struct transfer *transfer, const struct entry *entry,
@@ -119,11 +123,17 @@ static void send_rule(struct send_ahead *ahead, size_t rule)
     resume_notes_discard_stale(job, rule, is_stopped, ahead);
 
     struct pass pass = {ahead, job, rule, digest_times_are_reliable(job->identity.stage_dir)};
-    struct transfer transfer = {route, TRANSFER_MOVE, &HOOKS, &pass,
-                                .attempt_id = job->identity.attempt_id, .lane = LANE_AHEAD};
+    AUTO_ROUTE_VIEW struct route view;
+    struct transfer transfer = {&view,
+                                TRANSFER_MOVE,
+                                &HOOKS,
+                                &pass,
+                                .attempt_id = job->identity.attempt_id,
+                                .lane = LANE_AHEAD};
     struct error error;
-    bool failed = engine_run_watched(&job->engine, &transfer, 1, is_stopped, ahead, &error) < 0 &&
-                  !transfer.absent;
+    bool failed = mount_record_view(&job->identity, route, &view, &error) < 0 ||
+                  (engine_run_watched(&job->engine, &transfer, 1, is_stopped, ahead, &error) < 0 &&
+                   !transfer.absent);
     if (!failed && !pass.has_skipped)
         change_watch_settle(&ahead->watch, rule);
     if (failed && error.kind != ERROR_CANCELLED && error.kind != ERROR_CHANGED &&

@@ -56,15 +56,14 @@ int snapshot_steps_handle(struct job *job, const struct frame *request, struct f
     AUTO_FREE bool *rules = memory_new(job->plan.count);
     AUTO_FREE bool *found = memory_new(job->plan.count);
     struct take_result result = {0};
-    struct exchange exchange = {(enum snapshot_step)json_number(head, "step"),
-                                {json_number(head, "snapshot"), json_number(head, "rule"),
-                                 json_flag(head, REQUEST_IN_BACKGROUND),
-                                 (double)json_number(head, "quiet") / 1000,
-                                 json_number(head, "earlier")},
-                                request_get_rules(head, "chosen", rules, job->plan.count) ? rules
-                                                                                          : NULL,
-                                found,
-                                &result};
+    struct exchange exchange = {
+        (enum snapshot_step)json_number(head, "step"),
+        {json_number(head, "snapshot"), json_number(head, "rule"),
+         json_flag(head, REQUEST_IN_BACKGROUND), (double)json_number(head, "quiet") / 1000,
+         json_number(head, "earlier")},
+        request_get_rules(head, "chosen", rules, job->plan.count) ? rules : NULL,
+        found,
+        &result};
     if (exchange.take.rule >= job->plan.count)
         return request_refuse(head, error);
     int outcome = step_here(job, &exchange, error);

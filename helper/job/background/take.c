@@ -8,6 +8,7 @@
 #include "job/changes/changes.h"
 #include "job/journal/fingerprint.h"
 #include "job/snapshot/snapshot.h"
+#include "job/state/mount_record.h"
 
 #include <string.h>
 
@@ -162,9 +163,11 @@ int take_here(struct job *job, const struct take *take, struct take_result *resu
                            .must_be_whole = take->is_periodic,
                            .is_owed = !take->is_periodic && !deletes},
                           PTHREAD_MUTEX_INITIALIZER};
-    struct transfer transfer = {route, TRANSFER_LIST, &HOOKS, &taker, .lane = LANE_SCRATCH};
-    if (engine_run_watched(&job->engine, &transfer, 1, is_stopped, job, error) < 0 &&
-        !transfer.absent)
+    AUTO_ROUTE_VIEW struct route view;
+    struct transfer transfer = {&view, TRANSFER_LIST, &HOOKS, &taker, .lane = LANE_SCRATCH};
+    if (mount_record_view(&job->identity, route, &view, error) < 0 ||
+        (engine_run_watched(&job->engine, &transfer, 1, is_stopped, job, error) < 0 &&
+         !transfer.absent))
         return -1;
     struct snapshot_rule *taken = taker.taken;
     if (transfer.absent)

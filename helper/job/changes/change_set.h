@@ -43,8 +43,8 @@ struct rule_changes {
     bool is_tree;
     bool is_decided;
     const struct saved_listing *saved; /* if it is from a snapshot */
-    struct error *failure; /* of the listing */
-    char *file_target;     /* set if the source is a single file */
+    struct error *failure;             /* of the listing */
+    char *file_target;                 /* set if the source is a single file */
     struct change *files;
     size_t count;
     struct u64_map numbers;

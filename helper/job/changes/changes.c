@@ -11,6 +11,7 @@
 #include "job/changes/removed_files.h"
 #include "job/journal/fingerprint.h"
 #include "job/snapshot/snapshot.h"
+#include "job/state/mount_record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -143,7 +144,8 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
     struct rule_changes *changes = &job->tracking.changes->rules[rule];
     struct lister lister = {job, changes, .lock = PTHREAD_MUTEX_INITIALIZER};
     exclusions_init(&lister.exclusions, round, rule);
-    struct transfer transfer = {&job->plan.routes[rule], TRANSFER_LIST, &HOOKS, &lister, .saved = changes->saved};
+    struct transfer transfer = {&job->plan.routes[rule], TRANSFER_LIST, &HOOKS, &lister,
+                                .saved = changes->saved};
 
     int result = job_run_transfers(job, NULL, &transfer, 1, error);
     exclusions_free(&lister.exclusions);
@@ -212,8 +214,8 @@ static bool is_pending(const struct round *round, size_t rule)
 static bool needs_listing(const struct round *round, const bool *pending, size_t rule)
 {
     const struct job *job = round->job;
-    if (round->lists_all || round->snapshot || job->identity.nodes.count > 1 || job->identity.format == 1 ||
-        rule_deletion(&job->plan.expanded.rules[rule]) == DELETE_ALL)
+    if (round->lists_all || round->snapshot || job->identity.nodes.count > 1 ||
+        job->identity.format == 1 || rule_deletion(&job->plan.expanded.rules[rule]) == DELETE_ALL)
         return true;
     for (size_t i = 0; i < job->plan.count; i++)
         if (((pending[i] && i != rule) || job->tracking.baselines->rule_has_any[i]) &&
@@ -317,6 +319,9 @@ int changes_find(const struct round *round, struct error *error)
         struct rule_changes *changes = &job->tracking.changes->rules[i];
         if (!pending[i])
             continue;
+        if (!changes->failure && !round->snapshot &&
+            mount_record_check_source(&job->identity, &job->plan.routes[i], error) < 0)
+            *(changes->failure = memory_new(sizeof(*error))) = *error;
         if (find_shape(round, i, error) < 0)
             return -1;
         changes->is_listed = !changes->failure && needs_listing(round, pending, i);

@@ -161,7 +161,9 @@ static void check_whole(struct subject *subject)
     if (root)
         tree_visit(root, find_torn, subject);
     else if (!write_watch_is_whole(&job->journal, &status) &&
-             !(baseline && baseline_is_prefix(baseline, &(struct entry){.source = subject->source, .size = subject->change->size})))
+             !(baseline &&
+               baseline_is_prefix(baseline, &(struct entry){.source = subject->source,
+                                                            .size = subject->change->size})))
         name_in(subject, &subject->decider->decision->torn);
 }
 

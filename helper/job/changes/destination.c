@@ -143,10 +143,11 @@ static int look_at_file(struct job *job, const struct baseline *baseline, struct
     bool is_half_appended =
         journal_get(&job->journal, TABLE_KNOWN, appending_key(found->route, found->path)) ==
         status.stx_ino + 1;
-    found->finding = baseline && (is_half_appended || has_attributes(journal, baseline, &status)) ? FOUND_KNOWN
-                     : u64_map_get(&job->tracking.copied, version)          ? FOUND_COPIED
-                     : journal_get(&job->journal, TABLE_KNOWN, version)     ? FOUND_KNOWN
-                                                                            : FOUND_OTHER;
+    found->finding = baseline && (is_half_appended || has_attributes(journal, baseline, &status))
+                         ? FOUND_KNOWN
+                     : u64_map_get(&job->tracking.copied, version)      ? FOUND_COPIED
+                     : journal_get(&job->journal, TABLE_KNOWN, version) ? FOUND_KNOWN
+                                                                        : FOUND_OTHER;
     return 0;
 }
 

@@ -10,9 +10,11 @@
 #include "fs/tree.h"
 #include "job/journal/fingerprint.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -148,7 +150,8 @@ static struct held_file *find_shared(struct held_files *files, const struct stat
 {
     pthread_mutex_lock(&files->lock);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    struct held_file *file = (struct held_file *)u64_map_get(&files->shared, fingerprint_of(status));
+    struct held_file *file =
+        (struct held_file *)u64_map_get(&files->shared, fingerprint_of(status));
     if (file && !file->is_reliable && !file->is_leased)
         file = NULL;
     if (file)
@@ -167,7 +170,8 @@ static bool claim_descriptor(struct held_files *files)
     return is_free;
 }
 
-/* A second name saves the bytes if we are killed. An input needs none, and keeps its fingerprint. */
+/* A second name saves the bytes if we are killed. An input needs none, and keeps its fingerprint.
+ */
 static void hold_open(struct held_files *files, const struct hold_request *request, int fd,
                       struct held_file *file)
 {

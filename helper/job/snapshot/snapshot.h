@@ -17,7 +17,7 @@ struct snapshot_rule {
     struct saved_listing listing;
     struct held_file **held;
     size_t held_count;
-    uint64_t names; /* a hash of them all */
+    uint64_t names;           /* a hash of them all */
     bool must_be_taken_again; /* even if no change shows */
 };
 

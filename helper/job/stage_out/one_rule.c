@@ -99,7 +99,8 @@ static bool is_safe_to_remove(const struct rule_run *run)
     const struct round *round = &run->outputs->round;
     bool succeeded = journal_field(&run->job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
     return !run->outputs->lacks_nodes && run->job->role != ROLE_ALONE &&
-           !run->delivery->has_torn_files && !run->delivery->sends_only_logs && !run->delivery->replaces_nothing &&
+           !run->delivery->has_torn_files && !run->delivery->sends_only_logs &&
+           !run->delivery->replaces_nothing &&
            (run->decided.has_files || succeeded || round->script_runs);
 }
 
@@ -140,9 +141,10 @@ static void send_files(struct rule_run *run, struct transfer *transfer)
 {
     const struct rule_delivery *delivery = run->delivery;
     struct step step = {REQUEST_SEND, .rule = delivery->rule,
-                        .restraint = delivery->sends_only_logs  ? SEND_LOGS
-                                     : delivery->has_torn_files || delivery->replaces_nothing ? SEND_NEW_AND_GROWN
-                                                                : SEND_ALL};
+                        .restraint = delivery->sends_only_logs ? SEND_LOGS
+                                     : delivery->has_torn_files || delivery->replaces_nothing
+                                         ? SEND_NEW_AND_GROWN
+                                         : SEND_ALL};
     struct step_result result;
     output_set_step(run->outputs, step, &result);
     decision_free(&result.decision);
@@ -175,7 +177,8 @@ static int carry_out(struct rule_run *run, struct transfer *transfer, struct err
     if (decision->undecided.count > 0 && !(is_absent && is_required) && !delivery->has_torn_files &&
         !delivery->sends_only_logs && !delivery->replaces_nothing)
         return ask_about_removed(run, error);
-    bool removes = is_safe_to_remove(run) && !run->decided.transfer.failed && !(is_absent && is_required);
+    bool removes =
+        is_safe_to_remove(run) && !run->decided.transfer.failed && !(is_absent && is_required);
     if (removes && (find_extra(run, error) < 0 || remove_files(run, true, error) < 0))
         return -1;
 

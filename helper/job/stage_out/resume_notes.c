@@ -43,7 +43,7 @@ void resume_notes_track(struct job *job, const struct route *route, const struct
     AUTO_FREE char *known = resume_notes_get(job, file, TRACKED);
     if (!known) {
         AUTO_BUFFER struct buffer note = {0};
-        add_start(&note, (size_t)(route - job->plan.routes));
+        add_start(&note, (size_t)(route->rule - job->plan.expanded.rules));
         buffer_add_hex_fields(&note, (uint64_t[]){file, fingerprint_of(&entry->status)}, 2);
         url_add_encoded(&note, entry->source, true);
         buffer_add_char(&note, ' ');
@@ -68,25 +68,30 @@ static int discard(struct job *job, const struct route *route, uint64_t file, co
 void resume_notes_require(struct job *job, const struct route *route, const struct entry *entry,
                           uint64_t digest)
 {
-    uint64_t file = resume_notes_file(route, entry);
-    AUTO_FREE char *before = resume_notes_get(job, file, DIGEST);
     AUTO_FREE char *text = text_format("%jx", (uintmax_t)digest);
+    resume_notes_put(job, resume_notes_file(route, entry), DIGEST, text);
+}
+
+void resume_notes_compare(struct job *job, const struct route *route, const struct entry *entry,
+                          uint64_t digest)
+{
+    uint64_t file = resume_notes_file(route, entry);
+    AUTO_FREE char *required = resume_notes_get(job, file, DIGEST);
     struct error ignored;
-    if (text_equal(before, text))
-        return;
-    if (discard(job, route, file, entry->target, &ignored) < 0)
+    if (required && (!digest || strtoull(required, NULL, 16) != digest) &&
+        discard(job, route, file, entry->target, &ignored) < 0)
         resume_notes_put(job, file, PARTS_SESSION, "");
-    resume_notes_put(job, file, DIGEST, text);
 }
 
 char *resume_notes_recall(struct job *job, const struct route *route, const struct entry *entry,
                           const char *name)
 {
     uint64_t file = resume_notes_file(route, entry);
-    AUTO_FREE char *required =
-        text_equal(name, PARTS_SESSION) ? resume_notes_get(job, file, DIGEST) : NULL;
+    AUTO_FREE char *session =
+        text_equal(name, PARTS_SESSION) ? resume_notes_get(job, file, name) : NULL;
+    AUTO_FREE char *required = session && *session ? resume_notes_get(job, file, DIGEST) : NULL;
     if (required)
-        resume_notes_require(job, route, entry, snapshot_digest(entry, DIGEST_WHOLE));
+        resume_notes_compare(job, route, entry, snapshot_digest(entry, DIGEST_WHOLE));
     return resume_notes_get(job, file, name);
 }
 
@@ -142,9 +147,9 @@ static int discard_rule(struct job *job, size_t rule, bool only_if_stale, engine
     journal_list_notes(&job->journal, start.data, &notes);
     for (size_t i = 0; i < notes.count; i++)
         consider(&leftovers, notes.items[i] + start.length, only_if_stale);
-    struct transfer transfer = {leftovers.route, TRANSFER_EACH, .context = &leftovers,
-                                .lane = LANE_AHEAD, .work = discard_leftover,
-                                .work_count = leftovers.count};
+    struct transfer transfer = {leftovers.route,          TRANSFER_EACH,
+                                .context = &leftovers,    .lane = LANE_AHEAD,
+                                .work = discard_leftover, .work_count = leftovers.count};
     int result = leftovers.count > 0
                      ? engine_run_watched(&job->engine, &transfer, 1, watch, context, error)
                      : 0;

@@ -18,6 +18,9 @@ void resume_notes_track(struct job *job, const struct route *route, const struct
 /* The file can change and keep its fingerprint, so its parts are good only for this content. */
 void resume_notes_require(struct job *job, const struct route *route, const struct entry *entry,
                           uint64_t digest);
+/* Removes the file's parts unless they were made from content with this digest. */
+void resume_notes_compare(struct job *job, const struct route *route, const struct entry *entry,
+                          uint64_t digest);
 /* As the hook `recall`. */
 char *resume_notes_recall(struct job *job, const struct route *route, const struct entry *entry,
                           const char *name);

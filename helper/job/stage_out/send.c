@@ -67,9 +67,8 @@ static void take_digest(struct transfer *transfer, const struct entry *entry)
         return;
     bool is_reliable = is_fingerprint_reliable(sender, entry);
     bool is_link = entry->kind == ENTRY_LINK;
-    uint64_t digest = entry->is_archive
-                          ? 0
-                          : snapshot_digest(entry, is_link ? DIGEST_WHOLE : entry->size);
+    uint64_t digest =
+        entry->is_archive ? 0 : snapshot_digest(entry, is_link ? DIGEST_WHOLE : entry->size);
     pthread_mutex_lock(&sender->lock);
     u64_map_put(&sender->digests, key, digest);
     u64_map_put(&sender->digests, ~key, !is_reliable);
@@ -245,9 +244,9 @@ static int check_target(struct transfer *transfer, const struct entry *entry, st
     if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found) ||
         decision_is_cache_file(entry->target))
         return found.finding != FOUND_NOTHING;
-    int equal = entry->is_archive
-                    ? 0
-                    : destination_equals(job, &found, entry_content(entry), entry->link_text, error);
+    int equal = entry->is_archive ? 0
+                                  : destination_equals(job, &found, entry_content(entry),
+                                                       entry->link_text, error);
     if (equal != 0)
         return equal;
     journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
@@ -355,9 +354,9 @@ static uint64_t hash_content(struct transfer *transfer, const char *path, const 
 void send_rule_here(const struct round *round, size_t rule, enum restraint restraint,
                     struct transfer *transfer)
 {
-    static const struct transfer_hooks HOOKS = {admit,        landed,        remember,
-                                                recall,       check_target,  keeps_mode,
-                                                hash_content, accepts_start, take_digest, appends_from};
+    static const struct transfer_hooks HOOKS = {
+        admit,      landed,       remember,      recall,      check_target,
+        keeps_mode, hash_content, accepts_start, take_digest, appends_from};
     struct job *job = round->job;
     const struct route *route = &job->plan.routes[rule];
     struct sender sender = {round,
@@ -369,8 +368,11 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
     AUTO_FREE char *attempt_id = job->role == ROLE_ALONE && route->target.scheme != SCHEME_FILE
                                      ? attempt_id_when_alone(&job->identity)
                                      : text_copy(job->identity.attempt_id);
-    *transfer = (struct transfer){
-        .route = route, .hooks = &HOOKS, .context = &sender, .attempt_id = attempt_id, .saved = job->tracking.changes->rules[rule].saved};
+    *transfer = (struct transfer){.route = route,
+                                  .hooks = &HOOKS,
+                                  .context = &sender,
+                                  .attempt_id = attempt_id,
+                                  .saved = job->tracking.changes->rules[rule].saved};
     exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
     stage_report_open(&job->report, &job->identity, &job->plan, &ignored);

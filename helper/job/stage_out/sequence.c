@@ -35,7 +35,8 @@ static int send_rule(struct output_set *outputs, const struct round *round,
     bool needs_success = rule_when(&job->plan.expanded.rules[delivery->rule]) == WHEN_SUCCESS;
     int result = !needs_success && marker_may_wait(job) ? 0 : marker_clear(job, error);
     if (result == 0) {
-        result = (round->snapshot ? rule_delivery_send : rule_delivery_run)(outputs, delivery, error);
+        result =
+            (round->snapshot ? rule_delivery_send : rule_delivery_run)(outputs, delivery, error);
     } else if (!delivery->is_quiet) {
         AUTO_FREE char *outcome = text_format("failed: %s", error->text);
         log_rule(job, &job->plan.routes[delivery->rule], outcome);

@@ -6,6 +6,7 @@
 #include "job/nodes/leader.h"
 #include "job/retention/retention.h"
 #include "job/stage_out/delete.h"
+#include "job/state/mount_record.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -166,7 +167,12 @@ static void take_step_here(const struct step *step, const struct buffer *given,
                            struct buffer *records, struct step_result *result)
 {
     struct error error;
-    *result = (struct step_result){.transfer.route = &step->round.job->plan.routes[step->rule]};
+    struct job *job = step->round.job;
+    *result = (struct step_result){.transfer.route = &job->plan.routes[step->rule]};
+    if (step->kind == REQUEST_LIST_OUTPUTS) {
+        mount_record_follow(&job->identity);
+        mount_record_apply(&job->identity, job->plan.routes, job->plan.count);
+    }
     if (take_step(step, given, records, result, &error) < 0)
         leader_fail_transfer(&result->transfer, &error);
     else if (result->transfer.absent)
@@ -238,7 +244,8 @@ int steps_handle(struct job *job, const struct frame *request, struct frame *rep
     AUTO_FREE bool *due = memory_new(job->plan.count);
     struct step step = {request_kind_of(head),
                         {job, json_number(head, "round"), due, json_flag(head, "script-runs"),
-                         json_flag(head, "lists-all"), json_number(head, "snapshot"), json_flag(head, REQUEST_IN_BACKGROUND)},
+                         json_flag(head, "lists-all"), json_number(head, "snapshot"),
+                         json_flag(head, REQUEST_IN_BACKGROUND)},
                         json_number(head, "rule"),
                         (enum restraint)json_number(head, "restraint"),
                         json_flag(head, "lacks-nodes")};

@@ -37,7 +37,7 @@ void log_rule(struct job *job, const struct route *route, const char *outcome)
     tell_syslog(job, route, state);
 }
 
-void log_transfer(struct job *job, const struct transfer *transfer)
+static void count_transfer(struct job *job, const struct transfer *transfer)
 {
     const struct tally *tally = &transfer->tally;
     bool is_input = transfer->route->rule->kind == RULE_IN;
@@ -47,18 +47,30 @@ void log_transfer(struct job *job, const struct transfer *transfer)
     journal_add(&job->journal, FIELD_CACHE_BYTES, tally->cache_bytes);
 
     const char *state = transfer->failed ? "failed" : transfer->absent ? "absent" : "ok";
+    AUTO_FREE char *figures =
+        text_format("state=%s files=%" PRIu64 " bytes=%" PRIu64 " secs=%.1f", state,
+                    (uint64_t)tally->files, (uint64_t)tally->bytes, transfer->seconds);
+    tell_syslog(job, transfer->route, figures);
+}
+
+void log_transfer(struct job *job, const struct transfer *transfer)
+{
     AUTO_FREE char *outcome = NULL;
     if (transfer->failed && transfer->error.kind == ERROR_CANCELLED)
-        outcome = text_format("stopped after %s", units_files(tally->files).text);
+        outcome = text_format("stopped after %s", units_files(transfer->tally.files).text);
     else if (transfer->failed)
         outcome = text_format("failed: %s", transfer->error.text);
     else
         outcome = transfer->absent ? text_copy("absent, passed over") : progress_summary(transfer);
     tell_user(job, transfer->route, outcome);
-    AUTO_FREE char *figures =
-        text_format("state=%s files=%" PRIu64 " bytes=%" PRIu64 " secs=%.1f", state,
-                    (uint64_t)tally->files, (uint64_t)tally->bytes, transfer->seconds);
-    tell_syslog(job, transfer->route, figures);
+    count_transfer(job, transfer);
+}
+
+void log_transfer_quietly(struct job *job, const struct transfer *transfer)
+{
+    if (transfer->tally.files + transfer->tally.removed > 0 ||
+        (transfer->failed && transfer->error.kind != ERROR_CANCELLED))
+        count_transfer(job, transfer);
 }
 
 /* A phase's fields are its state, files, bytes and time, in that order. */

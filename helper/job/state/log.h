@@ -8,6 +8,8 @@
 void log_transfer(struct job *job, const struct transfer *transfer);
 /* A line for a rule that moved nothing. */
 void log_rule(struct job *job, const struct route *route, const char *outcome);
+/* log_transfer() with no line in the job's log, and none in syslog unless something happened. */
+void log_transfer_quietly(struct job *job, const struct transfer *transfer);
 /* `phase` is FIELD_IN_STATE or FIELD_OUT_STATE. */
 void log_state(struct job *job, enum field phase, enum audit_state state);
 /* It reads the plan, so no rule may be added meanwhile. */

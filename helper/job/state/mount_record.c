@@ -4,6 +4,7 @@
 #include "common/mount_points.h"
 #include "common/path.h"
 #include "config/json.h"
+#include "fs/link_text.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,6 +66,42 @@ void mount_record_apply(const struct job_identity *identity, struct route *route
     }
 }
 
+int mount_record_check_source(const struct job_identity *identity, const struct route *route,
+                              struct error *error)
+{
+    const struct strings *points = &route->mounts.points;
+    if (points->count == 0)
+        return 0;
+    AUTO_FREE char *end = link_text_follow(route->source.path);
+    AUTO_FREE char *resolved = path_resolve(end, NULL);
+    AUTO_FREE char *stage_dir = path_resolve(identity->stage_dir, NULL);
+    const char *name = path_below(stage_dir, resolved);
+    for (size_t i = 0; name && i < points->count; i++)
+        if (path_below(points->items[i], name))
+            return error_set(error,
+                             "%s leads into the mount at %s, which is never sent; have the script "
+                             "copy what it needs",
+                             route->source.path, points->items[i]);
+    return 0;
+}
+
+int mount_record_view(const struct job_identity *identity, const struct route *route,
+                      struct route *view, struct error *error)
+{
+    *view = *route;
+    view->mounts = (struct route_mounts){0};
+    view->selection.spared = (struct strings){0};
+    mount_record_follow(identity);
+    mount_record_apply(identity, view, 1);
+    return mount_record_check_source(identity, view, error);
+}
+
+void mount_record_free_view(struct route *view)
+{
+    route_mounts_free(&view->mounts);
+    strings_free(&view->selection.spared);
+}
+
 void mount_record_list(const struct job_identity *identity, struct strings *points)
 {
     AUTO_JSON struct json_object *json = load(identity);
@@ -74,8 +111,31 @@ void mount_record_list(const struct job_identity *identity, struct strings *poin
         strings_take(points, path_join(identity->stage_dir, names.items[i]));
 }
 
+void mount_record_follow(const struct job_identity *identity)
+{
+    AUTO_JSON struct json_object *json = load(identity);
+    if (!json || json_flag(json, "gone"))
+        return;
+    struct route_mounts mounts = {0};
+    read_mounts(json, &mounts);
+    AUTO_FREE char *stage_dir = path_resolve_parent(identity->stage_dir);
+    AUTO_STRINGS struct strings found = {0};
+    mount_points_find(stage_dir, &found);
+    bool has_moved = false;
+    /* They were made in the record's order. */
+    for (size_t i = 0; found.count == mounts.points.count && i < found.count; i++) {
+        const char *name = path_below(stage_dir, found.items[i]);
+        has_moved |= !text_equal(name, mounts.points.items[i]);
+        text_replace(&mounts.points.items[i], text_copy(name));
+    }
+    if (has_moved)
+        save(identity, &mounts, false, &(struct error){0});
+    route_mounts_free(&mounts);
+}
+
 void mount_record_clear(const struct job_identity *identity)
 {
+    mount_record_follow(identity);
     AUTO_JSON struct json_object *json = load(identity);
     if (!json || json_flag(json, "gone") || !mount_points_detach(identity->directory))
         return;
