@@ -222,5 +222,5 @@ def test_a_destination_whose_link_cannot_be_followed_is_left_alone(user):
     shell(user, "ln -s circle circle; ln -s closed/a shut")
     assert says(user.cp("a", "circle", status=1).stderr, "circle", "cannot be followed")
     user.stage("--stage-out=a,to=shut", status=STAGE_IN_FAILED)
-    assert user.run("sh", "-c", "echo old >log; sstage cp a /dev/stdout >>log").returncode == 1
+    assert user.run("sh", "-c", "echo old >log; sstage cp a /dev/stdout >>log").returncode == 64
     assert user.read("log") == "old\n"
