@@ -2,6 +2,7 @@
 
 #include "cache/cache_dir.h"
 #include "common/io.h"
+#include "mount/fingerprints.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,8 @@
 #include <unistd.h>
 
 #define DISK_BLOCK (4 * KIB)
+/* A block in memory holds a descriptor, so it counts as no less than this. */
+#define LEAST_IN_MEMORY (128 * KIB)
 #define CLOCK_TICK (64 * KIB)
 #define NARROWEST_READ_AHEAD 4U
 #define MOST_PASSED_OVER 64
@@ -42,7 +45,7 @@ uint32_t block_length(const struct block *block)
 
 static uint64_t footprint(const struct block *block)
 {
-    return roundup(block_length(block), DISK_BLOCK);
+    return roundup(block_length(block), block->is_in_memory ? LEAST_IN_MEMORY : DISK_BLOCK);
 }
 
 static char *path_of(const struct block *block)
@@ -114,10 +117,20 @@ uint64_t block_drop(struct block *block)
     return !path || unlink(path) == 0 ? footprint(block) : 0;
 }
 
-static struct block *first_unneeded(struct block *block, bool goes_older)
+static bool is_needed(const struct block *block, const struct block *wanted)
+{
+    /* A read may need two blocks at once, which must not replace each other for ever. */
+    bool is_neighbour = wanted->purpose == PURPOSE_DEMAND && block->node == wanted->node &&
+                        (block->index + 1 == wanted->index || block->index == wanted->index + 1);
+    return is_neighbour ||
+           (node_is_large(block->node) && block->index >= block->node->large->first_needed);
+}
+
+static struct block *first_unneeded(struct block *block, bool goes_older,
+                                    const struct block *wanted)
 {
     for (int passed = 0; block && passed < MOST_PASSED_OVER; passed++) {
-        if (!node_is_large(block->node) || block->index < block->node->large->first_needed)
+        if (!is_needed(block, wanted))
             return block;
         block = goes_older ? block->older : block->newer;
     }
@@ -131,12 +144,12 @@ static struct block *first_unneeded(struct block *block, bool goes_older)
 static struct block *choose_victim(const struct block_set *set, const struct block *wanted)
 {
     bool is_back_soon = wanted->stamp && age(wanted) < set->bytes / RETURN_SHARE;
-    struct block *victim = is_back_soon ? first_unneeded(set->oldest[STANDING_SPENT], false)
-                                        : first_unneeded(set->newest[STANDING_SPENT], true);
-    struct block *active = first_unneeded(set->oldest[STANDING_ACTIVE], false);
+    struct block *victim = is_back_soon ? first_unneeded(set->oldest[STANDING_SPENT], false, wanted)
+                                        : first_unneeded(set->newest[STANDING_SPENT], true, wanted);
+    struct block *active = first_unneeded(set->oldest[STANDING_ACTIVE], false, wanted);
     if (active && age(active) > 2 * set->bytes)
         return active;
-    victim = victim ?: first_unneeded(set->newest[STANDING_SPARE], true);
+    victim = victim ?: first_unneeded(set->newest[STANDING_SPARE], true, wanted);
     return victim ?: wanted->purpose == PURPOSE_DEMAND ? active : NULL;
 }
 
@@ -182,7 +195,8 @@ static bool begin_in_memory(struct block *block)
 {
     struct block_cache *cache = block->mount->cache;
     struct block_set *set = &cache->in_memory;
-    for (struct block *victim; set->bytes + footprint(block) > cache->memory_limit;
+    for (struct block *victim;
+         set->bytes + roundup(block_length(block), LEAST_IN_MEMORY) > cache->memory_limit;
          block_drop(victim))
         if (!(victim = choose_victim(set, block))) {
             if (block->purpose != PURPOSE_DEMAND)
@@ -214,6 +228,12 @@ static bool is_intact(int fd, const struct block *block)
            !(status.st_mode & S_IWUSR);
 }
 
+bool block_was_left(const struct block *block)
+{
+    AUTO_FREE char *path = block->mount->owner ? NULL : path_of(block);
+    return path && access(path, F_OK) == 0;
+}
+
 bool block_adopt(struct block *block)
 {
     struct mount *mount = block->mount;
@@ -222,8 +242,10 @@ bool block_adopt(struct block *block)
     pthread_mutex_unlock(mount->lock);
     AUTO_FREE char *path = path_of(block);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct error ignored;
     /* An entry's change time is its last use. */
-    bool is_there = fd >= 0 && is_intact(fd, block) && futimens(fd, NULL) == 0;
+    bool is_there = fd >= 0 && is_intact(fd, block) && futimens(fd, NULL) == 0 &&
+                    fingerprints_check(block, fd, block_length(block), &ignored) == 0;
     if (fd >= 0 && !is_there)
         unlink(path);
     io_close(&fd);
@@ -249,8 +271,8 @@ void block_store(struct block *block)
             io_close(&block->fd);
         } else { /* It stays open, and so must count among the few. */
             mount->cache->on_disk.bytes -= footprint(block);
-            mount->cache->in_memory.bytes += footprint(block);
             block->is_in_memory = true;
+            mount->cache->in_memory.bytes += footprint(block);
         }
     }
     mark_stored(block);

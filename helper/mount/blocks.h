@@ -37,6 +37,7 @@ struct block {
     struct block *older;
     struct mount *mount;
     struct node *node;
+    struct fingerprint *fingerprints;
     uint32_t index;
     uint32_t readable; /* bytes, from its start */
     uint32_t given;    /* to readers */
@@ -60,7 +61,7 @@ struct large_file {
     unsigned next_stream;
     struct whole_check *check;
     uint32_t first_needed; /* the check is about to hash the blocks from here; else UINT32_MAX */
-    bool has_new_blocks;   /* that no earlier job has checked */
+    bool has_new_bytes;    /* that no earlier job has checked */
 };
 
 struct block_set {
@@ -83,6 +84,12 @@ static inline bool node_is_large(const struct node *file)
     return file->size > MOUNT_BLOCK;
 }
 
+/* If not, it is a file on a file system, or an object that is checked as it arrives. */
+static inline bool node_comes_in_ranges(const struct mount *mount, const struct node *file)
+{
+    return mount->active->store && node_is_large(file) && !file->comes_whole;
+}
+
 static inline uint32_t node_block_count(const struct node *file)
 {
     return (uint32_t)howmany(file->size, MOUNT_BLOCK);
@@ -91,6 +98,8 @@ static inline uint32_t node_block_count(const struct node *file)
 struct large_file *node_large(struct node *file);
 struct block *block_find(struct mount *mount, struct node *file, uint32_t index);
 uint32_t block_length(const struct block *block);
+/* Whether block_adopt() is likely to find it. */
+bool block_was_left(const struct block *block);
 
 /* Each of these three releases the lock for a while, and takes a block that is arriving. */
 /* Whether an earlier job has left it. If so, it is stored. */
@@ -99,7 +108,7 @@ bool block_adopt(struct block *block);
 bool block_begin(struct block *block);
 void block_store(struct block *block);
 
-/* A descriptor for the caller to close. -1 if the block has been evicted; it is then absent. */
+/* A descriptor for the caller to close, or -1. A block that has been evicted is then absent. */
 int block_open(struct block *block);
 void block_note_given(struct block *block, uint32_t bytes);
 /* Makes it absent, whatever it was. Returns the bytes that this frees. */

@@ -2,7 +2,9 @@
 
 #include "common/io.h"
 #include "engine/move/whole_object.h"
+#include "mount/fingerprints.h"
 #include "mount/saved_listing.h"
+#include "mount/whole_check.h"
 
 #include <errno.h>
 #include <string.h>
@@ -88,14 +90,18 @@ static struct block **taken_at(struct fetch *fetch, uint64_t offset)
 }
 
 /* Lets readers have the block in which `end` lies, up to there. */
-static void release_bytes(struct fetch *fetch, uint64_t end)
+static int release_bytes(struct fetch *fetch, uint64_t end, struct error *error)
 {
     struct block *block = *taken_at(fetch, end - 1);
     struct mount *mount = fetch->mount;
-    if (!block)
-        return;
+    uint32_t length = (uint32_t)((end - 1) % MOUNT_BLOCK + 1);
+    /* One that has been read before must first be compared, as a whole. */
+    if (!block || (block->fingerprints && length < block_length(block)))
+        return 0;
+    if (length == block_length(block) && fingerprints_check(block, block->fd, length, error) < 0)
+        return -1;
     pthread_mutex_lock(mount->lock);
-    block->readable = (uint32_t)(end - block->index * MOUNT_BLOCK);
+    block->readable = length;
     /* Readers come first, so that the block cannot be replaced before they have had it. */
     mount_wake(mount, fetch->file);
     if (block->readable == block_length(block)) {
@@ -105,11 +111,12 @@ static void release_bytes(struct fetch *fetch, uint64_t end)
         mount->has_advanced(mount, fetch->file);
     }
     pthread_mutex_unlock(mount->lock);
+    return 0;
 }
 
 static bool is_one_reply(const struct fetch *fetch)
 {
-    return fetch->mount->active->store && (!node_is_large(fetch->file) || fetch->file->comes_whole);
+    return fetch->mount->active->store && !node_comes_in_ranges(fetch->mount, fetch->file);
 }
 
 /* A retry can leave the pieces out of step with the blocks. */
@@ -122,8 +129,8 @@ static int take_bytes(void *context, uint64_t offset, const char *bytes, size_t 
         const struct block *block = *taken_at(fetch, offset);
         if (block && io_write_at(block->fd, bytes, piece, offset % MOUNT_BLOCK) < 0)
             return error_system(error, "cannot write to the cache");
-        if (!is_one_reply(fetch))
-            release_bytes(fetch, offset + piece);
+        if (!is_one_reply(fetch) && release_bytes(fetch, offset + piece, error) < 0)
+            return -1;
     }
     return 0;
 }
@@ -153,15 +160,21 @@ static int read_object(struct fetch *fetch, struct item *item, uint64_t start, u
     if (whole_object_read(item, &buffer, error) < 0)
         return -1;
     for (uint64_t offset = 0; offset < end; offset += MOUNT_BLOCK)
-        release_bytes(fetch, MIN(offset + MOUNT_BLOCK, end));
+        if (release_bytes(fetch, MIN(offset + MOUNT_BLOCK, end), error) < 0)
+            return -1;
     return 0;
 }
 
 static void fail(struct fetch *fetch, const struct error *error)
 {
-    for (uint32_t i = 0; i < fetch->count; fetch->taken[i++] = NULL)
-        if (fetch->taken[i])
-            block_drop(fetch->taken[i]);
+    struct error ignored;
+    for (uint32_t i = 0; i < fetch->count; fetch->taken[i++] = NULL) {
+        struct block *block = fetch->taken[i];
+        if (block && block->readable > 0)
+            fingerprints_check(block, block->fd, block->readable, &ignored);
+        if (block)
+            block_drop(block);
+    }
     fetch->file->has_failed = true;
     if (error->kind == ERROR_CHANGED && fetch->file->parent)
         saved_listing_remove(fetch->mount, fetch->file->parent);
@@ -179,8 +192,7 @@ static uint64_t read_row(struct fetch *fetch, uint32_t from)
     uint64_t start = is_one_reply(fetch) ? 0 : (fetch->first + from) * MOUNT_BLOCK;
     uint64_t end = is_one_reply(fetch) ? size : MIN((fetch->first + to) * MOUNT_BLOCK, size);
     struct error error;
-    if (node_is_large(fetch->file))
-        fetch->file->large->has_new_blocks = true;
+    whole_check_note_fetch(mount, fetch->file);
     pthread_mutex_unlock(mount->lock);
     struct item *item = mount_new_item(mount, fetch->file);
     int result = (mount->active->store ? read_object : read_file)(fetch, item, start, end, &error);
@@ -209,6 +221,7 @@ static bool take(struct fetch *fetch, struct block *block)
     if (!has_room && block->purpose == PURPOSE_DEMAND && fetch->purpose == PURPOSE_DEMAND) {
         struct error error;
         error_system(&error, "there is no room for a block, in scratch or in memory");
+        fetch->file->has_failed = true;
         mount_fail(fetch->mount, fetch->file, &error);
     }
     mount_wake(fetch->mount, fetch->file);

@@ -10,6 +10,7 @@
 
 void mount_wait(struct request *request)
 {
+    request->is_woken = false;
     request->next = request->mount->waiting;
     request->mount->waiting = request;
 }
@@ -30,12 +31,26 @@ static struct request *take_waiting(struct mount *mount, const struct node *node
     return taken;
 }
 
+/* Takes the oldest that has this task or, without one, the oldest that is woken. */
+struct request *mount_claim(struct mount *mount, const struct task *task)
+{
+    struct request **found = NULL;
+    for (struct request **link = &mount->waiting; *link; link = &(*link)->next)
+        if (task ? (*link)->task == task : (*link)->is_woken)
+            found = link;
+    struct request *request = found ? *found : NULL;
+    if (request)
+        *found = request->next;
+    return request;
+}
+
+/* An attempt may release the lock, so the others stay in the list, where a failure finds them. */
 void mount_wake(struct mount *mount, const struct node *node)
 {
-    for (struct request *request = take_waiting(mount, node), *next; request; request = next) {
-        next = request->next;
+    for (struct request *request = mount->waiting; request; request = request->next)
+        request->is_woken |= request->node == node && !request->task;
+    for (struct request *request; (request = mount_claim(mount, NULL));)
         request->attempt(request);
-    }
 }
 
 void mount_refuse(struct request *request, const struct error *error)

@@ -20,6 +20,8 @@ struct request {
     struct fuse_req *kernel;
     /* Answers and frees the request, or has it wait. May release the lock meanwhile. */
     void (*attempt)(struct request *request);
+    const struct task *task; /* if it waits for a task of its own */
+    bool is_woken;
     struct request *next;
 };
 
@@ -43,6 +45,8 @@ struct mount {
 /* Has the request wait for the next news of its node. */
 void mount_wait(struct request *request);
 void mount_wake(struct mount *mount, const struct node *node);
+/* Ends the wait of the request that has this task. NULL if it has been refused meanwhile. */
+struct request *mount_claim(struct mount *mount, const struct task *task);
 /* Refuses the requests that wait for `node`, or all if it is NULL. If any did, the job has failed.
  */
 void mount_fail(struct mount *mount, const struct node *node, const struct error *error);

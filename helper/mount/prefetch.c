@@ -8,6 +8,9 @@
 #define FEWEST_SCATTERED 8U
 /* Several readers may share one order, or a reader may want one of each group of files. */
 #define LONGEST_STRIDE 8U
+#define WIDEST_DISORDER 64U
+/* In a short directory, shuffled reads would come that close by chance. */
+#define FILES_PER_STEP 16U
 #define FILES_PER_STREAK 4U
 #define MOST_FILES_AHEAD 256U
 #define SWEEP_SHARE 32
@@ -121,7 +124,9 @@ static void fetch_next_files(struct mount *mount)
 {
     struct prefetch *prefetch = mount->prefetch;
     uint32_t files =
-        MIN(FILES_PER_STREAK * (prefetch->streak - SHORTEST_STREAK + 1), MOST_FILES_AHEAD);
+        prefetch->streak < SHORTEST_STREAK
+            ? 0
+            : MIN(FILES_PER_STREAK * (prefetch->streak - SHORTEST_STREAK + 1), MOST_FILES_AHEAD);
     uint64_t room = mount->cache->window * MOUNT_BLOCK / 2;
     prefetch->awaited_directory = NULL;
     for (struct node *node = prefetch->last_in_order;
@@ -161,11 +166,15 @@ void prefetch_note_file(struct mount *mount, struct node *file)
     if (!folder)
         return;
     uint32_t stride = file->position - folder->last_position;
-    bool is_next = file->position && folder->last_position && stride - 1 < LONGEST_STRIDE;
+    uint32_t near = MAX(folder->count / FILES_PER_STEP, 2);
+    bool is_next =
+        file->position && folder->last_position && stride - 1 < MIN(near, LONGEST_STRIDE);
     /* A file that was fetched ahead may also be read by chance, long after. */
+    uint32_t disorder = MIN(near, WIDEST_DISORDER);
     bool was_expected =
-        file->was_predicted &&
-        (!folder->last_position || stride + MOST_FILES_AHEAD / 4 < MOST_FILES_AHEAD / 2);
+        file->was_predicted && (!folder->last_position || stride + disorder <= 2 * disorder);
+    if (!was_expected && !is_next)
+        prefetch->streak /= 2;
     folder->streak = was_expected ? MAX(folder->streak, prefetch->streak) + 1
                      : is_next    ? folder->streak + 1
                                   : 1;

@@ -64,9 +64,10 @@ void saved_listing_write(const struct mount *mount, const struct node *directory
         return;
     for (uint32_t i = 0; i < directory->folder->count; i++) {
         const struct node *child = directory->folder->children[i];
-        buffer_add_format(&text, "%u %" PRIu64 " %" PRId64 " %d %s%c%s%c", child->mode, child->size,
-                          child->modified, child->comes_whole, child->name, '\0',
-                          node_version(child), '\0');
+        buffer_add_format(&text, "%u %" PRIu64 " %" PRId64 " %d ", child->mode, child->size,
+                          child->modified, child->comes_whole);
+        buffer_add(&text, child->name, strlen(child->name) + 1);
+        buffer_add(&text, node_version(child), strlen(node_version(child)) + 1);
     }
     buffer_add_text(&text, END);
     cache_dir_save(mount->cache->space.cache_dir, path, &text);

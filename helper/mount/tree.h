@@ -13,11 +13,11 @@ struct node {
         struct large_file *large;
     };
     uint64_t size;
-    int64_t modified;     /* nanoseconds since the epoch */
-    uint32_t position;    /* in its parent's `children`, from 1; 0 until a listing has shown it */
-    uint16_t mode;        /* 0: the job was told that there is no such name */
-    bool comes_whole : 1; /* its server cannot send it in ranges */
-    bool is_counted : 1;  /* among the files that were fetched */
+    int64_t modified;    /* nanoseconds since the epoch */
+    uint32_t position;   /* in its parent's `children`, from 1; 0 until a listing has shown it */
+    uint16_t mode;       /* 0: the job was told that there is no such name */
+    bool comes_whole;    /* its server cannot send it in ranges; no bit, as it is read unlocked */
+    bool is_counted : 1; /* among the files that were fetched */
     bool was_read : 1;
     bool was_predicted : 1; /* fetched because the files before it were read in order */
     bool has_failed : 1;    /* so it is not fetched or listed again unasked */

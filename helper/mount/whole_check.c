@@ -4,6 +4,7 @@
 #include "common/io.h"
 #include "engine/move/verifier.h"
 #include "mount/fetch.h"
+#include "mount/fingerprints.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -17,18 +18,20 @@ struct whole_check {
     struct node *file;
     struct item *item; /* these two are set once the store has described the object */
     struct verifier *verifier;
-    uint32_t hashed; /* blocks */
+    uint32_t hashed;   /* blocks */
+    uint32_t ahead_of; /* one more than `hashed` was when blocks were last queued ahead */
+    bool has_parts;
     bool is_running;
+    bool is_paused; /* by a failure that may pass, until a request needs the verdict */
     bool is_required;
     bool has_passed;
-    struct error *failure;
+    struct error *damage;
 };
 
 /* An empty entry tells later jobs that the cached blocks of this version were checked together. */
-static char *mark_path(const struct whole_check *check)
+static char *mark_path(const struct mount *mount, const struct node *file)
 {
-    return mount_entry_path(check->mount, check->mount->cache->space.cache_dir, check->file,
-                            CHECKED);
+    return mount_entry_path(mount, mount->cache->space.cache_dir, file, CHECKED);
 }
 
 /* Returns 1 if the store has no checksum for it. */
@@ -40,6 +43,7 @@ static int describe(struct whole_check *check, struct error *error)
         return -1;
     if (object.checksum.algorithm == CHECKSUM_NONE)
         return 1;
+    check->has_parts = object.checksum.parts > 1;
     return (check->verifier = verifier_new_for_stream(check->item, &object, error)) ? 0 : -1;
 }
 
@@ -54,6 +58,18 @@ static int hash_block(struct whole_check *check, const struct block *block, int 
         verifier_feed(check->verifier, block->index * MOUNT_BLOCK + offset, bytes, length);
     }
     return 0;
+}
+
+/* What no reader has been given may come differently the next time. */
+static void drop_blocks(struct node *file)
+{
+    for (uint32_t i = 0; i < node_block_count(file); i++) {
+        struct block *block = file->large->blocks[i];
+        if (block && block->state == BLOCK_STORED)
+            block_drop(block);
+        if (block && block->state != BLOCK_ARRIVING && file->large->asked == 0)
+            fingerprints_clear(block);
+    }
 }
 
 /* Returns 1 once the whole has matched, and 0 at a block that is not there. */
@@ -76,10 +92,12 @@ static int hash_what_is_there(struct whole_check *check, struct error *error)
         return 1;
     if (error->kind != ERROR_CHANGED || check->item->restarts++ == MOST_RESTARTS)
         return -1;
-    /* The sizes of its parts were a guess, or another of its checksums holds. */
+    /* The sizes of its parts are a guess at first. Otherwise only another read can tell. */
+    if (!check->has_parts || check->item->restarts > 1)
+        drop_blocks(check->file);
     verifier_free(check->verifier);
     check->verifier = NULL;
-    check->hashed = 0;
+    check->hashed = check->ahead_of = 0;
     return 0;
 }
 
@@ -92,12 +110,18 @@ static void conclude(struct whole_check *check, const struct error *failure)
     check->verifier = NULL;
     check->item = NULL;
     check->has_passed = !failure;
-    if (failure)
-        *(check->failure = memory_new(sizeof(*failure))) = *failure;
-    for (uint32_t i = 0; is_damaged && i < node_block_count(file); i++)
-        if (file->large->blocks[i] && file->large->blocks[i]->state == BLOCK_STORED)
-            block_drop(file->large->blocks[i]);
-    AUTO_FREE char *mark = check->has_passed && !check->mount->owner ? mark_path(check) : NULL;
+    if (is_damaged) {
+        *(check->damage = memory_new(sizeof(*failure))) = *failure;
+        drop_blocks(file);
+    } else if (failure) {
+        if (check->is_required)
+            mount_fail(check->mount, file, failure);
+        check->is_paused = true;
+        check->is_required = false;
+        check->hashed = check->ahead_of = 0;
+    }
+    AUTO_FREE char *mark =
+        check->has_passed && !check->mount->owner ? mark_path(check->mount, file) : NULL;
     if (mark)
         cache_dir_save(check->mount->cache->space.cache_dir, mark, &(struct buffer){0});
 }
@@ -127,11 +151,21 @@ static struct whole_check *check_of(struct mount *mount, struct node *file)
     if (!large->check) {
         large->check = memory_new(sizeof(struct whole_check));
         *large->check = (struct whole_check){{.run = run}, mount, file};
-        AUTO_FREE char *mark = large->has_new_blocks ? mark_path(large->check) : NULL;
-        if (mark && !mount->owner)
-            unlink(mark);
     }
     return large->check;
+}
+
+void whole_check_note_fetch(struct mount *mount, struct node *file)
+{
+    if (!node_is_large(file))
+        return;
+    struct large_file *large = node_large(file);
+    large->has_new_bytes = true;
+    bool has_passed = large->check && large->check->has_passed;
+    AUTO_FREE char *mark =
+        mount->owner || has_passed || !mount->active->store ? NULL : mark_path(mount, file);
+    if (mark)
+        unlink(mark);
 }
 
 void whole_check_advance(struct mount *mount, struct node *file)
@@ -139,15 +173,18 @@ void whole_check_advance(struct mount *mount, struct node *file)
     struct large_file *large = node_large(file);
     /* A look at a file's header is not worth a request for its checksum. */
     bool is_read_on = large->blocks[0] && large->blocks[1] && large->blocks[1]->state;
-    if (!mount->active->store || file->comes_whole ||
-        (!large->check && !(large->has_new_blocks && is_read_on)))
+    if (!node_comes_in_ranges(mount, file) ||
+        (!large->check && !(large->has_new_bytes && is_read_on)))
         return;
     struct whole_check *check = check_of(mount, file);
-    if (check->is_running || check->has_passed || check->failure)
+    if (check->is_running || check->is_paused || check->has_passed || check->damage)
         return;
     if (check->is_required && !file->has_failed) {
         fetch_blocks(mount, file, check->hashed, 1, PURPOSE_DEMAND);
-        fetch_blocks(mount, file, check->hashed, mount->cache->window, PURPOSE_AHEAD);
+        /* Only once, since a block that finds no room brings us back here. */
+        if (check->ahead_of != check->hashed + 1)
+            fetch_blocks(mount, file, check->hashed, mount->cache->window, PURPOSE_AHEAD);
+        check->ahead_of = check->hashed + 1;
     }
     enum block_state next = block_find(mount, file, check->hashed)->state;
     check->is_running = !check->verifier || next == BLOCK_STORED;
@@ -159,17 +196,19 @@ void whole_check_advance(struct mount *mount, struct node *file)
 
 int whole_check_require(struct mount *mount, struct node *file, struct error *error)
 {
-    if (!mount->active->store || !node_is_large(file) || file->comes_whole)
+    if (!node_comes_in_ranges(mount, file))
         return 1;
-    bool may_be_checked = !node_large(file)->check && !file->large->has_new_blocks;
+    bool may_be_checked = !mount->owner && !node_large(file)->check && !file->large->has_new_bytes;
+    AUTO_FREE char *mark = may_be_checked ? mark_path(mount, file) : NULL;
+    if (mark && access(mark, F_OK) == 0)
+        return 1;
     struct whole_check *check = check_of(mount, file);
-    AUTO_FREE char *mark = may_be_checked ? mark_path(check) : NULL;
-    check->has_passed |= mark && access(mark, F_OK) == 0;
-    if (check->failure) {
-        *error = *check->failure;
+    if (check->damage) {
+        *error = *check->damage;
         return -1;
     }
     check->is_required = true;
+    check->is_paused = false;
     file->has_failed = false;
     whole_check_advance(mount, file);
     return check->has_passed;

@@ -3,6 +3,8 @@
 
 #include "mount/blocks.h"
 
+/* Call before blocks are fetched. */
+void whole_check_note_fetch(struct mount *mount, struct node *file);
 /* Hashes what has arrived, if the file seems to be fetched from its start. */
 void whole_check_advance(struct mount *mount, struct node *file);
 /*

@@ -146,7 +146,8 @@ int main(int count, char **words)
             reports[i].transfer.error = error;
             reports[i].transfer.failed = true;
         }
-    engine.outage_policy = OUTAGE_WAITS;
+    if (plan.settings.origin[SETTING_RETRIES] == ORIGIN_DEFAULT)
+        engine.outage_policy = OUTAGE_WAITS;
     if (goes_on)
         report_and_wait();
     mount_points_detach(identity.directory);
