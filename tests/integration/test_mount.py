@@ -1,10 +1,15 @@
 """`mount`: what a script sees, on each store, and what is refused."""
 
 import os
+import shutil
 
 import pytest
+from support.fake_hub import FakeHub
 from support.files import KIB, MIB, named, noise
+from support.mounts import MountJob, fetched, put_in_parts
 from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, USAGE, says
+from support.site import set_stage_yaml
+from test_etags import OPAQUE, put_in_segments
 
 TREE = {"a": b"a", "empty": b"", "d/b +é": noise(70 * KIB), "d/e/large": noise(5 * MIB + 3, 1),
         "edge": noise(MIB, 2)}
@@ -106,6 +111,7 @@ def test_a_link_into_a_mount_leads_to_the_original_or_is_refused(user, bucket):
     ("--stage-in=tree/*,mount", USAGE, "to="),
     ("--stage-in=tree,to=.,mount", STAGE_IN_FAILED, "to="),
     ("--stage-in=tree,mount,extract", USAGE, "exclude each other"),
+    (f"--stage-in=tree/a,mount,sha256={'0' * 64}", USAGE, "exclude each other"),
     ("--stage-in=tree,mount=some", USAGE, "mount=all"),
     ("--stage-out=tree,mount", USAGE, "not an option"),
     ("--stage-in=tree/,mount --stage-out=tree/new/", USAGE, "read-only"),
@@ -115,6 +121,84 @@ def test_what_cannot_work_is_refused_before_the_script(user, rules, status, caus
     user.write_all(named("tree/a", "other/tree/b"))
     assert says(user.stage(*rules.split(), script="touch ran", status=status).stderr, cause)
     assert not user.exists("ran")
+
+
+def test_a_repository_of_the_hub_stays_at_one_commit(user, web):
+    hub = FakeHub(web)
+    files = {**TREE, "weights/model.safetensors": noise(3 * MIB, 3), "small.tar": noise(KIB)}
+    repository = hub.create("org/model", user.write_all(files, below="expected"))
+    user.env |= hub.env
+    job = MountJob(user, "hf://org/model")
+    repository.commit(named("a", "d/other"))
+    job.bash('diff -r expected "$DATA"')
+    job.end()
+
+
+@pytest.mark.parametrize("sizes", [(6 * MIB, 5 * MIB + 7, 3 * MIB), (5 * MIB, 7 * MIB, 1), (9,)])
+def test_an_object_of_unequal_parts_is_fetched_once(user, fake, sizes):
+    data = put_in_parts(fake, "a", sizes)
+    assert user.staged("--stage-in=s3://bucket/,to=d,mount") == {"d/a": data}
+    assert fetched(fake) < 1.2 * len(data)
+
+
+@pytest.mark.parametrize("size", [KIB, 2 * MIB])
+@pytest.mark.parametrize("kind", ["dynamic", "static"])
+def test_an_object_of_swifts_segments_is_read(user, open_store, kind, size):
+    store = open_store("swift")
+    put_in_segments(store, "swift", kind, "d/a", data := noise(size))
+    if kind == "dynamic":
+        set_stage_yaml(user, OPAQUE)
+    assert user.staged(f"--stage-in={store.url}/d/a,mount", f"--stage-in={store.url}/d/,mount") == {
+        "a": data, "d/a": data}
+
+
+def test_placeholders_for_folders_are_directories(user, fake):
+    fake.put_all({"d/": b"", "d/empty/": b"", "d/full/": b"", "d/full/a": b"a", "d/old": b"",
+                  "d/old/b": b"b", "d/zero": b""})
+    script = 'cd "$STAGE_DIR/d"; find . -printf "%p %y\\n" | sort; cat full/a old/b'
+    for fake.page_size in (1000, 1):
+        assert user.stage("--stage-in=s3://bucket/d,mount", script=script).stdout == (
+            ". d\n./empty d\n./full d\n./full/a f\n./old d\n./old/b f\n./zero f\nab")
+
+
+def test_listings_agree_when_rewound_or_concurrent(user, fake):
+    """M5"""
+    fake.prefill("d/", 1500)
+    fake.page_size = 70
+    job = MountJob(user, "s3://bucket/d/")
+    job.python("""
+        names = [f"{n:07}" for n in range(1500)]
+        def read_twice(number):
+            assert os.stat(f"{DATA}/{names[-1 - number]}").st_size == 1
+            fd = os.open(DATA, os.O_RDONLY)
+            with os.scandir(fd) as abandoned:  # Closing it rewinds.
+                next(abandoned)
+            assert sorted(os.listdir(fd)) == sorted(os.listdir(fd)) == names
+        list(ThreadPoolExecutor(8).map(read_twice, range(8)))""")
+    job.end()
+
+
+def test_a_long_listing_costs_no_request_for_each_name(user, fake):
+    """M6"""
+    fake.prefill("d/", 2500)
+    result = user.stage("--stage-in=s3://bucket/d/,mount", script='ls -l "$STAGE_DIR/d" | wc -l')
+    assert result.stdout == "2501\n"
+    assert [request.operation for request in fake.record] == ["ListObjectsV2"] * 3
+
+
+def test_a_program_runs_and_a_mapped_model_comes_in_blocks(user, fake):
+    """M8"""
+    with open(shutil.which("bash"), "rb") as program:
+        fake.put_all(user.write_all({"bash": program.read(), "model": noise(24 * MIB)}))
+    job = MountJob(user, "s3://bucket/")
+    assert job.bash('"$DATA/bash" -c "echo ran"') == "ran\n"
+    job.python("""
+        expected = read("model")
+        with open(f"{DATA}/model") as file:
+            model = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        assert all(model[at:at + KIB] == expected[at:at + KIB] for at in range(0, 24 * MIB, KIB))""")
+    job.end()
+    assert len(fake.requests("GetObject", "model")) <= 32 and fetched(fake, "model") < 25 * MIB
 
 
 def test_every_node_and_step_sees_the_mount(user, slurm, bucket):

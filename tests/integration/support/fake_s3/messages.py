@@ -21,6 +21,7 @@ class Request:
     answered: float | None = None  # Set before the client can see the answer.
     status: int | None = None
     body: bytes = field(default=b"", repr=False)  # Dropped once answered.
+    sent: int = 0  # Bytes in the body of the answer.
 
     @property
     def operation(self):

@@ -141,6 +141,7 @@ class FakeS3(Store):
             response = self.answer(request)
         request.body = b""
         request.status = None if response.reset else response.status
+        request.sent = 0 if request.method == "HEAD" else len(response.body[:response.cut_at])
         request.answered = time.monotonic()
         return response
 
