@@ -17,6 +17,8 @@
 #define MOST_PASSED_OVER 64
 /* A block that is wanted again after reading this share of the cache should have stayed. */
 #define RETURN_SHARE 4
+/* Sweeps fill the gaps that replacing leaves, so they stop once they have wasted this share. */
+#define WASTE_SHARE 8
 
 struct large_file *node_large(struct node *file)
 {
@@ -157,10 +159,14 @@ static bool make_room_on_disk(struct block *block)
 {
     struct mount *mount = block->mount;
     struct block_cache *cache = mount->cache;
+    if (block->purpose == PURPOSE_SWEEP &&
+        cache->swept_in_vain > cache->on_disk.bytes / WASTE_SHARE)
+        return false;
     for (uint64_t freed = 0;;) {
         uint64_t held = cache->on_disk.bytes;
+        uint64_t bytes = footprint(block);
         pthread_mutex_unlock(mount->lock);
-        enum space_verdict verdict = block_space_take(&cache->space, footprint(block), held);
+        enum space_verdict verdict = block_space_take(&cache->space, bytes, held);
         pthread_mutex_lock(mount->lock);
         if (verdict == SPACE_GROW)
             return true;
@@ -168,8 +174,9 @@ static bool make_room_on_disk(struct block *block)
             block->purpose == PURPOSE_SWEEP ? NULL : choose_victim(&cache->on_disk, block);
         if (!victim)
             return false;
+        cache->swept_in_vain += victim->standing == STANDING_SPARE ? footprint(victim) : 0;
         freed += block_drop(victim);
-        if (freed >= footprint(block) * (verdict == SPACE_SHRINK ? 2 : 1))
+        if (freed >= bytes * (verdict == SPACE_SHRINK ? 2 : 1))
             return true;
     }
 }

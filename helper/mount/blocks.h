@@ -75,8 +75,9 @@ struct block_cache {
     struct block_set on_disk;
     struct block_set in_memory;
     uint64_t memory_limit;
-    uint64_t clock;  /* bytes given to readers */
-    unsigned window; /* how many blocks there is room to read ahead */
+    uint64_t swept_in_vain; /* bytes that were replaced before they were read */
+    uint64_t clock;         /* bytes given to readers */
+    unsigned window;        /* how many blocks there is room to read ahead */
 };
 
 static inline bool node_is_large(const struct node *file)

@@ -4,7 +4,6 @@
 #include "engine/move/whole_object.h"
 #include "mount/fingerprints.h"
 #include "mount/saved_listing.h"
-#include "mount/whole_check.h"
 
 #include <errno.h>
 #include <string.h>
@@ -192,7 +191,7 @@ static uint64_t read_row(struct fetch *fetch, uint32_t from)
     uint64_t start = is_one_reply(fetch) ? 0 : (fetch->first + from) * MOUNT_BLOCK;
     uint64_t end = is_one_reply(fetch) ? size : MIN((fetch->first + to) * MOUNT_BLOCK, size);
     struct error error;
-    whole_check_note_fetch(mount, fetch->file);
+    mount->will_fetch(mount, fetch->file);
     pthread_mutex_unlock(mount->lock);
     struct item *item = mount_new_item(mount, fetch->file);
     int result = (mount->active->store ? read_object : read_file)(fetch, item, start, end, &error);

@@ -16,6 +16,7 @@ static void advance(struct mount *mount, struct node *node)
 int life_open(struct mount *mount, struct engine *engine, struct transfer *transfer,
               struct error *error)
 {
+    mount->will_fetch = whole_check_note_fetch;
     mount->has_advanced = advance;
     if (!(mount->active = engine_open(engine, transfer, error)))
         return -1;

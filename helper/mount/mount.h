@@ -38,6 +38,7 @@ struct mount {
     struct prefetch *prefetch;
     unsigned sweeps;              /* tasks that fetch or list what may be read some time */
     struct task *deferred_sweeps; /* those of them that found no room */
+    void (*will_fetch)(struct mount *mount, struct node *file);
     /* Called after each fetch and each page of a listing. */
     void (*has_advanced)(struct mount *mount, struct node *node);
 };

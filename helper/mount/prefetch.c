@@ -46,7 +46,9 @@ static bool sweep_file(struct mount *mount, struct node *file)
 {
     struct prefetch *prefetch = mount->prefetch;
     /* What has been read is in the kernel's cache, or has been replaced for want of room. */
-    if (!file->has_failed && (!file->was_read || node_is_large(file)))
+    bool is_read =
+        node_is_large(file) ? file->large && file->large->asked >= file->size : file->was_read;
+    if (!file->has_failed && !is_read)
         fetch_blocks(mount, file, prefetch->swept_blocks, SWEEP_BLOCKS, PURPOSE_SWEEP);
     if ((prefetch->swept_blocks += SWEEP_BLOCKS) >= node_block_count(file))
         prefetch->swept_blocks = 0;

@@ -133,7 +133,8 @@ static void request_missing(struct read *read, const struct piece *pieces, size_
                      pieces[i].block->given < block_length(pieces[i].block) / DENSE_SHARE &&
                      !block_was_left(pieces[i].block);
     if (!is_sparse) {
-        fetch_blocks(mount, file, pieces[0].block->index, (uint32_t)count, PURPOSE_DEMAND);
+        fetch_blocks(mount, file, (uint32_t)(read->offset / MOUNT_BLOCK), (uint32_t)count,
+                     PURPOSE_DEMAND);
         return;
     }
     note_given(pieces, count);

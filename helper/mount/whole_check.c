@@ -16,11 +16,11 @@ struct whole_check {
     struct task task;
     struct mount *mount;
     struct node *file;
-    struct item *item; /* these two are set once the store has described the object */
+    bool has_parts; /* these three are set, without the lock, once the store has described it */
+    struct item *item;
     struct verifier *verifier;
     uint32_t hashed;   /* blocks */
     uint32_t ahead_of; /* one more than `hashed` was when blocks were last queued ahead */
-    bool has_parts;
     bool is_running;
     bool is_paused; /* by a failure that may pass, until a request needs the verdict */
     bool is_required;

@@ -196,7 +196,8 @@ def test_a_program_runs_and_a_mapped_model_comes_in_blocks(user, fake):
         expected = read("model")
         with open(f"{DATA}/model") as file:
             model = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-        assert all(model[at:at + KIB] == expected[at:at + KIB] for at in range(0, 24 * MIB, KIB))""")
+        for at in range(0, 24 * MIB, KIB):
+            assert model[at:at + KIB] == expected[at:at + KIB]""")
     job.end()
     assert len(fake.requests("GetObject", "model")) <= 32 and fetched(fake, "model") < 25 * MIB
 

@@ -69,12 +69,12 @@ def test_a_signal_fails_no_read(user, fake):
     job = MountJob(user, "s3://bucket/")
     hold = fake.hold("GetObject")
     # Python itself would try again after EINTR.
-    reader = user.start(*job.python_arguments("""
+    program = job.python_arguments("""
         import ctypes
         signal.signal(signal.SIGALRM, lambda *_: None)
         fd, buffer = os.open(f"{DATA}/a", os.O_DIRECT), ctypes.create_string_buffer(9)
-        assert ctypes.CDLL(None).read(fd, buffer, 9) == 1 and buffer.value == b"a" """),
-        env=job.env)
+        assert ctypes.CDLL(None).read(fd, buffer, 9) == 1 and buffer.value == b"a" """)
+    reader = user.start(*program, env=job.env)
     hold.wait()
     reader.send_signal(signal.SIGALRM)
     hold.release()
