@@ -2,7 +2,6 @@
 
 #include "cache/cache_dir.h"
 #include "common/io.h"
-#include "mount/fingerprints.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -241,7 +240,8 @@ bool block_was_left(const struct block *block)
     return path && access(path, F_OK) == 0;
 }
 
-bool block_adopt(struct block *block)
+bool block_adopt(struct block *block,
+                 int (*check)(struct block *block, int fd, uint32_t length, struct error *error))
 {
     struct mount *mount = block->mount;
     if (mount->owner)
@@ -252,7 +252,7 @@ bool block_adopt(struct block *block)
     struct error ignored;
     /* An entry's change time is its last use. */
     bool is_there = fd >= 0 && is_intact(fd, block) && futimens(fd, NULL) == 0 &&
-                    fingerprints_check(block, fd, block_length(block), &ignored) == 0;
+                    check(block, fd, block_length(block), &ignored) == 0;
     if (fd >= 0 && !is_there)
         unlink(path);
     io_close(&fd);

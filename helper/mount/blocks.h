@@ -103,8 +103,9 @@ uint32_t block_length(const struct block *block);
 bool block_was_left(const struct block *block);
 
 /* Each of these three releases the lock for a while, and takes a block that is arriving. */
-/* Whether an earlier job has left it. If so, it is stored. */
-bool block_adopt(struct block *block);
+/* Whether an earlier job has left it, and it passes `check`. If so, it is stored. */
+bool block_adopt(struct block *block,
+                 int (*check)(struct block *block, int fd, uint32_t length, struct error *error));
 /* Gives it a file to be written to. False if there is no room for its purpose. */
 bool block_begin(struct block *block);
 void block_store(struct block *block);

@@ -208,7 +208,7 @@ static uint64_t read_row(struct fetch *fetch, uint32_t from)
 static bool take(struct fetch *fetch, struct block *block)
 {
     block->state = BLOCK_ARRIVING;
-    if (block_adopt(block)) {
+    if (block_adopt(block, fingerprints_check)) {
         count_block(block, true);
     } else if (block_begin(block)) {
         fetch->taken[block->index - fetch->first] = block;
