@@ -2,6 +2,7 @@ mount_sources = \
 	helper/mount/block_space.c helper/mount/block_space.h \
 	helper/mount/blocks.c helper/mount/blocks.h \
 	helper/mount/fetch.c helper/mount/fetch.h \
+	helper/mount/fingerprints.c helper/mount/fingerprints.h \
 	helper/mount/life.c helper/mount/life.h \
 	helper/mount/lookups.c helper/mount/lookups.h \
 	helper/mount/mount.c helper/mount/mount.h \
