@@ -9,7 +9,7 @@ from sandbox import layout
 from sandbox.process import with_mounts
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
-from support.mounts import mounted_below, mounted_on
+from support.mount_table import mounted_below, mounted_on
 from support.nodes import agent, everywhere, on
 from support.shell import STAGE_IN_FAILED, STAGE_OUT_FAILED, says, writes
 from support.slurm import directories, final_token, kept, token, until_exists, wait_until_clean

@@ -14,7 +14,7 @@ import pytest
 from sandbox import job as sandbox_job
 from sandbox.process import wait_until
 from support.fake_s3 import faults
-from support.mounts import mounted_on
+from support.mount_table import mounted_on
 from support.shell import SANITIZER_REPORT, STAGE_OUT_FAILED, says
 from support.soak import checks, jobs, neighbour, places
 from support.soak.gate import Gate
