@@ -37,6 +37,7 @@ struct block {
     struct block *older;
     struct mount *mount;
     struct node *node;
+    struct fingerprint *fingerprints;
     uint32_t index;
     uint32_t readable; /* bytes, from its start */
     uint32_t given;    /* to readers */
@@ -60,7 +61,7 @@ struct large_file {
     unsigned next_stream;
     struct whole_check *check;
     uint32_t first_needed; /* the check is about to hash the blocks from here; else UINT32_MAX */
-    bool has_new_blocks;   /* that no earlier job has checked */
+    bool has_new_bytes;    /* that no earlier job has checked */
 };
 
 struct block_set {
@@ -74,13 +75,20 @@ struct block_cache {
     struct block_set on_disk;
     struct block_set in_memory;
     uint64_t memory_limit;
-    uint64_t clock;  /* bytes given to readers */
-    unsigned window; /* how many blocks there is room to read ahead */
+    uint64_t swept_in_vain; /* bytes that were replaced before they were read */
+    uint64_t clock;         /* bytes given to readers */
+    unsigned window;        /* how many blocks there is room to read ahead */
 };
 
 static inline bool node_is_large(const struct node *file)
 {
     return file->size > MOUNT_BLOCK;
+}
+
+/* If not, it is a file on a file system, or an object that is checked as it arrives. */
+static inline bool node_comes_in_ranges(const struct mount *mount, const struct node *file)
+{
+    return mount->active->store && node_is_large(file) && !file->comes_whole;
 }
 
 static inline uint32_t node_block_count(const struct node *file)
@@ -91,15 +99,18 @@ static inline uint32_t node_block_count(const struct node *file)
 struct large_file *node_large(struct node *file);
 struct block *block_find(struct mount *mount, struct node *file, uint32_t index);
 uint32_t block_length(const struct block *block);
+/* Whether block_adopt() is likely to find it. */
+bool block_was_left(const struct block *block);
 
 /* Each of these three releases the lock for a while, and takes a block that is arriving. */
-/* Whether an earlier job has left it. If so, it is stored. */
-bool block_adopt(struct block *block);
+/* Whether an earlier job has left it, and it passes `check`. If so, it is stored. */
+bool block_adopt(struct block *block,
+                 int (*check)(struct block *block, int fd, uint32_t length, struct error *error));
 /* Gives it a file to be written to. False if there is no room for its purpose. */
 bool block_begin(struct block *block);
 void block_store(struct block *block);
 
-/* A descriptor for the caller to close. -1 if the block has been evicted; it is then absent. */
+/* A descriptor for the caller to close, or -1. A block that has been evicted is then absent. */
 int block_open(struct block *block);
 void block_note_given(struct block *block, uint32_t bytes);
 /* Makes it absent, whatever it was. Returns the bytes that this frees. */

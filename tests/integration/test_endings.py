@@ -9,7 +9,7 @@ import pytest
 from sandbox import cgroups
 from sandbox.process import SandboxError, wait_until
 from support.files import MIB, named, noise
-from support.mounts import mounted_on
+from support.mount_table import mounted_on
 from support.shell import STAGE_OUT_FAILED, says, writes
 from support.slurm import final_token, kept, token, until_exists, wait_until_clean
 
