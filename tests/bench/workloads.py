@@ -6,6 +6,7 @@ import archives
 import file_systems
 import mounts
 import object_stores
+import pushes
 import stores
 from clients import Contenders, Sample, Testbed, Workload, job_seconds
 from sandbox.cluster import Cluster
@@ -37,6 +38,7 @@ WORKLOADS: dict[str, Workload] = {
     "tiny-job": tiny_job,
     **archives.WORKLOADS,
     **mounts.WORKLOADS,
+    **pushes.WORKLOADS,
     "stores-put-small": partial(stores.uploads, shape="handful"),
     "stores-get-small": partial(stores.downloads, shape="handful"),
     "stores-put-large": partial(stores.uploads, shape="medium"),
