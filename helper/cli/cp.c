@@ -13,6 +13,7 @@
 #include "fs/tree.h"
 #include "job/agent/script.h"
 #include "job/changes/own_copies.h"
+#include "job/services/copy_count.h"
 #include "job/services/credential_broker.h"
 #include "job/services/pin_broker.h"
 #include "job/services/space_client.h"
@@ -79,6 +80,7 @@ static int copy(struct engine *engine, const struct route *route, const char *sc
     space_client_end(&client);
     own_copies_end(&notes);
     progress_end(&progress);
+    copy_count_tell_agent(&transfer);
     if (result < 0)
         return -1;
     AUTO_FREE char *summary = progress_summary(&transfer);
@@ -173,7 +175,9 @@ static int print_file(struct engine *engine, const struct route *route, struct e
 {
     static const struct receiver OUTPUT = {.write = write_output};
     struct transfer transfer = {.route = route, .receiver = &OUTPUT};
-    return engine_run(engine, &transfer, 1, error);
+    int result = engine_run(engine, &transfer, 1, error);
+    copy_count_tell_agent(&transfer);
+    return result;
 }
 
 static int carry_out(const struct settings *settings, struct route *route, bool prints)

@@ -67,6 +67,14 @@ void help_out(void)
     print_rule_options(1U << RULE_OUT);
 }
 
+void help_exec(void)
+{
+    puts("");
+    print_entry("--", "node", "NAME", "which of the job's nodes; by default the script's");
+    puts("\nThe command is killed when the job's script ends.\n"
+         "Exit status: the command's; 64 bad usage, 69 the job cannot be entered.");
+}
+
 void help_report(void)
 {
     puts("");

@@ -5,6 +5,7 @@ void help_run(void);
 void help_cp(void);
 void help_ls(void);
 void help_out(void);
+void help_exec(void);
 void help_report(void);
 void help_recover(void);
 void help_cache(void);

@@ -5,8 +5,14 @@
 #include "common/spelling.h"
 #include "common/text.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
 
 static const struct command {
     const char *name;
@@ -25,6 +31,8 @@ static const struct command {
     {"out", command_out, "PATH[,to=DEST][,OPTION...]", "in a job: add a stage-out rule", help_out},
     {"credentials", command_credentials, "[PROFILE]",
      "in a job: print its AWS credentials, as credential_process wants them", NULL},
+    {"exec", command_exec, "JOBID [--node=NAME] [-- COMMAND...]",
+     "run a command, by default a shell, in a running job's $STAGE_DIR", help_exec},
     {"report", command_report,
      "[--json] JOBID | [--json] [--since=TIME] [--until=TIME] [--user=NAMES]",
      "show what a job, an array or each user moved", help_report},
@@ -39,6 +47,7 @@ static const struct command {
     {"plan", command_plan, NULL, NULL, NULL},
     {"agent", command_agent, NULL, NULL, NULL},
     {"member", command_follower, NULL, NULL, NULL},
+    {"enter", command_enter, NULL, NULL, NULL},
     {"epilog", command_epilog, NULL, NULL, NULL},
     {"measure", command_measure, NULL, NULL, NULL},
     {"tell", command_tell, NULL, NULL, NULL},
@@ -71,6 +80,16 @@ int command_misused(const char *command, const char *format, ...)
     message("%s", complaint);
     message("usage: sstage %s %s", command, find_command(command)->usage);
     return EXIT_USAGE;
+}
+
+void command_become(const char *program, char **command)
+{
+    execvp(program, command);
+    int cause = errno;
+    message("cannot run %s: %s", command[0], strerror(cause));
+    if (cause == ENOENT && !strchr(command[0], '/') && access(command[0], F_OK) == 0)
+        message("for the one in this directory, write ./%s", command[0]);
+    _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
 }
 
 static void print_overview(FILE *stream)

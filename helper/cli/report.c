@@ -1,6 +1,7 @@
 /* sstage report: what jobs moved, from their audit tokens. */
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/report_live.h"
 #include "common/audit.h"
 #include "common/path.h"
 #include "common/units.h"
@@ -10,10 +11,12 @@
 #include "slurm/accounting.h"
 
 #include <inttypes.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 /* A larger array shows only the tasks that need a look. */
 #define MOST_ROWS 20
@@ -68,15 +71,15 @@ static double staging_seconds(const struct figures *figures)
     return figures->seconds[0] + figures->seconds[1];
 }
 
-static char *token_field(const struct past_job *job, const char *key)
+static char *kept_field(const struct past_job *job)
 {
-    char *value = job->token ? audit_field(job->token, key) : NULL;
-    return value ? value : text_copy("-");
+    return job->token ? audit_field(job->token, "kept") : NULL;
 }
 
 static bool needs_a_look(const struct past_job *job)
 {
-    return past_job_failed(job) || (job->token && strstr(job->token, ",kept="));
+    AUTO_FREE char *kept = kept_field(job);
+    return past_job_failed(job) || kept;
 }
 
 static bool is_of_job(const char *directory, const struct past_job *job)
@@ -85,10 +88,28 @@ static bool is_of_job(const char *directory, const struct past_job *job)
     return text_starts(name, job->id) && name[strlen(job->id)] == '.';
 }
 
+/*
+ * No token follows when outputs that have left their nodes are recovered or discarded. Only their
+ * owner can be sure to see them.
+ */
+static bool is_gone(const struct past_job *job, const struct strings *moved)
+{
+    AUTO_FREE char *kept = kept_field(job);
+    if (!text_equal(kept, AUDIT_IN_RESCUE_DIR) && !text_equal(kept, AUDIT_IN_WORK_DIR))
+        return false;
+    for (size_t i = 0; i < moved->count; i++)
+        if (is_of_job(moved->items[i], job))
+            return false;
+    const struct passwd *user = getpwuid(getuid());
+    return user && text_equal(user->pw_name, job->user);
+}
+
 /* The token does not learn of every move: only the job's first node can change it. */
 static char *describe_kept(const struct past_job *job, const struct strings *moved)
 {
-    AUTO_FREE char *kept = token_field(job, "kept");
+    AUTO_FREE char *kept = kept_field(job);
+    if (!kept || is_gone(job, moved))
+        return text_copy(kept ? "not found" : "-");
     AUTO_STRINGS struct strings named = {0};
     AUTO_STRINGS struct strings places = {0};
     strings_split(&named, kept, "+");
@@ -127,10 +148,11 @@ static void print_jobs(const struct accounting *accounting, const struct strings
             printf(ROW_FORMAT, "JOB", "STATE", "IN", "", "OUT", "", "STAGING", "SCRIPT", "KEPT ON");
         struct figures figures = {0};
         figures_add(&figures, job);
-        AUTO_FREE char *in = token_field(job, "in");
-        AUTO_FREE char *out = token_field(job, "out");
+        AUTO_FREE char *in = past_job_outcome(job, "in");
+        AUTO_FREE char *out = past_job_outcome(job, "out");
         AUTO_FREE char *kept = describe_kept(job, moved);
-        printf(ROW_FORMAT, job->id, job->state, in, units_size(figures.bytes[0]).text, out,
+        printf(ROW_FORMAT, job->id, job->state, FIRST_OF(in, "-"),
+               units_size(figures.bytes[0]).text, FIRST_OF(out, "-"),
                units_size(figures.bytes[1]).text, units_span(staging_seconds(&figures)).text,
                units_span(figures.script_seconds).text, kept);
     }
@@ -145,9 +167,13 @@ static void print_totals(const struct figures *total)
     for (size_t i = 0; i < COUNT_OF(total->files); i++) {
         printf("%-5s%s, %s", i ? "out" : "in", units_files(total->files[i]).text,
                units_size(total->bytes[i]).text);
-        if (total->seconds[i] > 0)
+        uint64_t untimed = MIN(total->untimed_bytes[i], total->bytes[i]);
+        uint64_t timed = total->bytes[i] - untimed;
+        if (total->seconds[i] > 0 && untimed > 0 && timed > 0)
+            printf(", of which %s", units_size(timed).text);
+        if (total->seconds[i] > 0 && (untimed == 0 || timed > 0))
             printf(" in %s (%s/s per job)", units_span(total->seconds[i]).text,
-                   units_size((uint64_t)((double)total->bytes[i] / total->seconds[i])).text);
+                   units_size((uint64_t)((double)timed / total->seconds[i])).text);
         if (i == 0 && total->cache_bytes > 0)
             printf("; the cache saved %s", units_size(total->cache_bytes).text);
         putchar('\n');
@@ -197,13 +223,18 @@ static struct json_object *figures_to_json(const struct figures *figures, bool o
 
 static struct json_object *job_to_json(const struct past_job *job, const struct strings *moved)
 {
-    static const char *const KEYS[] = {"in", "out", "kept", "from", "to"};
+    static const char *const KEYS[] = {"kept", "from", "to"};
     struct figures figures = {0};
     figures_add(&figures, job);
     struct json_object *json = figures_to_json(&figures, false);
     json_set_text(json, "id", job->id);
     json_set_text(json, "user", job->user);
     json_set_text(json, "state", job->state);
+    AUTO_FREE char *in = past_job_outcome(job, "in");
+    AUTO_FREE char *out = past_job_outcome(job, "out");
+    json_set_text(json, "in", in);
+    json_set_text(json, "out", out);
+    report_live_describe(job, json);
     for (size_t i = 0; job->token && i < COUNT_OF(KEYS); i++) {
         AUTO_FREE char *value = audit_field(job->token, KEYS[i]);
         json_set_text(json, KEYS[i], value);
@@ -217,16 +248,36 @@ static struct json_object *job_to_json(const struct past_job *job, const struct 
     return json;
 }
 
+static void print_how_to_recover(const struct accounting *accounting, const struct strings *moved,
+                                 const char *id)
+{
+    bool any_kept = false;
+    bool any_unfinished = false;
+    for (size_t i = 0; i < accounting->count; i++) {
+        const struct past_job *job = &accounting->jobs[i];
+        AUTO_FREE char *kept = kept_field(job);
+        AUTO_FREE char *out = past_job_outcome(job, "out");
+        bool keeps = kept && !is_gone(job, moved);
+        any_kept |= keeps;
+        any_unfinished |= keeps && text_equal(out, "failed");
+    }
+    /* The log cannot say this if it shares a full file system with the destination. */
+    if (any_unfinished)
+        printf("a stage-out failed; if the log does not say why, its file system may be full\n"
+               "to finish the stage-out: sstage recover %s\n",
+               id);
+    if (any_kept)
+        printf("to get what was kept: sstage recover %s [--to=DEST]\n", id);
+}
+
 static void report_job(const struct accounting *accounting, const struct invocation *invocation)
 {
     struct figures total = {0};
     bool any_kept = false;
-    bool any_unfinished = false;
     for (size_t i = 0; i < accounting->count; i++) {
         figures_add(&total, &accounting->jobs[i]);
-        any_kept |= accounting->jobs[i].token && strstr(accounting->jobs[i].token, ",kept=");
-        AUTO_FREE char *out = token_field(&accounting->jobs[i], "out");
-        any_unfinished |= text_equal(out, "failed");
+        AUTO_FREE char *kept = kept_field(&accounting->jobs[i]);
+        any_kept |= kept != NULL;
     }
     AUTO_STRINGS struct strings moved = {0};
     if (any_kept)
@@ -234,6 +285,7 @@ static void report_job(const struct accounting *accounting, const struct invocat
     AUTO_FREE char *failed = accounting_failed_tasks(accounting);
     if (!invocation->as_json) {
         print_jobs(accounting, &moved);
+        report_live_print(accounting, MOST_ROWS);
         print_totals(&total);
         if (*failed)
             printf("to run the failed tasks again: --array=%s\n", failed);
@@ -241,13 +293,7 @@ static void report_job(const struct accounting *accounting, const struct invocat
             AUTO_FREE char *shown = text_printable(moved.items[i]);
             printf("moved to %s/data\n", shown);
         }
-        /* The log cannot say this if it shares a full file system with the destination. */
-        if (any_kept && any_unfinished)
-            printf("a stage-out failed; if the log does not say why, its file system may be full\n"
-                   "to finish the stage-out: sstage recover %s\n",
-                   invocation->job);
-        if (any_kept)
-            printf("to get what was kept: sstage recover %s [--to=DEST]\n", invocation->job);
+        print_how_to_recover(accounting, &moved, invocation->job);
         return;
     }
     AUTO_JSON struct json_object *json = json_object_new_object();

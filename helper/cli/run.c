@@ -23,9 +23,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
-
 struct invocation {
     struct strings stage_options;
     bool dry_run;
@@ -145,12 +142,7 @@ static _Noreturn void become_command(int release_fd, char **command)
         script_env.directory && strchr(command[0], '/') ? realpath(command[0], NULL) : NULL;
     if (script_env.directory && chdir(script_env.directory) == 0)
         setenv("PWD", script_env.directory, true);
-    execvp(here ? here : command[0], command);
-    int cause = errno;
-    message("cannot run %s: %s", command[0], strerror(cause));
-    if (cause == ENOENT && !strchr(command[0], '/') && access(command[0], F_OK) == 0)
-        message("for the one in this directory, write ./%s", command[0]);
-    _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+    command_become(FIRST_OF(here, command[0]), command);
 }
 
 static int hold_command(struct script *script, char **command, struct error *error)

@@ -156,27 +156,106 @@ void accounting_free(struct accounting *accounting)
     free(accounting->jobs);
 }
 
+static char *field_text(const struct past_job *job, const char *key)
+{
+    return job->token ? audit_field(job->token, key) : NULL;
+}
+
+static double to_number(const char *text)
+{
+    double number = text && text_made_of(text, DIGITS ".") ? strtod(text, NULL) : 0;
+    return MIN(number, 1e18);
+}
+
 static double field(const struct past_job *job, const char *phase, const char *name)
 {
     AUTO_FREE char *key = text_format("%s_%s", phase, name);
-    AUTO_FREE char *value = job->token ? audit_field(job->token, key) : NULL;
-    double number = value && text_made_of(value, DIGITS ".") ? strtod(value, NULL) : 0;
-    return MIN(number, 1e18);
+    AUTO_FREE char *value = field_text(job, key);
+    return to_number(value);
+}
+
+static bool field_is(const struct past_job *job, const char *key, const char *expected)
+{
+    AUTO_FREE char *value = field_text(job, key);
+    return text_equal(value, expected);
+}
+
+/* A comment outlives a requeue, and the controller takes no last word from the attempt. */
+static bool is_waiting(const struct past_job *job)
+{
+    return text_equal(job->state, "PENDING") || text_starts(job->state, "REQUEUE") ||
+           text_equal(job->state, "RESV_DEL_HOLD");
+}
+
+char *past_job_outcome(const struct past_job *job, const char *direction)
+{
+    if (field_is(job, direction, "running") && (is_waiting(job) || has_ended(job)))
+        return text_copy(is_waiting(job) ? "requeued" : "unknown");
+    return field_text(job, direction);
+}
+
+const char *past_job_phase(const struct past_job *job)
+{
+    if (!job->token || is_waiting(job) || has_ended(job))
+        return NULL;
+    if (field_is(job, "in", "running"))
+        return "staging in";
+    if (field_is(job, "out", "running"))
+        return "staging out";
+    /* Once Slurm is ending a job, its token can no longer change. */
+    bool runs = field_is(job, "out", NULL) && !text_equal(job->state, "COMPLETING");
+    return runs ? "running" : "ending";
+}
+
+static void read_fraction(const struct past_job *job, const char *key, uint64_t *part,
+                          uint64_t *whole)
+{
+    AUTO_FREE char *value = field_text(job, key);
+    char *rest = value;
+    *part = (uint64_t)to_number(strsep(&rest, "/"));
+    *whole = (uint64_t)to_number(rest);
+}
+
+struct audit_progress past_job_progress(const struct past_job *job)
+{
+    struct audit_progress progress = {0};
+    if (past_job_phase(job)) {
+        read_fraction(job, "progress_files", &progress.files, &progress.files_found);
+        read_fraction(job, "progress_bytes", &progress.bytes, &progress.bytes_found);
+    }
+    return progress;
+}
+
+struct audit_push past_job_push(const struct past_job *job)
+{
+    AUTO_FREE char *time = field_text(job, "pushed");
+    return (struct audit_push){field_is(job, "push", "ok")       ? AUDIT_OK
+                               : field_is(job, "push", "failed") ? AUDIT_FAILED
+                                                                 : AUDIT_NONE,
+                               (uint64_t)to_number(time)};
 }
 
 void figures_add(struct figures *figures, const struct past_job *job)
 {
     static const char *const PHASES[] = {"in", "out"};
-    double staging = 0;
+    double seconds[] = {field(job, "in", "secs"), field(job, "out", "secs")};
+    struct audit_progress progress = past_job_progress(job);
+    /* The token has a stage-in's time only once that is over, and a stage-out's rule by rule. */
+    bool stages_in = field_is(job, "in", "running");
+    if (stages_in)
+        seconds[0] = job->elapsed;
     figures->jobs++;
     figures->failed += past_job_failed(job);
     for (size_t i = 0; i < COUNT_OF(PHASES); i++) {
         figures->files[i] += (uint64_t)field(job, PHASES[i], "files");
         figures->bytes[i] += (uint64_t)field(job, PHASES[i], "bytes");
-        figures->seconds[i] += field(job, PHASES[i], "secs");
-        staging += field(job, PHASES[i], "secs");
+        figures->untimed_bytes[i] += (uint64_t)field(job, PHASES[i], "untimed");
+        figures->seconds[i] += seconds[i];
     }
-    figures->script_seconds += MAX(job->elapsed - staging, 0);
+    figures->files[!stages_in] += progress.files;
+    figures->bytes[!stages_in] += progress.bytes;
+    figures->untimed_bytes[1] += stages_in ? 0 : progress.bytes;
+    figures->script_seconds += MAX(job->elapsed - seconds[0] - seconds[1], 0);
     figures->cache_bytes += (uint64_t)field(job, "cache", "bytes");
 }
 

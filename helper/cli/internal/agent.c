@@ -10,6 +10,7 @@
 #include "common/plugin_protocol.h"
 #include "job/agent/follower_main.h"
 #include "job/agent/leader_main.h"
+#include "job/agent/token_ticker.h"
 #include "job/state/plan_codec.h"
 #include "job/state/prepare.h"
 #include "job/state/work_dir.h"
@@ -101,7 +102,10 @@ int command_agent(int count, char **words)
 
     int status;
     if (prepare(&job, count, words, &error) == 0) {
+        struct token_ticker ticker;
+        token_ticker_start(&ticker, &agent.mounts);
         status = leader_run(&agent, &script);
+        token_ticker_stop(&ticker);
     } else {
         status = W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
         ask_root(REQUEST_TOKEN, "stage{in=failed,out=skipped}");

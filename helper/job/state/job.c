@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/param.h>
 
 /* Without the plugin no epilog follows, and the time before SIGKILL is needed to keep the outputs.
  */
@@ -20,12 +21,24 @@ static void end_wait_on_sigterm(struct job *job)
         job->engine.outage_policy = OUTAGE_WAIT_IS_OVER;
 }
 
+static void note_progress(struct job *job, const struct tally *total)
+{
+    uint64_t bytes = total->bytes + total->bytes_in_flight;
+    pthread_mutex_lock(&job->token.lock);
+    job->token.audit.progress = (struct audit_progress){total->files, total->files_found, bytes,
+                                                        MAX(total->bytes_found, bytes)};
+    pthread_mutex_unlock(&job->token.lock);
+}
+
 static bool watch(void *context, const struct tally *total)
 {
     struct job *job = context;
     if (total) {
-        if (job->progress.label)
+        if (job->progress.label) {
             progress_show(&job->progress, total);
+            if (total->files_found > 0)
+                note_progress(job, total);
+        }
         journal_flush(&job->journal);
         if (job->fanout)
             fanout_poll(job->fanout, 0);

@@ -40,8 +40,9 @@ struct job_tracking {
 /* What the audit token shows besides the journal's fields. See log.h. */
 struct job_token {
     pthread_mutex_t lock;
-    struct audit audit; /* its stores, progress and push */
-    char *sent;         /* the last that root was given */
+    struct audit audit;         /* its stores, progress and push */
+    struct audit_phase mounted; /* read so far; the journal learns of it when the script ends */
+    char *sent;                 /* the last that root was given */
 };
 
 struct job {

@@ -37,10 +37,20 @@ void log_rule(struct job *job, const struct route *route, const char *outcome)
     tell_syslog(job, route, state);
 }
 
+static void clear_progress(struct job *job)
+{
+    pthread_mutex_lock(&job->token.lock);
+    job->token.audit.progress = (struct audit_progress){0};
+    pthread_mutex_unlock(&job->token.lock);
+}
+
 void log_transfer(struct job *job, const struct transfer *transfer)
 {
     const struct tally *tally = &transfer->tally;
     bool is_input = transfer->route->rule->kind == RULE_IN;
+    clear_progress(job);
+    if (rule_option(transfer->route->rule, OPTION_MOUNT))
+        journal_add(&job->journal, FIELD_IN_UNTIMED, tally->bytes);
     journal_add(&job->journal, is_input ? FIELD_IN_FILES : FIELD_OUT_FILES, tally->files);
     journal_add(&job->journal, is_input ? FIELD_IN_BYTES : FIELD_OUT_BYTES, tally->bytes);
     journal_add(&job->journal, FIELD_CACHE_HITS, tally->cache_hits);
@@ -71,6 +81,13 @@ static struct audit_phase read_phase(const struct journal *journal, enum field f
                                 (double)journal_field(journal, first + 3) / 1000};
 }
 
+static void add_untimed(struct audit_phase *phase, uint64_t files, uint64_t bytes)
+{
+    phase->files += files;
+    phase->bytes += bytes;
+    phase->untimed_bytes += bytes;
+}
+
 static char *format_token(const struct job *job)
 {
     AUTO_FREE char *nodes = job_list_nodes(&job->identity, "+");
@@ -81,6 +98,11 @@ static char *format_token(const struct job *job)
                           .cache_bytes = journal_field(journal, FIELD_CACHE_BYTES),
                           .from = job->token.audit.from,
                           .to = job->token.audit.to};
+    audit.in.untimed_bytes = journal_field(journal, FIELD_IN_UNTIMED);
+    add_untimed(&audit.out, journal_field(journal, FIELD_COPIED_OUT_FILES),
+                journal_field(journal, FIELD_COPIED_OUT_BYTES));
+    if (!journal_field(journal, FIELD_SCRIPT_ENDED))
+        add_untimed(&audit.in, job->token.mounted.files, job->token.mounted.bytes);
     /* The final token comes from the journal alone, so that the epilog arrives at the same. */
     if (!journal_field(journal, FIELD_CLOSED)) {
         audit.progress = job->token.audit.progress;
@@ -125,6 +147,7 @@ void log_token(struct job *job)
 void log_push_ended(struct job *job, bool ok)
 {
     struct audit_push *push = &job->token.audit.push;
+    clear_progress(job);
     pthread_mutex_lock(&job->token.lock);
     push->state = ok ? AUDIT_OK : AUDIT_FAILED;
     if (ok)
@@ -134,8 +157,25 @@ void log_push_ended(struct job *job, bool ok)
     pthread_mutex_unlock(&job->token.lock);
 }
 
+void log_figures(struct job *job, uint64_t mounted_files, uint64_t mounted_bytes)
+{
+    pthread_mutex_lock(&job->token.lock);
+    job->token.mounted = (struct audit_phase){.files = mounted_files, .bytes = mounted_bytes};
+    if (job->token.sent)
+        send_token(job);
+    pthread_mutex_unlock(&job->token.lock);
+}
+
+void log_place(const struct job_identity *identity)
+{
+    if (identity->has_plugin)
+        message("$STAGE_DIR is %s:%s; to look inside: sstage exec %s", identity->node,
+                identity->stage_dir, identity->id);
+}
+
 void log_state(struct job *job, enum field phase, enum audit_state state)
 {
+    clear_progress(job);
     journal_set(&job->journal, phase, state);
     log_token(job);
 }

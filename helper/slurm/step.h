@@ -1,0 +1,11 @@
+/* Our own steps in a job, which run beside the script's and take nothing from them. */
+#pragma once
+
+#include "common/text.h"
+
+#define EXEC_STEP_NAME "sstage-exec"
+
+/* Adds srun and its options for such a step, with a task on each of `nodes`. */
+void step_add_srun(struct strings *argv, const char *name, const struct strings *nodes);
+/* Whether srun could take this NAME=VALUE for an option, or for the job that it is in. */
+bool step_is_shaped_by(const char *variable);
