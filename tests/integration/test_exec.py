@@ -1,5 +1,6 @@
 """sstage exec: a command in a running job's $STAGE_DIR."""
 
+import contextlib
 import os
 import pty
 import signal
@@ -128,8 +129,8 @@ def test_the_scripts_steps_get_all_that_the_job_has(slurm, user):
 def test_a_command_that_writes_is_killed_before_stage_out(slurm, user, fake):
     upload = fake.hold("PutObject", key="out/*")
     job = slurm.start("--stage-out=out/,to=s3://bucket/out/", then=until_exists("go"))
-    command = start(user, job, "sh", "-c",
-                    "trap '' TERM HUP; echo >out/a; echo in; while sleep .01; do echo >>out/a; done")
+    command = start(user, job, "sh", "-c", """
+        trap '' TERM HUP; echo >out/a; echo in; while sleep .01; do echo >>out/a; done""")
     assert command.stdout.readline() == "in\n"
     user.write("go", "")
     upload.wait()
@@ -138,20 +139,31 @@ def test_a_command_that_writes_is_killed_before_stage_out(slurm, user, fake):
     assert job.wait().state == "COMPLETED" and fake.landed == ["out/a"]
 
 
-def test_a_stopped_command_neither_holds_up_nor_changes_a_stage_out(slurm, user):
-    """Had the script's own step been killed, the file that it had open would be held back."""
-    job = slurm.start("--stage-out=out/,to=results,when=always", script=writes("out/a"),
-                      then=f'exec 3>"$STAGE_DIR/out/b"; printf b >&3\n{until_exists("go")}exit 3')
-    command = start(user, job, "sh", "-c", "echo in; exec yes")
-    assert command.stdout.readline() == "in\n"
-    os.killpg(command.pid, signal.SIGSTOP)
+def test_commands_whose_output_is_not_read_hold_up_neither_stage_out_nor_the_node(slurm, user):
+    job = slurm.start("--stage-out=a", script=writes("a"), then=until_exists("go"))
+    paged, stopped = (start(user, job, "yes") for _ in range(2))
+    assert paged.stdout.readline() == stopped.stdout.readline() == "y\n"
+    os.killpg(stopped.pid, signal.SIGSTOP)
     user.write("go", "")
-    wait_until(lambda: user.exists("results/b"), "the outputs", timeout=25)
-    os.killpg(command.pid, signal.SIGCONT)
-    assert command.stdout.read(1) and not command.stdout.close()
-    command.wait(30)
+    assert job.wait().state == "COMPLETED" and user.read("a") == "a"
+    for command in (paged, stopped):
+        assert command.wait(30) == -signal.SIGKILL
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(command.pid, signal.SIGCONT)  # srun has a child, which was stopped too.
+        assert says(user.finish(command, timeout=30).stderr, "is over", "dropped")
+
+
+def test_its_end_does_not_make_a_failed_script_look_killed(slurm, user):
+    """A file that was closed just before a kill would not replace the copy that was pushed."""
+    job = slurm.start("--stage-out=out/,to=results,when=always", "--stage-chdir",
+                      script=f"{writes('out/a')}sstage push",
+                      then=f"{until_exists('go')}printf new >out/a; exit 3")
+    command = start(user, job, "sh", "-c", "echo in; exec sleep 600")
+    assert command.stdout.readline() == "in\n"
+    user.write("go", "")
     assert job.wait().exit_status == 3 and token(job.comment)["out"] == "ok"
-    assert user.tree("results") == {"a": b"out/a", "b": b"b"}
+    assert user.tree("results") == {"a": b"new"}
+    user.finish(command)
 
 
 @pytest.mark.parametrize("words", [[], ["job.sh"], ["1", "ls"], ["1_"], ["0"], ["1", "--node"]],

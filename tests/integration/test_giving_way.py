@@ -236,7 +236,7 @@ def test_report_gives_the_hint_that_a_full_log_could_not(slurm, user, small_disk
     """T11"""
     home = small_disk("small", "1m")
     job = slurm.run(f"--chdir={home}", "--stage-out=result", status=STAGE_OUT_FAILED, script=(
-        f"{writes('result')}cat /dev/zero >filler 2>/dev/null || true"))
+        f"{writes('result')}cat /dev/zero >filler 2>/dev/null || yes || true"))
     final_token(job)
     assert "sstage recover" not in job.log
     assert f"to finish the stage-out: sstage recover {job.id}" in user.sstage(

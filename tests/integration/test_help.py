@@ -5,7 +5,7 @@ import re
 import pytest
 from support import manual
 
-COMMANDS = ["run", "cp", "ls", "push", "out", "credentials", "report", "recover", "cache",
+COMMANDS = ["run", "cp", "ls", "push", "out", "credentials", "exec", "report", "recover", "cache",
             "scratch", "config"]
 COMPLETE = """
     COMP_LINE=$1 COMP_POINT=${#1}
