@@ -65,6 +65,8 @@ static double due_time(const struct monitor *monitor)
 static void show_token(struct monitor *monitor)
 {
     char *token = monitor->waiting_token;
+    if (!token)
+        return;
     monitor->prompt_updates += clock_monotonic() < monitor->next_update || !monitor->last_token;
     if (comment_update(monitor->record, monitor->audit, token) == 0)
         record_save_runtime_file(monitor->record, RUNTIME_FILE_TOKEN, token, strlen(token));
@@ -111,7 +113,7 @@ static void serve(struct monitor *monitor, char request, const char *text)
     } else if (request == REQUEST_SPACE) {
         reserve_space(monitor, text);
     } else if (request == REQUEST_FLUSH) {
-        if (monitor->waiting_token && monitor->prompt_updates < MOST_PROMPT_UPDATES)
+        if (monitor->prompt_updates < MOST_PROMPT_UPDATES)
             show_token(monitor);
         send(monitor->channel, &request, 1, MSG_DONTWAIT);
     }

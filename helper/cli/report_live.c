@@ -31,18 +31,25 @@ static void print_job(const struct past_job *job)
     putchar('\n');
 }
 
-void report_live_print(const struct accounting *accounting, size_t most)
+static void print_jobs(const struct accounting *accounting, bool push_failed, size_t most,
+                       size_t *lines)
 {
-    size_t lines = 0;
-    for (size_t i = 0; i < 2 * accounting->count; i++) {
-        const struct past_job *job = &accounting->jobs[i % accounting->count];
-        bool is_its_turn = (past_job_push(job).state == AUDIT_FAILED) == (i < accounting->count);
-        if (!past_job_phase(job) || !is_its_turn || lines++ >= most)
+    for (size_t i = 0; i < accounting->count; i++) {
+        const struct past_job *job = &accounting->jobs[i];
+        if (!past_job_phase(job) || (past_job_push(job).state == AUDIT_FAILED) != push_failed ||
+            (*lines)++ >= most)
             continue;
-        if (lines == 1)
+        if (*lines == 1)
             putchar('\n');
         print_job(job);
     }
+}
+
+void report_live_print(const struct accounting *accounting, size_t most)
+{
+    size_t lines = 0;
+    print_jobs(accounting, true, most, &lines);
+    print_jobs(accounting, false, most, &lines);
     if (lines > most)
         printf("... and %zu more; --json lists all\n", lines - most);
     if (lines > 0)
