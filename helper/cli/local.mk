@@ -4,10 +4,12 @@ helper_sources += \
 	helper/cli/commands.h \
 	helper/cli/config.c \
 	helper/cli/cp.c \
+	helper/cli/exec.c \
 	helper/cli/help.c helper/cli/help.h \
 	helper/cli/in_job.c \
 	helper/cli/installation.c helper/cli/installation.h \
 	helper/cli/internal/agent.c \
+	helper/cli/internal/enter.c \
 	helper/cli/internal/epilog.c \
 	helper/cli/internal/filling.c \
 	helper/cli/internal/plan.c \
@@ -16,6 +18,7 @@ helper_sources += \
 	helper/cli/plan_checks.c helper/cli/plan_checks.h \
 	helper/cli/recover.c \
 	helper/cli/report.c \
+	helper/cli/report_live.c helper/cli/report_live.h \
 	helper/cli/run.c \
 	helper/cli/scratch.c \
 	helper/cli/scratch_user.c helper/cli/scratch_user.h

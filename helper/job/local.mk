@@ -6,6 +6,7 @@ helper_sources += \
 	helper/job/agent/orphans.c helper/job/agent/orphans.h \
 	helper/job/agent/script.c helper/job/agent/script.h \
 	helper/job/agent/script_result.c helper/job/agent/script_result.h \
+	helper/job/agent/token_ticker.c helper/job/agent/token_ticker.h \
 	helper/job/changes/baseline.c helper/job/changes/baseline.h \
 	helper/job/changes/change_set.h \
 	helper/job/changes/changes.c helper/job/changes/changes.h \
@@ -35,9 +36,11 @@ helper_sources += \
 	helper/job/retention/undeclared.c helper/job/retention/undeclared.h \
 	helper/job/retention/undeclared_eviction.c helper/job/retention/undeclared_eviction.h \
 	helper/job/services/aws_credential_server.c helper/job/services/aws_credential_server.h \
+	helper/job/services/copy_count.c helper/job/services/copy_count.h \
 	helper/job/services/credential_broker.c helper/job/services/credential_broker.h \
 	helper/job/services/epilog_credentials.c helper/job/services/epilog_credentials.h \
 	helper/job/services/pin_broker.c helper/job/services/pin_broker.h \
+	helper/job/services/script_state.c helper/job/services/script_state.h \
 	helper/job/services/space_broker.c helper/job/services/space_broker.h \
 	helper/job/services/space_client.c helper/job/services/space_client.h \
 	helper/job/stage_in/dry_run.c helper/job/stage_in/dry_run.h \

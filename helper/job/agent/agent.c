@@ -5,7 +5,9 @@
 #include "job/recovery/close_attempt.h"
 #include "job/retention/undeclared.h"
 #include "job/retention/undeclared_eviction.h"
+#include "job/services/copy_count.h"
 #include "job/services/pin_broker.h"
+#include "job/services/script_state.h"
 #include "job/state/job_file.h"
 
 /* These requests need not wait for a push that is under way. */
@@ -14,6 +16,10 @@ static int answer_at_once(void *context, struct json_object *request, struct jso
 {
     struct agent *agent = context;
     int result = pin_broker_answer(agent->job, request, reply, error);
+    if (result > 0)
+        result = copy_count_answer(agent->job, request, error);
+    if (result > 0)
+        result = script_state_answer(agent->job, &agent->control, request, reply, error);
     if (result <= 0)
         return result;
     return space_broker_answer(&agent->space, request, reply) &&

@@ -81,6 +81,7 @@ static int run_script(struct agent *agent, struct script *script,
 {
     struct job *job = agent->job;
     struct error error;
+    log_place(&job->identity);
     marker_note_absence(job);
     epilog_credentials_deposit(job);
     engine_rest(&job->engine);

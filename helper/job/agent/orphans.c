@@ -7,6 +7,7 @@
 #include "job/changes/write_watch.h"
 #include "job/nodes/leader.h"
 #include "slurm/query.h"
+#include "slurm/step.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -19,6 +20,8 @@
 #define SECONDS_TO_FINISH 2.0
 #define SECONDS_AFTER_TERM 2.0
 #define SECONDS_AFTER_KILL 30.0
+/* A killed step stays listed until its srun has taken its output, which a pager can put off. */
+#define SECONDS_FOR_EXEC 2.0
 #define POLL_INTERVAL 0.01
 #define STEP_POLL_INTERVAL 0.2
 
@@ -92,8 +95,9 @@ static bool end_processes(struct job *job, pid_t spared)
     return true;
 }
 
+/* `execs` gets those of `steps` that `sstage exec` started. */
 static int find_steps(const struct job_identity *identity, struct strings *steps,
-                      struct error *error)
+                      struct strings *execs, struct error *error)
 {
     AUTO_SLURM_TABLE struct slurm_table table = {0};
     /* Without --all, squeue leaves out the steps in a hidden partition. */
@@ -108,6 +112,8 @@ static int find_steps(const struct job_identity *identity, struct strings *steps
         if (text_starts(step, own) && text_made_of(step + strlen(own), DIGITS) &&
             !text_equal(name, FOLLOWERS_STEP_NAME))
             strings_add(steps, step);
+        if (strings_contain(steps, step) && text_equal(name, EXEC_STEP_NAME))
+            strings_add(execs, step);
     }
     return 0;
 }
@@ -117,9 +123,11 @@ static void end_steps(const struct job_identity *identity, struct journal *journ
     AUTO_STRINGS struct strings cancelled = {0};
     struct error error;
     int result = 0;
+    double last_cancel = 0;
     for (double until = clock_monotonic() + SECONDS_AFTER_KILL; clock_monotonic() < until;) {
         AUTO_STRINGS struct strings steps = {0};
-        result = find_steps(identity, &steps, &error);
+        AUTO_STRINGS struct strings execs = {0};
+        result = find_steps(identity, &steps, &execs, &error);
         if (result == 0 && steps.count == 0)
             return;
         for (size_t i = 0; i < steps.count; i++) {
@@ -127,11 +135,16 @@ static void end_steps(const struct job_identity *identity, struct journal *journ
                 continue;
             AUTO_BUFFER struct buffer output = {0};
             struct error ignored;
-            note_kill(journal);
+            if (!strings_contain(&execs, steps.items[i]))
+                note_kill(journal);
             slurm_command_run((const char *[]){"scancel", "--signal=KILL", steps.items[i], NULL},
                               query_deadline(), &output, &ignored);
             strings_add(&cancelled, steps.items[i]);
+            last_cancel = clock_monotonic();
         }
+        if (result == 0 && steps.count == execs.count &&
+            clock_monotonic() > last_cancel + SECONDS_FOR_EXEC)
+            return;
         clock_sleep(STEP_POLL_INTERVAL);
     }
     if (result < 0)

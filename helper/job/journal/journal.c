@@ -66,6 +66,9 @@ const struct field_owner FIELD_OWNERS[] = {
     {FIELD_UNDECLARED_KEPT, OWNER_NODE},
     {FIELD_SCRIPT_DIED, OWNER_NODE},
     {FIELD_PASSED_ON, OWNER_NODE},
+    {FIELD_IN_UNTIMED, OWNER_NODE},
+    {FIELD_COPIED_OUT_FILES, OWNER_NODE},
+    {FIELD_COPIED_OUT_BYTES, OWNER_NODE},
 };
 
 /* By the process that last had the journal. */

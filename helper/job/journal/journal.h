@@ -50,11 +50,14 @@ enum field {
     FIELD_SIGNALLED_BEFORE,
     FIELD_KILLED, /* the time at which the script crashed, or what it left was killed */
     FIELD_SCRIPT_ENDED,
-    FIELD_SYNCED,          /* what is kept is safely on the disk */
-    FIELD_UNSYNCED,        /* the node went down before that */
-    FIELD_UNDECLARED_KEPT, /* files that no rule declared stay, until their space is needed */
-    FIELD_SCRIPT_DIED,     /* the time at which a signal that it did not catch ended the script */
-    FIELD_PASSED_ON,       /* the time at which the agent last passed such a signal on */
+    FIELD_SYNCED,           /* what is kept is safely on the disk */
+    FIELD_UNSYNCED,         /* the node went down before that */
+    FIELD_UNDECLARED_KEPT,  /* files that no rule declared stay, until their space is needed */
+    FIELD_SCRIPT_DIED,      /* the time at which a signal that it did not catch ended the script */
+    FIELD_PASSED_ON,        /* the time at which the agent last passed such a signal on */
+    FIELD_IN_UNTIMED,       /* those of FIELD_IN_BYTES that mounts and `sstage cp` read */
+    FIELD_COPIED_OUT_FILES, /* by `sstage cp`; FIELD_OUT_FILES has only those of rules */
+    FIELD_COPIED_OUT_BYTES,
     FIELD_COUNT,
 };
 

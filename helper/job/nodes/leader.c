@@ -4,10 +4,10 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm/slurm_command.h"
 #include "job/services/credential_broker.h"
 #include "job/services/epilog_credentials.h"
 #include "job/state/job_file.h"
+#include "slurm/step.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,18 +28,9 @@ static void add_follower_command(const struct job_plan *plan, struct strings *ar
 static void describe_step(void *context, const struct strings *nodes, struct strings *argv)
 {
     const struct job *job = ((struct followers *)context)->job;
-    AUTO_FREE char *list = strings_join(nodes, ",");
-    /* The step shares everything with the user's, and no node's end is the end of another's. */
-    strings_take(argv, slurm_command_path("srun"));
-    strings_split(argv,
-                  "--job-name=" FOLLOWERS_STEP_NAME
-                  " --overlap --mem=0 --gres=none --mpi=none --cpu-bind=none "
-                  "--kill-on-bad-exit=0 --wait=0 --no-kill --ntasks-per-node=1 --export=ALL "
-                  "--input=none --chdir=/",
-                  " ");
-    strings_take(argv, text_format("--nodes=%zu", nodes->count));
-    strings_take(argv, text_format("--ntasks=%zu", nodes->count));
-    strings_take(argv, text_format("--nodelist=%s", list));
+    step_add_srun(argv, FOLLOWERS_STEP_NAME, nodes);
+    /* No node's end is the end of another's. */
+    strings_split(argv, "--kill-on-bad-exit=0 --wait=0 --no-kill --input=none", " ");
     add_follower_command(&job->plan, argv);
     strings_add(argv, job->identity.directory);
 }
@@ -58,13 +49,9 @@ static void describe_local(void *context, const struct strings *nodes, struct st
 static void describe_environment(const struct job_identity *identity, struct strings *environment,
                                  enum leader_start start)
 {
-    for (char **variable = environ; *variable; variable++) {
-        bool is_slurms = text_starts(*variable, "SLURM_") || text_starts(*variable, "SRUN_") ||
-                         text_starts(*variable, "_SLURM_") || text_starts(*variable, "SLURMD_");
-        if (!is_slurms || text_starts(*variable, "SLURM_CONF=") ||
-            text_starts(*variable, "SLURM_JOB_ID="))
+    for (char **variable = environ; *variable; variable++)
+        if (!step_is_shaped_by(*variable) || text_starts(*variable, "SLURM_JOB_ID="))
             strings_add(environment, *variable);
-    }
     if (identity->has_plugin && start == FOLLOWERS_FRESH)
         strings_take(environment,
                      text_format(FOLLOWER_VARIABLE "=%s", path_name(identity->directory)));
