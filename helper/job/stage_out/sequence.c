@@ -41,6 +41,8 @@ static int send_rule(struct output_set *outputs, const struct round *round,
         AUTO_FREE char *outcome = text_format("failed: %s", error->text);
         log_rule(job, &job->plan.routes[delivery->rule], outcome);
     }
+    /* That field is the time for which the job has waited. */
+    if (!round->is_background)
     journal_add(&job->journal, FIELD_OUT_MILLISECONDS,
                 (uint64_t)((clock_monotonic() - started) * 1000));
     return result;
