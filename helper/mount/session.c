@@ -38,8 +38,10 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     struct session *session = context;
     session->skips_open = connection->capable & FUSE_CAP_NO_OPEN_SUPPORT;
     session->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
-    connection->want |= connection->capable & (FUSE_CAP_SPLICE_WRITE | FUSE_CAP_CACHE_SYMLINKS);
-    connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
+    connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
+    /* A large pipe for each worker would use up the user's quota, and shrink the script's pipes. */
+    connection->want &=
+        ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ | FUSE_CAP_SPLICE_WRITE);
     connection->max_background = MOST_BACKGROUND_REQUESTS;
     connection->congestion_threshold = MOST_BACKGROUND_REQUESTS;
     /* This also bounds a read. */

@@ -96,8 +96,8 @@ def reads(testbed: Testbed, work: Work) -> Contenders:
         sample = command(
             "sh", "-ec",
             f"rclone mount {RCLONE} {flags} --cache-dir={directory}/cache "
-            f"{url.replace('s3://', ':s3:')} {point} & {script(str(point), PEAK.replace('{}', '$!'))}; "
-            "kill $!; wait")
+            f"{url.replace('s3://', ':s3:')} {point} & "
+            f"{script(str(point), PEAK.replace('{}', '$!'))}; kill $!; wait")
         shutil.rmtree(directory)
         return sample
 
@@ -106,14 +106,16 @@ def reads(testbed: Testbed, work: Work) -> Contenders:
         "sbatch": job,
         **{f"rclone-{number}" if number else "rclone": partial(rclone, flags)
            for number, flags in enumerate(work.rclone)}}
-    return {name: partial(testbed.on_a_quiet_disk, original, run) for name, run in contenders.items()}
+    return {name: partial(testbed.on_a_quiet_disk, original, run)
+            for name, run in contenders.items()}
 
 
 def imports(testbed: Testbed) -> Contenders:
     """NumPy, pandas and xarray, from a copy of the machine's packages on the slow file system."""
     own = testbed.login.dir / "environment"
     if not own.exists():
-        call("cp", "--recursive", "--dereference", "--preserve=timestamps", PACKAGES, own)
+        shutil.copytree(PACKAGES, own, ignore=lambda directory, names: [
+            name for name in names if not Path(directory, name).exists()])
     slow = slow_view(testbed) / own.name
     script = 'PYTHONPATH={} python3 -S -c "import numpy, pandas, xarray"'
 

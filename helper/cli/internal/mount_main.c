@@ -20,6 +20,7 @@
 #include "mount/session.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -131,6 +132,9 @@ static bool report_and_wait(void)
 
 int main(int count, char **words)
 {
+    /* A buffer that goes back to the kernel after each read costs a fault for every page. */
+    mallopt(M_MMAP_THRESHOLD, 2 * MOUNT_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, 2 * MOUNT_BLOCK);
     struct error error;
     error_set(&error, "only a job's agent starts " MOUNT_DAEMON);
     if (count != 2 || fcntl(MOUNT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 ||
