@@ -43,8 +43,8 @@ static int send_rule(struct output_set *outputs, const struct round *round,
     }
     /* That field is the time for which the job has waited. */
     if (!round->is_background)
-    journal_add(&job->journal, FIELD_OUT_MILLISECONDS,
-                (uint64_t)((clock_monotonic() - started) * 1000));
+        journal_add(&job->journal, FIELD_OUT_MILLISECONDS,
+                    (uint64_t)((clock_monotonic() - started) * 1000));
     return result;
 }
 
