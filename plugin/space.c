@@ -16,6 +16,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 /* Only the job that asked waits meanwhile. */
@@ -147,8 +148,17 @@ static void evict_undeclared(void *settings, const char *owner, struct idle_grou
     run_eviction(settings, owner, UNDECLARED_WORD, share);
 }
 
+static struct disk_usage free_space(const struct settings *settings)
+{
+    struct statvfs disk;
+    return statvfs(settings->text[SETTING_SCRATCH], &disk) < 0
+               ? (struct disk_usage){0}
+               : (struct disk_usage){disk.f_bavail * disk.f_frsize, disk.f_favail};
+}
+
 static struct disk_usage move_kept(const struct settings *settings, struct disk_usage lack)
 {
+    struct disk_usage free_before = free_space(settings);
     AUTO_FREE char *kept = record_path(settings, RECORDS_KEPT, "");
     AUTO_STRINGS struct strings names = {0};
     AUTO_STRINGS struct strings owners = {0};
@@ -163,7 +173,9 @@ static struct disk_usage move_kept(const struct settings *settings, struct disk_
             &lines);
         kept_add(&jobs, settings, &names, owners.items[i], buffer_text(&lines));
     }
-    return kept_move(&jobs, settings, lack, space_trim);
+    /* A move that has ended during the survey is no longer counted as on its way. */
+    struct disk_usage freed = disk_usage_excess(free_space(settings), free_before);
+    return kept_move(&jobs, settings, disk_usage_excess(lack, freed), space_trim);
 }
 
 int space_open_manager(struct space_manager *manager, const struct settings *settings,

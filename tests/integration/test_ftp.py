@@ -127,7 +127,8 @@ def test_a_server_that_allows_one_connection_is_waited_for(user, ftp):
 def test_what_cannot_be_read_is_named(user, ftp):
     server = ftp({"d/a": b"a", "secret": b"s"})
     (server.root / "secret").chmod(0o600)
-    for path, cause in [("typo", "no such file"), ("d,optional", "a directory"), ("d/", "name the file"),
+    for path, cause in [("typo", "no such file"), ("d,optional", "a directory"),
+                        ("d/", "name the file"),
                         ("d/*,optional", "glob"), ("d/a;d/a,optional", "';'"),
                         ("secret,optional", "550")]:
         result = user.stage(f"--stage-in={server.url}/{path},to=x", status=STAGE_IN_FAILED)
