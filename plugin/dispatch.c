@@ -4,6 +4,7 @@
 #include "guard.h"
 #include "listing.h"
 #include "step.h"
+#include "step_directory.h"
 #include "submit.h"
 #include "sweep.h"
 
@@ -45,6 +46,13 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments)
     batch_prepare(spank, &settings, bad_setting);
     if (!bad_setting)
         guard_start(spank, &settings, batch_has_agent());
+    return ESPANK_SUCCESS;
+}
+
+int slurm_spank_local_user_init(spank_t spank, int count, char **arguments)
+{
+    (void)count, (void)arguments;
+    step_directory_tell(spank);
     return ESPANK_SUCCESS;
 }
 

@@ -18,6 +18,7 @@ plugin_sources = \
 	plugin/monitor.c plugin/monitor.h \
 	plugin/record.c plugin/record.h \
 	plugin/step.c plugin/step.h \
+	plugin/step_directory.c plugin/step_directory.h \
 	plugin/submit.c plugin/submit.h \
 	plugin/sweep.c plugin/sweep.h \
 	plugin/system_log.c plugin/system_log.h

@@ -4,6 +4,7 @@
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "record.h"
+#include "step_directory.h"
 
 #include <fcntl.h>
 #include <slurm/slurm.h>
@@ -56,4 +57,6 @@ void step_join(spank_t spank, const struct settings *settings)
     if (fd >= 0 && script_env_read(fd, &script_env))
         step_set_variables(spank, &script_env, false);
     script_env_free(&script_env);
+    AUTO_FREE char *stage_dir = path_join(directory, JOB_DATA);
+    step_directory_enter(spank, stage_dir);
 }

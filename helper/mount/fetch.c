@@ -26,8 +26,11 @@ struct fetch {
 static int changed(const struct item *item, struct error *error)
 {
     AUTO_FREE char *url = location_url(&item->active->route->source, item->entry.source);
-    return error_set_kind(error, ERROR_CHANGED, "%s was changed or removed while it was mounted",
-                          url);
+    bool trusts_cache = *FIRST_OF(rule_option(item->active->route->rule, OPTION_CACHE), "");
+    return error_set_kind(error, ERROR_CHANGED, "%s was changed or removed %s%s", url,
+                          trusts_cache ? "since cache=immutable listed it" : "while it was mounted",
+                          item->active->store ? ""
+                                              : " (a new mode, owner or hard link counts too)");
 }
 
 static int explain(const struct item *item, struct error *error)

@@ -56,6 +56,12 @@ void mount_wake(struct mount *mount, const struct node *node)
 void mount_refuse(struct request *request, const struct error *error)
 {
     struct active_transfer *active = request->mount->active;
+    /* The original would refuse the script too, which may well cope. */
+    if (!active->store && error->kind == ERROR_DENIED) {
+        fuse_reply_err(request->kernel, EACCES);
+        free(request);
+        return;
+    }
     if (!active->transfer->failed)
         active->transfer->error = *error;
     /* The agent must find the failure even if we are killed as soon as the reader has heard. */

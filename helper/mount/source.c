@@ -15,6 +15,9 @@
 void source_complete_object(struct directory_entry *entry)
 {
     entry->mode |= OBJECT_PERMISSIONS;
+    /* A prefix has no time, and zip refuses one before 1980. */
+    if (entry->modified.tv_sec == 0)
+        entry->modified.tv_sec = time(NULL);
 }
 
 bool source_must_describe(const struct mount *mount, const struct directory_entry *entry)
@@ -23,6 +26,18 @@ bool source_must_describe(const struct mount *mount, const struct directory_entr
     /* Ceph and Swift list an object that is made of segments as an empty one. */
     return !active->store || (S_ISREG(entry->mode) && entry->size == 0 &&
                               active->route->source.scheme == SCHEME_S3 && active->store->endpoint);
+}
+
+/* An absolute link into the source would lead past the mount, to a version that is not pinned. */
+static void keep_within(const struct mount *mount, const char *parent, bool is_directory,
+                        struct directory_entry *link)
+{
+    const struct route *route = mount->active->route;
+    AUTO_FREE char *root = path_resolve(route->source.path, NULL);
+    AUTO_FREE char *named = path_resolve_parent(link->version);
+    const char *name = path_below(root, named);
+    if (name && (!*name || selection_wants(&route->selection, name, is_directory)))
+        text_replace(&link->version, link_text_between(parent, name));
 }
 
 /* As in a copy: one that leaves the mount becomes the file, or a link to the original directory. */
@@ -34,8 +49,12 @@ static void describe_link(const struct mount *mount, const char *parent, const c
     struct stat status;
     if (!entry->version)
         entry->mode = 0;
-    if (!entry->version || *entry->version == '/' || stat(path, &status) < 0)
+    if (!entry->version || stat(path, &status) < 0)
         return;
+    if (*entry->version == '/') {
+        keep_within(mount, parent, S_ISDIR(status.st_mode), entry);
+        return;
+    }
     AUTO_FREE char *name = link_text_apply(parent, entry->version);
     if (name && (!*name || selection_wants(selection, name, S_ISDIR(status.st_mode))))
         return;

@@ -209,3 +209,38 @@ def test_every_node_and_step_sees_the_mount(user, slurm, bucket):
                     script='diff -r tree "$DATA" && srun bash -c \'diff -r tree "$DATA"\'')
     assert job.state == "COMPLETED"
     assert says(job.log, "on 2 nodes: 8 files")
+
+
+@pytest.mark.parametrize("rule", ["d,include=*.fastq", "d/**/*.fastq,to=d"])
+def test_a_filter_that_matches_nothing_in_any_directory_fails(user, fake, rule):
+    fake.put_all({"d/x/y/a.txt": "a", "d/z/b.txt": "b"})
+    assert says(user.stage(f"--stage-in=s3://bucket/{rule},mount", status=STAGE_IN_FAILED).stderr,
+                "nothing in", "matches")
+    fake.put("d/z/c.fastq", "c")
+    assert user.staged(f"--stage-in=s3://bucket/{rule},mount") == {"d/z/c.fastq": b"c"}
+
+
+def test_a_prefix_has_a_time_that_zip_accepts(user, fake):
+    fake.put("d/x/a", "a")
+    user.stage("--stage-in=s3://bucket/d,mount", script='python3 -m zipfile -c z "$STAGE_DIR/d"')
+    assert user.exists("z")
+
+
+def test_delete_all_spares_what_is_mounted(user):
+    user.write_all({"project/raw/a": "a", "project/old": "old"})
+    user.stage("--stage-in=project/raw,to=in,mount", "--stage-out=.,to=project,delete=all",
+               script='echo new >"$STAGE_DIR/new"')
+    assert sorted(user.tree("project")) == ["new", "raw/a"]
+
+
+def test_what_the_original_forbids_is_forbidden_and_no_failure(user):
+    user.write_all({"d/a": "a", "d/closed/b": "b"})
+    (user.dir / "d/closed").chmod(0)
+    result = user.stage("--stage-in=d,mount", script='cat "$STAGE_DIR"/d/{a,closed/b} || true')
+    assert result.stdout == "a" and "Permission denied" in result.stderr
+
+
+def test_an_absolute_link_into_the_source_stays_in_the_mount(user):
+    user.write("d/x/a", "a")
+    (user.dir / "d/x/link").symlink_to(user.dir / "d/x/a")
+    assert user.stage("--stage-in=d,mount", script='readlink "$STAGE_DIR/d/x/link"').stdout == "a\n"

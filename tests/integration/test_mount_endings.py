@@ -260,3 +260,10 @@ def test_without_fuse_only_jobs_that_mount_fail(user, fake, lacking, cause):
     assert "cannot mount inputs" in (shown := sstage("config").stdout) and cause in shown
     assert "can mount inputs" in user.run("sstage", "config").stdout
     assert_gone(user)
+
+
+def test_a_step_runs_in_the_mounted_directory_that_it_was_given(slurm, user):
+    slurm.run(TWO, MOUNT, script="""
+        exec >seen; srun --chdir="$DATA/d" cat c; cd "$STAGE_DIR"; srun -D data cat b
+        cd data; srun --export=NONE /bin/cat a; srun --chdir=/tmp pwd""")
+    assert user.read("seen") == "cccccc" "bbbb" "aa" "/tmp\n/tmp\n"

@@ -98,7 +98,7 @@ def test_a_push_that_fails_is_said_and_tried_again(slurm, user, fake):
     fake.heal()
     landing(fake, "latest")
     user.write("go", "")
-    assert says(job.wait().log, "a push failed", "tried again", "has succeeded")
+    assert says(job.wait().log, "a push failed", "tried again") and says(job.log, "has succeeded")
     assert fake.landed == ["state/a", "latest"] and token(job.comment)["push"] == "ok"
 
 

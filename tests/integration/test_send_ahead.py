@@ -27,7 +27,7 @@ def files_ahead(user):
     notes = [line.split(" ", 2)[2] for line in journal.read_text().splitlines()
              if line.startswith("N ")]
     return len({note for note in notes
-                if notes.count(note) == 2 and not re.fullmatch("synced|[0-9a-f]{1,16}", note)})
+                if notes.count(note) == 2 and not re.fullmatch("synced|[0-9a-f]{10,16}", note)})
 
 
 def temporary_files(user):
@@ -58,9 +58,9 @@ def test_on_real_stores(user, writable_store):
     job = Running(user, f"--stage-out=out/,to={writable_store.url}/out/,every=1s")
     write_all(job)
     wait_until(lambda: files_ahead(user) == 2, "both large files")
-    assert writable_store.contents() == {}
+    assert all(name.startswith(".sstage-") for name in writable_store.contents())
     job.end()
-    assert writable_store.contents("out/") == FILES
+    assert writable_store.contents() == {f"out/{name}": content for name, content in FILES.items()}
 
 
 def test_on_a_file_system_not_even_a_directory_appears(user):

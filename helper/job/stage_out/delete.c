@@ -162,6 +162,7 @@ struct search {
     struct exclusions exclusions;
     char *report; /* the file of --stage-report */
     struct extra_files *extra;
+    struct strings mounted; /* the sources of mounts in the same store */
 };
 
 /* Another rule's outputs are not extra, even if that rule is not being sent now. */
@@ -200,6 +201,27 @@ static bool was_filtered_out(const struct search *search, const char *path, bool
     return false;
 }
 
+/* The job holds no copy of what it has mounted. */
+static void find_mounted(struct search *search)
+{
+    const struct job_plan *plan = &search->job->plan;
+    const struct location *target = &plan->routes[search->rule].target;
+    for (const struct route *route = plan->routes; route < plan->routes + plan->count; route++)
+        if (rule_option(route->rule, OPTION_MOUNT) && route->source.scheme == target->scheme &&
+            text_equal(FIRST_OF(route->source.bucket, ""), FIRST_OF(target->bucket, "")))
+            strings_take(&search->mounted, target->scheme == SCHEME_FILE
+                                               ? path_resolve(route->source.path, NULL)
+                                               : text_copy(route->source.path));
+}
+
+static bool is_mounted(const struct search *search, const char *path)
+{
+    for (size_t i = 0; i < search->mounted.count; i++)
+        if (path_below(search->mounted.items[i], path))
+            return true;
+    return false;
+}
+
 static bool is_in_the_way(const struct search *search, const char *path, const char *name,
                           bool is_directory)
 {
@@ -224,7 +246,7 @@ static void consider(struct search *search, const char *path, bool is_directory)
         exclusions_find_reserved(&search->exclusions, path) != NOT_EXCLUDED ||
         (search->report && text_starts(path, search->report)) ||
         atomic_write_is_temporary(path_name(path)) || is_other_rules(search, path, key) ||
-        was_filtered_out(search, path, is_directory))
+        was_filtered_out(search, path, is_directory) || is_mounted(search, path))
         return;
     strings_take(is_in_the_way(search, path, name, is_directory) ? &search->extra->in_the_way
                                                                  : &search->extra->others,
@@ -273,11 +295,13 @@ int delete_find_extra(const struct round *round, size_t rule, const struct u64_m
                                  : NULL;
     AUTO_FREE char *resolved = search.report = report ? path_resolve(report, NULL) : NULL;
     exclusions_init(&search.exclusions, round, rule);
+    find_mounted(&search);
     int result = 0;
     if (job->plan.routes[rule].target.scheme != SCHEME_FILE)
         result = search_store(&search, error);
     else if (path_is_directory(target) && !tree_visit(target, consider_file, &search))
         result = error_set(error, "delete=all: cannot list all of %s", target);
     exclusions_free(&search.exclusions);
+    strings_free(&search.mounted);
     return result;
 }
