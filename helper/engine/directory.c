@@ -140,8 +140,9 @@ void directory_sort(struct directory *directory)
 {
     struct directory_entry *entries = directory->entries;
     size_t kept = 0;
-    if (entries)
-        qsort(entries, directory->count, sizeof(*entries), by_name);
+    if (!entries)
+        return;
+    qsort(entries, directory->count, sizeof(*entries), by_name);
     for (size_t i = 0; i < directory->count; i++)
         if (kept > 0 && entries[i].size == 0 && text_equal(entries[kept - 1].name, entries[i].name))
             entry_free(&entries[i]);

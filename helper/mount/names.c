@@ -86,7 +86,8 @@ static void add_page(struct load *load)
     uint64_t weight = 0;
     for (size_t i = 0; !load->has_failed && i < load->page.count; i++)
         weight += entries[i].mode ? add_child(load, &entries[i]) : 0;
-    for (struct node *above = load->directory; above; above = above->parent)
+    folder->weight += weight;
+    for (struct node *above = load->directory->parent; above; above = above->parent)
         above->folder->weight += weight;
     folder->pages += !load->has_failed;
     folder->is_loading = false;
