@@ -129,13 +129,13 @@ char *copy_file_of_session(const char *session)
     return space ? url_decode(space + 1) : NULL;
 }
 
-static char *new_session(const struct item *item)
+static char *new_session(const char *temporary)
 {
     char fresh[17];
     text_random(fresh, sizeof(fresh));
     struct buffer session = {0};
     buffer_add_format(&session, "%s ", fresh);
-    url_add_encoded(&session, item->temporary, true);
+    url_add_encoded(&session, temporary, true);
     return session.data;
 }
 
@@ -185,13 +185,19 @@ static void copy_in_parts(struct item *item, char *session)
     struct copy *copy = memory_new(sizeof(*copy));
     *copy = (struct copy){.item = item, .to = -1, .session = session};
     parts_init(&copy->parts, item, &METHOD, parts_choose_size(item->entry.size));
+    /* No later try need come by, so the file is noted before it exists, in case we are killed. */
+    if (!session && item->active->transfer->lane == LANE_AHEAD) {
+        AUTO_FREE char *name = atomic_write_name_ahead(item);
+        AUTO_FREE char *announced = new_session(name);
+        parts_remember_session(item, announced);
+    }
     struct error error;
     if (open_files(copy, &error) < 0) {
         end_parts(&copy->parts, &error, false);
         return;
     }
     if (!copy->session)
-        copy->session = new_session(item);
+        copy->session = new_session(item->temporary);
     parts_start(&copy->parts, copy->session);
 }
 

@@ -35,7 +35,7 @@ bool atomic_write_is_temporary(const char *name)
 }
 
 /* No directory may appear yet. Those that will are to inherit group and ACL from this one too. */
-static char *name_ahead(struct item *item)
+char *atomic_write_name_ahead(struct item *item)
 {
     const char *target = item->entry.target;
     AUTO_FREE char *parent = path_parent(target);
@@ -53,7 +53,7 @@ static char *prepare_name(struct item *item, struct error *error)
     struct target_tree *tree = item->active->tree;
     const char *target = item->entry.target;
     if (item->active->transfer->lane == LANE_AHEAD)
-        return name_ahead(item);
+        return atomic_write_name_ahead(item);
     if (target_tree_enter(item, error) < 0)
         return NULL;
     if (item->active->transfer->scratch)

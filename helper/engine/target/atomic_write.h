@@ -3,6 +3,8 @@
 
 #include "engine/transfer/item.h"
 
+/* What the file to write is going to be called, in LANE_AHEAD. */
+char *atomic_write_name_ahead(struct item *item);
 /* Makes the file to write. */
 int atomic_write_open(struct item *item, struct error *error);
 /* Opens what an earlier transfer wrote, or fails. That was at `begun`, if it is known. */

@@ -45,13 +45,16 @@ double periodic_next(struct periodic *periodic)
     return next;
 }
 
-/* A later rule that picks out some of this one's files, such as `latest`, must go with it. */
+/* A later rule, such as `latest`, may pick out some of this one's files, or name one that goes. */
 static bool wants_later_rule(const struct job *job, size_t rule, const bool *taken, bool *wanted)
 {
+    const struct route *routes = job->plan.routes;
+    bool deletes = rule_deletion(routes[rule].rule) >= DELETE_REMOVED;
     bool wants = false;
     for (size_t i = rule + 1; i < job->plan.count; i++)
         if (!taken[i] && is_always(job, i) &&
-            exclusion_may_hold_back(&job->plan.routes[rule], &job->plan.routes[i]))
+            ((deletes && !rule_option(routes[i].rule, OPTION_PACK)) ||
+             exclusion_may_hold_back(&routes[rule], &routes[i])))
             wants = wanted[i] = true;
     return wants;
 }
@@ -87,16 +90,11 @@ static int take_rules(struct job *job, struct take *take, bool *wanted, struct p
 }
 
 /* A script that has moved `latest` on may have removed the checkpoint that we saw it name. */
-static int check_later_rules(struct job *job, const struct periodic_push *push,
-                             struct attempt *attempt, struct error *error)
+static int check_rules(struct job *job, const struct periodic_push *push, struct attempt *attempt,
+                       struct error *error)
 {
-    AUTO_FREE bool *later = memory_new(job->plan.count);
-    memcpy(later, push->chosen, job->plan.count);
-    bool *first = memchr(later, true, job->plan.count);
-    if (first)
-        *first = false;
-    int outdated = (attempt->seen & SEEN_NEWS) && memchr(later, true, job->plan.count)
-                       ? snapshot_steps_are_outdated(job, push->snapshot, later, error)
+    int outdated = attempt->seen & SEEN_NEWS
+                       ? snapshot_steps_are_outdated(job, push->snapshot, push->chosen, error)
                        : 0;
     attempt->must_repeat = outdated > 0;
     return outdated < 0 ? -1 : 0;
@@ -116,7 +114,7 @@ static int take_consistently(struct job *job, double period, bool *wanted,
             takes += takes == 0;
             continue;
         }
-        if (++takes < MOST_TAKES && check_later_rules(job, push, attempt, error) < 0)
+        if (++takes < MOST_TAKES && check_rules(job, push, attempt, error) < 0)
             return -1;
     }
     return 0;

@@ -49,6 +49,18 @@ static size_t count_queued(struct pusher *pusher)
     return count;
 }
 
+/* Only the newest version of each file may be put back, so the whole queue goes. */
+static void give_up(struct pusher *pusher)
+{
+    pthread_mutex_lock(&pusher->taking);
+    snapshot_steps_give_up(pusher->job);
+    pthread_mutex_lock(&pusher->lock);
+    while (pusher->queued > 0)
+        free(pusher->queue[--pusher->queued].chosen);
+    pthread_mutex_unlock(&pusher->lock);
+    pthread_mutex_unlock(&pusher->taking);
+}
+
 /* Called with the turn. A push whose files could not be held is given up; others stay queued. */
 static int send_first(struct pusher *pusher, bool is_background, struct error *error)
 {
@@ -66,7 +78,7 @@ static int send_first(struct pusher *pusher, bool is_background, struct error *e
                                error);
     bool is_over = result == 0 || error->kind == ERROR_CHANGED;
     if (result < 0 && is_over) {
-        message("a push is given up: %s", error->text);
+        message("a push is given up, with any that wait behind it: %s", error->text);
         log_push_ended(job, false);
     } else {
         note_outcome(pusher, is_background ? "a push" : NULL, result < 0 ? error : NULL);
@@ -75,12 +87,14 @@ static int send_first(struct pusher *pusher, bool is_background, struct error *e
 
     pthread_mutex_lock(&pusher->lock);
     pusher->queue[0].is_being_sent = false;
-    if (is_over)
+    if (result == 0)
         memmove(pusher->queue, pusher->queue + 1, --pusher->queued * sizeof(first));
     pthread_mutex_unlock(&pusher->lock);
-    if (is_over) {
+    if (result == 0) {
         free(first.chosen);
         snapshot_steps_drop(job, first.snapshot, NULL);
+    } else if (is_over) {
+        give_up(pusher);
     }
     return result;
 }
@@ -264,7 +278,7 @@ void pusher_finish(struct pusher *pusher, bool may_send)
     job_wait_for_stores(pusher->job);
     pusher->failures = 0;
     if (!may_send || send_queued(pusher, 1, &error) < 0)
-        snapshot_steps_give_up(pusher->job);
+        give_up(pusher);
 }
 
 void pusher_free(struct pusher *pusher)

@@ -105,10 +105,11 @@ static void entered(struct transfer *transfer, const char *name, const struct st
         change_watch_add(&pass->ahead->watch, pass->rule, path);
 }
 
-static bool is_stopped(void *ahead, const struct tally *total)
+static bool is_stopped(void *context, const struct tally *total)
 {
     (void)total;
-    return ((struct send_ahead *)ahead)->alarm.stops;
+    const struct send_ahead *ahead = context;
+    return ahead->alarm.stops || ahead->job->tracking.ahead_must_yield;
 }
 
 static void send_rule(struct send_ahead *ahead, size_t rule)
@@ -149,7 +150,7 @@ static void send_rule(struct send_ahead *ahead, size_t rule)
 static double period_of(const struct job *job, size_t rule)
 {
     const struct rule *expanded = &job->plan.expanded.rules[rule];
-    return rule_when(expanded) == WHEN_ALWAYS ? 0 : rule_period(expanded);
+    return resume_notes_go_ahead(expanded) ? rule_period(expanded) : 0;
 }
 
 static double work(void *context)
@@ -163,8 +164,11 @@ static double work(void *context)
         if (!(period > 0))
             continue;
         if (now >= due) {
-            if (due > 0)
+            pthread_mutex_t *lock = &ahead->job->tracking.ahead_lock;
+            if (due > 0 && !is_stopped(ahead, NULL) && pthread_mutex_trylock(lock) == 0) {
                 send_rule(ahead, i);
+                pthread_mutex_unlock(lock);
+            }
             due = now + period;
             u64_map_put(&ahead->due, i + 1, (uint64_t)(due * 1000));
         }

@@ -35,7 +35,8 @@ static int step_here(struct job *job, const struct exchange *exchange, struct er
             exchange->found[i] =
                 change_watch_is_due(&snapshots->watch, i, job->plan.routes[i].source.path);
         else if (exchange->step == STEP_FIND_OUTDATED)
-            exchange->found[i] = take_is_outdated(job, snapshot, i);
+            exchange->found[i] =
+                take_is_outdated(job, snapshot, i, memchr(exchange->rules, true, i) != NULL);
         else
             take_settle(job, snapshot, i);
     }

@@ -9,7 +9,7 @@ int snapshot_steps_find_changed(struct job *job, const bool *asked, bool *change
                                 struct error *error);
 int snapshot_steps_take(struct job *job, const struct take *take, struct take_result *result,
                         struct error *error);
-/* Returns 1 if any of these rules has changed since the snapshot. */
+/* Returns 1 if one of these rules must be taken again. Only the first's files may have changed. */
 int snapshot_steps_are_outdated(struct job *job, uint64_t snapshot, const bool *rules,
                                 struct error *error);
 /* `settled`, which may be NULL, has the rules that need no push until they change. */

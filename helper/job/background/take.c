@@ -19,6 +19,8 @@ struct taker {
     struct take_result *result;
     struct hold_request request;
     pthread_mutex_t lock;
+    size_t waiting; /* snapshots that are sent before this one */
+    struct u64_map votes;
 };
 
 /* One entry, and what is to be saved of it. */
@@ -28,7 +30,10 @@ struct finding {
     unsigned seen;
 };
 
-/* With no push under way, the baselines are up to date, and the content can tell too. */
+/*
+ * With no push under way, the baselines are up to date, and the content can tell too. Otherwise an
+ * earlier push may yet replace or remove what the destination has.
+ */
 static bool is_unchanged(const struct taker *taker, const struct entry *entry, uint64_t key)
 {
     struct job *job = taker->job;
@@ -36,8 +41,19 @@ static bool is_unchanged(const struct taker *taker, const struct entry *entry, u
         const struct baseline *baseline = baselines_find(job->tracking.baselines, key);
         return baseline && baseline_matches(baseline, entry);
     }
-    return fingerprint_is_at(&job->journal, key, &entry->status) &&
+    return u64_map_get(&taker->votes, snapshot_version(entry->name, &entry->status)) ==
+               taker->waiting &&
+           fingerprint_is_at(&job->journal, key, &entry->status) &&
            !journal_get(&job->journal, TABLE_DIGESTS, fingerprint_of(&entry->status));
+}
+
+static bool has_new_mode(const struct taker *taker, const struct entry *entry, uint64_t key)
+{
+    const struct job *job = taker->job;
+    return taker->take->is_periodic && entry->kind == ENTRY_FILE &&
+           job->plan.routes[taker->take->rule].target.scheme == SCHEME_FILE &&
+           baselines_find(job->tracking.baselines, key)->mode !=
+               (entry->status.st_mode & ACCESSPERMS);
 }
 
 static bool is_recent(const struct taker *taker, const struct stat *status)
@@ -88,7 +104,11 @@ static void save(struct taker *taker, const struct entry *entry, const struct fi
     *ARRAY_APPEND(taken->listing.entries, taken->listing.count) = saved;
     if (finding->held)
         *ARRAY_APPEND(taken->held, taken->held_count) = finding->held;
-    taken->names += baseline_path_hash(entry->name);
+    taken->names += baseline_path_hash(entry->name) + (entry->kind == ENTRY_DIRECTORY);
+    snapshot_note_type(taken, entry->name,
+                       entry->kind == ENTRY_FILE   ? S_IFREG
+                       : entry->kind == ENTRY_LINK ? S_IFLNK
+                                                   : S_IFDIR);
     /* Neither the closing of a single file shows in its status, nor a change in the same tick. */
     taken->must_be_taken_again |=
         !*entry->name && (saved.marks & (SAVED_UNFINISHED | SAVED_UNRELIABLE));
@@ -109,11 +129,13 @@ static enum admission take_entry(struct transfer *transfer, const struct entry *
     struct finding finding = {{.status = entry->status, .kind = entry->kind}};
     if (is_unchanged(taker, entry, key)) {
         finding.saved.marks = SAVED_UNCHANGED;
+        finding.seen = has_new_mode(taker, entry, key) ? SEEN_NEWS : 0;
     } else if (entry->kind != ENTRY_FILE) {
         finding.seen = SEEN_NEWS;
         if (clock_to_nanoseconds(entry->status.st_ctim) > taker->request.settled)
             finding.saved.marks = SAVED_UNRELIABLE;
     } else if (hold(taker, entry, key, &finding, error) < 0) {
+        taker->taken->has_missed_files = true;
         return error->kind == ERROR_ABSENT ? ADMIT_SKIP : ADMIT_FAIL;
     }
     save(taker, entry, &finding);
@@ -131,6 +153,7 @@ static void take_directory(struct transfer *transfer, const char *name, const st
     *ARRAY_APPEND(listing->directories, listing->directory_count) =
         (struct saved_entry){text_copy(name), .status = status ? *status : (struct stat){0},
                              .kind = status ? ENTRY_DIRECTORY : ENTRY_LINK};
+    snapshot_note_type(taker->taken, name, S_IFDIR);
     pthread_mutex_unlock(&taker->lock);
 }
 
@@ -165,9 +188,12 @@ int take_here(struct job *job, const struct take *take, struct take_result *resu
                           PTHREAD_MUTEX_INITIALIZER};
     AUTO_ROUTE_VIEW struct route view;
     struct transfer transfer = {&view, TRANSFER_LIST, &HOOKS, &taker, .lane = LANE_SCRATCH};
-    if (mount_record_view(&job->identity, route, &view, error) < 0 ||
-        (engine_run_watched(&job->engine, &transfer, 1, is_stopped, job, error) < 0 &&
-         !transfer.absent))
+    taker.waiting = snapshots_count_versions(snapshots, take->snapshot, take->rule, &taker.votes);
+    bool failed = mount_record_view(&job->identity, route, &view, error) < 0 ||
+                  (engine_run_watched(&job->engine, &transfer, 1, is_stopped, job, error) < 0 &&
+                   !transfer.absent);
+    u64_map_free(&taker.votes);
+    if (failed)
         return -1;
     struct snapshot_rule *taken = taker.taken;
     if (transfer.absent)
@@ -178,19 +204,37 @@ int take_here(struct job *job, const struct take *take, struct take_result *resu
     if (take->is_periodic && deletes &&
         taken->names != u64_map_get(&snapshots->pushed_names, take->rule + 1))
         result->seen |= SEEN_NEWS;
-    if (!deletes && snapshots_lose_files(snapshots, take->earlier, take->rule, &taken->listing))
+    if (!deletes && snapshots_lose_files(snapshots, take->earlier, take->rule, taken))
         result->seen |= SEEN_FEWER;
     return 0;
 }
 
-bool take_is_outdated(struct job *job, uint64_t snapshot, size_t rule)
+static bool has_new_names(const struct route *route, const struct snapshot_rule *taken)
+{
+    for (size_t i = 0; i < taken->listing.directory_count; i++) {
+        const struct saved_entry *saved = &taken->listing.directories[i];
+        AUTO_FREE char *path = path_join(route->source.path, saved->name);
+        struct stat now;
+        if (saved->kind == ENTRY_DIRECTORY &&
+            (stat(path, &now) < 0 ||
+             clock_to_nanoseconds(now.st_mtim) != clock_to_nanoseconds(saved->status.st_mtim)))
+            return true;
+    }
+    return taken->has_missed_files;
+}
+
+bool take_is_outdated(struct job *job, uint64_t snapshot, size_t rule, bool by_content)
 {
     const struct snapshot_rule *taken = snapshots_find(job->tracking.snapshots, snapshot, rule);
-    for (size_t i = 0; taken && i < taken->listing.count; i++) {
+    const struct route *route = &job->plan.routes[rule];
+    /* A listing can miss both a checkpoint that goes and the one that comes in its place. */
+    if (taken && rule_deletion(route->rule) >= DELETE_REMOVED && has_new_names(route, taken))
+        return true;
+    for (size_t i = 0; taken && by_content && i < taken->listing.count; i++) {
         const struct saved_entry *saved = &taken->listing.entries[i];
         if (saved->kind == ENTRY_DIRECTORY || (saved->marks & (SAVED_LOG | SAVED_UNFINISHED)))
             continue;
-        AUTO_FREE char *path = path_join(job->plan.routes[rule].source.path, saved->name);
+        AUTO_FREE char *path = path_join(route->source.path, saved->name);
         struct stat now;
         if ((saved->kind == ENTRY_LINK ? lstat : stat)(path, &now) < 0 ||
             fingerprint_of(&now) != fingerprint_of(&saved->status))

@@ -30,7 +30,8 @@ struct take_result {
 
 int take_here(struct job *job, const struct take *take, struct take_result *result,
               struct error *error);
-/* Whether any file of the rule but a log has changed since the snapshot. */
-bool take_is_outdated(struct job *job, uint64_t snapshot, size_t rule);
+/* Whether names have come or gone in a rule that deletes; `by_content`: or any file but a log has
+ * changed. */
+bool take_is_outdated(struct job *job, uint64_t snapshot, size_t rule, bool by_content);
 /* The rule needs no push until it changes. */
 void take_settle(struct job *job, uint64_t snapshot, size_t rule);

@@ -33,6 +33,8 @@ struct change {
     bool yields;       /* to another node's or another rule's file */
 };
 
+struct snapshot_rule;
+
 struct rule_changes {
     char *target; /* with its links resolved */
     char *place;  /* the same as a URL after its endpoint, for comparing rules */
@@ -42,7 +44,7 @@ struct rule_changes {
     bool is_empty; /* a directory with no file in it */
     bool is_tree;
     bool is_decided;
-    const struct saved_listing *saved; /* if it is from a snapshot */
+    const struct snapshot_rule *taken; /* if it is from a snapshot */
     struct error *failure;             /* of the listing */
     char *file_target;                 /* set if the source is a single file */
     struct change *files;

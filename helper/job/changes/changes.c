@@ -49,6 +49,16 @@ char *change_target(const struct job *job, size_t rule, const struct change *cha
                                 : path_join(changes->target, change->name);
 }
 
+mode_t changes_type_at(const struct job *job, size_t rule, const char *path, bool follows)
+{
+    const struct snapshot_rule *taken = job->tracking.changes->rules[rule].taken;
+    const char *name = taken ? path_below(job->plan.routes[rule].source.path, path) : NULL;
+    struct stat status;
+    if (name)
+        return snapshot_type_of(taken, name);
+    return (follows ? stat : lstat)(path, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+}
+
 uint64_t changes_hash_content(struct job *job, const char *path)
 {
     bool is_reliable = job->tracking.times_are_reliable && !digest_may_have_writer(path);
@@ -145,7 +155,7 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
     struct lister lister = {job, changes, .lock = PTHREAD_MUTEX_INITIALIZER};
     exclusions_init(&lister.exclusions, round, rule);
     struct transfer transfer = {&job->plan.routes[rule], TRANSFER_LIST, &HOOKS, &lister,
-                                .saved = changes->saved};
+                                .saved = changes->taken ? &changes->taken->listing : NULL};
 
     int result = job_run_transfers(job, NULL, &transfer, 1, error);
     exclusions_free(&lister.exclusions);
@@ -297,7 +307,7 @@ static int find_shape(const struct round *round, size_t rule, struct error *erro
         snapshots_find(job->tracking.snapshots, round->snapshot, rule);
     if (!taken)
         return error_set_kind(error, ERROR_CHANGED, "the agent that held its files has ended");
-    changes->saved = &taken->listing;
+    changes->taken = taken;
     changes->is_empty = changes->is_tree = taken->listing.directory_count > 0;
     for (size_t i = 0; i < taken->listing.count; i++)
         changes->is_empty &= taken->listing.entries[i].kind == ENTRY_DIRECTORY;

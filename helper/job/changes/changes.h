@@ -18,6 +18,8 @@ char *change_source(const struct job_plan *plan, size_t rule, const struct chang
 /* Where its bytes are read. */
 char *change_content(const struct job_plan *plan, size_t rule, const struct change *change);
 char *change_target(const struct job *job, size_t rule, const struct change *change);
+/* The type bits of a path in the rule's source, in the round's snapshot if it has one; else 0. */
+mode_t changes_type_at(const struct job *job, size_t rule, const char *path, bool follows);
 
 /* As the hook `hash_content`. */
 uint64_t changes_hash_content(struct job *job, const char *path);

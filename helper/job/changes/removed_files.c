@@ -2,8 +2,7 @@
 
 #include "common/path.h"
 #include "fs/tree.h"
-#include "job/changes/change_set.h"
-#include "job/state/job.h"
+#include "job/changes/changes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -61,13 +60,13 @@ static bool is_tidying(struct removal_finder *finder, const struct route *route,
 }
 
 /* Whether something of another kind now stands at the path, or at a directory above it. */
-static bool is_replaced(const struct route *route, const struct baseline *baseline,
+static bool is_replaced(const struct job *job, size_t rule, const struct baseline *baseline,
                         const char *path)
 {
+    const struct route *route = &job->plan.routes[rule];
     AUTO_FREE char *nearest = text_copy(path);
-    struct stat status;
     bool needs_directory = baseline->flags & BASELINE_DIRECTORY;
-    for (; lstat(nearest, &status) < 0; needs_directory = true) {
+    for (; !changes_type_at(job, rule, nearest, false); needs_directory = true) {
         if (strlen(nearest) <= strlen(route->source.path))
             return false;
         *strrchr(nearest, '/') = '\0';
@@ -75,13 +74,12 @@ static bool is_replaced(const struct route *route, const struct baseline *baseli
     /* A link on the way may still lead to the path, but has taken a directory's place. */
     for (AUTO_FREE char *above = path_parent(nearest);
          route->target.scheme == SCHEME_FILE && strlen(above) > strlen(route->source.path);
-         *strrchr(above, '/') = '\0') {
-        struct stat link;
-        if (lstat(above, &link) == 0 && S_ISLNK(link.st_mode))
+         *strrchr(above, '/') = '\0')
+        if (S_ISLNK(changes_type_at(job, rule, above, false)))
             return true;
-    }
     bool follows = route->target.scheme != SCHEME_FILE || text_equal(nearest, route->source.path);
-    return (!follows || stat(nearest, &status) == 0) && S_ISDIR(status.st_mode) != needs_directory;
+    mode_t type = changes_type_at(job, rule, nearest, follows);
+    return type && S_ISDIR(type) != needs_directory;
 }
 
 /*
@@ -108,21 +106,23 @@ static char *find_source(const struct job *job, size_t rule, const struct baseli
     return text_equal(source, local) || is_same_tree ? text_copy(source) : NULL;
 }
 
-static enum removal classify(struct removal_finder *finder, const struct route *route,
+static enum removal classify(struct removal_finder *finder, size_t rule,
                              const struct baseline *baseline, const char *source, const char *local)
 {
     bool is_directory = baseline->flags & BASELINE_DIRECTORY;
-    if (is_replaced(route, baseline, source))
+    const struct job *job = finder->job;
+    if (is_replaced(job, rule, baseline, source))
         return REMOVAL_REPLACED;
     /* What is there but was not listed is excluded, or is a link that is sent as a tree. */
-    struct stat status;
-    if (stat(source, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+    mode_t type = changes_type_at(job, rule, source, true);
+    if (S_ISREG(type) || S_ISDIR(type))
         return NOT_REMOVED;
 
     AUTO_FREE char *database = text_slice(source, removal_database_length(source));
-    if (!is_directory && stat(database, &status) == 0 && S_ISREG(status.st_mode))
+    if (!is_directory && S_ISREG(changes_type_at(job, rule, database, true)))
         return REMOVAL_JOURNAL;
-    return is_directory || !baseline->input_rule || is_tidying(finder, route, baseline, local)
+    return is_directory || !baseline->input_rule ||
+                   is_tidying(finder, &job->plan.routes[rule], baseline, local)
                ? REMOVAL_TIDYING
                : REMOVAL_UPDATE;
 }
@@ -137,16 +137,15 @@ enum removal removal_find(struct removal_finder *finder, size_t rule,
     if (!source)
         return NOT_REMOVED;
     if (text_equal(source, local))
-        return classify(finder, &job->plan.routes[rule], baseline, source, local);
+        return classify(finder, rule, baseline, source, local);
 
     /* An input outside the rule is pruned when the attempt closes, so the answer is stored. */
     uint64_t noted = journal_get(&job->journal, TABLE_REMOVED, baseline->key);
     struct stat status;
     if (journal_field(&job->journal, FIELD_CLOSED))
         return noted <= REMOVAL_REPLACED ? (enum removal)noted : NOT_REMOVED;
-    enum removal removal = lstat(local, &status) == 0
-                               ? NOT_REMOVED
-                               : classify(finder, &job->plan.routes[rule], baseline, source, local);
+    enum removal removal =
+        lstat(local, &status) == 0 ? NOT_REMOVED : classify(finder, rule, baseline, source, local);
     if (removal != noted)
         journal_put(&job->journal, TABLE_REMOVED, baseline->key, removal);
     return removal;

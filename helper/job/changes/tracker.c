@@ -4,8 +4,9 @@ void tracker_attach(struct tracker *tracker, struct job *job)
 {
     *tracker = (struct tracker){.write_watch = WRITE_WATCH_IDLE};
     snapshots_init(&tracker->snapshots, job);
-    job->tracking = (struct job_tracking){&tracker->baselines, &tracker->changes,
-                                          &tracker->write_watch, &tracker->snapshots};
+    job->tracking =
+        (struct job_tracking){&tracker->baselines, &tracker->changes, &tracker->write_watch,
+                              &tracker->snapshots, PTHREAD_MUTEX_INITIALIZER};
 }
 
 void tracker_detach(struct job *job)

@@ -1,6 +1,7 @@
 #include "job/snapshot/snapshot.h"
 
 #include "fs/digest.h"
+#include "job/journal/fingerprint.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,7 @@ static void free_rule(struct snapshots *snapshots, struct snapshot_rule *taken)
     free_entries(taken->listing.entries, taken->listing.count);
     free_entries(taken->listing.directories, taken->listing.directory_count);
     free(taken->listing.absence);
+    u64_map_free(&taken->types);
     free(taken);
 }
 
@@ -73,28 +75,55 @@ struct snapshot_rule *snapshots_find(struct snapshots *snapshots, uint64_t numbe
     return taken;
 }
 
-static uint64_t hash_name(const struct saved_entry *entry)
+uint64_t snapshot_version(const char *name, const struct stat *status)
 {
-    return text_hash(entry->name, strlen(entry->name), 0);
+    return text_hash(name, strlen(name), fingerprint_of(status));
+}
+
+mode_t snapshot_type_of(const struct snapshot_rule *taken, const char *name)
+{
+    return (mode_t)u64_map_get(&taken->types, text_hash(name, strlen(name), 0));
+}
+
+void snapshot_note_type(struct snapshot_rule *taken, const char *name, mode_t type)
+{
+    u64_map_put(&taken->types, text_hash(name, strlen(name), 0), type);
+}
+
+size_t snapshots_count_versions(struct snapshots *snapshots, uint64_t besides, size_t rule,
+                                struct u64_map *votes)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&snapshots->lock);
+    for (size_t i = 0; i < snapshots->count; i++) {
+        uint64_t number = snapshots->all[i]->number;
+        const struct snapshot_rule *taken =
+            number == besides ? NULL : find_rule(snapshots, number, rule);
+        count += taken != NULL;
+        for (size_t at = 0; taken && at < taken->listing.count; at++) {
+            const struct saved_entry *entry = &taken->listing.entries[at];
+            uint64_t version = snapshot_version(entry->name, &entry->status);
+            u64_map_put(votes, version, u64_map_get(votes, version) + 1);
+        }
+    }
+    pthread_mutex_unlock(&snapshots->lock);
+    return count;
 }
 
 /* The lock keeps that snapshot from being dropped meanwhile, as it is once it has landed. */
 bool snapshots_lose_files(struct snapshots *snapshots, uint64_t number, size_t rule,
-                          const struct saved_listing *later)
+                          const struct snapshot_rule *later)
 {
     pthread_mutex_lock(&snapshots->lock);
     const struct snapshot_rule *taken = find_rule(snapshots, number, rule);
-    struct u64_map names = {0};
-    for (size_t i = 0; taken && i < later->count; i++)
-        u64_map_put(&names, hash_name(&later->entries[i]), true);
     bool loses = false;
     for (size_t i = 0; taken && i < taken->listing.count; i++) {
         const struct saved_entry *entry = &taken->listing.entries[i];
+        mode_t type = snapshot_type_of(later, entry->name);
         loses |= entry->kind != ENTRY_DIRECTORY && !(entry->marks & SAVED_UNCHANGED) &&
-                 !u64_map_get(&names, hash_name(entry));
+                 !S_ISREG(type) && !S_ISLNK(type);
     }
     pthread_mutex_unlock(&snapshots->lock);
-    u64_map_free(&names);
     return loses;
 }
 

@@ -17,8 +17,10 @@ struct snapshot_rule {
     struct saved_listing listing;
     struct held_file **held;
     size_t held_count;
-    uint64_t names;           /* a hash of them all */
-    bool must_be_taken_again; /* even if no change shows */
+    struct u64_map types;         /* see snapshot_type_of() */
+    uint64_t names;               /* a hash of them all */
+    atomic_bool has_missed_files; /* that went while it was taken */
+    bool must_be_taken_again;     /* even if no change shows */
 };
 
 struct snapshot {
@@ -33,7 +35,7 @@ struct snapshots {
     size_t count;
     struct held_files files;
     struct change_watch watch;   /* of the rules that are pushed periodically */
-    struct u64_map pushed_names; /* one more than a rule -> its `names` when it last landed */
+    struct u64_map pushed_names; /* one more than a rule -> its `names` at the destination */
     struct u64_map open_files;   /* see background/open_file.c */
 };
 
@@ -44,9 +46,20 @@ struct snapshot_rule *snapshots_begin(struct snapshots *snapshots, uint64_t numb
 struct snapshot_rule *snapshots_find(struct snapshots *snapshots, uint64_t number, size_t rule);
 /* Whether that snapshot has a change to send, under a name that `later` lacks. */
 bool snapshots_lose_files(struct snapshots *snapshots, uint64_t number, size_t rule,
-                          const struct saved_listing *later);
+                          const struct snapshot_rule *later);
+/*
+ * Counts in `votes`, under snapshot_version(), the other snapshots of the rule that have each
+ * entry. Returns how many such snapshots there are.
+ */
+size_t snapshots_count_versions(struct snapshots *snapshots, uint64_t besides, size_t rule,
+                                struct u64_map *votes);
 void snapshots_drop(struct snapshots *snapshots, uint64_t number);
 void snapshots_free(struct snapshots *snapshots);
+
+uint64_t snapshot_version(const char *name, const struct stat *status);
+/* S_IFREG, S_IFLNK or S_IFDIR for a name below the rule's source, or 0 if it had none such. */
+mode_t snapshot_type_of(const struct snapshot_rule *taken, const char *name);
+void snapshot_note_type(struct snapshot_rule *taken, const char *name, mode_t type);
 
 /* 0 for an entry that comes from no snapshot. */
 unsigned snapshot_marks(const struct entry *entry);

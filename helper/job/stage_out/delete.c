@@ -7,8 +7,10 @@
 #include "engine/target_ops.h"
 #include "fs/tree.h"
 #include "job/changes/baseline.h"
+#include "job/changes/changes.h"
 #include "job/changes/destination.h"
 #include "job/changes/exclusion.h"
+#include "job/snapshot/snapshot.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,9 +52,12 @@ static int last_first(const void *left, const void *right)
 }
 
 /* Whether the rule's source has a directory of this name, with no link on the way to it. */
-static bool has_directory(const struct route *route, const char *name)
+static bool has_directory(const struct job *job, size_t rule, const char *name)
 {
-    AUTO_FREE char *root = path_resolve(route->source.path, NULL);
+    const struct snapshot_rule *taken = job->tracking.changes->rules[rule].taken;
+    if (taken)
+        return S_ISDIR(snapshot_type_of(taken, name));
+    AUTO_FREE char *root = path_resolve(job->plan.routes[rule].source.path, NULL);
     AUTO_FREE char *path = path_join(root, name);
     AUTO_FREE char *real = realpath(path, NULL);
     return text_equal(real, path) && path_is_directory(path);
@@ -69,7 +74,7 @@ static int settle_directories(struct remover *remover, struct error *error)
             continue;
         AUTO_FREE char *path = path_join(remover->changes->target, names->items[i]);
         for (const char *name; *(name = path_below(remover->changes->target, path)) &&
-                               !has_directory(remover->route, name) &&
+                               !has_directory(remover->job, remover->rule, name) &&
                                (rmdir(path) == 0 || errno == ENOENT);)
             text_replace(&path, path_parent(path));
         if (!path_is_directory(path))
@@ -204,7 +209,7 @@ static bool is_in_the_way(const struct search *search, const char *path, const c
                           bool is_directory)
 {
     const struct route *route = &search->job->plan.routes[search->rule];
-    if (!is_directory && has_directory(route, name))
+    if (!is_directory && has_directory(search->job, search->rule, name))
         return true;
     size_t shortest = strlen(path) - strlen(name);
     AUTO_FREE char *above = is_directory ? text_copy(path) : path_parent(path);

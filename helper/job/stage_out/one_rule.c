@@ -241,10 +241,3 @@ int rule_delivery_end(struct rule_delivery *delivery, bool may_remove, struct er
     delivery->run = NULL;
     return result;
 }
-
-int rule_delivery_run(const struct output_set *outputs, struct rule_delivery *delivery,
-                      struct error *error)
-{
-    int result = rule_delivery_send(outputs, delivery, error);
-    return rule_delivery_end(delivery, true, error) < 0 ? -1 : result;
-}

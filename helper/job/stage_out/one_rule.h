@@ -20,6 +20,3 @@ int rule_delivery_send(const struct output_set *outputs, struct rule_delivery *d
                        struct error *error);
 /* The second, which must follow. Reports the outcome. Fails only if a removal does. */
 int rule_delivery_end(struct rule_delivery *delivery, bool may_remove, struct error *error);
-/* Both. */
-int rule_delivery_run(const struct output_set *outputs, struct rule_delivery *delivery,
-                      struct error *error);

@@ -16,6 +16,11 @@
 #define TRACKED "tracked"
 #define DIGEST "digest"
 
+bool resume_notes_go_ahead(const struct rule *rule)
+{
+    return rule_option(rule, OPTION_EVERY) && rule_when(rule) != WHEN_ALWAYS;
+}
+
 uint64_t resume_notes_file(const struct route *route, const struct entry *entry)
 {
     return destination_key(route, entry->target) ^ fingerprint_of(&entry->status);

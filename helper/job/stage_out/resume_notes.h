@@ -6,6 +6,9 @@
 
 #include "job/state/job.h"
 
+/* Whether the rule's large files are sent ahead, unseen. */
+bool resume_notes_go_ahead(const struct rule *rule);
+
 /* Stands for one version of a file on its way to one destination. */
 uint64_t resume_notes_file(const struct route *route, const struct entry *entry);
 void resume_notes_put(struct job *job, uint64_t file, const char *name, const char *value);

@@ -368,11 +368,14 @@ void send_rule_here(const struct round *round, size_t rule, enum restraint restr
     AUTO_FREE char *attempt_id = job->role == ROLE_ALONE && route->target.scheme != SCHEME_FILE
                                      ? attempt_id_when_alone(&job->identity)
                                      : text_copy(job->identity.attempt_id);
+    const struct snapshot_rule *taken = job->tracking.changes->rules[rule].taken;
+    /* Whatever comes of it, the last periodic push no longer tells what the destination holds. */
+    u64_map_put(&job->tracking.snapshots->pushed_names, rule + 1, UINT64_MAX);
     *transfer = (struct transfer){.route = route,
                                   .hooks = &HOOKS,
                                   .context = &sender,
                                   .attempt_id = attempt_id,
-                                  .saved = job->tracking.changes->rules[rule].saved};
+                                  .saved = taken ? &taken->listing : NULL};
     exclusions_init(&sender.exclusions, round, rule);
     struct error ignored;
     stage_report_open(&job->report, &job->identity, &job->plan, &ignored);

@@ -23,6 +23,23 @@ static void find_due(const struct job_plan *plan, struct journal *journal, bool 
         due[i] = due_by_when(&plan->expanded.rules[i], failing) || has_landed(journal, i);
 }
 
+/*
+ * A round may pass over several of the script's saves if it has a snapshot, or follows periodic
+ * pushes. It then removes last, when `latest` at the destination names no checkpoint that goes.
+ */
+static bool removes_last(const struct round *round, size_t rule)
+{
+    const struct job *job = round->job;
+    const struct rule *rules = job->plan.expanded.rules;
+    bool is_followed = false;
+    for (size_t i = rule + 1; i < job->plan.count; i++)
+        is_followed |= round->due[i] && rule_when(&rules[i]) == WHEN_ALWAYS;
+    return round->snapshot ||
+           (is_followed && job->role != ROLE_ALONE && rule_when(&rules[rule]) == WHEN_ALWAYS &&
+            rule_option(&rules[rule], OPTION_EVERY) &&
+            rule_deletion(&rules[rule]) >= DELETE_REMOVED);
+}
+
 /* The outputs are worked out when the first rule needs them. */
 static int send_rule(struct output_set *outputs, const struct round *round,
                      struct rule_delivery *delivery, struct error *error)
@@ -35,8 +52,11 @@ static int send_rule(struct output_set *outputs, const struct round *round,
     bool needs_success = rule_when(&job->plan.expanded.rules[delivery->rule]) == WHEN_SUCCESS;
     int result = !needs_success && marker_may_wait(job) ? 0 : marker_clear(job, error);
     if (result == 0) {
-        result =
-            (round->snapshot ? rule_delivery_send : rule_delivery_run)(outputs, delivery, error);
+        result = rule_delivery_send(outputs, delivery, error);
+        bool is_whole = result == 0 && !delivery->is_absent && !delivery->sends_only_logs;
+        bool waits = (is_whole || round->snapshot) && removes_last(round, delivery->rule);
+        if (!waits && rule_delivery_end(delivery, true, error) < 0)
+            result = -1;
     } else if (!delivery->is_quiet) {
         AUTO_FREE char *outcome = text_format("failed: %s", error->text);
         log_rule(job, &job->plan.routes[delivery->rule], outcome);
@@ -58,8 +78,25 @@ static void clear_marker_again(struct job *job, uint64_t files_before)
         message("%s", error.text);
 }
 
+/* Ends the rules that waited to remove. Unless they may, they stay pending. */
+static int end_waiting(struct job *job, struct rule_delivery *deliveries, bool may_remove)
+{
+    struct error error;
+    int result = 0;
+    for (size_t i = 0; i < job->plan.count; i++) {
+        if (!deliveries[i].run)
+            continue;
+        if (rule_delivery_end(&deliveries[i], may_remove, &error) < 0)
+            result = -1;
+        else if (may_remove)
+            journal_put(&job->journal, TABLE_RULES, i, true);
+    }
+    return result;
+}
+
 int sequence_finish(struct job *job)
 {
+    AUTO_FREE struct rule_delivery *deliveries = memory_new(job->plan.count * sizeof(*deliveries));
     bool failing = script_failed(&job->journal);
     bool blocked = false;
     bool has_torn_files = false;
@@ -79,11 +116,14 @@ int sequence_finish(struct job *job)
                                 : "withheld, as the job failed");
             continue;
         }
-        struct rule_delivery delivery = {i, failing, has_torn_files};
+        struct rule_delivery *delivery = &deliveries[i];
+        *delivery = (struct rule_delivery){i, failing, has_torn_files};
         struct error error;
-        bool sent = send_rule(&outputs, &(struct round){job, .due = due}, &delivery, &error) == 0;
-        bool absent = delivery.is_absent;
-        has_torn_files |= delivery.has_torn_files;
+        bool sent = send_rule(&outputs, &(struct round){job, .due = due}, delivery, &error) == 0;
+        if (delivery->run)
+            continue;
+        bool absent = delivery->is_absent;
+        has_torn_files |= delivery->has_torn_files;
         if (sent && has_torn_files) {
             log_rule(job, &job->plan.routes[i], "withheld but for logs, as an earlier rule failed");
             continue;
@@ -100,12 +140,17 @@ int sequence_finish(struct job *job)
         if (absent)
             journal_set(&job->journal, FIELD_OUTPUT_MISSING, true);
         result = -1;
-        blocked = (rule_when(rule) != WHEN_SUCCESS && !delivery.has_torn_files) ||
+        blocked = (rule_when(rule) != WHEN_SUCCESS && !delivery->has_torn_files) ||
                   error.kind == ERROR_CANCELLED;
+        end_waiting(job, deliveries, false);
         if (!failing)
             output_set_free(&outputs);
         failing = true;
         find_due(&job->plan, &job->journal, failing, due);
+    }
+    if (end_waiting(job, deliveries, true) < 0) {
+        result = -1;
+        failing = true;
     }
     output_set_free(&outputs);
     if (failing)
@@ -134,10 +179,6 @@ int sequence_go_on_alone(struct job *job)
     return result;
 }
 
-/*
- * A push from a snapshot may pass over several of the script's saves. So it removes last, when
- * `latest` at the destination no longer names a checkpoint that goes.
- */
 int sequence_push(struct job *job, const struct push *push, struct error *error)
 {
     struct output_set outputs = {0};

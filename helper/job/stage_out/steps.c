@@ -6,6 +6,7 @@
 #include "job/nodes/leader.h"
 #include "job/retention/retention.h"
 #include "job/stage_out/delete.h"
+#include "job/stage_out/resume_notes.h"
 #include "job/state/mount_record.h"
 
 #include <inttypes.h>
@@ -121,6 +122,11 @@ static int decide(const struct step *step, struct step_result *result, struct er
     result->has_undeclared = !result->has_files && !step->round.script_runs &&
                              journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS &&
                              retention_has_undeclared(job);
+    /* A temporary file would keep a directory that must go. A snapshot may still want its own. */
+    const struct route *route = &job->plan.routes[step->rule];
+    if (route->target.scheme == SCHEME_FILE &&
+        (!step->round.snapshot || resume_notes_go_ahead(route->rule)))
+        resume_notes_discard_stale(job, step->rule, job->engine.watch, job->engine.watch_context);
     if (journal_field(&job->journal, FIELD_UNSYNCED)) {
         journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
         return error_set(error, "the node went down before the outputs were safely on its disk, so "
@@ -173,7 +179,17 @@ static void take_step_here(const struct step *step, const struct buffer *given,
         mount_record_follow(&job->identity);
         mount_record_apply(&job->identity, job->plan.routes, job->plan.count);
     }
-    if (take_step(step, given, records, result, &error) < 0)
+    bool stops_ahead = step->kind != REQUEST_LIST_OUTPUTS && step->kind != REQUEST_COMPARE &&
+                       resume_notes_go_ahead(result->transfer.route->rule);
+    if (stops_ahead) {
+        job->tracking.ahead_must_yield = true;
+        pthread_mutex_lock(&job->tracking.ahead_lock);
+        job->tracking.ahead_must_yield = false;
+    }
+    int outcome = take_step(step, given, records, result, &error);
+    if (stops_ahead)
+        pthread_mutex_unlock(&job->tracking.ahead_lock);
+    if (outcome < 0)
         leader_fail_transfer(&result->transfer, &error);
     else if (result->transfer.absent)
         result->transfer.failed = false;

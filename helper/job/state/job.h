@@ -34,6 +34,8 @@ struct job_tracking {
     struct changes *changes;
     struct write_watch *write_watch;
     struct snapshots *snapshots;
+    pthread_mutex_t ahead_lock; /* a push and sending ahead would write the same parts */
+    atomic_bool ahead_must_yield;
     struct u64_map copied;   /* see changes/own_copies.h */
     bool times_are_reliable; /* in scratch; see digest_times_are_reliable() */
 };
