@@ -52,6 +52,24 @@ static bool is_fingerprint_reliable(const struct sender *sender, const struct en
             (sender->job->tracking.times_are_reliable && !digest_may_have_writer(entry->source)));
 }
 
+/*
+ * We may be killed as the file lands, and the script may have changed it by then. What is at the
+ * destination must still count as ours. An object carries our mark instead.
+ */
+static void note_on_its_way(const struct sender *sender, const struct route *route,
+                            const struct entry *entry, bool is_on_its_way)
+{
+    struct job *job = sender->job;
+    if (!sender->round->script_runs || route->target.scheme != SCHEME_FILE ||
+        entry->kind == ENTRY_DIRECTORY || entry->is_archive)
+        return;
+    struct baseline sent = baseline_of(&job->identity, &job->plan, route, entry, entry->target);
+    journal_put(&job->journal, TABLE_KNOWN, destination_version(sent.key, sent.size, sent.modified),
+                is_on_its_way);
+    if (is_on_its_way)
+        journal_flush(&job->journal);
+}
+
 static void take_digest(struct transfer *transfer, const struct entry *entry)
 {
     struct sender *sender = transfer->context;
@@ -65,6 +83,7 @@ static void take_digest(struct transfer *transfer, const struct entry *entry)
     pthread_mutex_unlock(&sender->lock);
     if (is_taken)
         return;
+    note_on_its_way(sender, transfer->route, entry, true);
     bool is_reliable = is_fingerprint_reliable(sender, entry);
     bool is_link = entry->kind == ENTRY_LINK;
     uint64_t digest =
@@ -309,6 +328,7 @@ static void landed(struct transfer *transfer, const struct entry *entry)
     stage_report_add(&sender->job->report, &sender->job->identity, &sender->job->plan, transfer,
                      entry);
     record_sent(sender, transfer->route, entry);
+    note_on_its_way(sender, transfer->route, entry, false);
     resume_notes_landed(sender->job, transfer->route, entry);
     if (rule_option(transfer->route->rule, OPTION_EVERY))
         destination_end_append(sender->job, transfer->route, entry->target);
