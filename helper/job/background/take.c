@@ -39,7 +39,8 @@ static bool is_unchanged(const struct taker *taker, const struct entry *entry, u
     struct job *job = taker->job;
     if (taker->take->is_periodic) {
         const struct baseline *baseline = baselines_find(job->tracking.baselines, key);
-        return baseline && baseline_matches(baseline, entry);
+        return baseline && !changes_is_rewritten(job, baseline, entry) &&
+               baseline_matches(baseline, entry);
     }
     return u64_map_get(&taker->votes, snapshot_version(entry->name, &entry->status)) ==
                taker->waiting &&

@@ -85,6 +85,13 @@ static bool is_unchanged_input(struct job *job, const struct entry *entry)
            baseline_fingerprint_holds(&job->journal, entry->source, &entry->status);
 }
 
+bool changes_is_rewritten(const struct job *job, const struct baseline *baseline,
+                          const struct entry *entry)
+{
+    return job->identity.nodes.count > 1 && !baseline->is_delivered && entry->kind == ENTRY_FILE &&
+           baseline_time_of(entry) != baseline->modified;
+}
+
 static void compare(struct job *job, const struct entry *entry, struct change *change)
 {
     const struct baseline *baseline = baselines_find(job->tracking.baselines, change->key);
@@ -103,7 +110,7 @@ static void compare(struct job *job, const struct entry *entry, struct change *c
     if (change->is_unchanged && !holds_nothing && baseline && baseline->is_delivered)
         change->rank = RANK_DELIVERED;
     else if (change->is_touched)
-        change->rank = RANK_TOUCHED;
+        change->rank = changes_is_rewritten(job, baseline, entry) ? RANK_REWRITTEN : RANK_TOUCHED;
     else if (change->is_unchanged || holds_nothing ||
              (job->identity.nodes.count > 1 && !baseline && is_unchanged_input(job, entry)))
         change->rank = RANK_INPUT;
@@ -280,15 +287,16 @@ static void add_removals(const struct round *round)
                                        : NOT_REMOVED;
             if (removal == NOT_REMOVED)
                 continue;
-            add_change(
-                own, &(struct change){text_copy(path_below(own->target, baseline->remote) ?: ""),
-                                      .key = baseline->key,
-                                      .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY
-                                                                                   : ENTRY_FILE,
-                                      .rank = rule_deletion(&job->plan.expanded.rules[rule])
-                                                  ? RANK_REMOVED
-                                                  : RANK_REMOVED_BY_DEFAULT,
-                                      .removal = removal});
+            add_change(own, &(struct change){
+                                text_copy(path_below(own->target, baseline->remote) ?: ""),
+                                .key = baseline->key,
+                                .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY
+                                                                             : ENTRY_FILE,
+                                .rank = baseline->flags & BASELINE_REMOVED ? RANK_REMOVED_EARLIER
+                                        : rule_deletion(&job->plan.expanded.rules[rule])
+                                            ? RANK_REMOVED
+                                            : RANK_REMOVED_BY_DEFAULT,
+                                .removal = removal});
         }
     removal_finder_free(&finder);
 }

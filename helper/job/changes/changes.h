@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "job/changes/baseline.h"
 #include "job/changes/change_set.h"
 #include "job/state/job.h"
 
@@ -18,6 +19,9 @@ char *change_source(const struct job_plan *plan, size_t rule, const struct chang
 /* Where its bytes are read. */
 char *change_content(const struct job_plan *plan, size_t rule, const struct change *change);
 char *change_target(const struct job *job, size_t rule, const struct change *change);
+/* Whether the script has written an input anew, which another node's may have removed meanwhile. */
+bool changes_is_rewritten(const struct job *job, const struct baseline *baseline,
+                          const struct entry *entry);
 /* The type bits of a path in the rule's source, in the round's snapshot if it has one; else 0. */
 mode_t changes_type_at(const struct job *job, size_t rule, const char *path, bool follows);
 

@@ -250,7 +250,8 @@ static int decide_unchanged(struct subject *subject, struct error *error)
     struct change *change = subject->change;
     bool on_file_system = decider->job->plan.routes[decider->rule].target.scheme == SCHEME_FILE;
     bool sets_attributes = change->is_touched && on_file_system;
-    if (!baseline || (decider->round->script_runs && !sets_attributes))
+    if (!baseline ||
+        (decider->round->script_runs && !sets_attributes && change->rank != RANK_REWRITTEN))
         return 0;
     if (change->kind == ENTRY_DIRECTORY) {
         change->action =

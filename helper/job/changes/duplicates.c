@@ -10,6 +10,11 @@ void duplicates_init(struct duplicates *duplicates, size_t node_count)
                                       .node_count = node_count};
 }
 
+bool duplicates_is_removal(enum candidate_rank rank)
+{
+    return rank >= RANK_REMOVED && rank <= RANK_REMOVED_EARLIER;
+}
+
 bool duplicates_next(const struct buffer *records, size_t *at, struct candidate *candidate)
 {
     if (*at + sizeof(*candidate) > records->length)

@@ -9,11 +9,15 @@
 enum candidate_rank {
     RANK_DELIVERED, /* by an earlier push, and unchanged since */
     RANK_WRITTEN,
+    RANK_REWRITTEN, /* an input with its old content and a new time, on one of several nodes */
     RANK_REMOVED,
     RANK_REMOVED_BY_DEFAULT, /* under a rule with no delete option, which may only ask */
+    RANK_REMOVED_EARLIER,    /* at the destination too, where another node may have put one since */
     RANK_TOUCHED,            /* an input with another mode or time */
     RANK_INPUT,              /* unchanged since stage-in, or a directory */
 };
+
+bool duplicates_is_removal(enum candidate_rank rank);
 
 /* A file that a node could send. Nodes share a byte order, so these travel as they are. */
 struct candidate {

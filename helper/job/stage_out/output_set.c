@@ -170,7 +170,7 @@ struct u64_map output_set_keys(const struct output_set *outputs)
     for (size_t i = 0; i < duplicates->count; i++) {
         const struct candidate *candidate = &duplicates->all[i];
         bool wins = i == 0 || candidate->key != duplicates->all[i - 1].key;
-        if (wins && candidate->rank != RANK_REMOVED && candidate->rank != RANK_REMOVED_BY_DEFAULT)
+        if (wins && !duplicates_is_removal(candidate->rank))
             u64_map_put(&keys, candidate->key, true);
     }
     return keys;

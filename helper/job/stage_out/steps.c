@@ -105,7 +105,8 @@ static void yield(const struct step *step, const struct buffer *candidates)
     /* With no word from the other nodes, one of them may have changed an input. */
     const struct rule_changes *changes = &job->tracking.changes->rules[step->rule];
     for (size_t i = 0; (step->lacks_nodes || job->role == ROLE_ALONE) && i < changes->count; i++)
-        changes->files[i].yields |= changes->files[i].rank >= RANK_TOUCHED;
+        changes->files[i].yields |=
+            changes->files[i].rank >= RANK_TOUCHED || changes->files[i].rank == RANK_REWRITTEN;
 }
 
 static int decide(const struct step *step, struct step_result *result, struct error *error)
