@@ -41,6 +41,33 @@ def test_changes_and_removals_arrive_while_the_script_runs(user, fake):
     assert log.count("stage-out") == 2
 
 
+@pytest.mark.parametrize("period, ends", [("1s", False), ("1h", True)])
+def test_a_checkpoint_stays_until_the_later_rule_names_another(user, fake, period, ends):
+    job = Running(user, STATE.replace("1s", period) + ",delete",
+                  "--stage-out=latest,to=s3://bucket/latest,when=always")
+    job.do(f"{writes('state/1')}echo 1 >latest; sstage push")
+    named_then = []
+
+    def note(request, proceed):
+        named_then.append(fake.get("latest"))
+        return proceed()
+
+    fake.on("DeleteObject*", note)
+    job.do(f"{writes('state/2')}echo 2 >latest; rm state/1")
+    wait_until(lambda: ends or named_then, "the removal")
+    job.end()
+    assert named_then == [b"2\n"] and fake.keys() == ["latest", "state/2"]
+
+
+def test_the_removal_of_a_file_that_the_script_pushed_arrives(user, fake):
+    job = Running(user, STATE + ",delete")
+    job.do(writes("state/a"))
+    becomes(fake, "state/a", b"state/a")
+    job.do(f"{writes('state/b')}sstage push; rm state/b")
+    wait_until(lambda: fake.keys() == ["state/a"], "the removal")
+    job.end()
+
+
 def test_a_rule_that_does_not_change_costs_no_request(user, fake):
     job = Running(user, STATE, f"--stage-out=beat,{ALWAYS}")
     job.do(writes("state/a"))

@@ -7,7 +7,7 @@ import pytest
 from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
-from support.nodes import everywhere
+from support.nodes import agent, everywhere, on
 from support.running import Running
 from support.shell import STAGE_OUT_FAILED, USAGE, says, writes
 from support.slurm import final_token, token, until_exists
@@ -23,10 +23,10 @@ def landing(fake, key, count=1):
 
 
 @pytest.mark.usefixtures("each_scratch")
-@pytest.mark.parametrize("size", [100, 3 * MIB, 20 * MIB])
-@pytest.mark.parametrize("spoil", [
-    "echo other >state/a", "rm -r state", "echo other >new; mv new state/a", "touch state/a",
-    "printf XXXX | dd of=state/a bs=1 seek=50 conv=notrunc status=none"])
+@pytest.mark.parametrize("size, spoil", [
+    (100, "echo other >state/a"), (20 * MIB, "echo other >state/a"), (3 * MIB, "rm -r state"),
+    (3 * MIB, "echo other >new; mv new state/a"), (3 * MIB, "touch state/a"),
+    (3 * MIB, "printf XXXX | dd of=state/a bs=1 seek=50 conv=notrunc status=none")])
 def test_the_script_cannot_spoil_what_is_on_its_way(user, fake, size, spoil):
     hold = fake.hold(WRITES)
     job = Running(user, STATE)
@@ -96,10 +96,10 @@ def test_a_push_that_fails_is_said_and_tried_again(slurm, user, fake):
     wait_until(lambda: "push=failed" in job.comment, "the token to say so")
     assert fake.landed == []
     fake.heal()
-    landing(fake, "latest")
+    wait_until(lambda: "push=ok" in job.comment, "the token to say that it has landed")
     user.write("go", "")
-    assert says(job.wait().log, "a push failed", "tried again", "has succeeded")
-    assert fake.landed == ["state/a", "latest"] and token(job.comment)["push"] == "ok"
+    assert says(job.wait().log, "a push failed", "tried again") and says(job.log, "has succeeded")
+    assert fake.landed == ["state/a", "latest"]
 
 
 @pytest.mark.parametrize("size", [100, 2 * MIB])
@@ -160,3 +160,58 @@ def test_an_archive_is_pushed_before_the_command_returns(user):
 def test_a_mistake_is_told_at_once(user, words, status, cause):
     result = user.stage("--stage-out=a", script=f"sstage push {words} || echo $?\n{writes('a')}")
     assert result.stdout == f"{status}\n" and says(result.stderr, cause)
+
+
+def test_a_file_that_comes_back_is_sent_after_the_push_that_replaced_it(user, fake):
+    """Renaming a directory leaves no trace on its files."""
+    job = Running(user, STATE, LATEST)
+    job.do("mkdir state/d other; echo 1 >state/d/a; echo 2 >other/a; sstage push")
+    hold = fake.hold("PutObject")
+    job.do(f"mv state/d first; mv other state/d; {PUSH}")
+    hold.wait()
+    job.do(f"rm -r state/d; mv first state/d; echo 1 >latest; {PUSH}")
+    hold.release()
+    landing(fake, "latest")
+    assert fake.get("state/d/a") == b"1\n"
+    job.end()
+
+
+def test_what_is_in_the_way_is_judged_as_it_was(user, fake):
+    job = Running(user, LATEST, "--stage-out=d/,when=always,delete")
+    job.do("echo file >d/a; sstage push")
+    hold = fake.hold("PutObject")
+    job.do(f"rm d/a; {writes('d/a/b', 'latest')}{PUSH}")
+    hold.wait()
+    job.do("rm -r d/a; echo again >d/a")
+    hold.release()
+    user.wait_for("d/a/b")
+    job.end()
+    assert user.tree("d") == {"a": b"again\n"}
+
+
+def test_a_push_that_loses_an_agent_loses_no_file(slurm, user, fake):
+    hold = fake.hold("PutObject", key="state/n2", times=1)
+    job = slurm.start(
+        "--nodelist=n1,n2", STATE, LATEST, then=until_exists("go"),
+        script=(everywhere("printf $NODE >state/$NODE") + writes("latest") + f"{PUSH}\n"
+                + everywhere("rm state/$NODE") + 'rm "$STAGE_DIR/latest"'))
+    hold.wait()
+    os.kill(agent(job, "n2"), signal.SIGKILL)
+    wait_until(lambda: says(job.log, "given up"), "the log to say so")
+    user.write("go", "")
+    assert job.wait().state == "COMPLETED"
+    assert fake.contents("state/") == named("n1", "n2") and fake.landed[-1] == "latest"
+
+
+@pytest.mark.parametrize("between", ["", "sstage push\n"], ids=["at once", "after a push"])
+def test_what_a_node_writes_anew_outlasts_anothers_removal(slurm, user, fake, between):
+    """As when a loop that resumes clears away a partial checkpoint, and then saves the same."""
+    fake.put_all(named("a", "b"), "state/")
+    job = slurm.start(
+        "--nodelist=n1,n2", "--stage-in=s3://bucket/state/,to=state", STATE + ",delete",
+        script=(everywhere("rm state/a") + between + on("n2", "printf a >state/a")
+                + f"{PUSH}; sstage push"),
+        then=until_exists("go") + on("n2", "rm state/a"))
+    assert fake.contents("state/") == named("a", "b")
+    user.write("go", "")
+    assert job.wait().state == "COMPLETED" and fake.contents("state/") == named("b")

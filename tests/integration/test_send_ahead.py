@@ -27,7 +27,7 @@ def files_ahead(user):
     notes = [line.split(" ", 2)[2] for line in journal.read_text().splitlines()
              if line.startswith("N ")]
     return len({note for note in notes
-                if notes.count(note) == 2 and not re.fullmatch("synced|[0-9a-f]{1,16}", note)})
+                if notes.count(note) == 2 and not re.fullmatch("synced|[0-9a-f]{10,16}", note)})
 
 
 def temporary_files(user):
@@ -58,9 +58,9 @@ def test_on_real_stores(user, writable_store):
     job = Running(user, f"--stage-out=out/,to={writable_store.url}/out/,every=1s")
     write_all(job)
     wait_until(lambda: files_ahead(user) == 2, "both large files")
-    assert writable_store.contents() == {}
+    assert all(name.startswith(".sstage-") for name in writable_store.contents())
     job.end()
-    assert writable_store.contents("out/") == FILES
+    assert writable_store.contents() == {f"out/{name}": content for name, content in FILES.items()}
 
 
 def test_on_a_file_system_not_even_a_directory_appears(user):
@@ -99,6 +99,16 @@ def test_the_parts_of_a_removed_file_go_while_the_script_runs(user, fake):
     job.do("rm out/a")
     wait_until(lambda: not fake.uploads, "the upload to be aborted")
     job.end()
+
+
+def test_a_file_that_went_ahead_does_not_keep_its_directory(user):
+    user.write("out/d/a", "old")
+    job = Running(user, "--stage-in=out/", "--stage-out=out/,delete,every=1s")
+    job.put("out/d/large", noise(2 * MIB))
+    wait_until(lambda: files_ahead(user) == 1, "the large file")
+    job.do("rm -r out/d; echo new >out/d")
+    job.end()
+    assert user.tree("out") == {"d": b"new\n"}
 
 
 def test_parts_that_the_store_has_dropped_are_sent_again(user, fake):

@@ -1,7 +1,7 @@
-"""What a random script is made of. As a program: operations.py TREE SCRIPT.
+"""What a random script is made of. As a program: operations.py TREE SCRIPT [led].
 
 The program reports each push's status on a line of standard output, and then waits for a line of
-input, so that a test can look at the destination.
+input, so that a test can look at the destination. With `led`, the test says what each push is.
 """
 
 import ctypes
@@ -127,15 +127,41 @@ class StagedTree(Tree):
         super().__init__(os.path.join(os.environ["STAGE_DIR"], name))
         self.name = name
 
+    @staticmethod
+    def sstage(*words):
+        child = os.posix_spawnp("sstage", ["sstage", *words], os.environ,
+                                file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
     def push(self):
-        pusher = os.posix_spawnp("sstage", ["sstage", "push", self.name], os.environ,
-                                 file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
-        print(os.waitstatus_to_exitcode(os.waitpid(pusher, 0)[1]), flush=True)
+        print(self.sstage("push", self.name), flush=True)
         sys.stdin.readline()
 
 
+class LedTree(StagedTree):
+    """Numbers its pauses in $STAGE_DIR/begun and ended, which rules before and after it send."""
+
+    pauses = 0
+
+    def push(self):
+        """Takes orders: `exit STATUS`, or words for sstage. One that ends in `go` is the last."""
+        self.pauses += 1
+        for name in ("begun", "ended"):
+            with open(new := os.path.join(os.environ["STAGE_DIR"], "new"), "w") as file:
+                file.write(str(self.pauses))
+            os.rename(new, os.path.join(os.environ["STAGE_DIR"], name))
+        words = []
+        while words[-1:] != ["go"]:
+            print(0, flush=True)
+            words = sys.stdin.readline().split() or ["exit", "1"]
+            if words[0] == "exit":
+                sys.exit(int(words[1]))
+            if words[0] == "push" and self.sstage(*(word for word in words if word != "go")):
+                sys.exit("a push failed")
+
+
 if __name__ == "__main__":
-    staged = StagedTree(sys.argv[1])
+    staged = (LedTree if sys.argv[3:] else StagedTree)(sys.argv[1])
     with open(sys.argv[2]) as script:
         for step in script:
             staged.play(step)

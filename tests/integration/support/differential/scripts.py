@@ -1,9 +1,10 @@
 """Makes up a script step by step, running it directly to see which steps are possible."""
 
+import contextlib
 import os
 import shutil
 
-from ..files import KIB
+from ..files import KIB, MIB
 from . import pictures
 from .operations import Tree
 from .pictures import File, Link, files_of, parents
@@ -25,6 +26,8 @@ TURNS = {"file_to_directory": 2, "directory_to_file": 2}
 class Author:
     """`initial` is how the tree read before `lines`, and `pictures` at each push and at the end."""
 
+    sizes = SIZES
+
     def __init__(self, chance, root, objects):
         self.chance, self.root, self.objects = chance, root, objects
         self.tree = Tree(root)
@@ -39,11 +42,13 @@ class Author:
         self.initial = self.read()
         shutil.copytree(root, root.with_name("initial"), symlinks=True)
 
-        kinds = CHANGES | chance.choice([{}, REMOVALS, REMOVALS, REMOVALS | TURNS])
-        self.add_some(kinds, chance.randint(1, 20))
+        self.add_script(CHANGES | chance.choice([{}, REMOVALS, REMOVALS, REMOVALS | TURNS]))
         self.start_over()
         self.take_picture()
         self.tree.close()
+
+    def add_script(self, kinds):
+        self.add_some(kinds, self.chance.randint(1, 20))
 
     def take_picture(self):
         self.pictures.append(self.read())
@@ -106,7 +111,7 @@ class Author:
         return self.chance.randrange(10 ** 6)
 
     def size(self):
-        return self.chance.choice(SIZES)
+        return self.chance.choice(self.sizes)
 
     def toss(self):
         return self.chance.random() < 0.5
@@ -225,3 +230,41 @@ class Author:
     def directory_to_file(self):
         name = self.pick(self.directories())
         return [("remove", name), ("write", name, self.size(), self.seed())]
+
+
+class BackgroundAuthor(Author):
+    """Has files large enough to be leased and sent ahead, and changes them right after a push.
+
+    The script ends in a push. `history` is how the tree read after each line, and `pauses` has
+    each push's place in it, and whether a file is mapped then.
+    """
+
+    sizes = [0, 20, 20, 4 * KIB, 300 * KIB, MIB + 1, MIB + 1, MIB + 300 * KIB]
+
+    def __init__(self, chance, root, objects):
+        super().__init__(chance, root, objects)
+        lines, self.lines = self.lines, []
+        self.start_over()
+        self.lines, self.history, self.pauses = lines, [], []
+        for line in lines:
+            self.tree.play(line)
+            if line == "push()":
+                self.pauses.append((len(self.history), bool(self.tree.held)))
+            self.history.append({})
+            with contextlib.suppress(pictures.Loop):
+                self.history[-1] = self.read()
+        self.tree.close()
+
+    def add_script(self, kinds):
+        kinds = kinds | {"push": 0, "hold_across_push": 0, "hold": 1}
+        for _ in range(self.chance.randint(2, 4)):
+            self.add("spoil")
+            self.add_some(kinds, self.chance.randint(1, 6))
+            self.add("create")
+            self.add("push")
+
+    def spoil(self):
+        name = self.pick(name for name in self.shrinkable() if len(self.now[name].content) > MIB)
+        return [self.chance.choice([("write", name, self.size(), self.seed()),
+                                    ("rewrite_keeping_size_and_time", name, self.seed()),
+                                    ("write_mapped", name, self.toss(), self.seed())])]
