@@ -49,16 +49,6 @@ char *change_target(const struct job *job, size_t rule, const struct change *cha
                                 : path_join(changes->target, change->name);
 }
 
-mode_t changes_type_at(const struct job *job, size_t rule, const char *path, bool follows)
-{
-    const struct snapshot_rule *taken = job->tracking.changes->rules[rule].taken;
-    const char *name = taken ? path_below(job->plan.routes[rule].source.path, path) : NULL;
-    struct stat status;
-    if (name)
-        return snapshot_type_of(taken, name);
-    return (follows ? stat : lstat)(path, &status) < 0 ? 0 : status.st_mode & S_IFMT;
-}
-
 uint64_t changes_hash_content(struct job *job, const char *path)
 {
     bool is_reliable = job->tracking.times_are_reliable && !digest_may_have_writer(path);

@@ -22,8 +22,6 @@ char *change_target(const struct job *job, size_t rule, const struct change *cha
 /* Whether the script has written an input anew, which another node's may have removed meanwhile. */
 bool changes_is_rewritten(const struct job *job, const struct baseline *baseline,
                           const struct entry *entry);
-/* The type bits of a path in the rule's source, in the round's snapshot if it has one; else 0. */
-mode_t changes_type_at(const struct job *job, size_t rule, const char *path, bool follows);
 
 /* As the hook `hash_content`. */
 uint64_t changes_hash_content(struct job *job, const char *path);

@@ -2,7 +2,9 @@
 
 #include "common/path.h"
 #include "fs/tree.h"
-#include "job/changes/changes.h"
+#include "job/changes/change_set.h"
+#include "job/snapshot/snapshot.h"
+#include "job/state/job.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +61,17 @@ static bool is_tidying(struct removal_finder *finder, const struct route *route,
            !has_files(finder, top);
 }
 
+/* The type bits of a path in the rule's source, in the round's snapshot if it has one; else 0. */
+static mode_t type_at(const struct job *job, size_t rule, const char *path, bool follows)
+{
+    const struct snapshot_rule *taken = job->tracking.changes->rules[rule].taken;
+    const char *name = taken ? path_below(job->plan.routes[rule].source.path, path) : NULL;
+    struct stat status;
+    if (name)
+        return snapshot_type_of(taken, name);
+    return (follows ? stat : lstat)(path, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+}
+
 /* Whether something of another kind now stands at the path, or at a directory above it. */
 static bool is_replaced(const struct job *job, size_t rule, const struct baseline *baseline,
                         const char *path)
@@ -66,7 +79,7 @@ static bool is_replaced(const struct job *job, size_t rule, const struct baselin
     const struct route *route = &job->plan.routes[rule];
     AUTO_FREE char *nearest = text_copy(path);
     bool needs_directory = baseline->flags & BASELINE_DIRECTORY;
-    for (; !changes_type_at(job, rule, nearest, false); needs_directory = true) {
+    for (; !type_at(job, rule, nearest, false); needs_directory = true) {
         if (strlen(nearest) <= strlen(route->source.path))
             return false;
         *strrchr(nearest, '/') = '\0';
@@ -75,10 +88,10 @@ static bool is_replaced(const struct job *job, size_t rule, const struct baselin
     for (AUTO_FREE char *above = path_parent(nearest);
          route->target.scheme == SCHEME_FILE && strlen(above) > strlen(route->source.path);
          *strrchr(above, '/') = '\0')
-        if (S_ISLNK(changes_type_at(job, rule, above, false)))
+        if (S_ISLNK(type_at(job, rule, above, false)))
             return true;
     bool follows = route->target.scheme != SCHEME_FILE || text_equal(nearest, route->source.path);
-    mode_t type = changes_type_at(job, rule, nearest, follows);
+    mode_t type = type_at(job, rule, nearest, follows);
     return type && S_ISDIR(type) != needs_directory;
 }
 
@@ -114,12 +127,12 @@ static enum removal classify(struct removal_finder *finder, size_t rule,
     if (is_replaced(job, rule, baseline, source))
         return REMOVAL_REPLACED;
     /* What is there but was not listed is excluded, or is a link that is sent as a tree. */
-    mode_t type = changes_type_at(job, rule, source, true);
+    mode_t type = type_at(job, rule, source, true);
     if (S_ISREG(type) || S_ISDIR(type))
         return NOT_REMOVED;
 
     AUTO_FREE char *database = text_slice(source, removal_database_length(source));
-    if (!is_directory && S_ISREG(changes_type_at(job, rule, database, true)))
+    if (!is_directory && S_ISREG(type_at(job, rule, database, true)))
         return REMOVAL_JOURNAL;
     return is_directory || !baseline->input_rule ||
                    is_tidying(finder, &job->plan.routes[rule], baseline, local)
