@@ -46,6 +46,8 @@ def pytest_addoption(parser):
     parser.addoption("--differential-runs", type=int, default=100,
                      help="how many random scripts run both directly and staged")
     parser.addoption("--differential-seed", type=int, default=0, help="the first script's seed")
+    parser.addoption("--node-failures", type=int, default=0,
+                     help="how often each two-node training loop loses a node, in a long run")
     parser.addoption("--preemptions", type=int, default=3,
                      help="how often each training loop is requeued")
     parser.addoption("--preemption-seed", type=int, default=0, help="the seed of those moments")
