@@ -101,6 +101,16 @@ def test_the_parts_of_a_removed_file_go_while_the_script_runs(user, fake):
     job.end()
 
 
+def test_a_file_that_went_ahead_does_not_keep_its_directory(user):
+    user.write("out/d/a", "old")
+    job = Running(user, "--stage-in=out/", "--stage-out=out/,delete,every=1s")
+    job.put("out/d/large", noise(2 * MIB))
+    wait_until(lambda: files_ahead(user) == 1, "the large file")
+    job.do("rm -r out/d; echo new >out/d")
+    job.end()
+    assert user.tree("out") == {"d": b"new\n"}
+
+
 def test_parts_that_the_store_has_dropped_are_sent_again(user, fake):
     job = Running(user, OUT)
     write_all(job)

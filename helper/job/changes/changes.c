@@ -75,6 +75,13 @@ static bool is_unchanged_input(struct job *job, const struct entry *entry)
            baseline_fingerprint_holds(&job->journal, entry->source, &entry->status);
 }
 
+bool changes_is_rewritten(const struct job *job, const struct baseline *baseline,
+                          const struct entry *entry)
+{
+    return job->identity.nodes.count > 1 && !baseline->is_delivered && entry->kind == ENTRY_FILE &&
+           baseline_time_of(entry) != baseline->modified;
+}
+
 static void compare(struct job *job, const struct entry *entry, struct change *change)
 {
     const struct baseline *baseline = baselines_find(job->tracking.baselines, change->key);
@@ -93,7 +100,7 @@ static void compare(struct job *job, const struct entry *entry, struct change *c
     if (change->is_unchanged && !holds_nothing && baseline && baseline->is_delivered)
         change->rank = RANK_DELIVERED;
     else if (change->is_touched)
-        change->rank = RANK_TOUCHED;
+        change->rank = changes_is_rewritten(job, baseline, entry) ? RANK_REWRITTEN : RANK_TOUCHED;
     else if (change->is_unchanged || holds_nothing ||
              (job->identity.nodes.count > 1 && !baseline && is_unchanged_input(job, entry)))
         change->rank = RANK_INPUT;
@@ -145,7 +152,7 @@ static int list_rule(const struct round *round, size_t rule, struct error *error
     struct lister lister = {job, changes, .lock = PTHREAD_MUTEX_INITIALIZER};
     exclusions_init(&lister.exclusions, round, rule);
     struct transfer transfer = {&job->plan.routes[rule], TRANSFER_LIST, &HOOKS, &lister,
-                                .saved = changes->saved};
+                                .saved = changes->taken ? &changes->taken->listing : NULL};
 
     int result = job_run_transfers(job, NULL, &transfer, 1, error);
     exclusions_free(&lister.exclusions);
@@ -270,15 +277,16 @@ static void add_removals(const struct round *round)
                                        : NOT_REMOVED;
             if (removal == NOT_REMOVED)
                 continue;
-            add_change(
-                own, &(struct change){text_copy(path_below(own->target, baseline->remote) ?: ""),
-                                      .key = baseline->key,
-                                      .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY
-                                                                                   : ENTRY_FILE,
-                                      .rank = rule_deletion(&job->plan.expanded.rules[rule])
-                                                  ? RANK_REMOVED
-                                                  : RANK_REMOVED_BY_DEFAULT,
-                                      .removal = removal});
+            add_change(own, &(struct change){
+                                text_copy(path_below(own->target, baseline->remote) ?: ""),
+                                .key = baseline->key,
+                                .kind = baseline->flags & BASELINE_DIRECTORY ? ENTRY_DIRECTORY
+                                                                             : ENTRY_FILE,
+                                .rank = baseline->flags & BASELINE_REMOVED ? RANK_REMOVED_EARLIER
+                                        : rule_deletion(&job->plan.expanded.rules[rule])
+                                            ? RANK_REMOVED
+                                            : RANK_REMOVED_BY_DEFAULT,
+                                .removal = removal});
         }
     removal_finder_free(&finder);
 }
@@ -297,7 +305,7 @@ static int find_shape(const struct round *round, size_t rule, struct error *erro
         snapshots_find(job->tracking.snapshots, round->snapshot, rule);
     if (!taken)
         return error_set_kind(error, ERROR_CHANGED, "the agent that held its files has ended");
-    changes->saved = &taken->listing;
+    changes->taken = taken;
     changes->is_empty = changes->is_tree = taken->listing.directory_count > 0;
     for (size_t i = 0; i < taken->listing.count; i++)
         changes->is_empty &= taken->listing.entries[i].kind == ENTRY_DIRECTORY;
