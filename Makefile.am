@@ -92,8 +92,9 @@ c_files = $(wildcard $(addprefix $(srcdir)/,helper/*/*.[ch] helper/*/*/*.[ch] pl
 format:
 	clang-format -i $(c_files)
 
+# At its default of 225,000 steps a function, the analyser alone would take a fifth of CI's time.
 lint-c:
 	clang-format --dry-run --Werror $(c_files)
 	printf '%s\n' $(filter %.c,$(c_files)) | xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} \
-		-- -std=gnu11 -fno-caret-diagnostics -DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes) \
+		-- -std=gnu11 -Xclang -analyzer-config -Xclang max-nodes=40000 -fno-caret-diagnostics -DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes) \
 		$(fuse_flags)

@@ -7,15 +7,24 @@
 #include <fcntl.h>
 #include <string.h>
 
+static bool starts_with_text(const char *path, bool needs_line)
+{
+    char start[4 * KIB + 1] = "";
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : io_read_at(fd, start, sizeof(start) - 1, 0);
+    /* A progress bar has only carriage returns. */
+    return count > 0 && strlen(start) == (size_t)count && (!needs_line || strpbrk(start, "\r\n"));
+}
+
+bool log_file_is_text(const char *path)
+{
+    return starts_with_text(path, false);
+}
+
 bool log_file_seems_one(const char *path)
 {
-    char start[4 * KIB];
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    ssize_t count = fd < 0 ? -1 : io_read_at(fd, start, sizeof(start), 0);
-    /* A progress bar has only carriage returns. */
     return strstr(path_name(path), "tfevents") ||
-           (count > 0 && !memchr(start, '\0', (size_t)count) &&
-            (memchr(start, '\n', (size_t)count) || memchr(start, '\r', (size_t)count)));
+           starts_with_text(path, !log_file_has_name_of_one(path));
 }
 
 bool log_file_has_name_of_one(const char *path)

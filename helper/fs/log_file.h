@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+/* Whether its start could be text, with or without a whole line. */
+bool log_file_is_text(const char *path);
 /* By its start, which is lines of text, or by the name that TensorBoard gives its events. */
 bool log_file_seems_one(const char *path);
 /* Such as train.log, job.err or log.txt. */

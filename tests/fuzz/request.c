@@ -39,7 +39,8 @@ int check_token(const struct record *record, unsigned audit, const char *token)
     REQUIRE(text_starts(token, "stage{") && strchr(token, '}') == token + strlen(token) - 1);
     REQUIRE(text_made_of(token, LOWER_LETTERS DIGITS "{}=,_.:/+-") &&
             strlen(token) <= AUDIT_COMMENT_LIMIT);
-    REQUIRE(++controller_calls <= MOST_PROMPT_UPDATES);
+    /* The one more is the last, which waits for no interval here. */
+    REQUIRE(++controller_calls <= MOST_PROMPT_UPDATES + 1);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 """every= on when=always rules."""
 
 import os
+import signal
 
 import pytest
 from sandbox.process import wait_until
@@ -92,6 +93,39 @@ def test_a_file_that_is_being_rewritten_waits_with_the_later_rules(user, fake):
     becomes(fake, "latest", b"2\n")
     assert fake.contents("state/") == {"model": b"two\n", "optimizer": b"two\n"}
     job.end()
+
+
+def test_a_database_that_stays_open_does_not_hold_up_the_checkpoints(user, fake):
+    job = Running(user, STATE)
+    job.do("echo one >state/model")
+    becomes(fake, "state/model", b"one\n")
+    job.do(r"exec 8>state/db; printf 'SQLite format 3\0' >&8; echo two >state/model")
+    becomes(fake, "state/model", b"two\n")
+    assert fake.keys() == ["state/model"]
+    assert says(job.end(), "state/db stays open")
+
+
+@pytest.mark.parametrize("delay", [0.97, 1.0, 1.03, 1.25])
+def test_a_crash_during_a_push_leaves_the_whole_file(user, delay):
+    """The delays put the crash close to the moment at which a push looks."""
+    user.stage(f"--stage-out=.,to=out/,{ALWAYS}", "--stage-chdir", status=-signal.SIGKILL, script=(
+        rf"printf '\0whole' >last; sstage push; exec 9>last; printf '\0to' >&9; echo 1 >other; "
+        f"sleep {delay}; kill -9 $$"))
+    assert user.read("out/last") == "\0whole"
+
+
+def test_a_later_rule_for_success_holds_its_file_back(user, fake):
+    job = Running(user, STATE, "--stage-out=state/done,to=s3://bucket/state/done")
+    job.do(writes("state/done", "state/a"))
+    becomes(fake, "state/a", b"state/a")
+    assert fake.keys() == ["state/a"]
+    job.end()
+    assert fake.landed == ["state/a", "state/done"]
+
+
+def test_a_log_with_a_period_but_no_when_gets_a_note(user):
+    result = user.stage("--stage-out=t.log,every=1m", script=writes("t.log"))
+    assert says(result.stderr, "t.log", "when=always")
 
 
 def test_a_new_binary_file_waits_until_it_is_closed(user, fake):

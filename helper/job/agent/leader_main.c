@@ -89,6 +89,7 @@ static int run_script(struct agent *agent, struct script *script,
     job_file_note_start(&job->identity, &job->journal);
     job_stop_when(job, control_is_closing, &agent->control);
     pusher_start(&agent->pusher);
+    send_ahead_mention_logs(job);
     send_ahead_start(&agent->ahead);
     if (control_start(&agent->control, job->identity.directory, control_handlers_handle, agent,
                       &error) < 0)

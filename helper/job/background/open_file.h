@@ -6,7 +6,8 @@
 enum open_file {
     OPEN_UNFINISHED,
     OPEN_LOG,
-    OPEN_IDLE, /* new, and empty for a while, like a log whose writer buffers */
+    OPEN_IDLE,    /* new, and empty for a while, like a log whose writer buffers */
+    OPEN_LASTING, /* open for longer than a save takes, so nothing waits for it */
 };
 
 /* `key` is that of its destination. The baselines must be loaded. From any thread. */

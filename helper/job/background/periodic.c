@@ -4,6 +4,7 @@
 #include "common/message.h"
 #include "job/background/snapshot_steps.h"
 #include "job/changes/exclusion.h"
+#include "job/changes/write_watch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -132,7 +133,8 @@ static void say_if_held_long(struct periodic *periodic, const struct periodic_pu
         } else if (push->began > rule->held_since + MAX(period, LONGEST_PAUSE) &&
                    !rule->has_said_so) {
             message("%s is open for writing, so periodic pushes leave it out, replace nothing else "
-                    "of its rule, and send only logs of later rules",
+                    "of its rule, and send only logs of later rules; if it is no part of a save, "
+                    "give it a rule of its own after them",
                     attempt->unfinished);
             rule->has_said_so = true;
         }
@@ -159,6 +161,16 @@ static bool waits_for_save(struct periodic *periodic, const struct periodic_push
     return true;
 }
 
+/* A writer that dies closes its file, which looks whole until we hear of the script's end. */
+static bool script_lives_on(struct job *job, uint64_t signalled)
+{
+    for (double until = clock_monotonic() + (double)CRASH_LEAD / 1e9; clock_monotonic() < until;
+         clock_sleep(SHORTEST_PAUSE / 5))
+        if (job->should_stop(job->stop_context))
+            return false;
+    return journal_field(&job->journal, FIELD_SIGNALLED) == signalled;
+}
+
 int periodic_take(struct periodic *periodic, struct periodic_push *push, struct error *error)
 {
     struct job *job = periodic->job;
@@ -176,11 +188,13 @@ int periodic_take(struct periodic *periodic, struct periodic_push *push, struct 
         return 0;
 
     push->snapshot = clock_nanoseconds();
+    uint64_t signalled = journal_field(&job->journal, FIELD_SIGNALLED);
     struct attempt attempt = {0};
     if (take_consistently(job, period, wanted, push, &attempt, error) < 0)
         return -1;
-    if ((attempt.seen & (SEEN_UNFINISHED | SEEN_RECENT)) &&
-        waits_for_save(periodic, push, period)) {
+    if (((attempt.seen & (SEEN_UNFINISHED | SEEN_RECENT)) &&
+         waits_for_save(periodic, push, period)) ||
+        ((attempt.seen & SEEN_NEWS) && !script_lives_on(job, signalled))) {
         push->first_held = 0;
         return 0;
     }

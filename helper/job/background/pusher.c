@@ -123,7 +123,8 @@ static void push_periodically(struct pusher *pusher)
     if (sends)
         result = sequence_push(job,
                                &(struct push){push.chosen, true, push.snapshot, push.first_held,
-                                              .is_background = true, .is_quiet = true},
+                                              .is_background = true, .is_quiet = true,
+                                              .is_periodic = true},
                                &error);
     if (sends || result < 0)
         note_outcome(pusher, "a periodic push", result < 0 ? &error : NULL);

@@ -5,6 +5,7 @@
 #include "common/path.h"
 #include "engine/transfer/parts.h"
 #include "fs/digest.h"
+#include "fs/log_file.h"
 #include "job/changes/baseline.h"
 #include "job/journal/fingerprint.h"
 #include "job/stage_out/resume_notes.h"
@@ -180,6 +181,14 @@ static double work(void *context)
 void send_ahead_init(struct send_ahead *ahead, struct job *job)
 {
     *ahead = (struct send_ahead){job, {work, ahead}, CHANGE_WATCH_IDLE};
+}
+
+void send_ahead_mention_logs(const struct job *job)
+{
+    for (size_t i = 0; i < job->plan.count; i++)
+        if (period_of(job, i) > 0 && log_file_has_name_of_one(job->plan.routes[i].source.path))
+            message("note: %s appears only when the job ends; to follow it, add when=always",
+                    job->plan.routes[i].rule->path);
 }
 
 void send_ahead_start(struct send_ahead *ahead)

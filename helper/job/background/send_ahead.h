@@ -17,6 +17,8 @@ struct send_ahead {
 };
 
 void send_ahead_init(struct send_ahead *ahead, struct job *job);
+/* Tells the user of each log that has every= and is not pushed, which is probably a slip. */
+void send_ahead_mention_logs(const struct job *job);
 /* Does nothing if no rule asks for it. The plan must not change until it is stopped. */
 void send_ahead_start(struct send_ahead *ahead);
 /* What is on its way can be resumed. */

@@ -1,11 +1,13 @@
 #include "job/background/take.h"
 
 #include "common/clock.h"
+#include "common/message.h"
 #include "common/path.h"
 #include "fs/digest.h"
 #include "job/background/open_file.h"
 #include "job/changes/baseline.h"
 #include "job/changes/changes.h"
+#include "job/changes/write_watch.h"
 #include "job/journal/fingerprint.h"
 #include "job/snapshot/snapshot.h"
 #include "job/state/mount_record.h"
@@ -62,6 +64,16 @@ static bool is_recent(const struct taker *taker, const struct stat *status)
     return clock_wall() < clock_seconds(status->st_ctim) + taker->take->quiet;
 }
 
+static void say_left_out(struct job *job, const struct entry *entry, uint64_t key)
+{
+    uint64_t said = text_hash("left out", strlen("left out"), key);
+    if (journal_get(&job->journal, TABLE_KNOWN, said))
+        return;
+    journal_put(&job->journal, TABLE_KNOWN, said, true);
+    message("%s stays open for writing, so periodic pushes go on without it until it is closed",
+            path_below(job->identity.stage_dir, entry->source));
+}
+
 static int hold(const struct taker *taker, const struct entry *entry, uint64_t key,
                 struct finding *finding, struct error *error)
 {
@@ -69,7 +81,13 @@ static int hold(const struct taker *taker, const struct entry *entry, uint64_t k
     struct hold_request request = taker->request;
     request.path = entry->source;
     request.key = key;
-    struct held_file *held = held_files_add(files, &request, error);
+    /* A signal that the script survives may have ended the file's writer. */
+    struct journal *journal = &taker->job->journal;
+    bool may_be_torn = request.must_be_whole && journal_field(journal, FIELD_SIGNALLED) &&
+                       !write_watch_is_whole(journal, &entry->status);
+    if (may_be_torn)
+        error_set_kind(error, ERROR_CHANGED, "%s may be half written", entry->source);
+    struct held_file *held = may_be_torn ? NULL : held_files_add(files, &request, error);
     if (!held && request.must_be_whole &&
         (error->kind == ERROR_TRANSIENT || error->kind == ERROR_CHANGED)) {
         enum open_file kind = open_file_judge(taker->job, entry, key);
@@ -78,7 +96,9 @@ static int hold(const struct taker *taker, const struct entry *entry, uint64_t k
         held = kind == OPEN_LOG ? held_files_add(files, &request, error) : NULL;
         if (!held && (kind != OPEN_LOG || error->kind == ERROR_CHANGED)) {
             finding->saved.marks = SAVED_UNFINISHED;
-            finding->seen = kind == OPEN_IDLE ? 0 : SEEN_UNFINISHED;
+            finding->seen = kind == OPEN_IDLE || kind == OPEN_LASTING ? 0 : SEEN_UNFINISHED;
+            if (kind == OPEN_LASTING)
+                say_left_out(taker->job, entry, key);
             return 0;
         }
     }

@@ -68,5 +68,6 @@ struct round {
     bool script_runs;
     bool lists_all;     /* every file's destination is going to be looked at */
     uint64_t snapshot;  /* from which its files come, or 0 */
+    bool is_periodic;   /* then every later rule holds its files back, even if it is not due */
     bool is_background; /* nobody waits for it */
 };

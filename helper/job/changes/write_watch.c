@@ -22,8 +22,6 @@
 #define SIGNAL_LEAD (50 * MILLISECONDS)
 /* A process that still writes this long after a signal has survived it. */
 #define SIGNAL_EFFECT (250 * MILLISECONDS)
-/* A script ends this long after the program in it that crashed. */
-#define CRASH_LEAD (500 * MILLISECONDS)
 #define SAVE_INTERVAL 0.1
 /* In the lowest bit of a time in TABLE_CLOSED: the file got its name when it was already whole. */
 #define RENAMED 1
@@ -287,9 +285,14 @@ bool write_watch_was_interrupted(const struct journal *journal)
             !journal_field(journal, FIELD_SCRIPT_ENDED));
 }
 
+uint64_t write_watch_last_closed(struct journal *journal, const struct stat *status)
+{
+    return journal_get(journal, TABLE_CLOSED, key_of(status->st_ino, false));
+}
+
 bool write_watch_is_whole(struct journal *journal, const struct stat *status)
 {
-    uint64_t closed = journal_get(journal, TABLE_CLOSED, key_of(status->st_ino, false));
+    uint64_t closed = write_watch_last_closed(journal, status);
     uint64_t opened = journal_get(journal, TABLE_CLOSED, key_of(status->st_ino, true));
     uint64_t modified = clock_to_nanoseconds(status->st_mtim);
     if (!closed || modified > closed)

@@ -38,6 +38,11 @@ void write_watch_note_signal(struct job *job);
 void write_watch_note_time(struct job *job, enum field field);
 void write_watch_stop(struct job *job);
 
+/* A script ends within this many nanoseconds of the program in it that crashed. */
+#define CRASH_LEAD UINT64_C(500000000)
+
+/* When the file was last closed after writing, as far as has been noted; 0 if never. */
+uint64_t write_watch_last_closed(struct journal *journal, const struct stat *status);
 /* Whether the script failed in a way that may have left files half written. */
 bool write_watch_was_interrupted(const struct journal *journal);
 /* Whether the file was closed by its writer, rather than by that writer's death. */

@@ -149,9 +149,9 @@ static int take_lease(struct held_files *files, int fd)
 static struct held_file *find_shared(struct held_files *files, const struct stat *status)
 {
     pthread_mutex_lock(&files->lock);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    struct held_file *file =
-        (struct held_file *)u64_map_get(&files->shared, fingerprint_of(status));
+    uint64_t address = u64_map_get(&files->shared, fingerprint_of(status));
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds numbers only. */
+    struct held_file *file = (struct held_file *)address;
     if (file && !file->is_reliable && !file->is_leased)
         file = NULL;
     if (file)
@@ -172,10 +172,11 @@ static bool claim_descriptor(struct held_files *files)
 
 /* A second name saves the bytes if we are killed. An input needs none, and keeps its fingerprint.
  */
-static void hold_open(struct held_files *files, const struct hold_request *request, int fd,
+static void hold_open(struct held_files *files, const struct hold_request *request, int *taken,
                       struct held_file *file)
 {
-    file->fd = fd;
+    int fd = file->fd = *taken;
+    *taken = -1;
     file->content = text_format("/proc/self/fd/%d", fd);
     file->is_protected = file->is_leased;
     if (!request->is_owed ||
@@ -276,8 +277,7 @@ static struct held_file *try_to_hold(struct held_files *files, const struct hold
         claim_descriptor(files)) {
         if (is_leased && request->is_log)
             fcntl(fd, F_SETLEASE, F_UNLCK);
-        hold_open(files, request, fd, file);
-        fd = -1;
+        hold_open(files, request, &fd, file);
     } else if (hold_copy(files, request, fd, file, error) < 0) {
         free_file(file);
         return NULL;

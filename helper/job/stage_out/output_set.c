@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define KEY_DIGITS 16
 
@@ -47,8 +48,8 @@ static void note_clash(struct output_set *outputs, const struct content *first,
         error_set(
             &error,
             "%s differs between %s and %s; give each node's file its own name, or put %%N in to=",
-            path_of(first), job->identity.nodes.items[first->node],
-            job->identity.nodes.items[second->node]);
+            path_of(first), job->identity.nodes.items[MIN(first->node, second->node)],
+            job->identity.nodes.items[MAX(first->node, second->node)]);
     } else {
         const struct location *target = &job->plan.routes[rules[0]].target;
         AUTO_FREE char *url = location_url(target, target->path);

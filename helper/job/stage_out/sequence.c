@@ -184,7 +184,11 @@ int sequence_go_on_alone(struct job *job)
 int sequence_push(struct job *job, const struct push *push, struct error *error)
 {
     struct output_set outputs = {0};
-    struct round round = {job, .due = push->chosen, .script_runs = true, .snapshot = push->snapshot,
+    struct round round = {job,
+                          .due = push->chosen,
+                          .script_runs = true,
+                          .snapshot = push->snapshot,
+                          .is_periodic = push->is_periodic,
                           .is_background = push->is_background};
     uint64_t files_before = journal_field(&job->journal, FIELD_OUT_FILES);
     AUTO_FREE struct rule_delivery *deliveries = memory_new(job->plan.count * sizeof(*deliveries));

@@ -18,6 +18,7 @@ struct push {
     size_t first_held; /* this rule replaces nothing, and later ones send only their logs */
     bool is_background;
     bool is_quiet;
+    bool is_periodic;
 };
 
 /* Sends rules in order while the script runs, and stops at a failure. */

@@ -262,7 +262,7 @@ int steps_handle(struct job *job, const struct frame *request, struct frame *rep
     struct step step = {request_kind_of(head),
                         {job, json_number(head, "round"), due, json_flag(head, "script-runs"),
                          json_flag(head, "lists-all"), json_number(head, "snapshot"),
-                         json_flag(head, REQUEST_IN_BACKGROUND)},
+                         json_flag(head, "periodic"), json_flag(head, REQUEST_IN_BACKGROUND)},
                         json_number(head, "rule"),
                         (enum restraint)json_number(head, "restraint"),
                         json_flag(head, "lacks-nodes")};
@@ -283,6 +283,7 @@ static void request_of_followers(const struct step *step, const struct buffer *g
         leader_new_request(&job->plan, &job->journal, step->kind);
     request_set_rules(request, "due", step->round.due, job->plan.count);
     json_set_number(request, "snapshot", step->round.snapshot);
+    json_set_flag(request, "periodic", step->round.is_periodic);
     json_set_flag(request, REQUEST_IN_BACKGROUND, step->round.is_background);
     json_set_number(request, "round", step->round.number);
     json_set_flag(request, "script-runs", step->round.script_runs);
