@@ -89,6 +89,7 @@ void fuzz_request(const struct buffer *input)
         REQUIRE(monitor.space.reservation.amount.bytes <= RESERVATION_LARGEST);
     }
     show_token(&monitor);
+    free(monitor.last_token);
     close(monitor.space.reservation.fd);
     close(ends[0]);
     close(ends[1]);
