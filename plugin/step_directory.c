@@ -4,8 +4,8 @@
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "common/units.h"
-#include "step.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,7 +51,9 @@ void step_directory_tell(spank_t spank)
 
 void step_directory_enter(spank_t spank, const char *stage_dir)
 {
-    AUTO_FREE char *wanted = text_copy(step_variable(spank, VARIABLE));
+    char value[PATH_MAX];
+    const char *wanted =
+        spank_getenv(spank, VARIABLE, value, sizeof(value)) == ESPANK_SUCCESS ? value : NULL;
     AUTO_FREE char *real = wanted ? path_resolve(wanted, NULL) : NULL;
     AUTO_FREE char *real_stage_dir = wanted ? path_resolve(stage_dir, NULL) : NULL;
     AUTO_FREE char *here = getcwd(NULL, 0);

@@ -52,21 +52,24 @@ static char *entry_path(const char *cache_dir, const struct buffer *identity, co
     return buffer_take(&path);
 }
 
-/* The whole address counts, query and all. */
+/* The whole address counts, query and all, but revisions share the files that they have in common.
+ */
 char *cache_dir_locate(const char *cache_dir, const struct store *store,
                        const struct location *source, const char *path, const char *detail,
                        const char *suffix)
 {
-    AUTO_FREE char *url = location_url(source, path);
+    struct location plain = location_without_revision(source);
+    AUTO_FREE char *url = location_url(&plain, path);
     AUTO_BUFFER struct buffer identity = {0};
     const char *fields[] = {store ? FIRST_OF(store->endpoint, store->account) : NULL,
                             url,
-                            source->bucket,
+                            plain.bucket,
                             path,
                             detail,
                             suffix};
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         buffer_add(&identity, fields[i] ?: "", strlen(fields[i] ?: "") + 1);
+    location_free(&plain);
     AUTO_FREE char *shown = text_format("%s%s", url, suffix);
     return entry_path(cache_dir, &identity, shown);
 }

@@ -78,10 +78,10 @@ class Testbed:
         # Scratch on the mount that holds the files, or renaming them would be a copy.
         return Cluster(ClusterSpec(nodes=1, plugin_arguments=(f"scratch={layout.ROOT}/scratch",)))
 
-    def on_a_quiet_disk(self, original: Path, run: Callable[[], Sample]) -> Sample:
-        """So that no run pays for the one before."""
+    def on_a_quiet_disk(self, original: Path, run: Callable[[], Sample], copies: int = 1) -> Sample:
+        """So that no run pays for the one before. `copies` of the data get into the page cache."""
         call("sync", "--file-system", original)
-        touch_memory(sum(sizes_in(original)) + 256 * MIB)
+        touch_memory(copies * sum(sizes_in(original)) + 256 * MIB)
         sample = run()
         start = time.monotonic()
         call("sync", "--file-system", original)

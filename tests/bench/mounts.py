@@ -106,7 +106,7 @@ def reads(testbed: Testbed, work: Work) -> Contenders:
         "sbatch": job,
         **{f"rclone-{number}" if number else "rclone": partial(rclone, flags)
            for number, flags in enumerate(work.rclone)}}
-    return {name: partial(testbed.on_a_quiet_disk, original, run)
+    return {name: partial(testbed.on_a_quiet_disk, original, run, copies=2)
             for name, run in contenders.items()}
 
 

@@ -16,6 +16,8 @@ for n in $(seq {count}); do
     sleep {pause} & for _ in $(seq {pieces}); do cat seed; done >out/$n; wait
 done
 """
+# The stand-in keeps no metadata, so stage-out would read back what it finds pushed.
+TIDY = "find . -type f -delete"
 AGENT_TICKS = "$(awk '{ print $14 + $15 }' /proc/$PPID/stat)"
 
 
@@ -60,7 +62,7 @@ def checkpoint(testbed: Testbed) -> Contenders:
     def job(how: str, command: str) -> Sample:
         rule = f"--stage-out=ckpt/,to={server.url}/{uuid.uuid4().hex}/,when=always"
         (start, end), _ = run(testbed, server, how, [rule],
-                              f"head -c 1G /dev/zero >ckpt/1; {NOW}; {command}; {NOW}")
+                              f"head -c 1G /dev/zero >ckpt/1; {NOW}; {command}; {NOW}; {TIDY}")
         return Sample(end - start)
 
     return {f"{how}{flag.strip()[1:]}": partial(job, how, f"sstage push{flag}")
@@ -76,7 +78,7 @@ def idle(testbed: Testbed) -> Contenders:
         rule = f"--stage-out=out/,to={server.url}/{uuid.uuid4().hex}/,when=always,every=10s"
         (before, after), _ = run(testbed, server, how, [rule], (
             f"cp -r {many}/. out; sstage push; sleep 15\n"
-            f"echo {AGENT_TICKS}; sleep 60; echo {AGENT_TICKS}"))
+            f"echo {AGENT_TICKS}; sleep 60; echo {AGENT_TICKS}; {TIDY}"))
         return Sample(60, cpu=(after - before) / 100)
 
     return {how: partial(job, how) for how in ("sbatch", "sstage-run")}

@@ -68,7 +68,7 @@ def pytest_collection_modifyitems(items):
     slow = [item for item in items if item.get_closest_marker("slow")]
     items[:] = [item for item in items if item not in slow]
     for number, item in enumerate(slow):
-        items.insert(number * len(items) // 24, item)
+        items.insert(number * len(items) // (2 * len(slow)), item)
 
 
 def shared(name, start):

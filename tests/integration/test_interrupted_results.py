@@ -3,10 +3,8 @@
 import os
 import re
 import signal
-import time
 
 import pytest
-from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.files import named
 from support.nodes import everywhere
@@ -16,13 +14,9 @@ from support.slurm import kept
 
 DEAF = "trap '' TERM"
 GATE = "--stage-out=gate,to=s3://bucket/gate"
-# A file that was closed a moment before the signal may count as torn.
-SETTLED_SECONDS = 0.2
 
 
-def cancel_once_settled(user, job):
-    written = (user.dir / f"{job.id}.up").stat().st_mtime
-    wait_until(lambda: time.time() > written + SETTLED_SECONDS, "the last write to be old enough")
+def cancel(job):
     job.cancel()
     return job.wait()
 
@@ -49,7 +43,7 @@ def start_with(request, slurm, place):
 def test_a_checkpoint_that_was_being_rewritten_does_not_replace_the_good_one(
         user, place, start_with, script, torn):
     """R11"""
-    job = cancel_once_settled(user, start_with("last.pt", script))
+    job = cancel(start_with("last.pt", script))
     assert place.contents("run") == {"last.pt": b"good"}
     assert says(job.log, "last.pt") and kept(job)["run/last.pt"] == torn
     user.run("sstage", "recover", job.id)
@@ -69,13 +63,13 @@ def test_nor_does_one_that_a_step_on_another_node_was_rewriting(slurm, user, pla
 
 def test_a_log_that_only_grew_is_delivered_though_it_was_open(user, place, start_with):
     """R11"""
-    cancel_once_settled(user, start_with("train.log", "exec 3>>train.log; printf ' more' >&3"))
+    cancel(start_with("train.log", "exec 3>>train.log; printf ' more' >&3"))
     assert place.contents("run") == {"train.log": b"good more"}
 
 
 def test_a_checkpoint_that_a_sigterm_handler_finished_is_delivered(user, place, start_with):
     """R11"""
-    cancel_once_settled(user, start_with(
+    cancel(start_with(
         "last.pt", "exec 3>last.pt; printf ha >&3\n"
         # A write within 0.25 s of the signal does not show that the writer survived it.
         "trap 'sleep 0.3; printf lves >&3; exec 3>&-; exit 0' TERM",
@@ -85,7 +79,7 @@ def test_a_checkpoint_that_a_sigterm_handler_finished_is_delivered(user, place, 
 
 def test_a_checkpoint_that_was_closed_before_the_signal_is_delivered(user, place, start_with):
     """R11"""
-    cancel_once_settled(user, start_with("last.pt", "printf better >last.pt; exec 3<last.pt"))
+    cancel(start_with("last.pt", "printf better >last.pt; exec 3<last.pt"))
     assert place.contents("run") == {"last.pt": b"better"}
 
 
@@ -148,7 +142,7 @@ def test_the_epilogs_of_two_nodes_replace_what_the_job_pushed(slurm, user, name,
     job = slurm.start("--nodelist=n1,n2", "--stage-out=out/,when=always", script=(
         everywhere(f"printf pushed >out/{name}") + "sstage push\n"
         + everywhere(f"printf later >out/{name}") + DEAF))
-    cancel_once_settled(user, job)
+    cancel(job)
     assert user.tree("out") == dict.fromkeys(found, b"later")
 
 
@@ -187,8 +181,8 @@ def test_the_epilog_delivers_to_a_destination_that_the_job_itself_touched(
         slurm, user, fake, touch, url):
     """R22"""
     url, steps = touching(user, touch, url)
-    cancel_once_settled(user, slurm.start(f"--stage-out=out/,to={url}/,when=always",
-                                          "--stage-chdir", script="\n".join([*steps, DEAF])))
+    cancel(slurm.start(f"--stage-out=out/,to={url}/,when=always",
+                       "--stage-chdir", script="\n".join([*steps, DEAF])))
     assert user.tree("place") | fake.contents("place/") == named("a", "b")
 
 

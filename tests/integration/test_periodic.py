@@ -8,7 +8,7 @@ from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.files import MIB, noise
 from support.nodes import everywhere, own, writes_own
-from support.running import Running
+from support.running import Running, landings
 from support.shell import USAGE, says, writes
 from support.slurm import until_exists
 
@@ -38,7 +38,7 @@ def test_changes_and_removals_arrive_while_the_script_runs(user, fake):
     job.do(f"{writes('state/2/a')}echo 2 >latest; rm -r state/1")
     wait_until(lambda: fake.keys() == ["latest", "state/2/a"], "the first to be removed")
     log = job.end()
-    assert fake.landed == ["state/1/a", "latest", "state/2/a", "latest"]
+    assert landings(fake) == ["state/1/a", "latest", "state/2/a", "latest"]
     assert log.count("stage-out") == 2
 
 
@@ -120,7 +120,7 @@ def test_a_later_rule_for_success_holds_its_file_back(user, fake):
     becomes(fake, "state/a", b"state/a")
     assert fake.keys() == ["state/a"]
     job.end()
-    assert fake.landed == ["state/a", "state/done"]
+    assert landings(fake) == ["state/a", "state/done"]
 
 
 def test_a_log_with_a_period_but_no_when_gets_a_note(user):
@@ -198,7 +198,7 @@ def test_a_failure_is_said_once_and_the_push_is_tried_again(slurm, user, fake):
     becomes(fake, "latest", b"latest")
     user.write("go", "")
     assert job.wait().log.count("a periodic push failed") == 1 and says(job.log, "has succeeded")
-    assert fake.landed == ["state/a", "latest"]
+    assert landings(fake) == ["state/a", "latest"]
 
 
 def test_all_nodes_take_part_and_a_rule_can_be_added(slurm, user, fake):

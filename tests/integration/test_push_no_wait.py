@@ -8,7 +8,7 @@ from sandbox.process import wait_until
 from support.fake_s3 import faults
 from support.files import MIB, named, noise
 from support.nodes import agent, everywhere, on
-from support.running import Running
+from support.running import Running, landings
 from support.shell import STAGE_OUT_FAILED, USAGE, says, writes
 from support.slurm import final_token, token, until_exists
 
@@ -57,6 +57,7 @@ def test_a_newer_push_replaces_one_that_has_not_begun(user, fake):
     hold.wait()
     assert job.do(f"for n in $(seq 2 20); do echo $n >state/a; echo $n >latest; {PUSH}; done") == 0
     hold.release()
+    assert job.do("sstage push") == 0
     job.end()
     assert fake.landed == ["state/a", "latest"] * 2 and fake.get("latest") == b"20\n"
 
@@ -66,6 +67,7 @@ def test_a_push_is_not_replaced_if_a_file_would_be_lost(user, fake):
     job = Running(user, STATE)
     assert job.do(f"for n in 1 2 3 4; do printf $n >state/$n; {PUSH}; rm state/$n; done") == 0
     hold.release()
+    assert job.do("sstage push") == 0
     job.end()
     assert fake.landed == [f"state/{n}" for n in "1234"]
 
@@ -99,7 +101,7 @@ def test_a_push_that_fails_is_said_and_tried_again(slurm, user, fake):
     wait_until(lambda: "push=ok" in job.comment, "the token to say that it has landed")
     user.write("go", "")
     assert says(job.wait().log, "a push failed", "tried again") and says(job.log, "has succeeded")
-    assert fake.landed == ["state/a", "latest"]
+    assert landings(fake) == ["state/a", "latest"]
 
 
 @pytest.mark.parametrize("size", [100, 2 * MIB])

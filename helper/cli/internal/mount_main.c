@@ -135,6 +135,7 @@ int main(int count, char **words)
     /* A buffer that goes back to the kernel after each read costs a fault for every page. */
     mallopt(M_MMAP_THRESHOLD, 2 * MOUNT_BLOCK);
     mallopt(M_TRIM_THRESHOLD, 2 * MOUNT_BLOCK);
+    mallopt(M_ARENA_MAX, 2); /* Each would keep buffers of its own. */
     struct error error;
     error_set(&error, "only a job's agent starts " MOUNT_DAEMON);
     if (count != 2 || fcntl(MOUNT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 ||

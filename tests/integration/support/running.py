@@ -1,6 +1,12 @@
 """A script under `sstage run` that a test feeds line by line, looking outside in between."""
 
+import itertools
 import subprocess
+
+
+def landings(fake):
+    """Without repeats: a push that the script's end cuts short may send a file once more."""
+    return [key for key, _ in itertools.groupby(fake.landed)]
 
 
 class Running:

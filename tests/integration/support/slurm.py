@@ -12,6 +12,9 @@ from sandbox.process import reserve_ports, wait_until
 from .files import tree
 from .shell import SANITIZER_REPORT, sanitizer_environment, take_reports
 
+# A file that was closed a moment before a signal may count as torn.
+SETTLED_SECONDS = 0.2
+
 
 def start_cluster(spec, name=None):
     """A cluster whose daemons pass sanitizer options on to any helper that they start."""
@@ -92,6 +95,8 @@ class Slurm:
         announce = 'touch "$SLURM_SUBMIT_DIR/$SLURM_JOB_ID.up"'
         job = self.submit(*options, script=f"{script}\n{announce}\n{then}")
         wait_until(lambda: self.shell.exists(f"{job.id}.up"), f"job {job.id} to start", timeout)
+        written = (self.shell.dir / f"{job.id}.up").stat().st_mtime
+        wait_until(lambda: time.time() > written + SETTLED_SECONDS, "the last write to be old")
         return job
 
     def requeue(self, job):
