@@ -153,7 +153,7 @@ def test_an_upload_that_gets_another_etag_names_the_setting_and_stays_checkable(
     user.cp("a", "s3://bucket/a")
     user.cp("s3://bucket/a", "down/a")
     damage(fake, "a")
-    user.cp("s3://bucket/a", "down/damaged", status=1)
+    user.cp("--retries=1", "s3://bucket/a", "down/damaged", status=1)
     assert user.tree("down") == {"a": data}
 
 
