@@ -3,10 +3,11 @@
 import shutil
 import ssl
 import threading
+import time
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
-from sandbox.process import call, reserve_ports
+from sandbox.process import call, reserve_ports, wait_until
 from support.files import named
 from support.shell import says, writes
 from support.site import set_stage_yaml
@@ -84,12 +85,14 @@ def test_a_trusted_certificate_is_good_only_for_its_own_host(user, site):
                 "subject name")
 
 
-@pytest.mark.parametrize("days, complaint", [(2, None), (-1, "expired")])
+@pytest.mark.parametrize("days, complaint", [(2, None), (0, "expired")])
 def test_a_servers_own_certificate_can_be_trusted_while_it_lasts(user, stranger, days, complaint):
     key, request, own = stranger.with_name("private.key"), user.dir / "request", user.dir / "own"
     call("openssl", "req", "-new", "-key", key, "-subj", "/CN=localhost", "-out", request)
     call("openssl", "x509", "-req", "-in", request, "-CA", stranger, "-CAkey", key,
          "-days", str(days), "-out", own)
+    issued = int(time.time())
+    wait_until(lambda: time.time() > issued + 1, "the second of its issue to pass")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(own, key)
     user.write("served/a", "a")

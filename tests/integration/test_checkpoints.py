@@ -12,7 +12,7 @@ CHECKPOINT = ("--stage-out=state/,to=s3://bucket/state/,when=always",
               "--stage-out=latest,to=s3://bucket/latest,when=always")
 
 
-def test_push_sends_the_always_rules_in_order_and_waits(slurm, fake):
+def test_push_sends_the_always_rules_in_order_and_waits(fake, slurm):
     slurm.start(*CHECKPOINT, "--stage-out=result,to=s3://bucket/result",
                 "--stage-done=s3://bucket/done",
                 script=f"{writes('state/a', 'latest', 'result')}sstage push")

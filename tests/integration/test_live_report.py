@@ -41,7 +41,7 @@ def test_each_phase_is_shown_with_its_progress(slurm, user, fake):
     assert not {"phase", "progress"} & facts(user, job.wait()).keys()
 
 
-def test_the_last_push_is_shown_with_its_age_and_its_failure(slurm, user, fake):
+def test_the_last_push_is_shown_with_its_age_and_its_failure(fake, slurm, user):
     job = slurm.start("--stage-out=a,to=s3://bucket/a,when=always",
                       script=f"{writes('a')}sstage push", then=f"""
         {until_exists('again')}echo more >>"$STAGE_DIR/a"; sstage push || true
