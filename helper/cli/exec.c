@@ -131,6 +131,7 @@ static void become_srun(const struct invocation *invocation, const char *const *
     for (char **word = invocation->command; *word; word++)
         strings_take(&argv, text_format(ENTER_WORD_MARK "%s", *word));
     describe_environment(&environment);
+    strings_add(&environment, STEP_UNCOUNTED_VARIABLE "=1");
     srun_watch_start(cells[COLUMN_ID]);
     execve(argv.items[0], argv.items, environment.items ?: (char *[]){NULL});
     error_system(error, "cannot run %s", argv.items[0]);

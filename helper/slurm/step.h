@@ -3,6 +3,12 @@
 
 #include "common/text.h"
 
+/*
+ * For the environment of our srun; Slurm before 23.11 ignores it. Without it, Slurm 24.11 takes our
+ * nodes for busy, and a step with --cpus-per-task and no number of tasks waits for ever.
+ */
+#define STEP_UNCOUNTED_VARIABLE "SLURM_EXTERNAL_LAUNCHER"
+
 #define EXEC_STEP_NAME "sstage-exec"
 
 /* Adds srun and its options for such a step, with a task on each of `nodes`. */

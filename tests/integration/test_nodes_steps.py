@@ -78,3 +78,9 @@ def test_a_suspension_longer_than_the_stall_timeout_loses_no_node(own_slurm, fak
     upload.release()
     assert job.wait().state == "COMPLETED"
     assert fake.contents() == own(names(slurm), "a")
+
+
+def test_a_step_that_leaves_its_number_of_tasks_to_slurm_starts(slurm, user):
+    slurm.run("--nodes=2", "--cpus-per-task=2", "--stage-chdir",
+              script='srun --immediate=10 --cpus-per-task=2 echo ran >"$SLURM_SUBMIT_DIR/seen"')
+    assert user.read("seen") == "ran\nran\n"

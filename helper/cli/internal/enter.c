@@ -10,6 +10,7 @@
 #include "job/recovery/moved.h"
 #include "job/services/script_state.h"
 #include "job/state/job_file.h"
+#include "slurm/step.h"
 
 #include <pwd.h>
 #include <stdlib.h>
@@ -41,6 +42,7 @@ static void set_variables(const char *stage_dir)
     }
     script_env_free(&script_env);
     setenv("PWD", stage_dir, 1);
+    unsetenv(STEP_UNCOUNTED_VARIABLE);
 }
 
 /* Only while the script runs: a write at any other time could spoil an input or an output. */

@@ -52,6 +52,7 @@ static void describe_environment(const struct job_identity *identity, struct str
     for (char **variable = environ; *variable; variable++)
         if (!step_is_shaped_by(*variable) || text_starts(*variable, "SLURM_JOB_ID="))
             strings_add(environment, *variable);
+    strings_add(environment, STEP_UNCOUNTED_VARIABLE "=1");
     if (identity->has_plugin && start == FOLLOWERS_FRESH)
         strings_take(environment,
                      text_format(FOLLOWER_VARIABLE "=%s", path_name(identity->directory)));
