@@ -16,6 +16,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define LONGEST_MOVE 86400.0
+
 static bool is_past(void *deadline)
 {
     return clock_monotonic() > *(double *)deadline;
@@ -100,6 +102,10 @@ static void remove_expired(const char *root)
     for (size_t i = 0; i < found.gl_pathc; i++) {
         struct stat status;
         if (lstat(found.gl_pathv[i], &status) < 0 || status.st_uid != getuid())
+            continue;
+        /* Our lock on its journal would fail a move that another node has under way. */
+        if (text_ends(found.gl_pathv[i], ".unfinished") &&
+            clock_wall() < clock_seconds(status.st_mtim) + LONGEST_MOVE)
             continue;
         struct journal journal;
         journal_init(&journal);
