@@ -7,11 +7,16 @@ from pathlib import Path
 
 from . import accounting, cgroups, cluster_config, disks, layout
 from .cluster_config import ClusterSpec, Ports
+from .network import Network
 from .process import Argument, Daemon, SandboxError, call, reserve_ports, wait_until, with_mounts
 
 # Linux 6.18 numbers mount namespaces per processor, and lets slurmd hold on to a job's only if its
 # number is above that of slurmd's own.
 ON_ONE_PROCESSOR = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+
+
+def _with_host_name(name: str) -> list[Argument]:
+    return ["unshare", "--uts", "sh", "-ec", 'hostname "$0"; exec "$@"', name]
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,12 @@ class Cluster:
                       for number in range(1, spec.nodes + 1)]
         self.env = {"SLURM_CONF": str(self.directory / "slurm.conf")}
         self.daemons: dict[str, Daemon] = {}
+        names = [node.name for node in self.nodes]
+        self.network = Network(names, range(self.ports.node(0), self.ports.node(spec.nodes)))
+        if spec.transfer_nodes:
+            self.network.stores_only_from(*names[-spec.transfer_nodes:])
 
-        cluster_config.write(spec, self.directory, [node.name for node in self.nodes], self.ports)
+        cluster_config.write(spec, self.directory, self.network, self.ports)
         if spec.accounting:
             self.daemons |= accounting.start(self.directory, self.ports.accounting)
         self.start_controller()
@@ -99,11 +108,12 @@ class Cluster:
         if self.spec.configless:
             mounts |= {layout.SLURM_ETC: node.etc, layout.SLURM_RUN: node.directory / "slurm"}
             slurmd = ["env", "--unset=SLURM_CONF", *slurmd, f"--conf-server={self.conf_server}"]
-        self._start(node.name, [*pinned, *with_mounts(mounts), *slurmd])
+        self._start(node.name, [*pinned, *self.network.inside(node.name),
+                                *_with_host_name(node.name), *with_mounts(mounts), *slurmd])
 
     @property
     def conf_server(self) -> str:
-        return f"localhost:{self.ports.controller}"
+        return f"{self.network.controller}:{self.ports.controller}"
 
     def admin(self, *argv: Argument) -> str:
         """Run a Slurm command as root."""
@@ -129,6 +139,7 @@ class Cluster:
         return sorted([*self.directory.glob("*.out"), *self.directory.glob("*/slurmd.log")])
 
     def stop(self) -> None:
+        self.network.heal()
         if jobs := self.admin("squeue", "--noheader", "--format=%F").split():
             self.admin("scancel", "--quiet", *jobs)
             wait_until(lambda: not self.admin("squeue", "--noheader"), "the last jobs to end")
@@ -136,3 +147,4 @@ class Cluster:
             daemon.stop(signal.SIGKILL)  # An orderly exit takes seconds, to save what nobody needs.
         for node in self.nodes if self.spec.disk_size else []:
             disks.unmount(node.disk)
+        self.network.remove()

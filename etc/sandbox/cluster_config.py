@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import cgroups, layout
+from .network import Network
 
 
 @dataclass(frozen=True)
 class ClusterSpec:
     nodes: int = 3
+    # The last so many of them form the partition "transfer", and no other reaches the stores.
+    transfer_nodes: int = 0
     accounting: bool = False
     # "cgroup" also enforces --mem.
     proctrack: str = field(default_factory=cgroups.default_proctrack)
@@ -57,11 +60,11 @@ def plugstack_conf(arguments: tuple[str, ...]) -> str:
     return f"required {layout.PLUGIN} {' '.join(arguments)}\n"
 
 
-def _settings(spec: ClusterSpec, directory: Path, ports: Ports) -> dict[str, str]:
+def _settings(spec: ClusterSpec, directory: Path, ports: Ports, controller: str) -> dict[str, str]:
     spool = f"{layout.NODE_DISK}/spool" if spec.spool_on_scratch else f"{directory}/%n/spool"
     settings = {
         "ClusterName": directory.name,
-        "SlurmctldHost": "localhost(127.0.0.1)",
+        "SlurmctldHost": f"localhost({controller})",
         "SlurmctldPort": str(ports.controller),
         "SlurmUser": "root",
         "StateSaveLocation": f"{directory}/state",
@@ -87,7 +90,7 @@ def _settings(spec: ClusterSpec, directory: Path, ports: Ports) -> dict[str, str
     if spec.accounting:
         settings |= {
             "AccountingStorageType": "accounting_storage/slurmdbd",
-            "AccountingStorageHost": "127.0.0.1",
+            "AccountingStorageHost": controller,
             "AccountingStoragePort": str(ports.accounting),
             "AccountingStoreFlags": "job_comment",
         }
@@ -98,11 +101,16 @@ def _settings(spec: ClusterSpec, directory: Path, ports: Ports) -> dict[str, str
     return settings | dict(spec.settings)
 
 
-def write(spec: ClusterSpec, directory: Path, nodes: list[str], ports: Ports) -> None:
-    lines = [f"{key}={value}" for key, value in _settings(spec, directory, ports).items()]
-    lines += [f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports.node(index)} "
+def write(spec: ClusterSpec, directory: Path, network: Network, ports: Ports) -> None:
+    nodes = list(network.addresses)
+    lines = [f"{key}={value}"
+             for key, value in _settings(spec, directory, ports, network.controller).items()]
+    lines += [f"NodeName={node} NodeAddr={network.addresses[node]} Port={ports.node(index)} "
               f"CPUs=32 RealMemory=65536 {spec.node_settings}" for index, node in enumerate(nodes)]
-    lines += ["PartitionName=main Nodes=ALL Default=YES State=UP", *spec.lines]
+    main = ",".join(nodes[:-spec.transfer_nodes]) or "ALL"
+    lines += [f"PartitionName=main Nodes={main} Default=YES State=UP", *spec.lines]
+    if spec.transfer_nodes:
+        lines += [f"PartitionName=transfer Nodes={','.join(nodes[-spec.transfer_nodes:])}"]
     files = {
         "slurm.conf": "\n".join(lines) + "\n",
         "plugstack.conf": plugstack_conf(spec.plugin_arguments) if spec.plugin else "",

@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 from typing import NoReturn
 
-from . import cgroups, disks, layout, users
+from . import cgroups, disks, layout, network, users
 from .process import Daemon, call
 
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -115,6 +115,7 @@ def main(root: Path, lifeline: int, command: list[str]) -> NoReturn:
     set_up_network()
     set_up_directories(root)
     set_up_resolver()
+    network.set_up_sandbox()
     if installation := os.environ.get("STAGE_SLURM"):
         provide_slurm(installation)
     set_up_devices()

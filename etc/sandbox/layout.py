@@ -16,6 +16,9 @@ SERVERS = ROOT / "servers"
 TMP = ROOT / "tmp"
 SYSLOG = ROOT / "syslog"
 RESOLVER = Path("/etc/resolv.conf")
+HOSTS = Path("/etc/hosts")
+# Holds each node's network namespace, under the node's name.
+NETWORKS = Path("/run/netns")
 
 # Every node sees a directory of its own at each of these.
 NODE_DISK = ROOT / "local"

@@ -18,17 +18,17 @@ from . import layout
 T = TypeVar("T")
 Argument = str | Path
 
-FIRST_PORT = 10000  # Below the ephemeral range, so no client socket can take one.
+RESERVED_PORTS = range(10000, 30000)  # Below the ephemeral range, so no client socket can take one.
 
 
 class SandboxError(Exception):
     pass
 
 
-def call(*argv: Argument, env: Mapping[str, str] | None = None) -> str:
+def call(*argv: Argument, env: Mapping[str, str] | None = None, input: str = "") -> str:
     """Run a command that must succeed, and return its output."""
     result = subprocess.run(argv, env={**layout.BASE_ENVIRONMENT, **(env or {})}, text=True,
-                            stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+                            input=input, capture_output=True, errors="replace")
     if result.returncode != 0:
         raise SandboxError(f"{' '.join(map(str, argv))} failed:\n{result.stdout}{result.stderr}")
     return result.stdout
@@ -62,17 +62,22 @@ def locked(name: str) -> Iterator[Path]:
         yield path
 
 
-def reserve_ports(count: int = 1) -> int:
-    """Return the first of `count` ports that nothing else in this sandbox gets."""
-    with locked("ports") as path:
-        first = int(path.read_text() or FIRST_PORT)
+def take_numbers(name: str, count: int = 1) -> int:
+    """Return the first of the next `count` numbers of the sandbox's series of this name."""
+    with locked(name) as path:
+        first = int(path.read_text() or 0)
         path.write_text(str(first + count))
     return first
 
 
-def is_listening(port: int) -> bool:
+def reserve_ports(count: int = 1) -> int:
+    """Return the first of `count` ports that nothing else in this sandbox gets."""
+    return RESERVED_PORTS[take_numbers("ports", count)]
+
+
+def is_listening(port: int, address: str = "127.0.0.1") -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((address, port)) == 0
 
 
 @dataclass(frozen=True)
@@ -112,8 +117,8 @@ class Daemon:
         tail = self.log.read_text(errors="replace")[-3000:]
         raise SandboxError(f"{self.log.stem} did not come up:\n{tail}")
 
-    def wait_for_port(self, port: int) -> None:
-        self.wait_until(lambda: is_listening(port))
+    def wait_for_port(self, port: int, address: str = "127.0.0.1") -> None:
+        self.wait_until(lambda: is_listening(port, address))
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         for number in (how, signal.SIGKILL):

@@ -14,7 +14,7 @@ helper_build_packages=(build-essential autoconf automake libtool pkg-config libc
 service_packages=(munge slurmctld slurmd slurmdbd memcached)
 azurite_version=3.35.0
 sandbox_packages=("${service_packages[@]}" slurm-client slurm-wlm-mysql-plugin mariadb-server-core
-    python3 python3-swift iproute2 fuse3 mount util-linux openssl)
+    python3 python3-swift iproute2 nftables fuse3 mount util-linux openssl)
 
 heading() {
     printf '\n== %s\n' "$*"

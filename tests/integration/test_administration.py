@@ -95,7 +95,8 @@ def test_an_upgrade_spares_queued_and_running_jobs_and_kept_outputs(own_slurm, u
         slurm.cluster.daemons[node.name].stop()
         slurm.cluster.start_node(node)
     for index, node in enumerate(slurm.cluster.nodes):
-        slurm.cluster.daemons[node.name].wait_for_port(slurm.cluster.ports.node(index))
+        slurm.cluster.daemons[node.name].wait_for_port(
+            slurm.cluster.ports.node(index), slurm.cluster.network.addresses[node.name])
 
     user.write("go", "")
     cancelled.cancel()

@@ -40,6 +40,6 @@ def test_a_connection_that_says_nothing_does_not_hold_up_the_jobs_end(own_slurm,
     job = slurm.start("--nodes=2", "--stage-out=a/", script=writes_own("a"),
                       then=until_exists("go"))
     port = first_nodes_port(agent(job, slurm.cluster.nodes[1].name))
-    with socket.create_connection(("127.0.0.1", port)):
+    with socket.create_connection((slurm.cluster.network.addresses[job.node.name], port)):
         user.write("go", "")
         assert job.wait().state == "COMPLETED"

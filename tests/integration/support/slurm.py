@@ -123,6 +123,7 @@ class Slurm:
 
     def close(self):
         """End the test's jobs, and return whatever went wrong with the cluster."""
+        self.cluster.network.heal()
         for job in self.jobs:
             if not job.has_ended():
                 job.cancel()
