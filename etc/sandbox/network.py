@@ -135,7 +135,8 @@ class Network:
 
     def limit(self, node: str, bytes_per_second: float | None) -> None:
         """Sets the rate of a node's link, in each direction. None lifts it."""
-        for place, device in (([], self._links[node]), (self.inside(node), "eth0")):
+        ends: dict[str, list[Argument]] = {"eth0": self.inside(node), self._links[node]: []}
+        for device, place in ends.items():
             if bytes_per_second:
                 call(*place, "tc", "qdisc", "replace", "dev", device, "root", "tbf",
                      *_shape(bytes_per_second).split(), "latency", "200ms")

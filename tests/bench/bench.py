@@ -7,6 +7,9 @@ time that the disk then needs.
 "nodes" and "coordinator" show instead how a job's coordination grows with its nodes and files.
 "cache-*" compare cold and warm starts, and show how eviction grows with the cache.
 "submission" times sbatch with ten rules against none.
+"share-*" give one input to all nodes of a job, over the sandbox's network. "wall" runs from
+submission until it is on all of them, and "allocated" from allocation. The bytes "read" at the
+source and "passed" between nodes are multiples of the input's size.
 """
 
 import argparse
@@ -21,6 +24,7 @@ from caching import CACHE_STUDIES
 from clients import Contenders, Sample, Testbed
 from sandbox import layout
 from scaling import STUDIES as SCALING_STUDIES
+from sharing import SHARING_STUDIES, Options
 from submission import submission
 from workloads import WORKLOADS
 
@@ -82,7 +86,7 @@ def report(workload: str, samples: dict[str, list[Sample]]) -> None:
 
 
 def main() -> None:
-    known = [*WORKLOADS, *STUDIES, *CACHE_STUDIES]
+    known = [*WORKLOADS, *STUDIES, *CACHE_STUDIES, *SHARING_STUDIES]
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD",
                         help=f"any of {', '.join(known)}, or a pattern (default: all)")
@@ -91,7 +95,7 @@ def main() -> None:
     parser.add_argument("--against", metavar="SSTAGE", type=Path,
                         help="the absolute path of another build's sstage, to compare with")
     parser.add_argument("--scale", type=float, default=1,
-                        help="multiplies the sizes of cache-* (default: 1)")
+                        help="multiplies the sizes of cache-* and share-* (default: 1)")
     arguments = parser.parse_args()
     workloads = [name for word in arguments.workloads
                  for name in fnmatch.filter(known, word) or [word]]
@@ -101,6 +105,7 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
 
     testbed = cache(Testbed)
+    only = arguments.only and arguments.only.split(",")
     for workload in workloads or known:
         if workload in STUDIES:
             print()
@@ -110,9 +115,12 @@ def main() -> None:
             print()
             CACHE_STUDIES[workload](testbed(), arguments.rounds, arguments.scale)
             continue
+        if workload in SHARING_STUDIES:
+            print(f"\n{workload}")
+            SHARING_STUDIES[workload](Options(testbed(), arguments.rounds, arguments.scale, only))
+            continue
         contenders = WORKLOADS[workload](testbed())
-        chosen = {name: run for name, run in contenders.items()
-                  if not arguments.only or name in arguments.only.split(",")}
+        chosen = {name: run for name, run in contenders.items() if not only or name in only}
         if arguments.against:
             chosen = with_other_build(chosen, arguments.against)
         if chosen:

@@ -11,9 +11,10 @@ KIB = 1 << 10
 MIB = 1 << 20
 
 Sizes = Iterator[tuple[str, int]]
+Shape = Callable[[random.Random], Sizes]
 
 
-def flat(count: int) -> Callable[[random.Random], Sizes]:
+def flat(count: int) -> Shape:
     return lambda chance: ((f"{number % 100:02}/{number:05}", chance.randint(4 * KIB, 16 * KIB))
                            for number in range(count))
 
@@ -37,7 +38,7 @@ def photos(chance: random.Random) -> Sizes:
             for number in range(3000))
 
 
-SHAPES: dict[str, Callable[[random.Random], Sizes]] = {
+SHAPES: dict[str, Shape] = {
     "small": flat(10_000),
     "large": lambda _: iter([("file", 4096 * MIB)]),
     "model": lambda _: iter([("file", 2048 * MIB)]),
@@ -60,18 +61,23 @@ SHAPES: dict[str, Callable[[random.Random], Sizes]] = {
 
 @cache
 def tree(login: Login, shape: str) -> Path:
+    # The members of archives should compress, to about half.
+    return write_tree(login, shape, SHAPES[shape], compressible=shape == "members")
+
+
+def write_tree(login: Login, directory: str, shape: Shape, compressible: bool = False) -> Path:
     chance = random.Random(0)
     # A prime length, so that no two parts of a file are alike.
     noise = chance.randbytes(16_777_259)
-    if shape == "members":  # Of archives, so they should compress, to about half.
+    if compressible:
         noise = noise.hex().encode()
-    for name, size in SHAPES[shape](chance):
-        with login.write(f"{shape}/{name}", b"").open("wb") as file:
+    for name, size in shape(chance):
+        with login.write(f"{directory}/{name}", b"").open("wb") as file:
             start = chance.randrange(len(noise))
             while size > 0:
                 size -= file.write(memoryview(noise)[start:start + size])
                 start = 0
-    return login.dir / shape
+    return login.dir / directory
 
 
 def files_in(directory: Path) -> dict[str, Path]:

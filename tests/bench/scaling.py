@@ -27,8 +27,8 @@ RULES = ("--stage-in=in", "--stage-out=in,to=out/%j/%N")
 SLURMS_OWN = ("MESSAGE_EPILOG_COMPLETE", "REQUEST_STEP_COMPLETE")
 
 
-def print_row(cells: Iterable[object]) -> None:
-    print("".join(f"{cell:>14.3f}" if isinstance(cell, float) else f"{cell!s:>14}"
+def print_row(cells: Iterable[object], width: int = 14) -> None:
+    print("".join(f"{cell:>{width}.3f}" if isinstance(cell, float) else f"{cell!s:>{width}}"
                   for cell in cells), flush=True)
 
 
