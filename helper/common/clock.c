@@ -32,6 +32,13 @@ void clock_sleep(double seconds)
     nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
 }
 
+bool clock_wait(pthread_cond_t *condition, pthread_mutex_t *lock, double deadline)
+{
+    struct timespec until = {(time_t)deadline};
+    until.tv_nsec = (long)((deadline - (double)until.tv_sec) * 1e9);
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until) == 0;
+}
+
 int clock_poll_timeout(double deadline)
 {
     double milliseconds = (deadline - clock_monotonic()) * 1000;

@@ -1,6 +1,8 @@
 /* Time, in seconds or in nanoseconds. */
 #pragma once
 
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -12,6 +14,8 @@ double clock_wall(void);
 void clock_sleep(double seconds);
 /* Milliseconds until a monotonic deadline, as poll() wants them. */
 int clock_poll_timeout(double deadline);
+/* pthread_cond_wait() until a monotonic deadline. False if that has passed. */
+bool clock_wait(pthread_cond_t *condition, pthread_mutex_t *lock, double deadline);
 
 uint64_t clock_to_nanoseconds(struct timespec time);
 /* Since the epoch. */

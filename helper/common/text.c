@@ -156,17 +156,23 @@ void text_random(char *target, size_t size)
     target[size - 1] = '\0';
 }
 
-void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+char *buffer_extend(struct buffer *buffer, size_t length)
 {
     size_t needed = buffer->length + length + 1;
     if (!buffer->data || needed > buffer->capacity) {
         buffer->capacity = needed < 128 ? 256 : needed * 2;
         buffer->data = memory_checked(realloc(buffer->data, buffer->capacity));
     }
-    if (length > 0)
-        memcpy(buffer->data + buffer->length, bytes, length);
     buffer->length += length;
     buffer->data[buffer->length] = '\0';
+    return buffer->data + buffer->length - length;
+}
+
+void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+{
+    char *room = buffer_extend(buffer, length);
+    if (length > 0)
+        memcpy(room, bytes, length);
 }
 
 void buffer_add_text(struct buffer *buffer, const char *text)

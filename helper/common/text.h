@@ -55,6 +55,8 @@ struct buffer {
     size_t capacity;
 };
 
+/* Adds `length` bytes, for the caller to fill in. */
+char *buffer_extend(struct buffer *buffer, size_t length);
 void buffer_add(struct buffer *buffer, const void *bytes, size_t length);
 void buffer_add_text(struct buffer *buffer, const char *text);
 void buffer_add_char(struct buffer *buffer, char character);

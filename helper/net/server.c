@@ -89,7 +89,8 @@ int server_start(struct server *server, int listener, void (*serve)(void *contex
     return -1;
 }
 
-static void stop(struct server *server, bool ends_reads)
+/* `how` is for shutdown(), or -1 to let the connections be. */
+static void stop(struct server *server, int how)
 {
     if (server->listener < 0)
         return;
@@ -100,9 +101,9 @@ static void stop(struct server *server, bool ends_reads)
     shutdown(server->listener, SHUT_RDWR);
     pthread_join(server->thread, NULL);
     pthread_mutex_lock(&server->lock);
-    for (size_t i = 0; ends_reads && i < MOST_CONNECTIONS; i++)
+    for (size_t i = 0; how >= 0 && i < MOST_CONNECTIONS; i++)
         if (server->connections[i].server)
-            shutdown(server->connections[i].fd, SHUT_RD);
+            shutdown(server->connections[i].fd, how);
     while (server->count > 0)
         pthread_cond_wait(&server->change, &server->lock);
     pthread_mutex_unlock(&server->lock);
@@ -112,10 +113,15 @@ static void stop(struct server *server, bool ends_reads)
 
 void server_stop(struct server *server)
 {
-    stop(server, false);
+    stop(server, -1);
 }
 
 void server_stop_reading(struct server *server)
 {
-    stop(server, true);
+    stop(server, SHUT_RD);
+}
+
+void server_cut_off(struct server *server)
+{
+    stop(server, SHUT_RDWR);
 }

@@ -27,3 +27,5 @@ int server_start(struct server *server, int listener, void (*serve)(void *contex
 void server_stop(struct server *server);
 /* The same, but ends their reads first, so that a peer who says nothing causes no delay. */
 void server_stop_reading(struct server *server);
+/* The same, but ends their writes too. */
+void server_cut_off(struct server *server);

@@ -8,6 +8,7 @@
 #include "rpc/spawner.h"
 
 #include <fcntl.h>
+#include <netdb.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,7 @@
 /* srun may have to wait for a busy controller, or for a node's prolog. */
 #define ARRIVAL_SECONDS 300.0
 #define LEAVING_SECONDS 2.0
+#define IPV4_IN_IPV6 "::ffff:"
 
 struct follower_state {
     struct tls_channel *channel; /* in use by the fanout */
@@ -271,6 +273,28 @@ int supervisor_channel(struct supervisor *supervisor, size_t node, struct tls_ch
     bool given_up = follower->given_up && !follower->channel;
     pthread_mutex_unlock(&supervisor->lock);
     return given_up ? explain_absence(supervisor, error) : 0;
+}
+
+const struct tls_key *supervisor_key(const struct supervisor *supervisor)
+{
+    return &supervisor->key;
+}
+
+char *supervisor_address(struct supervisor *supervisor, size_t node)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof(address);
+    char host[NI_MAXHOST];
+    pthread_mutex_lock(&supervisor->lock);
+    const struct tls_channel *channel = supervisor->followers[node].channel;
+    bool is_known =
+        channel &&
+        getpeername(tls_channel_fd(channel), (struct sockaddr *)&address, &length) == 0 &&
+        getnameinfo((struct sockaddr *)&address, length, host, sizeof(host), NULL, 0,
+                    NI_NUMERICHOST) == 0;
+    pthread_mutex_unlock(&supervisor->lock);
+    return is_known ? text_copy(host + (text_starts(host, IPV4_IN_IPV6) ? strlen(IPV4_IN_IPV6) : 0))
+                    : NULL;
 }
 
 void supervisor_drop(struct supervisor *supervisor, size_t node, bool for_good)

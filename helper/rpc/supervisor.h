@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#define RPC_PROTOCOL 1
+#define RPC_PROTOCOL 2
 /* "PORT:KEY", for an agent that is being started. */
 #define RPC_VARIABLE "SSTAGE_TEAM"
 
@@ -34,6 +34,9 @@ int supervisor_event_fd(const struct supervisor *supervisor);
  */
 int supervisor_channel(struct supervisor *supervisor, size_t node, struct tls_channel **channel,
                        bool *is_new, struct error *error);
+const struct tls_key *supervisor_key(const struct supervisor *supervisor);
+/* The address from which the node's agent has connected, or NULL. */
+char *supervisor_address(struct supervisor *supervisor, size_t node);
 /* Closes the node's channel. With `for_good`, its agent is not started again. */
 void supervisor_drop(struct supervisor *supervisor, size_t node, bool for_good);
 /* Closes every channel, which ends the agents, and waits a moment for them to go. */

@@ -18,6 +18,9 @@
 #define LARGEST_HEAD (64 * MIB)
 #define LARGEST_BODY (2 * GIB)
 #define PORT_TRIES 1000
+#define BULK_BUFFER (128 * KIB)
+/* Memory grows with what has come, and not with what a frame announces. */
+#define READ_STEP MIB
 
 struct tls_channel {
     SSL *tls;
@@ -130,34 +133,69 @@ static struct tls_channel *shake_hands(int fd, const struct tls_key *key, int (*
     return channel;
 }
 
+/* 0 is no limit. */
+static void set_timeout(int fd, double seconds)
+{
+    struct timeval limit = {.tv_sec = seconds > 0 ? MAX((time_t)seconds, 1) : 0};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+}
+
 struct tls_channel *tls_channel_accept(int fd, const struct tls_key *key, double timeout,
                                        struct error *error)
 {
-    struct timeval limit = {.tv_sec = MAX((time_t)timeout, 1)};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+    set_timeout(fd, timeout);
     set_options(fd);
     return shake_hands(fd, key, SSL_accept, error);
+}
+
+int tls_channel_dial(const char *host, const char *port, double timeout, struct error *error)
+{
+    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM,
+                              .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
+    struct addrinfo *address = NULL;
+    if (getaddrinfo(host, port, &wanted, &address) != 0)
+        return error_set(error, "'%s' is no address", host);
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    set_timeout(fd, timeout);
+    set_options(fd);
+    if (connect(fd, address->ai_addr, address->ai_addrlen) < 0) {
+        errno = errno == EINPROGRESS ? ETIMEDOUT : errno;
+        error_system(error, "%s, port %s", host, port);
+        io_close(&fd);
+    }
+    freeaddrinfo(address);
+    return fd;
+}
+
+struct tls_channel *tls_channel_greet(int fd, const struct tls_key *key, double timeout,
+                                      struct error *error)
+{
+    set_timeout(fd, timeout);
+    return shake_hands(fd, key, SSL_connect, error);
 }
 
 struct tls_channel *tls_channel_connect(const char *host, const char *port,
                                         const struct tls_key *key, struct error *error)
 {
-    struct addrinfo wanted = {.ai_socktype = SOCK_STREAM,
-                              .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
-    struct addrinfo *address = NULL;
-    if (getaddrinfo(host, port, &wanted, &address) != 0) {
-        error_set(error, "'%s' is not the address of the job's first node", host);
-        return NULL;
-    }
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    set_options(fd);
-    if (connect(fd, address->ai_addr, address->ai_addrlen) < 0) {
-        error_system(error, "cannot reach the job's first node at %s, port %s", host, port);
-        io_close(&fd);
-    }
-    freeaddrinfo(address);
-    return fd < 0 ? NULL : shake_hands(fd, key, SSL_connect, error);
+    struct error cause;
+    int fd = tls_channel_dial(host, port, 0, &cause);
+    if (fd >= 0)
+        return tls_channel_greet(fd, key, 0, error);
+    error_set_kind(error, cause.kind, "cannot reach the job's first node at %s", cause.text);
+    return NULL;
+}
+
+void tls_channel_make_bulk(struct tls_channel *channel)
+{
+    SSL *tls = channel->tls;
+    SSL_set_default_read_buffer_len(tls, BULK_BUFFER);
+    SSL_set_read_ahead(tls, true);
+    SSL_clear_mode(tls, SSL_MODE_RELEASE_BUFFERS);
+    BIO *gathering = memory_checked(BIO_new(BIO_f_buffer()));
+    BIO_set_write_buffer_size(gathering, BULK_BUFFER);
+    SSL_set0_wbio(tls,
+                  BIO_push(gathering, memory_checked(BIO_new_socket(channel->fd, BIO_NOCLOSE))));
 }
 
 int tls_channel_fd(const struct tls_channel *channel)
@@ -174,11 +212,23 @@ void tls_channel_close(struct tls_channel *channel)
     free(channel);
 }
 
-static int write_all(struct tls_channel *channel, const struct buffer *bytes, struct error *error)
+int tls_channel_write(struct tls_channel *channel, const struct buffer *bytes, struct error *error)
 {
     for (size_t written; bytes && bytes->length > 0 &&
                          !SSL_write_ex(channel->tls, bytes->data, bytes->length, &written);)
         if (explain(channel, 0, error) < 0)
+            return -1;
+    while (BIO_flush(SSL_get_wbio(channel->tls)) <= 0)
+        if (errno != EINTR)
+            return error_system(error, "the connection was lost");
+    return 0;
+}
+
+int tls_channel_read(struct tls_channel *channel, void *bytes, size_t length, struct error *error)
+{
+    for (size_t filled = 0, count = 0; filled < length; filled += count)
+        if (!SSL_read_ex(channel->tls, (char *)bytes + filled, length - filled, &count) &&
+            explain(channel, 0, error) < 0)
             return -1;
     return 0;
 }
@@ -195,20 +245,18 @@ int tls_channel_send(struct tls_channel *channel, struct json_object *head,
     buffer_add(&start, (uint32_t[]){htonl((uint32_t)strlen(line)), htonl((uint32_t)body_length)},
                2 * sizeof(uint32_t));
     buffer_add_text(&start, line);
-    return write_all(channel, &start, error) < 0 || write_all(channel, shared, error) < 0
+    return tls_channel_write(channel, &start, error) < 0 ||
+                   tls_channel_write(channel, shared, error) < 0
                ? -1
-               : write_all(channel, own, error);
+               : tls_channel_write(channel, own, error);
 }
 
 static int read_exactly(struct tls_channel *channel, size_t length, struct buffer *into,
                         struct error *error)
 {
-    char block[16384];
-    for (size_t count = 0; length > 0; length -= count) {
-        if (!SSL_read_ex(channel->tls, block, MIN(length, sizeof(block)), &count) &&
-            explain(channel, 0, error) < 0)
+    for (size_t step; (step = MIN(length, READ_STEP)) > 0; length -= step) {
+        if (tls_channel_read(channel, buffer_extend(into, step), step, error) < 0)
             return -1;
-        buffer_add(into, block, count);
     }
     return 0;
 }

@@ -4,8 +4,7 @@
 
 #include <sys/param.h>
 
-#define NANOSECONDS 1000000000
-#define WAIT_NANOSECONDS 100000000
+#define WAIT_SECONDS 0.1
 /* A longer gap between two readings may have been a suspension. */
 #define LONGEST_STEP 0.25
 
@@ -24,10 +23,5 @@ double awake_clock_read(void)
 
 bool awake_clock_wait(pthread_cond_t *change, pthread_mutex_t *lock)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += WAIT_NANOSECONDS;
-    until.tv_sec += until.tv_nsec / NANOSECONDS;
-    until.tv_nsec %= NANOSECONDS;
-    return pthread_cond_clockwait(change, lock, CLOCK_MONOTONIC, &until) == 0;
+    return clock_wait(change, lock, clock_monotonic() + WAIT_SECONDS);
 }
