@@ -3,7 +3,7 @@
 #include "cache/cache_dir.h"
 #include "cache/fetch_lock.h"
 #include "common/io.h"
-#include "engine/transfer/manifest.h"
+#include "common/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -221,6 +221,21 @@ int cache_hooks_begin(struct cache_hooks *hooks, struct transfer *transfer, stru
     if (*cache_option && !transfer->manifest)
         use_list(hooks);
     return 0;
+}
+
+bool cache_hooks_has(const struct cache *cache, struct engine *engine, const struct route *route,
+                     const struct manifest_entry *entry)
+{
+    if (!rule_option(route->rule, OPTION_CACHE))
+        return false;
+    const struct store *store =
+        route->source.scheme == SCHEME_FILE
+            ? NULL
+            : registry_open(&engine->stores, &route->source, route->rule, &(struct error){0});
+    AUTO_FREE char *path = path_join(route->source.path, entry->name);
+    AUTO_FREE char *cached =
+        cache_dir_locate(cache->cache_dir, store, &route->source, path, entry->version, "");
+    return access(cached, F_OK) == 0;
 }
 
 void cache_hooks_end(struct cache_hooks *hooks)

@@ -3,6 +3,7 @@
 
 #include "cache/reservation_client.h"
 #include "engine/engine.h"
+#include "engine/transfer/manifest.h"
 
 struct cache {
     const char *cache_dir;
@@ -30,5 +31,8 @@ struct cache_hooks {
 int cache_hooks_begin(struct cache_hooks *cache_hooks, struct transfer *transfer,
                       struct engine *engine, struct reservation_client *reservation_client,
                       struct cache cache, struct error *error);
+/* Whether the cache seems to hold this file of the route. */
+bool cache_hooks_has(const struct cache *cache, struct engine *engine, const struct route *route,
+                     const struct manifest_entry *entry);
 /* Harmless on one that is zeroed. */
 void cache_hooks_end(struct cache_hooks *cache_hooks);

@@ -113,10 +113,24 @@ static bool ask_for_more(struct reservation_client *client, struct disk_usage am
     return answer.granted;
 }
 
+static bool fits_memory(const struct reservation_client *client, uint64_t bytes)
+{
+    return !client->memory_limit || (double)bytes <= (double)client->memory_limit * SHARE_OF_MEMORY;
+}
+
+static void take_back(struct reservation_client *client)
+{
+    if (client->bytes_borrowed > 0)
+        client->give_back(client->borrower);
+    client->bytes_borrowed = 0;
+}
+
 static int check_memory(struct reservation_client *client, uint64_t bytes, struct error *error)
 {
     uint64_t in_all = atomic_fetch_add(&client->bytes_in_all, bytes) + bytes;
-    if (!client->memory_limit || (double)in_all <= (double)client->memory_limit * SHARE_OF_MEMORY)
+    if (!fits_memory(client, in_all + client->bytes_borrowed))
+        take_back(client);
+    if (fits_memory(client, in_all))
         return 0;
     return error_set(
         error,
@@ -171,6 +185,7 @@ int reservation_client_reserve(struct reservation_client *client, struct disk_us
         return -1;
     if (try_to_reserve(client, *amount, &refusal))
         return 0;
+    take_back(client);
     pthread_mutex_lock(&client->turn);
     if (!client->has_failed)
         client->has_failed = keep_asking(client, *amount, &client->failure) < 0;
@@ -179,6 +194,13 @@ int reservation_client_reserve(struct reservation_client *client, struct disk_us
         *error = client->failure;
     pthread_mutex_unlock(&client->turn);
     return result;
+}
+
+bool reservation_client_borrow(struct reservation_client *client, uint64_t bytes)
+{
+    uint64_t borrowed = atomic_fetch_add(&client->bytes_borrowed, bytes) + bytes;
+    return fits_memory(client, client->bytes_in_all + borrowed) &&
+           try_to_reserve(client, (struct disk_usage){bytes, 0}, &(struct refusal){0});
 }
 
 int reservation_client_release(struct reservation_client *client, struct disk_usage amount,

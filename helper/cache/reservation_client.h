@@ -11,6 +11,9 @@ struct reservation_client {
     struct space_manager_answer (*ask)(void *context, struct disk_usage wanted);
     void *context;
     struct space_wait *wait;
+    /* Optional. Removes what reservation_client_borrow() has granted. */
+    void (*give_back)(void *context);
+    void *borrower;
     const char *directory;
     uint64_t capacity;     /* of the file system, for an ordinary user */
     uint64_t memory_limit; /* the job's, if the file system is in memory; else 0 */
@@ -27,6 +30,7 @@ struct reservation_client {
     atomic_bool has_failed;
     struct error failure; /* which every later refusal repeats */
     _Atomic uint64_t bytes_in_all;
+    _Atomic uint64_t bytes_borrowed;
 };
 
 /* For $STAGE_DIR. `memory` is the job's limit, or UINT64_MAX. The caller sets `ask` and `wait`. */
@@ -38,6 +42,11 @@ int reservation_client_init(struct reservation_client *client, const char *direc
  */
 int reservation_client_reserve(struct reservation_client *client, struct disk_usage *amount,
                                struct error *error);
+/*
+ * For bytes that the job can do without. Never waits, and `give_back` is called before any other
+ * reservation would wait or fail. They are released like any others.
+ */
+bool reservation_client_borrow(struct reservation_client *client, uint64_t bytes);
 /* Keeps the reservation alive. Fails if that had lapsed, and the space has gone to another job. */
 int reservation_client_release(struct reservation_client *client, struct disk_usage amount,
                                struct error *error);

@@ -15,6 +15,9 @@ static bool misses_cache(struct item *item)
 {
     struct error error;
     int found = atomic_write_take_cached(item, &error);
+    /* Two jobs that each waited for the other's download on another node would never go on. */
+    if (found == LOOKUP_BUSY && item->peers)
+        return true;
     if (found < 0) {
         item_failed(item, &error);
     } else if (found == LOOKUP_BUSY ||
@@ -35,10 +38,10 @@ static bool clear_to_move(struct item *item)
 {
     struct error error;
     const struct source_operations *source = item->active->source;
-    enum admission admission = source->inspect && !item->active->packing && !item->entry.saved &&
-                                       !(item->is_remembered && item_is_cached(item))
-                                   ? source->inspect(item, &error)
-                                   : ADMIT_MOVE;
+    bool is_known = item->active->packing || item->entry.saved || item->peer_copy ||
+                    (item->is_remembered && item_is_cached(item));
+    enum admission admission =
+        source->inspect && !is_known ? source->inspect(item, &error) : ADMIT_MOVE;
     /* An object named by itself is admitted once its size has arrived. */
     if (admission == ADMIT_MOVE && (source->inspect || *item->entry.name || item->entry.version))
         admission = item_admit(item, &error);

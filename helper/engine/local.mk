@@ -42,6 +42,7 @@ helper_sources += \
 	helper/engine/transfer/item_space.c helper/engine/transfer/item_space.h \
 	helper/engine/transfer/manifest.c helper/engine/transfer/manifest.h \
 	helper/engine/transfer/parts.c helper/engine/transfer/parts.h \
+	helper/engine/transfer/peer_hooks.h \
 	helper/engine/transfer/progress.c helper/engine/transfer/progress.h \
 	helper/engine/transfer/range_reader.c helper/engine/transfer/range_reader.h \
 	helper/engine/transfer/retry.c helper/engine/transfer/retry.h \

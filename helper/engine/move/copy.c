@@ -16,6 +16,7 @@
 
 #define SECTOR_SIZE 512
 #define KERNEL_COPY_STEP (8 * MIB)
+#define SMALLEST_HOLE (4 * KIB)
 
 struct copy {
     struct parts parts;
@@ -30,6 +31,13 @@ static bool has_holes(const struct stat *status)
     return status->st_blocks * SECTOR_SIZE < status->st_size;
 }
 
+static void note_written(const struct copy *copy, uint64_t offset, uint64_t length)
+{
+    item_filled(copy->item, length);
+    if (copy->item->peers)
+        copy->item->peers->wrote(copy->item, offset, length);
+}
+
 static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, struct error *error)
 {
     const struct entry *entry = &copy->item->entry;
@@ -41,8 +49,8 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
                             MIN(end - offset, KERNEL_COPY_STEP), 0);
         if (count <= 0)
             break;
+        note_written(copy, offset, (uint64_t)count);
         offset += (uint64_t)count;
-        item_filled(copy->item, (uint64_t)count);
     }
     struct range_reader reader = item_range_reader(copy->item, copy->from);
     AUTO_FREE char *block = block_new(end - offset);
@@ -51,7 +59,25 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
             return -1;
         if (io_write_at(copy->to, block, length, offset) < 0)
             return error_system(error, "cannot write %s", entry->target);
-        item_filled(copy->item, length);
+        note_written(copy, offset, length);
+    }
+    return 0;
+}
+
+/* A peer sends a file's holes as zeros. */
+static int take_from_peer(struct parts *parts, uint64_t offset, const char *bytes, size_t length,
+                          struct error *error)
+{
+    static const char ZEROS[SMALLEST_HOLE];
+    const struct copy *copy = (struct copy *)parts;
+    bool keeps_holes = has_holes(&copy->item->entry.status);
+    for (size_t start = 0, end = 0; start < length; start = end += SMALLEST_HOLE) {
+        while (end < length &&
+               (!keeps_holes || memcmp(bytes + end, ZEROS, MIN(length - end, SMALLEST_HOLE)) != 0))
+            end = MIN(end + SMALLEST_HOLE, length);
+        if (io_write_at(copy->to, bytes + start, end - start, offset + start) < 0)
+            return error_system(error, "cannot write %s", copy->item->entry.target);
+        item_filled(copy->item, end - start);
     }
     return 0;
 }
@@ -95,7 +121,7 @@ static bool has_only_grown(const struct copy *copy)
 static int check_source(const struct copy *copy, struct error *error)
 {
     const struct item *item = copy->item;
-    if (item_check_source(item, copy->from, error) == 0)
+    if (item->peer_copy || item_check_source(item, copy->from, error) == 0)
         return 0;
     if (!item->active->transfer->tolerate_growth || !has_only_grown(copy))
         return -1;
@@ -118,6 +144,8 @@ static void conclude(struct copy *copy, const struct error *failure)
         io_close(&copy->to);
         item_landed(copy->item);
     } else {
+        if (copy->item->peers)
+            copy->item->peers->completed(copy->item, NULL);
         atomic_write_commit(copy->item, copy->to,
                             (struct timespec[]){status->st_atim, status->st_mtim});
     }
@@ -143,7 +171,7 @@ static int open_files(struct copy *copy, struct error *error)
 {
     struct item *item = copy->item;
     AUTO_FREE char *begun = copy->session ? copy_file_of_session(copy->session) : NULL;
-    if ((copy->from = item_open_source(item, error)) < 0 ||
+    if ((!item->peer_copy && (copy->from = item_open_source(item, error)) < 0) ||
         (copy->to = copy->session ? atomic_write_resume(item, begun, error)
                                   : atomic_write_open(item, error)) < 0)
         return -1;
@@ -156,7 +184,8 @@ static int open_files(struct copy *copy, struct error *error)
 static int move_part(struct parts *parts, const struct part *part, struct error *error)
 {
     struct copy *copy = (struct copy *)parts;
-    if (copy_range(copy, part->offset, part->offset + part->length, error) < 0)
+    if (!part->has_arrived &&
+        copy_range(copy, part->offset, part->offset + part->length, error) < 0)
         return -1;
     if (copy->item->active->transfer->scratch)
         return 0;
@@ -181,7 +210,7 @@ static void end_parts(struct parts *parts, const struct error *failure, bool res
 /* Takes over `session`, which may be NULL. */
 static void copy_in_parts(struct item *item, char *session)
 {
-    static const struct parts_method METHOD = {move_part, end_parts};
+    static const struct parts_method METHOD = {move_part, end_parts, take_from_peer};
     struct copy *copy = memory_new(sizeof(*copy));
     *copy = (struct copy){.item = item, .to = -1, .session = session};
     parts_init(&copy->parts, item, &METHOD, parts_choose_size(item->entry.size));
@@ -246,9 +275,12 @@ void copy_item(struct item *item)
         copy_in_parts(item, session);
         return;
     }
-    struct copy copy = {.item = item, .to = -1};
+    struct copy copy = {.item = item, .from = -1, .to = -1};
     struct error error;
-    bool copied =
-        open_files(&copy, &error) == 0 && copy_range(&copy, 0, item->entry.size, &error) == 0;
-    conclude(&copy, copied ? NULL : &error);
+    int result = open_files(&copy, &error);
+    if (result == 0)
+        result = item->peer_copy ? take_from_peer(&copy.parts, 0, item->peer_copy->bytes,
+                                                  item->entry.size, &error)
+                                 : copy_range(&copy, 0, item->entry.size, &error);
+    conclude(&copy, result == 0 ? NULL : &error);
 }

@@ -20,7 +20,7 @@ enum next_step {
     STEP_RECEIVE,
     STEP_SKIP,
     STEP_QUEUE_AS_LARGE,
-    STEP_ASK_CACHE, /* now that its version is known */
+    STEP_QUEUE_AGAIN, /* to ask the cache now that its version is known, or the source */
 };
 
 struct download {
@@ -58,6 +58,8 @@ static int write_block(void *context, uint64_t offset, const char *bytes, size_t
     else
         hasher_add(&download->hasher, bytes, length);
     item_filled(item, length);
+    if (download->verifier && item->peers)
+        item->peers->wrote(item, offset, length);
     return 0;
 }
 
@@ -86,7 +88,7 @@ static int accept_object(struct download *download, struct error *error)
                         (item->entry.size > LARGE_FILE || item->entry.in_parts);
     download->next = admission == ADMIT_SKIP ? STEP_SKIP
                      : needs_ranges          ? STEP_QUEUE_AS_LARGE
-                     : asks_cache            ? STEP_ASK_CACHE
+                     : asks_cache            ? STEP_QUEUE_AGAIN
                                              : STEP_RECEIVE;
     if (download->next != STEP_RECEIVE)
         return 0;
@@ -202,10 +204,32 @@ static int try_whole(struct download *download, struct retry *retry)
     return verifier_compare(download->item, object, &actual, 1, &call->error);
 }
 
+/* A copy that fails its checksum is dropped, and the item then goes to the source. */
+static int take_peer_copy(struct download *download, struct error *error)
+{
+    struct item *item = download->item;
+    const struct peer_copy *copy = item->peer_copy;
+    download->object = copy->object;
+    if (accept_object(download, error) < 0)
+        return -1;
+    if (download->next != STEP_RECEIVE)
+        return 0;
+    struct checksum actual =
+        checksum_of(copy->object.checksum.algorithm, copy->bytes, copy->object.size);
+    if (checksum_matches(&copy->object.checksum, &actual, 1))
+        return write_block(download, 0, copy->bytes, copy->object.size, error);
+    item_discard(item);
+    download->next = STEP_QUEUE_AGAIN;
+    return 0;
+}
+
 static void conclude(struct download *download, const struct error *failure)
 {
     struct item *item = download->item;
     if (!failure && download->next == STEP_RECEIVE) {
+        download->object.checksum = *verifier_expected(item, &download->object);
+        if (item->peers)
+            item->peers->completed(item, &download->object);
         struct timespec modified = {download->object.modified,
                                     download->object.modified ? 0 : UTIME_OMIT};
         atomic_write_commit(item, download->fd,
@@ -223,15 +247,28 @@ static void conclude(struct download *download, const struct error *failure)
     }
 }
 
-static int fetch_range(struct parts *parts, const struct part *range, struct error *error)
+static int read_range(struct download *download, const struct part *range, struct error *error)
 {
-    struct download *download = (struct download *)parts;
+    if (download->item->entry.in_one_stream)
+        return error_set_kind(error, ERROR_CHANGED, "a part did not arrive from another node");
     struct range_reader reader = item_range_reader(download->item, -1);
     struct block_buffer buffer = {0};
     open_buffer(&buffer, download, range->offset, range->length);
     int result = range_reader_stream(&reader, &buffer, range->offset + range->length, error);
     free(buffer.bytes);
-    if (result < 0)
+    return result;
+}
+
+static int take_from_peer(struct parts *parts, uint64_t offset, const char *bytes, size_t length,
+                          struct error *error)
+{
+    return write_block(parts, offset, bytes, length, error);
+}
+
+static int fetch_range(struct parts *parts, const struct part *range, struct error *error)
+{
+    struct download *download = (struct download *)parts;
+    if (!range->has_arrived && read_range(download, range, error) < 0)
         return -1;
     /* Writing out as we go leaves little for the final sync. */
     if (!download->item->active->transfer->scratch)
@@ -255,7 +292,7 @@ static void end_ranges(struct parts *parts, const struct error *failure, bool re
 
 static int prepare_ranges(struct download *download, struct error *error)
 {
-    static const struct parts_method METHOD = {fetch_range, end_ranges};
+    static const struct parts_method METHOD = {fetch_range, end_ranges, take_from_peer};
     struct item *item = download->item;
     if (item->entry.size == 0 || fallocate(download->fd, 0, 0, (off_t)item->entry.size) == 0)
         item_filled(item, item->entry.size);
@@ -291,8 +328,10 @@ void download_item(struct item *item)
                        item->active->transfer->mode != TRANSFER_MOVE;
     int result = looks_first ? RETRYING(retry, look_first(download, &retry.call)) : 0;
     bool receives = result == 0 && download->next == STEP_RECEIVE;
-    if (receives &&
-        (!looks_first || download->object.only_whole || download->object.in_one_stream)) {
+    if (item->peer_copy) {
+        result = take_peer_copy(download, &retry.call.error);
+    } else if (receives &&
+               (!looks_first || (item->entry.in_one_stream && !item_comes_in_pieces(item)))) {
         result = RETRYING(retry, try_whole(download, &retry));
         drop_whole(download);
     } else if (receives && (result = prepare_ranges(download, &retry.call.error)) == 0) {

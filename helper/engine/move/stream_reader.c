@@ -27,6 +27,7 @@ struct slot {
 struct stream {
     struct item *item;
     struct object object;
+    bool comes_from_peer;
     int fd;
     struct verifier *verifier;
     struct hasher sha256;
@@ -43,13 +44,30 @@ struct stream {
     struct error error;
 };
 
+static void offer_block(const struct slot *slot, uint64_t block)
+{
+    const struct item *item = slot->stream->item;
+    if (item->peers)
+        item->peers->offer_archive(item, block * STREAM_BLOCK, slot->length, slot->bytes);
+}
+
 static int fetch_block(struct slot *slot, uint64_t block, struct error *error)
 {
     struct stream *stream = slot->stream;
-    struct range_reader reader = item_range_reader(stream->item, stream->fd);
+    const struct item *item = stream->item;
+    uint64_t offset = block * STREAM_BLOCK;
+    slot->length = MIN(STREAM_BLOCK, item->entry.size - offset);
+    if (item->peers &&
+        item->peers->read_archive(item, offset, slot->length, slot->bytes, &stream->stopping))
+        return 0;
+    if (item->entry.in_one_stream)
+        return error_set_kind(error, ERROR_CHANGED, "a part did not arrive from another node");
+    struct range_reader reader = item_range_reader(item, stream->fd);
     reader.cancelled = &stream->stopping;
-    slot->length = MIN(STREAM_BLOCK, stream->item->entry.size - block * STREAM_BLOCK);
-    return range_reader_read(&reader, block * STREAM_BLOCK, slot->length, slot->bytes, error);
+    if (range_reader_read(&reader, offset, slot->length, slot->bytes, error) < 0)
+        return -1;
+    offer_block(slot, block);
+    return 0;
 }
 
 /* Called with the lock held. The reader hears of a failure this way, and not when it joins. */
@@ -89,6 +107,8 @@ static int serve_slot(void *context, struct error *error)
 /* Hands over the block that has arrived, and waits until the next one's slot is free. */
 static struct slot *next_slot(struct stream *stream, bool is_last)
 {
+    if (stream->arriving != NO_BLOCK)
+        offer_block(&stream->slots[stream->arriving % stream->window], stream->arriving);
     pthread_mutex_lock(&stream->lock);
     if (stream->arriving != NO_BLOCK)
         stream->slots[stream->arriving % stream->window].held = stream->arriving;
@@ -186,6 +206,7 @@ struct stream *stream_reader_open(struct item *item, const struct object *object
                               .change = PTHREAD_COND_INITIALIZER, .arriving = NO_BLOCK};
     if (object)
         stream->object = *object;
+    stream->comes_from_peer = item_comes_in_pieces(item);
     stream->block_count =
         stream_reader_can_jump(stream) ? howmany(item->entry.size, STREAM_BLOCK) : NO_BLOCK;
     uint64_t affordable = MAX(2, item->active->engine->memory / MEMORY_SHARE / STREAM_BLOCK);
@@ -207,7 +228,7 @@ struct stream *stream_reader_open(struct item *item, const struct object *object
 
 bool stream_reader_can_jump(const struct stream *stream)
 {
-    return !stream->object.only_whole && !stream->object.in_one_stream;
+    return !stream->item->entry.in_one_stream || stream->comes_from_peer;
 }
 
 static int await_block(struct stream *stream, uint64_t block, struct error *error)

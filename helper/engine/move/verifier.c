@@ -199,7 +199,10 @@ int verifier_range_arrived(struct verifier *verifier, const struct part *range, 
     int result = 0;
     pthread_mutex_lock(&verifier->lock);
     verifier->arrived[range->index] = true;
-    for (size_t i = 0; i < verifier->count; i++) {
+    size_t first =
+        verifier->count ? (size_t)(span_at(verifier, range->offset) - verifier->spans) : 0;
+    for (size_t i = first;
+         i < verifier->count && verifier->spans[i].start < range->offset + range->length; i++) {
         struct span *span = &verifier->spans[i];
         while (result == 0 && !span->busy && span->position < span->end &&
                verifier->arrived[span->position / range_size]) {

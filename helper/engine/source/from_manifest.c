@@ -2,7 +2,6 @@
 
 #include "common/path.h"
 #include "engine/target/target_tree.h"
-#include "engine/transfer/manifest.h"
 
 /* A manifest holds no directories that have files in them, so their modes are looked up here. */
 static void expect_directories(struct active_transfer *active, const char *directory)
@@ -19,9 +18,27 @@ static void expect_directories(struct active_transfer *active, const char *direc
     }
 }
 
+struct item *from_manifest_item(struct active_transfer *active, const struct manifest_entry *entry)
+{
+    bool is_directory = entry->kind == ENTRY_DIRECTORY;
+    struct item *item =
+        is_directory ? item_new_directory(active, entry->name) : item_new(active, entry->name);
+    item->entry.kind = entry->kind;
+    item->entry.size = entry->size;
+    item->entry.in_parts = entry->in_parts;
+    item->entry.version = text_copy(entry->version);
+    item->is_remembered = active->transfer->manifest_is_old;
+    item->is_pinned = !item->is_remembered;
+    if (!is_directory && !active->source->is_file_system && active->store->operations->expect)
+        active->store->operations->expect(
+            active->store, &(struct listed){item->entry.source, entry->size, item->entry.version});
+    return item;
+}
+
 void from_manifest_submit(struct active_transfer *active)
 {
     struct manifest manifest = *active->transfer->manifest;
+    struct peer_hooks *peers = active->transfer->peer_hooks;
     bool copies_modes = active->source->is_file_system && active->sink->is_file_system;
     active->source_exists = true;
     for (struct manifest_entry entry;
@@ -30,19 +47,11 @@ void from_manifest_submit(struct active_transfer *active)
         AUTO_FREE char *parent = is_directory ? text_copy(entry.name) : path_parent(entry.name);
         if (copies_modes && (*entry.name || is_directory))
             expect_directories(active, parent);
-        struct item *item =
-            is_directory ? item_new_directory(active, entry.name) : item_new(active, entry.name);
-        item->entry.kind = entry.kind;
-        item->entry.size = entry.size;
-        item->entry.in_parts = entry.in_parts;
-        item->entry.version = text_copy(entry.version);
-        item->is_remembered = active->transfer->manifest_is_old;
-        item->is_pinned = !item->is_remembered;
-        if (!is_directory && !active->source->is_file_system && active->store->operations->expect)
-            active->store->operations->expect(
-                active->store,
-                &(struct listed){item->entry.source, entry.size, item->entry.version});
-        item_submit(item);
+        if (peers && manifest_may_share(&entry))
+            continue;
+        item_submit(from_manifest_item(active, &entry));
         pool_keep_up(active->pool);
     }
+    if (peers)
+        peers->begin(peers, active);
 }

@@ -19,6 +19,25 @@ void active_submit(struct active_transfer *active, struct task *task, enum prior
     pool_submit(active->pool, task, priority);
 }
 
+void active_hold(struct active_transfer *active)
+{
+    active->tasks++;
+}
+
+static uint64_t do_nothing(struct task *task)
+{
+    free(task);
+    return TASK_UNMEASURED;
+}
+
+/* The hold becomes a task, since only the end of one can end a transfer. */
+void active_let_go(struct active_transfer *active)
+{
+    struct task *task = memory_new(sizeof(*task));
+    *task = (struct task){do_nothing, active};
+    pool_submit(active->pool, task, PRIORITY_AWAITED);
+}
+
 void active_retry_init(struct retry *retry, struct active_transfer *active, const char *verb,
                        const char *key)
 {

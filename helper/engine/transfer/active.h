@@ -71,6 +71,9 @@ unsigned active_connections(const struct active_transfer *active);
 /* Whether the source counts as absent unless something in it is chosen. */
 bool active_needs_match(const struct active_transfer *active);
 void active_submit(struct active_transfer *active, struct task *task, enum priority priority);
+/* Keeps the transfer from ending until active_let_go(), for work that arrives from outside. */
+void active_hold(struct active_transfer *active);
+void active_let_go(struct active_transfer *active);
 /* For a request to the transfer's store, which is cancelled and throttled with the transfer. */
 void active_retry_init(struct retry *retry, struct active_transfer *active, const char *verb,
                        const char *key);

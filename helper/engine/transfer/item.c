@@ -95,6 +95,7 @@ struct item *item_new_directory(struct active_transfer *active, const char *name
 
 void item_submit(struct item *item)
 {
+    item->peer_copy = NULL;
     item->is_large |= item->entry.in_parts;
     /* The kernel makes the entries of one directory one at a time. */
     const char *name = item->entry.name;
@@ -135,8 +136,15 @@ int item_learn_version(struct item *item, const struct object *object, struct er
     }
     item->entry.size = object->size;
     item->entry.in_parts = object->checksum.parts > 1;
+    item->entry.in_one_stream = object->only_whole || object->in_one_stream;
+    item->entry.size_is_unknown = object->size_is_unknown;
     text_replace(&item->entry.version, text_copy(object->version));
     return 0;
+}
+
+bool item_comes_in_pieces(const struct item *item)
+{
+    return item->peers && item->peers->comes_in_pieces(item);
 }
 
 int item_check_sha256(const struct item *item, const struct checksum *digest, struct error *error)
@@ -258,6 +266,8 @@ void item_discard(struct item *item)
 
 void item_failed(struct item *item, const struct error *error)
 {
+    if (item->peers)
+        item->peers->withdraw(item);
     item_discard(item);
     io_close(&item->cache_lock);
     if (error->kind == ERROR_CHANGED && item->restarts < MOST_RESTARTS) {
@@ -280,6 +290,8 @@ void item_release(struct item *item)
 
 void item_free(struct item *item)
 {
+    if (item->peers)
+        item->peers->ended(item);
     item_release(item);
     free(item->entry.name);
     free(item->entry.source);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/transfer/active.h"
+#include "engine/transfer/peer_hooks.h"
 #include "engine/transfer/range_reader.h"
 
 struct item {
@@ -26,6 +27,11 @@ struct item {
     uint64_t reserved;
     bool is_pinned; /* to `entry.version` */
     struct item *next_in_batch;
+
+    struct peer_hooks *peers; /* set if other nodes need the entry too */
+    size_t shared_file;       /* its number among such entries */
+    /* Its bytes, until it is queued. On a file system, `entry.status` then is the peer's too. */
+    const struct peer_copy *peer_copy;
 };
 
 struct item *item_new(struct active_transfer *active, const char *name);
@@ -47,6 +53,9 @@ int item_check_target(const struct item *item, struct error *error);
 int item_learn_version(struct item *item, const struct object *object, struct error *error);
 /* Fails unless this is the digest that the rule names, if any. */
 int item_check_sha256(const struct item *item, const struct checksum *digest, struct error *error);
+
+/* Whether its bytes are due from another node in pieces, and not from the source. */
+bool item_comes_in_pieces(const struct item *item);
 
 /* Opens a source on a file system. */
 int item_open_source(const struct item *item, struct error *error);

@@ -4,14 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A record is a byte for the kind, one for `in_parts`, eight for the size, and two strings. */
+/* A record is a byte for the kind, one for the flags, eight for the size, and two strings. */
 #define FIXED_PART 10
+
+enum {
+    IN_PARTS = 1,
+    IN_ONE_STREAM = 2,
+    IS_UNSHARED = 4,
+};
+
+bool manifest_may_share(const struct manifest_entry *entry)
+{
+    return entry->kind == ENTRY_FILE && !entry->is_unshared;
+}
 
 void manifest_add(struct buffer *records, const struct manifest_entry *entry)
 {
     uint64_t size = htole64(entry->size);
     const char *version = entry->version ? entry->version : "";
-    buffer_add(records, (char[]){(char)entry->kind, (char)entry->in_parts}, 2);
+    int flags = entry->in_parts * IN_PARTS | entry->in_one_stream * IN_ONE_STREAM |
+                entry->is_unshared * IS_UNSHARED;
+    buffer_add(records, (char[]){(char)entry->kind, (char)flags}, 2);
     buffer_add(records, &size, sizeof(size));
     buffer_add(records, version, strlen(version) + 1);
     buffer_add(records, entry->name, strlen(entry->name) + 1);
@@ -29,8 +42,14 @@ bool manifest_next(struct manifest *manifest, struct manifest_entry *entry)
         return false;
     uint64_t size;
     memcpy(&size, manifest->records + 2, sizeof(size));
+    char flags = manifest->records[1];
     *entry = (struct manifest_entry){(enum entry_kind)manifest->records[0],
-                                     manifest->records[1] != 0, le64toh(size), version, name + 1};
+                                     flags & IN_PARTS,
+                                     le64toh(size),
+                                     version,
+                                     name + 1,
+                                     flags & IN_ONE_STREAM,
+                                     flags & IS_UNSHARED};
     *manifest = (struct manifest){last + 1, (size_t)(end - last - 1)};
     return true;
 }

@@ -9,8 +9,12 @@ struct manifest_entry {
     uint64_t size;
     const char *version;
     const char *name;
+    bool in_one_stream;
+    bool is_unshared; /* a file that each node reads from the source itself */
 };
 
 void manifest_add(struct buffer *records, const struct manifest_entry *entry);
+/* Whether nodes may pass the entry on to one another. */
+bool manifest_may_share(const struct manifest_entry *entry);
 /* Takes the next entry off the front of `manifest`. False at its end. */
 bool manifest_next(struct manifest *manifest, struct manifest_entry *entry);

@@ -77,7 +77,10 @@ static int move_part(struct parts *parts, const struct part *part, uint64_t *mov
         return -1;
     if (parts->session && *receipt)
         remember(parts->item, name, *receipt);
-    *moved = part->length;
+    const struct item *item = parts->item;
+    if (item->peers)
+        item->peers->wrote(item, part->offset, part->length);
+    *moved = part->has_arrived ? TASK_UNMEASURED : part->length;
     return 0;
 }
 
@@ -104,6 +107,9 @@ static uint64_t run_part(struct task *task)
         parts->item->active->transfer->tally.bytes_in_flight += part->length;
     } else if (!atomic_exchange(&parts->failed, true)) {
         parts->error = error;
+        /* The item ends only after the peers' parts, and the peers may be waiting for this one. */
+        if (parts->item->peers)
+            parts->item->peers->withdraw(parts->item);
     }
     if (--parts->remaining == 0)
         end(parts);
@@ -124,8 +130,12 @@ void parts_start(struct parts *parts, const char *session)
         uint64_t offset = i * parts->part_size;
         tasks[i] = (struct part){
             {.run = run_part}, parts, i, offset, MIN(parts->part_size, size - offset)};
-        active_submit(active, &tasks[i].task, PRIORITY_PART);
     }
+    if (parts->item->peers)
+        parts->item->peers->start_parts(parts);
+    else
+        for (size_t i = 0; i < count; i++)
+            active_submit(active, &tasks[i].task, PRIORITY_PART);
 }
 
 void parts_free(struct parts *parts)

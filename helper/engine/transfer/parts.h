@@ -19,6 +19,7 @@ struct part {
     size_t index;
     uint64_t offset;
     uint64_t length;
+    bool has_arrived; /* from a peer, so `move` has no bytes to move */
 };
 
 struct parts_method {
@@ -29,6 +30,9 @@ struct parts_method {
      * work should stay. Ends the item and frees whatever holds `parts`.
      */
     void (*end)(struct parts *parts, const struct error *failure, bool resumable);
+    /* For a target in scratch: writes bytes that a peer has sent. */
+    int (*take)(struct parts *parts, uint64_t offset, const char *bytes, size_t length,
+                struct error *error);
 };
 
 struct parts {

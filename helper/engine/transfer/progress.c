@@ -79,5 +79,8 @@ char *progress_summary(const struct transfer *transfer)
     if (tally->cache_hits > 0)
         buffer_add_format(&summary, "; %s from the cache, which saved %s",
                           units_files(tally->cache_hits).text, units_size(tally->cache_bytes).text);
+    if (tally->peer_bytes > 0)
+        buffer_add_format(&summary, "; %s passed between nodes",
+                          units_size(tally->peer_bytes).text);
     return buffer_take(&summary);
 }

@@ -43,7 +43,9 @@ struct entry {
     char *link_text; /* of ENTRY_LINK: what the new link holds */
     bool is_archive; /* to be extracted, or a tree to be packed */
     bool from_cache;
-    bool in_parts; /* an object whose checksum is made of several */
+    bool in_parts;        /* an object whose checksum is made of several */
+    bool in_one_stream;   /* an object that cannot be read in ranges, or should not */
+    bool size_is_unknown; /* until it has all arrived */
     /* Of the file or link that is read from a file system; once it is in scratch, of the copy. */
     struct stat status;
     const struct saved_entry *saved; /* set if it comes from a saved listing */
@@ -145,7 +147,8 @@ struct tally {
     _Atomic uint64_t bytes_in_flight; /* of large files that have not landed */
     _Atomic uint64_t cache_hits;
     _Atomic uint64_t cache_bytes;
-    _Atomic uint64_t removed; /* files, at the target */
+    _Atomic uint64_t peer_bytes; /* that came from other nodes */
+    _Atomic uint64_t removed;    /* files, at the target */
 };
 
 /* See manifest.h. */
@@ -178,6 +181,7 @@ struct transfer {
     const struct manifest *manifest; /* if set, exactly these entries move, or the transfer fails */
     bool manifest_is_old;            /* then an entry that is not cached is fetched as it is now */
     struct space_hooks *space_hooks; /* may be NULL */
+    struct peer_hooks *peer_hooks;   /* may be set with a manifest */
     indexed_work *work;              /* these two are for TRANSFER_EACH */
     size_t work_count;
 
