@@ -30,6 +30,7 @@ include helper/engine/local.mk
 include helper/cache/local.mk
 include helper/mount/local.mk
 include helper/rpc/local.mk
+include helper/sharing/local.mk
 include helper/job/local.mk
 include helper/cli/local.mk
 include plugin/local.mk

@@ -156,6 +156,14 @@ static int parse_max_bandwidth(struct settings *settings, const char *value, str
     return 0;
 }
 
+static int parse_share(struct settings *settings, const char *value, struct error *error)
+{
+    if (strcasecmp(value, "yes") != 0 && strcasecmp(value, "no") != 0)
+        return error_set(error, "expected yes or no");
+    settings->shares_inputs = strcasecmp(value, "yes") == 0;
+    return 0;
+}
+
 static int parse_allow(struct settings *settings, const char *value, struct error *error)
 {
     size_t first = settings->allowed.count;
@@ -205,6 +213,8 @@ const struct setting SETTINGS[SETTING_COUNT] = {
                                  REACH_TRANSFERS, parse_max_connections},
     [SETTING_MAX_BANDWIDTH] = {"max-bandwidth", "SIZE", NULL, "most bytes per second, per process",
                                REACH_TRANSFERS, parse_max_bandwidth},
+    [SETTING_SHARE] = {"share", "yes|no", "yes", "whether a job's nodes pass inputs to one another",
+                       REACH_JOBS, parse_share},
     [SETTING_ALLOW] = {"allow", "PREFIXES", NULL, "the only URLs that may be reached",
                        REACH_TRANSFERS, parse_allow},
     [SETTING_CONFIG] = {"config", "FILE", NULL,
@@ -217,8 +227,8 @@ static int assign(struct settings *settings, size_t id, const char *value,
 {
     /* allow= trusts the servers that the site's stage.yaml names. */
     size_t rail = id == SETTING_CONFIG ? SETTING_ALLOW : id;
-    bool is_guard_rail =
-        rail == SETTING_MAX_CONNECTIONS || rail == SETTING_MAX_BANDWIDTH || rail == SETTING_ALLOW;
+    bool is_guard_rail = rail == SETTING_MAX_CONNECTIONS || rail == SETTING_MAX_BANDWIDTH ||
+                         rail == SETTING_SHARE || rail == SETTING_ALLOW;
     if (is_guard_rail && origin == ORIGIN_COMMAND_LINE && settings->origin[rail] == ORIGIN_SITE)
         return error_set(error, "--%s: the site has set %s=, and no option changes it",
                          SETTINGS[id].key, SETTINGS[rail].key);

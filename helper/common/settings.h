@@ -24,6 +24,7 @@ enum setting_id {
     SETTING_CONNECTIONS,
     SETTING_MAX_CONNECTIONS,
     SETTING_MAX_BANDWIDTH,
+    SETTING_SHARE,
     SETTING_ALLOW,
     SETTING_CONFIG,
     SETTING_COUNT,
@@ -56,6 +57,7 @@ struct settings {
     unsigned connections;     /* 0: adapt */
     unsigned max_connections; /* 0: no limit, as for the next */
     uint64_t max_bandwidth;
+    bool shares_inputs;
     struct strings allowed;
 };
 

@@ -61,6 +61,8 @@ helper_sources += \
 	helper/job/stage_in/mounts.c helper/job/stage_in/mounts.h \
 	helper/job/stage_in/no_space.c helper/job/stage_in/no_space.h \
 	helper/job/stage_in/partition.c helper/job/stage_in/partition.h \
+	helper/job/stage_in/sharing.c helper/job/stage_in/sharing.h \
+	helper/job/stage_in/sharing_leader.c helper/job/stage_in/sharing_leader.h \
 	helper/job/stage_in/stage_in.c helper/job/stage_in/stage_in.h \
 	helper/job/stage_out/delete.c helper/job/stage_out/delete.h \
 	helper/job/stage_out/delivered_check.c helper/job/stage_out/delivered_check.h \

@@ -11,16 +11,13 @@ from support.slurm import final_token, token, wait_until_clean
 SHOW = everywhere('cp -r . "$SLURM_SUBMIT_DIR/seen-$NODE"')
 
 
-def test_all_nodes_download_at_once_from_one_listing(slurm, user, fake):
+def test_all_nodes_get_the_inputs_from_one_listing_and_one_read(slurm, user, fake):
     fake.put_all(files := named("a", "deep/b"), "data/")
-    download = fake.hold("GetObject", key="data/a")
     job = slurm.submit(THREE, "--stage-in=s3://bucket/data/,to=.", script=SHOW)
-    download.wait(3)
-    download.release()
     assert job.wait().state == "COMPLETED"
     assert [user.tree(f"seen-{node}") for node in names(slurm)] == [files] * 3
     assert len(fake.requests("ListObjectsV2")) == 1
-    assert Counter(r.key for r in fake.requests("GetObject")) == {"data/a": 3, "data/deep/b": 3}
+    assert Counter(r.key for r in fake.requests("GetObject")) == {"data/a": 1, "data/deep/b": 1}
     assert {"in": "ok", "in_files": "6"}.items() <= token(final_token(job)).items()
     for node in slurm.cluster.nodes:
         wait_until_clean(job, node)

@@ -9,7 +9,7 @@
 #include "job/recovery/resume.h"
 #include "job/services/epilog_credentials.h"
 #include "job/stage_in/inputs.h"
-#include "job/stage_in/partition.h"
+#include "job/stage_in/sharing_leader.h"
 #include "job/stage_out/delivered_check.h"
 #include "job/stage_out/resume_notes.h"
 #include "job/stage_out/steps.h"
@@ -26,6 +26,7 @@ struct follower_agent {
     struct agent *agent;
     struct follower follower;
     const char *directory;
+    struct sharing sharing;
 };
 
 static bool is_cancelled(void *follower)
@@ -102,24 +103,57 @@ struct exchange {
     struct error *error;
 };
 
+static int handle_listen(const struct exchange *exchange)
+{
+    json_set_number(exchange->reply->head, SHARING_PORT, sharing_listen(&exchange->self->sharing));
+    return 0;
+}
+
+static int handle_survey(const struct exchange *exchange)
+{
+    struct sharing *sharing = &exchange->self->sharing;
+    const struct cache *cache = space_broker_cache(&exchange->self->agent->space);
+    if (sharing_get_manifests(sharing, exchange->request, exchange->error) < 0)
+        return -1;
+    if (cache)
+        json_object_object_add(exchange->reply->head, SHARING_SURVEY,
+                               sharing_survey(sharing, cache));
+    return 0;
+}
+
+static int handle_distrust_cache(const struct exchange *exchange)
+{
+    sharing_distrust_cache(&exchange->self->sharing,
+                           json_number(exchange->request->head, SHARING_DAMAGED_FILE) - 1);
+    return 0;
+}
+
 static int handle_stage_in(const struct exchange *exchange)
 {
     struct job *job = exchange->job;
     struct agent *agent = exchange->self->agent;
+    struct sharing *sharing = &exchange->self->sharing;
     /* An agent before us may have got halfway. */
     mounts_detach(&agent->mounts);
-    if (tree_empty(job->identity.stage_dir, exchange->error) < 0)
+    if (sharing_get_manifests(sharing, exchange->request, exchange->error) < 0 ||
+        tree_empty(job->identity.stage_dir, exchange->error) < 0)
         return -1;
     AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
+    partition_read(&sharing->manifests, manifests, job->plan.count);
     partition_read(&exchange->request->body, manifests, job->plan.count);
     struct inputs inputs;
     struct script_env script_env = {0};
     inputs_init(&inputs, job, &agent->space, &agent->mounts);
+    inputs.sharing = sharing;
+    inputs.sharing_part = json_member(exchange->request->head, SHARING_KEY, json_type_object);
     int result = inputs_fetch(&inputs, manifests, &script_env, exchange->error);
     struct json_object *outcomes = json_object_new_array();
     for (size_t i = 0; i < job->plan.count; i++)
         json_object_array_add(outcomes, leader_describe_transfer(&inputs.transfers[i]));
     json_object_object_add(exchange->reply->head, "rules", outcomes);
+    json_set_text(exchange->reply->head, SHARING_FAILURE, sharing->failure);
+    if (sharing->damage.is_found)
+        json_set_number(exchange->reply->head, SHARING_DAMAGED_FILE, sharing->damage.file + 1);
     inputs_free(&inputs);
     script_env_free(&script_env);
     return result;
@@ -200,7 +234,10 @@ static int handle_learn(const struct exchange *exchange)
 
 static int (*const HANDLERS[REQUEST_KIND_COUNT])(const struct exchange *exchange) = {
     [REQUEST_LEARN] = handle_learn,
+    [REQUEST_LISTEN] = handle_listen,
+    [REQUEST_SURVEY] = handle_survey,
     [REQUEST_STAGE_IN] = handle_stage_in,
+    [REQUEST_DISTRUST_CACHE] = handle_distrust_cache,
     [REQUEST_START] = handle_start,
     [REQUEST_REST] = handle_rest,
     [REQUEST_UNMOUNT] = handle_unmount,
@@ -224,6 +261,8 @@ static int handle_request(void *context, const struct frame *request, struct fra
     struct follower_agent *self = context;
     struct job *job = self->agent->job;
     enum request_kind kind = request_kind_of(request->head);
+    if (kind < REQUEST_LISTEN || kind > REQUEST_DISTRUST_CACHE)
+        sharing_end(&self->sharing);
     bool had_verdict = journal_field(&job->journal, FIELD_VERDICT);
     leader_apply_state(&job->journal, request->head);
     if (journal_field(&job->journal, FIELD_VERDICT) && !had_verdict) {
@@ -275,10 +314,13 @@ int follower_run(struct agent *agent, const char *directory, struct error *error
     credential_broker_connect(job, ask_leader, &self.follower);
     job_stop_when(job, is_cancelled, &self.follower);
     int result = follower_init(&self.follower, error);
+    self.sharing = (struct sharing){.key = &self.follower.key, .leader_host = self.follower.host};
+    sharing_init(&self.sharing, job);
     if (result == 0)
         result = resume(&self, error);
     if (result == 0)
         result = follower_serve(&self.follower, error);
+    sharing_end(&self.sharing);
     send_ahead_stop(&agent->ahead);
     mounts_detach(&agent->mounts);
     control_stop(&agent->control);

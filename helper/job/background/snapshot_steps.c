@@ -62,13 +62,13 @@ int snapshot_steps_handle(struct job *job, const struct frame *request, struct f
         {json_number(head, "snapshot"), json_number(head, "rule"),
          json_flag(head, REQUEST_IN_BACKGROUND), (double)json_number(head, "quiet") / 1000,
          json_number(head, "earlier")},
-        request_get_rules(head, "chosen", rules, job->plan.count) ? rules : NULL,
+        request_get_flags(head, "chosen", rules, job->plan.count) ? rules : NULL,
         found,
         &result};
     if (exchange.take.rule >= job->plan.count)
         return request_refuse(head, error);
     int outcome = step_here(job, &exchange, error);
-    request_set_rules(reply->head, "found", found, job->plan.count);
+    request_set_flags(reply->head, "found", found, job->plan.count);
     json_set_number(reply->head, "seen", result.seen);
     json_set_text(reply->head, "unfinished", result.unfinished);
     return outcome;
@@ -86,7 +86,7 @@ static void request_of_followers(struct job *job, const struct exchange *exchang
     json_set_number(request, "quiet", (uint64_t)(take->quiet * 1000));
     json_set_number(request, "earlier", take->earlier);
     if (exchange->rules)
-        request_set_rules(request, "chosen", exchange->rules, job->plan.count);
+        request_set_flags(request, "chosen", exchange->rules, job->plan.count);
     leader_request_all(job, request);
 }
 
@@ -95,7 +95,7 @@ static void merge_reply(const struct job *job, const struct fanout_node *followe
 {
     struct json_object *head = follower->reply.head;
     AUTO_FREE bool *found = memory_new(job->plan.count);
-    if (exchange->found && request_get_rules(head, "found", found, job->plan.count))
+    if (exchange->found && request_get_flags(head, "found", found, job->plan.count))
         for (size_t i = 0; i < job->plan.count; i++)
             exchange->found[i] |= found[i];
     if (!exchange->result)

@@ -202,6 +202,7 @@ struct json_object *leader_describe_transfer(const struct transfer *transfer)
     json_set_number(description, "bytes", transfer->tally.bytes);
     json_set_number(description, "cache-hits", transfer->tally.cache_hits);
     json_set_number(description, "cache-bytes", transfer->tally.cache_bytes);
+    json_set_number(description, "peer-bytes", transfer->tally.peer_bytes);
     json_set_number(description, "milliseconds", (uint64_t)(transfer->seconds * 1000));
     json_set_flag(description, "present", !transfer->absent);
     if (transfer->failed) {
@@ -225,6 +226,7 @@ void leader_merge_transfer(struct transfer *transfer, const char *node,
     transfer->tally.bytes += json_number(description, "bytes");
     transfer->tally.cache_hits += json_number(description, "cache-hits");
     transfer->tally.cache_bytes += json_number(description, "cache-bytes");
+    transfer->tally.peer_bytes += json_number(description, "peer-bytes");
     transfer->seconds =
         MAX(transfer->seconds, (double)json_number(description, "milliseconds") / 1000);
     transfer->absent &= !json_flag(description, "present");

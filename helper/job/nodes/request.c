@@ -6,7 +6,10 @@
 #define KIND_KEY "order"
 static const char *const NAMES[REQUEST_KIND_COUNT] = {
     [REQUEST_LEARN] = "learn",
+    [REQUEST_LISTEN] = "listen",
+    [REQUEST_SURVEY] = "survey",
     [REQUEST_STAGE_IN] = "stage-in",
+    [REQUEST_DISTRUST_CACHE] = "distrust-cache",
     [REQUEST_START] = "start",
     [REQUEST_REST] = "rest",
     [REQUEST_UNMOUNT] = "unmount",
@@ -39,21 +42,21 @@ enum request_kind request_kind_of(struct json_object *request)
     return kind;
 }
 
-void request_set_rules(struct json_object *json, const char *key, const bool *rules, size_t count)
+void request_set_flags(struct json_object *json, const char *key, const bool *flags, size_t count)
 {
     AUTO_BUFFER struct buffer marks = {0};
     for (size_t i = 0; i < count; i++)
-        buffer_add_char(&marks, rules[i] ? '1' : '0');
+        buffer_add_char(&marks, flags[i] ? '1' : '0');
     json_set_text(json, key, buffer_text(&marks));
 }
 
-bool request_get_rules(struct json_object *json, const char *key, bool *rules, size_t count)
+bool request_get_flags(struct json_object *json, const char *key, bool *flags, size_t count)
 {
     const char *marks = json_text(json, key);
     if (!marks || strlen(marks) != count)
         return false;
     for (size_t i = 0; i < count; i++)
-        rules[i] = marks[i] == '1';
+        flags[i] = marks[i] == '1';
     return true;
 }
 

@@ -5,7 +5,13 @@
 
 enum request_kind {
     REQUEST_LEARN, /* only takes in the state that every request carries */
+
+    /* The steps of stage-in; see stage_in/sharing_leader.h. */
+    REQUEST_LISTEN,
+    REQUEST_SURVEY,
     REQUEST_STAGE_IN,
+    REQUEST_DISTRUST_CACHE,
+
     REQUEST_START, /* the script is about to start */
     REQUEST_REST,  /* close idle connections and threads */
     REQUEST_UNMOUNT,
@@ -33,8 +39,8 @@ enum request_kind {
 struct json_object *request_new(enum request_kind kind);
 /* REQUEST_KIND_COUNT if the request is of no known kind. */
 enum request_kind request_kind_of(struct json_object *request);
-/* A member that says yes or no for each rule. Getting it fails unless it has `count` of them. */
-void request_set_rules(struct json_object *json, const char *key, const bool *rules, size_t count);
-bool request_get_rules(struct json_object *json, const char *key, bool *rules, size_t count);
+/* A member that says yes or no for each rule or node. Getting it fails unless it has `count`. */
+void request_set_flags(struct json_object *json, const char *key, const bool *flags, size_t count);
+bool request_get_flags(struct json_object *json, const char *key, bool *flags, size_t count);
 /* Fails, for a request that is unknown or malformed. */
 int request_refuse(struct json_object *request, struct error *error);

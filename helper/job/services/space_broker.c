@@ -150,6 +150,11 @@ int space_broker_connect(struct space_broker *space, struct reservation_client *
     return 0;
 }
 
+const struct cache *space_broker_cache(struct space_broker *space)
+{
+    return open_manager(space, &(struct error){0}) == 0 ? &space->cache : NULL;
+}
+
 void space_broker_watch(struct space_broker *space)
 {
     struct job *job = space->job;

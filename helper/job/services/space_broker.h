@@ -33,6 +33,8 @@ void space_broker_init(struct space_broker *space, struct job *job);
 /* For the agent's own transfers. */
 int space_broker_connect(struct space_broker *space, struct reservation_client *reservation_client,
                          struct error *error);
+/* NULL if scratch cannot be used. */
+const struct cache *space_broker_cache(struct space_broker *space);
 void space_broker_watch(struct space_broker *space);
 void space_broker_stop_watching(struct space_broker *space);
 /* Without the plugin, once the job is over: holds the cache to cache-size=, and restores min-free=.

@@ -170,6 +170,18 @@ static void find_cause(const struct inputs *inputs, struct error *error)
     }
 }
 
+static int run_transfers(struct inputs *inputs, struct error *error)
+{
+    struct job *job = inputs->job;
+    if (inputs->sharing_part)
+        sharing_begin(inputs->sharing, inputs->sharing_part, inputs->transfers,
+                      &inputs->reservation_client, &inputs->space->cache);
+    int result = job_run_transfers(job, "stage-in", inputs->transfers, job->plan.count, error);
+    if (inputs->sharing_part && sharing_finish(inputs->sharing, inputs->transfers, error) < 0)
+        return -1;
+    return result;
+}
+
 static int fetch(struct inputs *inputs, struct error *error)
 {
     struct job *job = inputs->job;
@@ -184,7 +196,7 @@ static int fetch(struct inputs *inputs, struct error *error)
                                        &job->engine, &inputs->reservation_client,
                                        inputs->space->cache, error);
     if (result == 0)
-        result = job_run_transfers(job, "stage-in", inputs->transfers, job->plan.count, error);
+        result = run_transfers(inputs, error);
     for (size_t i = 0; i < job->plan.count; i++)
         cache_hooks_end(&inputs->by_rule[i].cache_hooks);
     reservation_client_end(&inputs->reservation_client);

@@ -5,6 +5,7 @@
 #include "common/script_env.h"
 #include "job/services/space_broker.h"
 #include "job/stage_in/mounts.h"
+#include "job/stage_in/sharing.h"
 
 struct inputs {
     struct job *job;
@@ -13,6 +14,8 @@ struct inputs {
     char **local_paths;         /* for env= */
     struct transfer *transfers; /* one for each rule: inputs move, and outputs are checked */
     struct input *by_rule;
+    struct sharing *sharing; /* these two are set if nodes pass inputs to one another */
+    struct json_object *sharing_part;
 
     struct stat logs[2];
     size_t log_count;

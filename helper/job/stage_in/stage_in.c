@@ -5,10 +5,13 @@
 #include "common/plugin_protocol.h"
 #include "job/nodes/leader.h"
 #include "job/stage_in/inputs.h"
-#include "job/stage_in/partition.h"
+#include "job/stage_in/sharing_leader.h"
 #include "job/state/log.h"
 
 #include <stdlib.h>
+
+/* Its holes would travel as zeros. A file system's compression seldom saves this much. */
+#define MOSTLY_HOLES 8
 
 struct listing {
     const struct inputs *inputs;
@@ -31,15 +34,33 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
     struct listing *listing = transfer->context;
     if (inputs_is_log(listing->inputs, entry))
         return ADMIT_SKIP;
+    bool is_sparse = entry->status.st_ino && entry->size > PIECE_SIZE &&
+                     (uint64_t)entry->status.st_blocks * S_BLKSIZE < entry->size / MOSTLY_HOLES;
     pthread_mutex_lock(&listing->lock);
     manifest_add(&listing->records,
                  &(struct manifest_entry){entry->kind, entry->in_parts, entry->size, entry->version,
-                                          entry->name});
+                                          entry->name, entry->in_one_stream,
+                                          entry->size_is_unknown || is_sparse});
     pthread_mutex_unlock(&listing->lock);
     return ADMIT_SKIP;
 }
 
 /* An input that %N makes differ from node to node is listed by each. */
+static bool is_listed_once(const struct job_plan *plan, size_t rule)
+{
+    return plan->expanded.rules[rule].kind == RULE_IN &&
+           !rule_option(&plan->expanded.rules[rule], OPTION_MOUNT) &&
+           !job_source_depends_on_node(plan, rule);
+}
+
+static bool has_input_for_all(const struct job_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (is_listed_once(plan, i) && !rule_option(&plan->expanded.rules[i], OPTION_SPLIT))
+            return true;
+    return false;
+}
+
 static int list_and_partition(struct inputs *inputs, struct partition *partition, bool *absent,
                               struct error *error)
 {
@@ -49,9 +70,7 @@ static int list_and_partition(struct inputs *inputs, struct partition *partition
     AUTO_FREE struct transfer *transfers = memory_new(job->plan.count * sizeof(*transfers));
     size_t count = 0;
     for (size_t i = 0; i < job->plan.count; i++) {
-        if (job->plan.expanded.rules[i].kind != RULE_IN ||
-            rule_option(&job->plan.expanded.rules[i], OPTION_MOUNT) ||
-            job_source_depends_on_node(&job->plan, i))
+        if (!is_listed_once(&job->plan, i))
             continue;
         listings[count] = (struct listing){inputs, PTHREAD_MUTEX_INITIALIZER, .rule = i};
         transfers[count] = (struct transfer){&job->plan.routes[i], TRANSFER_LIST, &HOOKS,
@@ -111,17 +130,17 @@ static int fetch_here(struct inputs *inputs, struct script_env *script_env,
 }
 
 static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
-                            struct script_env *script_env, struct strings *full_nodes,
-                            struct error *error)
+                            struct sharing_leader *sharing, struct script_env *script_env,
+                            struct strings *full_nodes, struct error *error)
 {
     struct job *job = inputs->job;
     struct fanout *fanout = job->fanout;
-    AUTO_JSON struct json_object *request =
-        leader_new_request(&job->plan, &job->journal, REQUEST_STAGE_IN);
-    for (size_t i = 0; i < fanout->count; i++)
-        fanout_request(fanout, i, request, &partition->shared, &partition->own[i + 1]);
+    sharing_leader_plan(sharing, partition, space_broker_cache(inputs->space));
+    sharing_leader_request(sharing, REQUEST_STAGE_IN, partition);
+    AUTO_JSON struct json_object *part = inputs->sharing_part = sharing_leader_describe(sharing, 0);
+    inputs->sharing = &sharing->own;
     AUTO_FREE struct manifest *manifests = memory_new(job->plan.count * sizeof(*manifests));
-    partition_read(&partition->shared, manifests, job->plan.count);
+    partition_read(part ? &sharing->own.manifests : &partition->shared, manifests, job->plan.count);
     partition_read(&partition->own[0], manifests, job->plan.count);
 
     struct stop_check stop_check = {job, job->should_stop, job->stop_context};
@@ -139,6 +158,7 @@ static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
     job_stop_when(job, stop_check.should_stop, stop_check.context);
     for (size_t rule = 0; rule < job->plan.count; rule++)
         leader_merge_transfers(job, &inputs->transfers[rule], rule);
+    sharing_leader_conclude(sharing);
     return result;
 }
 
@@ -149,9 +169,15 @@ static int fetch_with_followers(struct inputs *inputs, struct script_env *script
     struct partition partition;
     partition_init(&partition, job->identity.nodes.count);
     AUTO_FREE bool *absent = memory_new(job->plan.count);
+    struct sharing_leader sharing;
+    sharing_leader_start(&sharing, job, has_input_for_all(&job->plan));
     int result = list_and_partition(inputs, &partition, absent, error);
+    if (result < 0)
+        fanout_cancel(job->fanout);
+    sharing_leader_collect_ports(&sharing);
     if (result == 0)
-        result = fetch_everywhere(inputs, &partition, script_env, full_nodes, error);
+        result = fetch_everywhere(inputs, &partition, &sharing, script_env, full_nodes, error);
+    sharing_leader_free(&sharing);
     for (size_t i = 0; i < job->plan.count; i++)
         inputs->transfers[i].absent |= absent[i];
     partition_free(&partition);
@@ -160,7 +186,6 @@ static int fetch_with_followers(struct inputs *inputs, struct script_env *script
 
 static int announce_start(struct job *job, struct script_env *script_env, struct error *error)
 {
-
     if (!job->fanout)
         return 0;
     AUTO_JSON struct json_object *request =

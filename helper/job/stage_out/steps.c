@@ -266,7 +266,7 @@ int steps_handle(struct job *job, const struct frame *request, struct frame *rep
                         json_number(head, "rule"),
                         (enum restraint)json_number(head, "restraint"),
                         json_flag(head, "lacks-nodes")};
-    if (!request_get_rules(head, "due", due, job->plan.count) || step.rule >= job->plan.count)
+    if (!request_get_flags(head, "due", due, job->plan.count) || step.rule >= job->plan.count)
         return request_refuse(head, error);
 
     struct step_result result;
@@ -281,7 +281,7 @@ static void request_of_followers(const struct step *step, const struct buffer *g
     struct job *job = step->round.job;
     AUTO_JSON struct json_object *request =
         leader_new_request(&job->plan, &job->journal, step->kind);
-    request_set_rules(request, "due", step->round.due, job->plan.count);
+    request_set_flags(request, "due", step->round.due, job->plan.count);
     json_set_number(request, "snapshot", step->round.snapshot);
     json_set_flag(request, "periodic", step->round.is_periodic);
     json_set_flag(request, REQUEST_IN_BACKGROUND, step->round.is_background);
