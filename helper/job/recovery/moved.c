@@ -23,7 +23,7 @@ void moved_find_in(const char *root, const char *id, struct strings *directories
         const char *name = entry->d_name;
         struct stat status;
         if (text_starts(name, id) && name[strlen(id)] && strchr("._", name[strlen(id)]) &&
-            !text_ends(name, ".unfinished") &&
+            !text_ends(name, RESCUE_UNFINISHED) &&
             fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISDIR(status.st_mode) && status.st_uid == getuid())
             strings_take(directories, path_join(root, name));

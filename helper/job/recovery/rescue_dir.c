@@ -136,7 +136,7 @@ static int make_parent(const struct job *job, const char *parent, struct error *
 static int copy_to_place(struct job *job, struct rescue_limit *limit, const char *place,
                          struct error *error)
 {
-    AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
+    AUTO_FREE char *unfinished = text_format("%s" RESCUE_UNFINISHED, place);
     AUTO_FREE char *parent = path_parent(place);
     struct error ignored;
     if (make_parent(job, parent, error) < 0)
@@ -181,7 +181,7 @@ static int move(struct job *job, bool gives_way, uint64_t *files_left, struct er
     if (journal_field(journal, FIELD_KEEP) == KEEP_NOTHING || journal_field(journal, FIELD_MOVED))
         return 0;
     AUTO_FREE char *place = rescue_dir_place(&job->identity, &job->plan);
-    AUTO_FREE char *unfinished = text_format("%s.unfinished", place);
+    AUTO_FREE char *unfinished = text_format("%s" RESCUE_UNFINISHED, place);
     if (is_own_directory(unfinished))
         job_file_remove_directory(unfinished, error);
     if (gives_way && !is_own_directory(place) && check_place(job, error) < 0)

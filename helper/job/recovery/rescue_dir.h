@@ -3,6 +3,9 @@
 
 #include "job/state/job.h"
 
+/* Ends the name of a place while it is being filled. */
+#define RESCUE_UNFINISHED ".unfinished"
+
 /* Where this user's jobs with that working directory move to, if the site has no rescue-dir=. */
 char *rescue_dir_in_work_dir(const char *work_dir);
 /* Where the job's directory would be moved to. */

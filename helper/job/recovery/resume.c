@@ -104,7 +104,7 @@ static void remove_expired(const char *root)
         if (lstat(found.gl_pathv[i], &status) < 0 || status.st_uid != getuid())
             continue;
         /* Our lock on its journal would fail a move that another node has under way. */
-        if (text_ends(found.gl_pathv[i], ".unfinished") &&
+        if (text_ends(found.gl_pathv[i], RESCUE_UNFINISHED) &&
             clock_wall() < clock_seconds(status.st_mtim) + LONGEST_MOVE)
             continue;
         struct journal journal;
