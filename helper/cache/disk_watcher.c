@@ -1,11 +1,8 @@
 #include "cache/disk_watcher.h"
 
 #include "common/clock.h"
-#include "common/io.h"
 #include "common/space/space_manager.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/statvfs.h>
 
 /* We look often enough for a script that writes this fast. */
@@ -46,45 +43,38 @@ double disk_watcher_add_loss(double lately_lost, double seconds, double bytes)
  * With nothing left to evict, asking at every look would only keep root busy. But entries become
  * idle meanwhile, so we do ask whenever half of what was free has gone.
  */
-static void *keep_watch(void *context)
+static double look(void *context)
 {
-    const struct disk_watcher *watcher = context;
-    struct pollfd stop = {watcher->stop, POLLIN, 0};
-    struct gauge last = watcher->first;
-    struct gauge at_last_ask = {0};
-    double foresight = FORESIGHT;
-    double expected = 0;
-    double timeout = 0;
-    for (double pause = 0; poll(&stop, 1, (int)(pause * 1000)) <= 0;) {
-        struct gauge now = read_gauge(watcher);
-        expected = add_loss(expected, now.time - last.time, last.free - now.free, foresight);
-        last = now;
-        pause = MIN(MAX((now.headroom - expected) / FASTEST_WRITER, SHORTEST_PAUSE), LONGEST_PAUSE);
-        if (now.headroom >= expected) {
-            timeout = 0;
-        } else if (now.time >= at_last_ask.time + timeout || now.free < at_last_ask.free / 2) {
-            watcher->trim(watcher->context, (uint64_t)(MARGIN * expected));
-            last = at_last_ask = read_gauge(watcher);
-            foresight = FORESIGHT + MARGIN * (last.time - now.time);
-            timeout = last.free > now.free ? 0 : MIN(FRUITLESS_PAUSE, 2 * timeout + SHORTEST_PAUSE);
-        }
+    struct disk_watcher *watcher = context;
+    struct gauge now = read_gauge(watcher);
+    double expected = add_loss(watcher->expected, now.time - watcher->last.time,
+                               watcher->last.free - now.free, watcher->foresight);
+    watcher->expected = expected;
+    watcher->last = now;
+    if (now.headroom >= expected) {
+        watcher->timeout = 0;
+    } else if (now.time >= watcher->at_last_ask.time + watcher->timeout ||
+               now.free < watcher->at_last_ask.free / 2) {
+        watcher->trim(watcher->context, (uint64_t)(MARGIN * expected));
+        struct gauge after = read_gauge(watcher);
+        watcher->last = watcher->at_last_ask = after;
+        watcher->foresight = FORESIGHT + MARGIN * (after.time - now.time);
+        watcher->timeout =
+            after.free > now.free ? 0 : MIN(FRUITLESS_PAUSE, 2 * watcher->timeout + SHORTEST_PAUSE);
     }
-    return NULL;
+    return clock_monotonic() +
+           MIN(MAX((now.headroom - expected) / FASTEST_WRITER, SHORTEST_PAUSE), LONGEST_PAUSE);
 }
 
 void disk_watcher_start(struct disk_watcher *watcher)
 {
-    watcher->first = read_gauge(watcher);
-    watcher->stop = eventfd(0, EFD_CLOEXEC);
-    if (watcher->stop >= 0 && pthread_create(&watcher->thread, NULL, keep_watch, watcher) != 0)
-        io_close(&watcher->stop);
+    watcher->last = read_gauge(watcher);
+    watcher->foresight = FORESIGHT;
+    watcher->alarm = (struct alarm){look, watcher};
+    alarm_ring(&watcher->alarm);
 }
 
 void disk_watcher_stop(struct disk_watcher *watcher)
 {
-    if (watcher->stop < 0)
-        return;
-    eventfd_write(watcher->stop, 1);
-    pthread_join(watcher->thread, NULL);
-    io_close(&watcher->stop);
+    alarm_stop(&watcher->alarm);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "common/settings.h"
-
-#include <pthread.h>
+#include "engine/workers/alarm.h"
 
 struct gauge {
     double time;
@@ -18,9 +17,12 @@ struct disk_watcher {
     void (*trim)(void *context, uint64_t ahead);
     void *context;
 
-    struct gauge first;
-    pthread_t thread;
-    int stop; /* -1 while there is no thread */
+    struct alarm alarm;
+    struct gauge last;
+    struct gauge at_last_ask;
+    double expected; /* bytes */
+    double foresight;
+    double timeout; /* before asking again */
 };
 
 /* What the disk has lately lost, once `seconds` have passed in which it lost `bytes` more. */

@@ -102,10 +102,10 @@ int command_agent(int count, char **words)
 
     int status;
     if (prepare(&job, count, words, &error) == 0) {
-        struct token_ticker ticker;
+        struct alarm ticker;
         token_ticker_start(&ticker, &agent.mounts);
         status = leader_run(&agent, &script);
-        token_ticker_stop(&ticker);
+        alarm_stop(&ticker);
     } else {
         status = W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
         ask_root(REQUEST_TOKEN, "stage{in=failed,out=skipped}");

@@ -2,8 +2,8 @@
 
 #include "common/clock.h"
 #include "common/plugin_protocol.h"
+#include "engine/workers/priority.h"
 #include "fs/tree.h"
-#include "job/background/priority.h"
 #include "job/background/snapshot_steps.h"
 #include "job/recovery/close_attempt.h"
 #include "job/recovery/resume.h"

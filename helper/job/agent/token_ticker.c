@@ -1,16 +1,14 @@
 #include "job/agent/token_ticker.h"
 
-#include "common/io.h"
+#include "common/clock.h"
 #include "job/state/log.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
-
 /* Root hears only of changes, and passes few of them on to the controller. */
-#define INTERVAL_MILLISECONDS 750
+#define INTERVAL 0.75
 
-static void tick(const struct mounts *mounts)
+static double tick(void *context)
 {
+    const struct mounts *mounts = context;
     uint64_t files = 0;
     uint64_t bytes = 0;
     /* Until the script starts, the main thread may be replacing the daemon's reports. */
@@ -20,28 +18,11 @@ static void tick(const struct mounts *mounts)
         bytes += mounts->daemon.reports[i].transfer.tally.bytes;
     }
     log_figures(mounts->job, files, bytes);
+    return clock_monotonic() + INTERVAL;
 }
 
-static void *keep_ticking(void *context)
+void token_ticker_start(struct alarm *ticker, struct mounts *mounts)
 {
-    const struct token_ticker *ticker = context;
-    while (poll(&(struct pollfd){ticker->stop, POLLIN, 0}, 1, INTERVAL_MILLISECONDS) <= 0)
-        tick(ticker->mounts);
-    return NULL;
-}
-
-void token_ticker_start(struct token_ticker *ticker, const struct mounts *mounts)
-{
-    *ticker = (struct token_ticker){mounts, eventfd(0, EFD_CLOEXEC)};
-    if (ticker->stop >= 0 && pthread_create(&ticker->thread, NULL, keep_ticking, ticker) != 0)
-        io_close(&ticker->stop);
-}
-
-void token_ticker_stop(struct token_ticker *ticker)
-{
-    if (ticker->stop < 0)
-        return;
-    eventfd_write(ticker->stop, 1);
-    pthread_join(ticker->thread, NULL);
-    io_close(&ticker->stop);
+    *ticker = (struct alarm){tick, mounts, .first = clock_monotonic() + INTERVAL};
+    alarm_ring(ticker);
 }

@@ -154,7 +154,7 @@ static double work(void *context)
 void pusher_init(struct pusher *pusher, struct job *job)
 {
     *pusher = (struct pusher){job,
-                              {work, pusher},
+                              {work, pusher, .has_low_priority = true},
                               PTHREAD_MUTEX_INITIALIZER,
                               PTHREAD_MUTEX_INITIALIZER,
                               PTHREAD_MUTEX_INITIALIZER,

@@ -1,7 +1,7 @@
 /* The leader's pushes, one at a time and in order: asked for, queued by --no-wait, and periodic. */
 #pragma once
 
-#include "job/background/alarm.h"
+#include "engine/workers/alarm.h"
 #include "job/background/periodic.h"
 
 struct queued_push {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "job/background/alarm.h"
+#include "engine/workers/alarm.h"
 #include "job/snapshot/change_watch.h"
 #include "job/state/job.h"
 

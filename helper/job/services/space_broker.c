@@ -54,10 +54,8 @@ static void evict_undeclared(void *context, const char *cache_dir, struct idle_g
 
 void space_broker_init(struct space_broker *space, struct job *job)
 {
-    *space = (struct space_broker){.job = job,
-                                   .manager.reservation.fd = -1,
-                                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .disk_watcher.stop = -1};
+    *space = (struct space_broker){
+        .job = job, .manager.reservation.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 /* Once the job's directory exists. */
@@ -154,7 +152,7 @@ void space_broker_watch(struct space_broker *space)
 {
     struct job *job = space->job;
     struct error ignored;
-    if (space->disk_watcher.stop >= 0 || open_manager(space, &ignored) < 0)
+    if (space->disk_watcher.alarm.runs || open_manager(space, &ignored) < 0)
         return;
     space->disk_watcher =
         (struct disk_watcher){job->identity.directory, &job->plan.settings, trim, space};

@@ -1,4 +1,4 @@
-#include "job/background/priority.h"
+#include "engine/workers/priority.h"
 
 #include <linux/ioprio.h>
 #include <sys/param.h>

@@ -9,6 +9,8 @@ struct alarm {
     /* Does what is due, and returns the monotonic time at which to be called again. */
     double (*work)(void *context);
     void *context;
+    double first; /* the time of the first call; 0 for at once */
+    bool has_low_priority;
     atomic_bool stops;
 
     int wake;
@@ -16,7 +18,7 @@ struct alarm {
     bool runs;
 };
 
-/* Starts the thread, at a low priority, or has it call `work` again soon. Sets errno on failure. */
+/* Starts the thread, or has it call `work` again soon. Sets errno on failure. */
 int alarm_ring(struct alarm *alarm);
 /* Waits for `work`, which should watch `stops`. */
 void alarm_stop(struct alarm *alarm);

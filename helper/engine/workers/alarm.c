@@ -1,8 +1,8 @@
-#include "job/background/alarm.h"
+#include "engine/workers/alarm.h"
 
 #include "common/clock.h"
 #include "common/io.h"
-#include "job/background/priority.h"
+#include "engine/workers/priority.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,17 +11,23 @@
 
 #define LONGEST_SLEEP 86400.0
 
+/* Or until a ring. False if the thread is to end. */
+static bool sleep_until(struct alarm *alarm, double time)
+{
+    eventfd_t rings;
+    if (!alarm->stops && poll(&(struct pollfd){alarm->wake, POLLIN}, 1,
+                              clock_poll_timeout(MIN(time, clock_monotonic() + LONGEST_SLEEP))) > 0)
+        eventfd_read(alarm->wake, &rings);
+    return !alarm->stops;
+}
+
 static void *run(void *context)
 {
     struct alarm *alarm = context;
-    priority_lower();
-    while (!alarm->stops) {
-        double next = alarm->work(alarm->context);
-        eventfd_t rings;
-        if (poll(&(struct pollfd){alarm->wake, POLLIN}, 1,
-                 clock_poll_timeout(MIN(next, clock_monotonic() + LONGEST_SLEEP))) > 0)
-            eventfd_read(alarm->wake, &rings);
-    }
+    if (alarm->has_low_priority)
+        priority_lower();
+    for (double next = alarm->first; sleep_until(alarm, next);)
+        next = alarm->work(alarm->context);
     return NULL;
 }
 
