@@ -1,12 +1,12 @@
 #include "fs/digest.h"
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "common/units.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/vfs.h>
@@ -19,22 +19,49 @@ uint64_t digest_finish(struct hasher *hasher)
     return digest | 1;
 }
 
-uint64_t digest_of(const char *path, bool is_link, uint64_t length)
+/* Stops early at the file's end. `other` may be NULL. */
+static int add_range(struct hasher *hasher, struct hasher *other, int fd, uint64_t from,
+                     uint64_t to)
 {
     char block[128 * KIB];
+    ssize_t count = sizeof(block);
+    for (uint64_t at = from; at < to && count == sizeof(block); at += sizeof(block)) {
+        if ((count = io_read_at(fd, block, MIN(to - at, sizeof(block)), at)) < 0)
+            return -1;
+        hasher_add(hasher, block, (size_t)count);
+        if (other)
+            hasher_add(other, block, (size_t)count);
+    }
+    return 0;
+}
+
+struct digests digest_parts(const char *path, uint64_t from, uint64_t middle, uint64_t to)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct hasher both;
+    struct hasher second;
+    hasher_start(&both, DIGEST_ALGORITHM);
+    hasher_start(&second, DIGEST_ALGORITHM);
+    if (fd < 0 || add_range(&both, NULL, fd, from, middle) < 0)
+        return (struct digests){0};
+    struct hasher first = both; /* That of a CRC owns no memory. */
+    if (add_range(&both, &second, fd, middle, to) < 0)
+        return (struct digests){0};
+    return (struct digests){digest_finish(&first), digest_finish(&second), digest_finish(&both)};
+}
+
+uint64_t digest_of(const char *path, bool is_link, uint64_t length)
+{
+    if (!is_link)
+        return digest_parts(path, 0, length, length).both;
+    char text[PATH_MAX];
+    ssize_t count = readlink(path, text, sizeof(text));
+    if (count < 0)
+        return 0;
     struct hasher hasher;
     hasher_start(&hasher, DIGEST_ALGORITHM);
-    ssize_t count = is_link ? readlink(path, block, PATH_MAX) : (ssize_t)sizeof(block);
-    if (is_link && count > 0)
-        hasher_add(&hasher, block, (size_t)count);
-
-    AUTO_CLOSE int fd = is_link ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (!is_link && fd < 0)
-        return 0;
-    for (uint64_t at = 0; !is_link && count == sizeof(block); at += sizeof(block))
-        if ((count = io_read_at(fd, block, MIN(length - at, sizeof(block)), at)) > 0)
-            hasher_add(&hasher, block, (size_t)count);
-    return count < 0 ? 0 : digest_finish(&hasher);
+    hasher_add(&hasher, text, (size_t)count);
+    return digest_finish(&hasher);
 }
 
 /* On a tmpfs, a page that was first read through a mapping is then written without a trace. */
@@ -46,14 +73,9 @@ bool digest_times_are_reliable(const char *directory)
             system.f_type == BTRFS_SUPER_MAGIC);
 }
 
-/*
- * The kernel refuses a read lease on such a file. Should a writer come in the moment that we hold
- * one, the signal is a harmless one and goes to this thread alone.
- */
-bool digest_may_have_writer(const char *path)
+bool digest_time_is_settled(struct timespec changed, uint64_t settled)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0 ||
-           fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, gettid()}) < 0 ||
-           fcntl(fd, F_SETLEASE, F_RDLCK) < 0 || fcntl(fd, F_SETLEASE, F_UNLCK) < 0;
+    /* A file system that counts whole seconds could hide a change for the rest of this one. */
+    changed.tv_sec += changed.tv_nsec == 0;
+    return clock_to_nanoseconds(changed) <= settled;
 }

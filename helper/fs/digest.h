@@ -6,17 +6,26 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 /* Fast, and only meant to show accidental changes. */
 #define DIGEST_ALGORITHM CHECKSUM_CRC64NVME
 #define DIGEST_WHOLE UINT64_MAX
 
+struct digests {
+    uint64_t first;
+    uint64_t second;
+    uint64_t both;
+};
+
 /* Digests are odd, so 0 can stand for none. */
 uint64_t digest_finish(struct hasher *hasher);
 /* Of a file's first `length` bytes, or of a link's text. 0 with errno set if it cannot be read. */
 uint64_t digest_of(const char *path, bool is_link, uint64_t length);
+/* Of a file's bytes between these offsets, in one pass. All are 0 if it cannot be read. */
+struct digests digest_parts(const char *path, uint64_t from, uint64_t middle, uint64_t to);
 
 /* Whether files here get a new change time when they are written through a new mapping. */
 bool digest_times_are_reliable(const char *directory);
-/* Whether a process has the file open or mapped for writing, or we cannot tell. */
-bool digest_may_have_writer(const char *path);
+/* Whether any later change gets another time. `settled` is from clock_next_tick(). */
+bool digest_time_is_settled(struct timespec changed, uint64_t settled);

@@ -1,6 +1,7 @@
 helper_sources += \
 	helper/fs/acl.c helper/fs/acl.h \
 	helper/fs/digest.c helper/fs/digest.h \
+	helper/fs/lease.c helper/fs/lease.h \
 	helper/fs/link_text.c helper/fs/link_text.h \
 	helper/fs/log_file.c helper/fs/log_file.h \
 	helper/fs/mkdirs.c helper/fs/mkdirs.h \

@@ -7,10 +7,8 @@ helper_sources += \
 	helper/job/agent/script.c helper/job/agent/script.h \
 	helper/job/agent/script_result.c helper/job/agent/script_result.h \
 	helper/job/agent/token_ticker.c helper/job/agent/token_ticker.h \
-	helper/job/background/alarm.c helper/job/background/alarm.h \
 	helper/job/background/open_file.c helper/job/background/open_file.h \
 	helper/job/background/periodic.c helper/job/background/periodic.h \
-	helper/job/background/priority.c helper/job/background/priority.h \
 	helper/job/background/pusher.c helper/job/background/pusher.h \
 	helper/job/background/send_ahead.c helper/job/background/send_ahead.h \
 	helper/job/background/snapshot_steps.c helper/job/background/snapshot_steps.h \
@@ -62,14 +60,17 @@ helper_sources += \
 	helper/job/stage_in/no_space.c helper/job/stage_in/no_space.h \
 	helper/job/stage_in/partition.c helper/job/stage_in/partition.h \
 	helper/job/stage_in/stage_in.c helper/job/stage_in/stage_in.h \
+	helper/job/stage_out/append_hooks.c helper/job/stage_out/append_hooks.h \
 	helper/job/stage_out/delete.c helper/job/stage_out/delete.h \
 	helper/job/stage_out/delivered_check.c helper/job/stage_out/delivered_check.h \
 	helper/job/stage_out/marker.c helper/job/stage_out/marker.h \
 	helper/job/stage_out/one_rule.c helper/job/stage_out/one_rule.h \
 	helper/job/stage_out/output_set.c helper/job/stage_out/output_set.h \
 	helper/job/stage_out/overwrite_check.c helper/job/stage_out/overwrite_check.h \
+	helper/job/stage_out/resume_hooks.c helper/job/stage_out/resume_hooks.h \
 	helper/job/stage_out/resume_notes.c helper/job/stage_out/resume_notes.h \
 	helper/job/stage_out/send.c helper/job/stage_out/send.h \
+	helper/job/stage_out/sender.c helper/job/stage_out/sender.h \
 	helper/job/stage_out/sequence.c helper/job/stage_out/sequence.h \
 	helper/job/stage_out/steps.c helper/job/stage_out/steps.h \
 	helper/job/state/attempt_id.c helper/job/state/attempt_id.h \

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from sandbox.process import wait_until
@@ -176,6 +177,23 @@ def test_a_log_on_a_file_system_is_appended_to(user, start, is_input):
         job.do("echo c >&9")
         job.end()
         assert follower.read() == first + b"a\nb\nc\n"
+
+
+@pytest.mark.parametrize("append", ["echo more >>log", "exec 9>>log; echo more >&9"])
+def test_a_push_reads_the_old_part_of_a_log_once(user, append):
+    def bytes_read():
+        return int(Path(f"/proc/{job.process.pid}/io").read_text().split()[1])
+
+    first = b"line\n" * MIB
+    job = Running(user, "--stage-out=log,when=always,every=1h")
+    job.put("log", first)
+    assert job.do("sstage push") == 0
+    before = bytes_read()
+    assert job.do(f"{append}; sstage push") == 0
+    read = bytes_read() - before
+    job.end()
+    assert len(first) <= read < 2 * len(first)
+    assert user.tree()["log"] == first + b"more\n"
 
 
 def test_a_file_that_is_no_log_is_replaced_though_it_only_grew(user):

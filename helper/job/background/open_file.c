@@ -80,13 +80,12 @@ static enum open_file judge_content(struct job *job, const struct entry *entry, 
     const struct baseline *baseline = baselines_find(job->tracking.baselines, key);
     bool has_copy = baseline ? !(baseline->flags & BASELINE_REMOVED) && baseline->size > 0
                              : journal_get(&job->journal, TABLE_KNOWN, key);
-    if (has_copy && baseline && baseline_is_prefix(baseline, entry))
-        return OPEN_LOG;
-    /* The script has begun its log anew, or a file that it is going to finish. */
     double age = age_of(job, entry->source);
+    /* The script may have begun its log anew. Any other file must have grown from its copy. */
     if (has_copy)
-        return age > AGE_OF_TEXT && log_file_seems_one(entry->source) &&
-                       log_file_has_name_of_one(entry->source)
+        return (age > AGE_OF_TEXT && log_file_has_name_of_one(entry->source) &&
+                log_file_seems_one(entry->source)) ||
+                       (baseline && baseline_is_prefix(baseline, entry))
                    ? OPEN_LOG
                    : OPEN_UNFINISHED;
     if (age < AGE_OF_TEXT)

@@ -5,6 +5,7 @@
 #include "common/path.h"
 #include "engine/transfer/parts.h"
 #include "fs/digest.h"
+#include "fs/lease.h"
 #include "fs/log_file.h"
 #include "job/changes/baseline.h"
 #include "job/journal/fingerprint.h"
@@ -32,7 +33,7 @@ static bool is_at_rest(const struct entry *entry)
 {
     double quiet = QUIET_SECONDS + (entry->status.st_ctim.tv_nsec == 0);
     return clock_wall() > clock_seconds(entry->status.st_ctim) + quiet &&
-           !digest_may_have_writer(entry->source);
+           !lease_may_have_writer(entry->source);
 }
 
 static bool is_needless(const struct pass *pass, const struct route *route,
@@ -180,7 +181,7 @@ static double work(void *context)
 
 void send_ahead_init(struct send_ahead *ahead, struct job *job)
 {
-    *ahead = (struct send_ahead){job, {work, ahead}, CHANGE_WATCH_IDLE};
+    *ahead = (struct send_ahead){job, {work, ahead, .has_low_priority = true}, CHANGE_WATCH_IDLE};
 }
 
 void send_ahead_mention_logs(const struct job *job)

@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "common/plugin_protocol.h"
 #include "fs/digest.h"
+#include "fs/lease.h"
 #include "fs/link_text.h"
 #include "fs/tree.h"
 #include "job/changes/baseline.h"
@@ -51,7 +52,7 @@ char *change_target(const struct job *job, size_t rule, const struct change *cha
 
 uint64_t changes_hash_content(struct job *job, const char *path)
 {
-    bool is_reliable = job->tracking.times_are_reliable && !digest_may_have_writer(path);
+    bool is_reliable = job->tracking.times_are_reliable && !lease_may_have_writer(path);
     return is_reliable ? 0 : digest_of(path, false, DIGEST_WHOLE);
 }
 

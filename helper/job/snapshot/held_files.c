@@ -6,6 +6,7 @@
 #include "common/path.h"
 #include "common/process.h"
 #include "fs/digest.h"
+#include "fs/lease.h"
 #include "fs/link_text.h"
 #include "fs/tree.h"
 #include "job/journal/fingerprint.h"
@@ -107,7 +108,7 @@ static void replace_by_copy(struct held_files *files, struct held_file *file)
         dup3(copy, file->fd, O_CLOEXEC);
     if (copy >= 0 && (!file->name || rename(name, file->name) < 0))
         unlink(name);
-    if (fcntl(original, F_SETLEASE, F_UNLCK) < 0 && copy >= 0)
+    if (lease_release(original) < 0 && copy >= 0)
         give_up(file, "the writer did not wait for it");
     forget_lease(files, file);
 }
@@ -115,16 +116,16 @@ static void replace_by_copy(struct held_files *files, struct held_file *file)
 static void *answer_breaks(void *context)
 {
     struct held_files *files = context;
-    sigset_t urgent;
-    sigemptyset(&urgent);
-    sigaddset(&urgent, SIGURG);
-    pthread_sigmask(SIG_BLOCK, &urgent, NULL);
+    sigset_t breaks;
+    sigemptyset(&breaks);
+    sigaddset(&breaks, LEASE_SIGNAL);
+    pthread_sigmask(SIG_BLOCK, &breaks, NULL);
     files->thread_id = gettid();
     while (!files->stops) {
-        sigwaitinfo(&urgent, NULL);
+        sigwaitinfo(&breaks, NULL);
         pthread_mutex_lock(&files->lock);
         for (size_t i = files->leased_count; i-- > 0;)
-            if (fcntl(files->leased[i]->fd, F_GETLEASE) != F_RDLCK)
+            if (lease_is_broken(files->leased[i]->fd))
                 replace_by_copy(files, files->leased[i]);
         pthread_mutex_unlock(&files->lock);
     }
@@ -140,10 +141,7 @@ static int take_lease(struct held_files *files, int fd)
             sched_yield();
     pthread_mutex_unlock(&files->lock);
     errno = ENOMEM;
-    return !files->thread_id || fcntl(fd, F_SETSIG, SIGURG) < 0 ||
-                   fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, files->thread_id}) < 0
-               ? -1
-               : fcntl(fd, F_SETLEASE, F_RDLCK);
+    return files->thread_id ? lease_take(fd, files->thread_id) : -1;
 }
 
 static struct held_file *find_shared(struct held_files *files, const struct stat *status)
@@ -237,7 +235,7 @@ static void publish(struct held_files *files, const struct hold_request *request
     if (file->is_leased)
         *ARRAY_APPEND(files->leased, files->leased_count) = file;
     /* Its signal may have come before the file was on the list. */
-    if (file->is_leased && fcntl(file->fd, F_GETLEASE) != F_RDLCK)
+    if (file->is_leased && lease_is_broken(file->fd))
         replace_by_copy(files, file);
     pthread_mutex_unlock(&files->lock);
 }
@@ -262,21 +260,19 @@ static struct held_file *try_to_hold(struct held_files *files, const struct hold
     if (file)
         return file;
 
-    /* A file system that counts whole seconds could hide a change for the rest of this one. */
-    struct timespec changed = status.st_ctim;
-    changed.tv_sec += changed.tv_nsec == 0;
     file = memory_new(sizeof(*file));
-    *file = (struct held_file){.status = status,
-                               .is_reliable = is_leased && request->times_are_reliable &&
-                                              clock_to_nanoseconds(changed) <= request->settled,
-                               .fd = -1,
-                               .key = request->key,
-                               .users = 1,
-                               .is_leased = is_leased && !request->is_log};
+    *file =
+        (struct held_file){.status = status,
+                           .is_reliable = is_leased && request->times_are_reliable &&
+                                          digest_time_is_settled(status.st_ctim, request->settled),
+                           .fd = -1,
+                           .key = request->key,
+                           .users = 1,
+                           .is_leased = is_leased && !request->is_log};
     if ((uint64_t)status.st_size > LARGEST_COPIED && (is_leased || request->is_log) &&
         claim_descriptor(files)) {
         if (is_leased && request->is_log)
-            fcntl(fd, F_SETLEASE, F_UNLCK);
+            lease_release(fd);
         hold_open(files, request, &fd, file);
     } else if (hold_copy(files, request, fd, file, error) < 0) {
         free_file(file);
@@ -334,7 +330,7 @@ void held_files_free(struct held_files *files)
 {
     files->stops = true;
     if (files->thread_id) {
-        pthread_kill(files->thread, SIGURG);
+        pthread_kill(files->thread, LEASE_SIGNAL);
         pthread_join(files->thread, NULL);
     }
     free(files->leased);

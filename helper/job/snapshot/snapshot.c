@@ -1,6 +1,5 @@
 #include "job/snapshot/snapshot.h"
 
-#include "fs/digest.h"
 #include "job/journal/fingerprint.h"
 
 #include <stdlib.h>
@@ -160,18 +159,27 @@ unsigned snapshot_marks(const struct entry *entry)
     return entry->saved ? entry->saved->marks : 0;
 }
 
-uint64_t snapshot_digest(const struct entry *entry, uint64_t length)
+struct digests snapshot_digest_parts(const struct entry *entry, uint64_t from, uint64_t middle,
+                                     uint64_t to)
 {
     if (!entry->saved)
-        return digest_of(entry->source, entry->kind == ENTRY_LINK, length);
+        return digest_parts(entry->source, from, middle, to);
     /* A held file may be replaced by its copy, and then be written to, while we read it. */
     struct stat before;
     struct stat after;
-    uint64_t digest = 0;
+    struct digests digests = {0};
     while (entry->saved->content && stat(entry->saved->content, &before) == 0) {
-        digest = digest_of(entry->saved->content, false, MIN(length, entry->size));
+        digests = digest_parts(entry->saved->content, from, MIN(middle, entry->size),
+                               MIN(to, entry->size));
         if (stat(entry->saved->content, &after) < 0 || after.st_ino == before.st_ino)
             break;
     }
-    return digest;
+    return digests;
+}
+
+uint64_t snapshot_digest(const struct entry *entry, uint64_t length)
+{
+    if (!entry->saved && entry->kind == ENTRY_LINK)
+        return digest_of(entry->source, true, length);
+    return snapshot_digest_parts(entry, 0, length, length).both;
 }

@@ -1,6 +1,7 @@
 /* This node's outputs as they were at one moment, for a push that runs beside the script. */
 #pragma once
 
+#include "fs/digest.h"
 #include "job/snapshot/change_watch.h"
 #include "job/snapshot/held_files.h"
 
@@ -65,3 +66,6 @@ void snapshot_note_type(struct snapshot_rule *taken, const char *name, mode_t ty
 unsigned snapshot_marks(const struct entry *entry);
 /* Of the entry's first `length` bytes, or of a link's text. 0 if it cannot be told. */
 uint64_t snapshot_digest(const struct entry *entry, uint64_t length);
+/* As digest_parts(), of a file or of the bytes that are held for it. */
+struct digests snapshot_digest_parts(const struct entry *entry, uint64_t from, uint64_t middle,
+                                     uint64_t to);
