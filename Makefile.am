@@ -93,8 +93,10 @@ format:
 	clang-format -i $(c_files)
 
 # At its default of 225,000 steps a function, the analyser alone would take a fifth of CI's time.
+tidy_flags = -std=gnu11 -Xclang -analyzer-config -Xclang max-nodes=40000 -fno-caret-diagnostics \
+	-DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes) $(fuse_flags)
+
 lint-c:
 	clang-format --dry-run --Werror $(c_files)
-	printf '%s\n' $(filter %.c,$(c_files)) | xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} \
-		-- -std=gnu11 -Xclang -analyzer-config -Xclang max-nodes=40000 -fno-caret-diagnostics -DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes) \
-		$(fuse_flags)
+	printf '%s\n' $(filter %.c,$(c_files)) | \
+		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(tidy_flags)
