@@ -1,13 +1,19 @@
 """What the linker made: hardening, and what the plugin brings into Slurm's processes."""
 
+import os
 import re
+from pathlib import Path
 
 import pytest
 from sandbox import layout
 from sandbox.process import call
 
 MOUNT_DAEMON = layout.SSTAGE.with_name("sstage-mount")
-PROGRAMS = [layout.SSTAGE, MOUNT_DAEMON, *layout.PREFIX.glob("libexec/*/*")]
+ROOT_PROGRAMS = list(layout.PREFIX.glob("libexec/*/*"))
+PROGRAMS = [layout.SSTAGE, MOUNT_DAEMON, *ROOT_PROGRAMS]
+# With ASan, these two are linked otherwise than for a release.
+AS_RELEASED = [Path(os.environ.get("STAGE_UNSANITIZED_BUILD", path.parent), path.name)
+               for path in (layout.SSTAGE, MOUNT_DAEMON)]
 
 
 def symbols(path, which):
@@ -32,7 +38,8 @@ def test_only_the_mount_daemon_links_libfuse():
     assert [path for path in PROGRAMS if "libfuse" in call("ldd", path)] == [MOUNT_DAEMON]
 
 
-@pytest.mark.parametrize("path", [layout.PLUGIN, *PROGRAMS], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [layout.PLUGIN, *AS_RELEASED, *ROOT_PROGRAMS],
+                         ids=lambda path: path.name)
 def test_each_binary_is_hardened(path):
     elf = call("readelf", "--wide", "--file-header", "--program-headers", "--dynamic", path)
     assert re.search(r"Type: +DYN", elf)

@@ -38,6 +38,7 @@ def test_a_failed_part_of_a_divided_listing_fails_the_transfer(user, fake):
     user.cp("s3://bucket/,include=0", "copy", status=1)
 
 
+@pytest.mark.slow
 def test_a_real_store_is_listed_whole_in_ranges(user, bucket):
     names = [f"d {directory}/{n:03}" for directory in range(10) for n in range(500)]
     bucket.put_all(dict.fromkeys(names, b""))

@@ -65,9 +65,10 @@ def test_boto3_sees_the_faults_of_the_fake_s3(fake, client):
 
 
 def test_the_helper_under_test_has_the_sanitizers_asked_for(user):
-    expected = {"address,undefined": {"libasan", "libubsan"}, "thread": {"libtsan"}, "no": set()}
-    libraries = set(re.findall(r"lib\w+san", user.run("ldd", layout.SSTAGE).stdout))
-    assert libraries == expected[os.environ["STAGE_SANITIZERS"]]
+    expected = {"address,undefined": {"asan", "ubsan"}, "thread": {"tsan"}, "no": set()}
+    symbols = user.run("nm", layout.SSTAGE).stdout
+    found = set(re.findall(r" __(asan|ubsan|tsan)_(?:report_load|handle_|read)", symbols))
+    assert found == expected[os.environ["STAGE_SANITIZERS"]]
 
 
 def test_a_drained_node_is_noticed(own_slurm):

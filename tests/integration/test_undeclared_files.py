@@ -89,6 +89,7 @@ def test_they_stay_when_recover_only_delivers_a_failed_scripts_log(user, fake):
     assert fake.keys() == ["log"] and tree(directory / "data") == named("restart")
 
 
+@pytest.mark.slow
 def test_they_give_way_to_another_users_stage_in_and_outputs_do_not(own_slurm, user, other_user):
     alice = own_slurm(disk_size="32m", accounting=True)
     bob = Slurm(alice.cluster, other_user)
@@ -155,6 +156,7 @@ def test_cache_size_does_not_remove_them(own_slurm, user, fake, bound):
     assert set(kept(failed)) == {"tmp"}
 
 
+@pytest.mark.slow
 def test_nothing_gives_way_if_a_required_output_is_missing(user, small_scratch):
     small_scratch("32m")
     directory = fail(user, "--stage-out=result", script=writes_large("results", "16M"),
@@ -163,6 +165,7 @@ def test_nothing_gives_way_if_a_required_output_is_missing(user, small_scratch):
     assert set(tree(directory / "data")) == {"results"}
 
 
+@pytest.mark.slow
 def test_nothing_gives_way_under_recover_and_the_next_job_does_instead(user, fake, small_scratch):
     small_scratch("32m")
     older = fail(user, script=writes_large("tmp", "8M"))

@@ -43,6 +43,7 @@ def excluded(job):
     return set(job.cluster.admin("scontrol", "show", "hostnames", nodes).split() if nodes else ())
 
 
+@pytest.mark.slow
 def test_tasks_that_find_a_node_full_run_on_the_idle_one(crowded, user):
     """T2."""
     slurm = crowded(nodes=2)
@@ -76,6 +77,7 @@ def test_a_job_that_goes_back_keeps_nothing_and_says_so(crowded):
     assert (slurm.resume(job).wait().state, job.node) == ("COMPLETED", idle)
 
 
+@pytest.mark.slow
 def test_only_the_full_node_of_several_is_excluded(crowded):
     """T2."""
     slurm = crowded(nodes=3, full=1, stall="5s")
@@ -119,6 +121,7 @@ def test_a_job_goes_back_five_times_and_then_fails(crowded):
 
 
 @pytest.mark.parametrize("options, settings", [(["--no-requeue"], {}), ([], {"JobRequeue": "0"})])
+@pytest.mark.slow
 def test_a_job_that_may_not_be_requeued_waits_and_then_fails(crowded, options, settings):
     """T2."""
     job = crowded(settings=settings).run(*options, INPUT, status=STAGE_IN_FAILED)
@@ -158,6 +161,7 @@ def test_cp_does_not_wait_for_space_that_its_own_script_holds(user, small_scratc
     assert says(result.stderr, "No space left in scratch", "stage less")
 
 
+@pytest.mark.slow
 def test_sstage_run_never_requeues_the_job_that_it_is_in(own_slurm, user, small_scratch):
     small_scratch("32m")
     user.write_all({"a": bytes(10 * MIB), user.scratch / "held": bytes(20 * MIB)})

@@ -1,5 +1,7 @@
 """The jobs that slurm-stage exists for, from sbatch to sacct."""
 
+import os
+
 import pytest
 from sandbox.process import wait_until
 from support.fake_s3 import faults
@@ -7,6 +9,8 @@ from support.files import GIB, MIB, named, noise, sha256, tree
 from support.shell import STAGE_OUT_FAILED, says, writes
 from support.slurm import token
 
+# The lesser sizes still make several pages of a listing, and many parts.
+MANY, HUGE = (10_000, GIB) if os.environ.get("STAGE_FULL_SIZE") else (2100, 160 * MIB)
 TWENTY = [f"part-{number:02}" for number in range(20)]
 WRITE_TWENTY_AND_A_SEMAPHORE = writes(*(f"out/{name}" for name in TWENTY), "READY")
 TWENTY_THEN_A_SEMAPHORE = ("--stage-out=out/,to=s3://bucket/results/",
@@ -16,11 +20,11 @@ TWENTY_THEN_A_SEMAPHORE = ("--stage-out=out/,to=s3://bucket/results/",
 @pytest.mark.slow
 def test_a_job_stages_many_objects_a_huge_one_and_a_directory_in_and_results_out(
         slurm, user, bucket):
-    small = {f"{n % 100}/{n}": noise(100 + n % 2000, seed=n) for n in range(10_000)}
+    small = {f"{n % 100}/{n}": noise(100 + n % 2000, seed=n) for n in range(MANY)}
     bucket.put_all(small, "small/")
     huge, block = user.write("huge", b""), noise(MIB)
     with huge.open("wb") as file:
-        for number in range(GIB // MIB):
+        for number in range(HUGE // MIB):
             file.write(number.to_bytes(8, "big") + block[8:])
     bucket.put("huge", huge)
     shared = user.write_all(named("a", "deep/b", ".hidden"), below="shared")
@@ -39,8 +43,8 @@ def test_a_job_stages_many_objects_a_huge_one_and_a_directory_in_and_results_out
     comment = job.accounted("Comment")
     assert comment.startswith("My Own comment")
     fields = token(comment)
-    assert (fields["in"], fields["in_files"], fields["out"]) == ("ok", "10004", "ok")
-    assert int(fields["in_bytes"]) == GIB + sum(map(len, [*small.values(), *shared.values()]))
+    assert (fields["in"], fields["in_files"], fields["out"]) == ("ok", str(MANY + 4), "ok")
+    assert int(fields["in_bytes"]) == HUGE + sum(map(len, [*small.values(), *shared.values()]))
 
 
 def test_a_semaphore_follows_its_files_into_a_crowded_prefix_without_a_listing(slurm, fake):

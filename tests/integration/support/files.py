@@ -3,9 +3,10 @@
 import contextlib
 import hashlib
 import os
-import random
 import zlib
 from pathlib import Path
+
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 MULTIPART_SIZE = 20 * MIB  # Above the 16 MiB from which uploads go in parts.
@@ -21,7 +22,10 @@ class Content(bytes):
 
 
 def noise(size, seed=0):
-    return Content(random.Random(seed).randbytes(size))
+    """From a cipher, which is several times as fast as `random`."""
+    key = hashlib.sha256(repr(seed).encode()).digest()
+    cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16)))
+    return Content(cipher.encryptor().update(bytes(size)))
 
 
 def named(*names):
