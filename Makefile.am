@@ -45,6 +45,7 @@ ARFLAGS = cr
 bin_PROGRAMS = sstage
 sstage_SOURCES = helper/cli/main.c
 sstage_CFLAGS = $(helper_flags)
+sstage_LDFLAGS = $(AM_LDFLAGS) $(SANITIZE_LDFLAGS)
 sstage_LDADD = libhelper.a $(HELPER_LIBS)
 
 fuse_flags = -DFUSE_USE_VERSION=31 $(patsubst -I%,-isystem %,$(FUSE_CFLAGS))
@@ -53,6 +54,7 @@ bin_PROGRAMS += sstage-mount
 endif
 sstage_mount_SOURCES = helper/cli/internal/mount_main.c $(mount_sources)
 sstage_mount_CFLAGS = $(helper_flags) $(fuse_flags)
+sstage_mount_LDFLAGS = $(sstage_LDFLAGS)
 sstage_mount_LDADD = $(sstage_LDADD) $(FUSE_LIBS)
 
 if PLUGIN

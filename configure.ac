@@ -57,6 +57,10 @@ AS_IF([test "$enable_sanitizers" != no],
    SANITIZE="$SANITIZE -U_FORTIFY_SOURCE" # Fortified calls would bypass their checks.
   ])
 AC_SUBST([SANITIZE])
+# The tests start the helper thousands of times. Linked so, it has far less to relocate as it
+# starts, and to search for pointers as it exits. Clang links its sanitizers statically anyway.
+AS_IF([test "$enable_sanitizers" = address,undefined && ! $CC --version | grep -q clang],
+  [AC_SUBST([SANITIZE_LDFLAGS], ["-no-pie -static-libasan -static-libubsan"])])
 
 # A distribution's own level stands.
 AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*], [],

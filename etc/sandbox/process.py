@@ -45,12 +45,16 @@ def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 12
     """Poll until the condition gives a true value, and return that."""
     deadline = time.monotonic() + timeout
     pause = 0.02
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        now = time.monotonic()
+        if now > deadline:
             raise TimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(pause)
+        # A costly condition, such as one that runs squeue, is asked less often.
+        time.sleep(min(max(pause, 10 * (now - asked)), 0.4))
         pause = min(pause * 1.5, 0.3)
-    return value
 
 
 @contextlib.contextmanager

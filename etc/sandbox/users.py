@@ -79,14 +79,14 @@ class Login:
               stdin: int = subprocess.DEVNULL, stdout: int = subprocess.PIPE,
               stderr: int = subprocess.PIPE) -> "subprocess.Popen[str]":
         uid = self.user.uid
-        if self.mounts:  # Only root can mount, so it becomes the user afterwards.
-            argv = (*with_mounts(self.mounts), "setpriv", f"--reuid={uid}", f"--regid={uid}",
-                    "--clear-groups", *argv)
-            uid = 0
-        return subprocess.Popen(
-            argv, cwd=self.dir, env={**self.env, **(env or {})}, user=uid,
-            group=uid, extra_groups=[], start_new_session=True, stdin=stdin,
-            stdout=stdout, stderr=stderr, text=True, errors="replace")
+        # Only root can mount. And Popen's own user= would make it fork all of Python's memory.
+        before = [*(with_mounts(self.mounts) if self.mounts else []), "/usr/bin/setpriv",
+                  f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "--"]
+        process = subprocess.Popen(
+            [*before, *argv], cwd=self.dir, env={**self.env, **(env or {})}, start_new_session=True,
+            stdin=stdin, stdout=stdout, stderr=stderr, text=True, errors="replace")
+        process.args = argv
+        return process
 
     def finish(self, process: "subprocess.Popen[str]", input: str | None = None,
                timeout: float = 120) -> "subprocess.CompletedProcess[str]":

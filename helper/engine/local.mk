@@ -46,9 +46,11 @@ helper_sources += \
 	helper/engine/transfer/range_reader.c helper/engine/transfer/range_reader.h \
 	helper/engine/transfer/retry.c helper/engine/transfer/retry.h \
 	helper/engine/transfer/transfer.h \
+	helper/engine/workers/alarm.c helper/engine/workers/alarm.h \
 	helper/engine/workers/awake_clock.c helper/engine/workers/awake_clock.h \
 	helper/engine/workers/log_writer.c helper/engine/workers/log_writer.h \
 	helper/engine/workers/pool.c helper/engine/workers/pool.h \
+	helper/engine/workers/priority.c helper/engine/workers/priority.h \
 	helper/engine/workers/probe.c helper/engine/workers/probe.h \
 	helper/engine/workers/side_thread.c helper/engine/workers/side_thread.h \
 	helper/engine/workers/stuck_threads.c helper/engine/workers/stuck_threads.h \

@@ -123,11 +123,12 @@ class Slurm:
 
     def close(self):
         """End the test's jobs, and return whatever went wrong with the cluster."""
-        for job in self.jobs:
-            if not job.has_ended():
-                job.cancel()
-        for job in self.jobs:
+        running = [job for job in self.jobs if not job.has_ended()]
+        for job in running:
+            job.cancel()
+        for job in running:
             job.wait()
+        for job in self.jobs:
             for log in job.logs():
                 self.shell.observe(f"{log.name}:\n{log.read_text(errors='replace')}")
 
