@@ -46,6 +46,7 @@ ARFLAGS = cr
 bin_PROGRAMS = sstage
 sstage_SOURCES = helper/cli/main.c
 sstage_CFLAGS = $(helper_flags)
+sstage_LDFLAGS = $(AM_LDFLAGS) $(SANITIZE_LDFLAGS)
 sstage_LDADD = libhelper.a $(HELPER_LIBS)
 
 fuse_flags = -DFUSE_USE_VERSION=31 $(patsubst -I%,-isystem %,$(FUSE_CFLAGS))
@@ -54,6 +55,7 @@ bin_PROGRAMS += sstage-mount
 endif
 sstage_mount_SOURCES = helper/cli/internal/mount_main.c $(mount_sources)
 sstage_mount_CFLAGS = $(helper_flags) $(fuse_flags)
+sstage_mount_LDFLAGS = $(sstage_LDFLAGS)
 sstage_mount_LDADD = $(sstage_LDADD) $(FUSE_LIBS)
 
 if PLUGIN
@@ -94,8 +96,10 @@ format:
 	clang-format -i $(c_files)
 
 # At its default of 225,000 steps a function, the analyser alone would take a fifth of CI's time.
+tidy_flags = -std=gnu11 -Xclang -analyzer-config -Xclang max-nodes=40000 -fno-caret-diagnostics \
+	-DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes) $(fuse_flags)
+
 lint-c:
 	clang-format --dry-run --Werror $(c_files)
-	printf '%s\n' $(filter %.c,$(c_files)) | xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} \
-		-- -std=gnu11 -Xclang -analyzer-config -Xclang max-nodes=40000 -fno-caret-diagnostics -DPACKAGE_VERSION='""' $(AM_CPPFLAGS) $(CPPFLAGS) $(helper_includes) \
-		$(fuse_flags)
+	printf '%s\n' $(filter %.c,$(c_files)) | \
+		xargs -P "$$(nproc)" -I {} clang-tidy --quiet {} -- $(tidy_flags)
