@@ -13,6 +13,7 @@ helper_sources += \
 	helper/cli/internal/epilog.c \
 	helper/cli/internal/filling.c \
 	helper/cli/internal/plan.c \
+	helper/cli/internal/via_jobs.c \
 	helper/cli/ls.c \
 	helper/cli/operands.c helper/cli/operands.h \
 	helper/cli/plan_checks.c helper/cli/plan_checks.h \
@@ -21,4 +22,7 @@ helper_sources += \
 	helper/cli/report_live.c helper/cli/report_live.h \
 	helper/cli/run.c \
 	helper/cli/scratch.c \
-	helper/cli/scratch_user.c helper/cli/scratch_user.h
+	helper/cli/scratch_user.c helper/cli/scratch_user.h \
+	helper/cli/via_options.c helper/cli/via_options.h \
+	helper/cli/via_recover.c helper/cli/via_recover.h \
+	helper/cli/via_submit.c helper/cli/via_submit.h

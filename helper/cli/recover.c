@@ -3,24 +3,23 @@
 #include "cache/cache_dir.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/via_recover.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm/slurm_command.h"
 #include "common/space/kept_protocol.h"
 #include "config/site.h"
 #include "job/recovery/moved.h"
 #include "job/retention/undeclared.h"
 #include "job/retention/undeclared_eviction.h"
 #include "slurm/job_nodes.h"
+#include "slurm/step.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* How the job on a node reports back. */
@@ -75,11 +74,7 @@ static enum recovery recover_on(const struct node_group *site, const struct invo
                                 const struct settings *settings)
 {
     AUTO_STRINGS struct strings argv = {0};
-    strings_take(&argv, slurm_command_path("srun"));
-    strings_split(&argv,
-                  "--ntasks-per-node=1 --wait=0 --kill-on-bad-exit=0 "
-                  "--export=ALL --mpi=none",
-                  " ");
+    strings_split(&argv, "--ntasks-per-node=1 --wait=0 --kill-on-bad-exit=0", " ");
     AUTO_FREE char *nodes = strings_join(&site->nodes, ",");
     strings_take(&argv, text_format("--nodes=%zu", site->nodes.count));
     strings_take(&argv, text_format("--nodelist=%s", nodes));
@@ -102,15 +97,9 @@ static enum recovery recover_on(const struct node_group *site, const struct invo
         strings_add(&argv, invocation->options.deletion == DELETE_NO ? "--delete=no" : "--delete");
 
     message("starting a job on %s", nodes);
-    pid_t child;
-    int status = 0;
-    int cause = posix_spawn(&child, argv.items[0], NULL, NULL, argv.items, environ);
-    if (cause)
-        message("cannot run %s: %s", argv.items[0], strerror(cause));
-    if (cause || waitpid(child, &status, 0) < 0 || !WIFEXITED(status))
-        return RECOVERY_FAILED;
+    int status = step_run_as_job(&argv);
     for (enum recovery outcome = RECOVERY_FAILED; outcome-- > 0;)
-        if (STATUSES[outcome] == WEXITSTATUS(status))
+        if (STATUSES[outcome] == status)
             return outcome;
     return RECOVERY_FAILED;
 }
@@ -143,9 +132,6 @@ static enum recovery recover_everywhere(struct invocation *invocation,
     struct job_nodes found = job_nodes_find(invocation->job, invocation->nodes, &moved);
     invocation->several = (moved.count > 0 && !any_partial) + found.count > 1;
     enum recovery outcome = recovery_run(&ready, options, invocation->several);
-    /* Inside a job, srun would start a step of that job, on its nodes. */
-    unsetenv("SLURM_JOB_ID");
-    unsetenv("SLURM_JOBID");
     for (size_t i = found.count; i-- > 0;) {
         enum recovery there = recover_on(&found.groups[i], invocation, settings);
         outcome = MAX(outcome, there);
@@ -167,6 +153,18 @@ static enum recovery recover_everywhere(struct invocation *invocation,
                 found.error.text);
     job_nodes_free(&found);
     return found.is_partial && outcome == RECOVERY_NOTHING_KEPT ? RECOVERY_FAILED : outcome;
+}
+
+/* What the nodes keep of a job of --via goes to its spool first. */
+static enum recovery recover_via(const struct via_recovery *via, struct invocation invocation,
+                                 const struct settings *settings)
+{
+    invocation.job = via->user_job;
+    enum recovery on_nodes = via_recovery_needs_nodes(via, &invocation.options)
+                                 ? recover_everywhere(&invocation, settings)
+                                 : RECOVERY_NOTHING_KEPT;
+    enum recovery in_spool = via_recovery_run(via, &invocation.options, invocation.srun_options);
+    return MAX(on_nodes, in_spool);
 }
 
 /* The directory may be gone, and with it the record of whether the plugin made it. */
@@ -221,14 +219,19 @@ int command_recover(int count, char **words)
     AUTO_STRINGS struct strings directories = {0};
     AUTO_FREE char *jobs = path_join(settings.text[SETTING_SCRATCH], SCRATCH_JOBS);
     AUTO_FREE char *resolved = strchr(invocation.job, '/') ? realpath(invocation.job, NULL) : NULL;
+    struct via_recovery via = {0};
+    if (!invocation.here)
+        via_recovery_find(&via, invocation.job);
     if (strchr(invocation.job, '/'))
         moved_find_beside(FIRST_OF(resolved, invocation.job), &directories);
     else if (invocation.here)
         moved_find_in(jobs, invocation.job, &directories);
     enum recovery outcome =
-        directories.count > 0 || invocation.here
+        via.user_job ? recover_via(&via, invocation, &settings)
+        : directories.count > 0 || invocation.here
             ? recovery_run(&directories, &invocation.options, invocation.several)
             : recover_everywhere(&invocation, &settings);
+    via_recovery_free(&via);
     AUTO_FREE char *here = getcwd(NULL, 0);
     AUTO_FREE char *sought =
         resolved ? text_copy(resolved)

@@ -164,6 +164,20 @@ static int parse_share(struct settings *settings, const char *value, struct erro
     return 0;
 }
 
+static int parse_via(struct settings *settings, const char *value, struct error *error)
+{
+    (void)settings;
+    return text_made_of(value, ALPHANUMERICS "-_.,+")
+               ? 0
+               : error_set(error, "expected a partition, or none");
+}
+
+static int parse_spool(struct settings *settings, const char *value, struct error *error)
+{
+    (void)settings;
+    return *value ? 0 : error_set(error, "expected a directory");
+}
+
 static int parse_allow(struct settings *settings, const char *value, struct error *error)
 {
     size_t first = settings->allowed.count;
@@ -220,6 +234,12 @@ const struct setting SETTINGS[SETTING_COUNT] = {
     [SETTING_CONFIG] = {"config", "FILE", NULL,
                         "the site's stage.yaml, if not beside plugstack.conf", REACH_TRANSFERS,
                         parse_path},
+    [SETTING_VIA] = {"via", "PARTITION", NULL,
+                     "run transfers to and from stores as jobs there; none turns that off",
+                     REACH_SUBMIT, parse_via},
+    [SETTING_SPOOL] = {"spool", "DIR", NULL,
+                       "shared directory where their data waits, if not the working directory",
+                       REACH_SUBMIT, parse_spool},
 };
 
 static int assign(struct settings *settings, size_t id, const char *value,
@@ -313,6 +333,11 @@ void settings_export(const struct settings *settings, enum setting_origin origin
     for (size_t id = 0; id < SETTING_COUNT; id++)
         if (settings->text[id] && settings->origin[id] == origin)
             strings_take(assignments, text_format("%s=%s", SETTINGS[id].key, settings->text[id]));
+}
+
+const char *settings_via(const struct settings *settings)
+{
+    return text_equal(settings->text[SETTING_VIA], "none") ? NULL : settings->text[SETTING_VIA];
 }
 
 void settings_free(struct settings *settings)

@@ -27,6 +27,8 @@ enum setting_id {
     SETTING_SHARE,
     SETTING_ALLOW,
     SETTING_CONFIG,
+    SETTING_VIA,
+    SETTING_SPOOL,
     SETTING_COUNT,
 };
 
@@ -64,6 +66,7 @@ struct settings {
 /* Where a setting acts. Each includes those before it. */
 enum setting_reach {
     REACH_PLUGIN,
+    REACH_SUBMIT,    /* also in `sstage submit` */
     REACH_JOBS,      /* also under `sstage run` */
     REACH_TRANSFERS, /* also in `sstage cp` */
 };
@@ -92,6 +95,8 @@ int settings_apply_site(struct settings *settings, size_t count, char *const *ar
 /* Adds KEY=VALUE for each setting that came from `origin`. */
 void settings_export(const struct settings *settings, enum setting_origin origin,
                      struct strings *assignments);
+/* The partition of via=, or NULL. */
+const char *settings_via(const struct settings *settings);
 void settings_free(struct settings *settings);
 
 /* Shared with the rule options of the same names. */

@@ -97,7 +97,8 @@ static unsigned affordable_workers(const struct engine *engine)
 static struct pool *find_pool(struct engine *engine, const struct active_transfer *active)
 {
     enum lane lane = active->transfer->lane;
-    const struct store *store = lane == LANE_SCRATCH ? NULL : active->store;
+    const struct store *store =
+        lane == LANE_SCRATCH || (active->store && active->store->is_spool) ? NULL : active->store;
     unsigned connections = lane == LANE_SCRATCH ? FIRST_FILE_WORKERS : active_connections(active);
     for (size_t i = 0; i < engine->pool_count; i++)
         if (engine->pools[i].store == store && engine->pools[i].connections == connections &&
@@ -131,7 +132,9 @@ static int prepare(struct engine *engine, struct run *run, struct transfer *tran
         return -1;
     if (remote->scheme != SCHEME_FILE) {
         active->store = registry_open(&engine->stores, remote, route->rule, &transfer->error);
-        transfer->failed = !active->store;
+        transfer->failed = !active->store ||
+                           (active->store->operations->refresh &&
+                            active->store->operations->refresh(active->store, &transfer->error) < 0);
         if (transfer->failed)
             return -1;
     }

@@ -86,6 +86,17 @@ helper_sources += \
 	helper/job/state/parent_job.c helper/job/state/parent_job.h \
 	helper/job/state/plan_codec.c helper/job/state/plan_codec.h \
 	helper/job/state/prepare.c helper/job/state/prepare.h \
+	helper/job/state/spool_notes.c helper/job/state/spool_notes.h \
+	helper/job/state/spool_task.c helper/job/state/spool_task.h \
 	helper/job/state/stage_report.c helper/job/state/stage_report.h \
 	helper/job/state/start_checks.c helper/job/state/start_checks.h \
-	helper/job/state/work_dir.c helper/job/state/work_dir.h
+	helper/job/state/work_dir.c helper/job/state/work_dir.h \
+	helper/job/via/deliver.c helper/job/via/deliver.h \
+	helper/job/via/fetch.c helper/job/via/fetch.h \
+	helper/job/via/inputs.c helper/job/via/inputs.h \
+	helper/job/via/queue.c helper/job/via/queue.h \
+	helper/job/via/remove.c helper/job/via/remove.h \
+	helper/job/via/send.c helper/job/via/send.h \
+	helper/job/via/spool.c helper/job/via/spool.h \
+	helper/job/via/tidy.c helper/job/via/tidy.h \
+	helper/job/via/waiting.c helper/job/via/waiting.h

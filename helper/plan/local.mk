@@ -6,6 +6,7 @@ helper_sources += \
 	helper/plan/checks/protected_paths.c helper/plan/checks/protected_paths.h \
 	helper/plan/checks/round_trip.c helper/plan/checks/round_trip.h \
 	helper/plan/checks/rule_clashes.c helper/plan/checks/rule_clashes.h \
+	helper/plan/checks/store_use.c helper/plan/checks/store_use.h \
 	helper/plan/checks/task_clashes.c helper/plan/checks/task_clashes.h \
 	helper/plan/glob.c helper/plan/glob.h \
 	helper/plan/hub_name.c helper/plan/hub_name.h \
@@ -19,6 +20,7 @@ helper_sources += \
 	helper/plan/rule.c helper/plan/rule.h \
 	helper/plan/rule_text.c helper/plan/rule_text.h \
 	helper/plan/selection.c helper/plan/selection.h \
+	helper/plan/spooled_rules.c helper/plan/spooled_rules.h \
 	helper/plan/tasks/array.c helper/plan/tasks/array.h \
 	helper/plan/tasks/sheet.c helper/plan/tasks/sheet.h \
 	helper/plan/tasks/sheet_columns.c helper/plan/tasks/sheet_columns.h \

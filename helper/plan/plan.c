@@ -65,6 +65,8 @@ int plan_expand(const struct plan *plan, const struct pattern_values *values, st
         .skip_done = plan->skip_done, .chdir = plan->chdir, .submitted = plan->submitted};
     if (plan->report && !(expanded->report = pattern_expand(plan->report, values, false, error)))
         return error_prefix(error, "--stage-report");
+    if (plan->spool && !(expanded->spool = pattern_expand(plan->spool, values, false, error)))
+        return error_prefix(error, "the spool");
     for (size_t i = 0; i < plan->count; i++) {
         const struct rule *rule = &plan->rules[i];
         if (rule_expand(rule, values, ARRAY_APPEND(expanded->rules, expanded->count), error) < 0)
@@ -80,5 +82,6 @@ void plan_free(struct plan *plan)
     free(plan->rules);
     free(plan->tasks.path);
     free(plan->report);
+    free(plan->spool);
     *plan = (struct plan){0};
 }

@@ -21,6 +21,7 @@ struct plan {
     bool chdir;
     struct tasks tasks;
     char *report;
+    char *spool;        /* with --via, the task's directory there; a pattern until it is expanded */
     uint64_t submitted; /* seconds since the epoch; 0 if unknown */
     size_t weight;      /* of all the rules that were added */
 };

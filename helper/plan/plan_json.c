@@ -26,6 +26,7 @@ struct json_object *plan_to_json(const struct plan *plan)
     json_set_flag(json, "skip-done", plan->skip_done);
     json_set_flag(json, "chdir", plan->chdir);
     json_set_text(json, "report", plan->report);
+    json_set_text(json, "spool", plan->spool);
     json_set_number(json, "submitted", plan->submitted);
     if (plan->tasks.path) {
         struct json_object *tasks = json_object_new_object();
@@ -78,6 +79,7 @@ int plan_from_json(struct json_object *json, struct plan *plan, struct error *er
     struct json_object *rules = json_member(json, "rules", json_type_array);
     struct json_object *tasks = json_member(json, "tasks", json_type_object);
     plan->report = text_copy(json_text(json, "report"));
+    plan->spool = text_copy(json_text(json, "spool"));
     plan->tasks =
         (struct tasks){text_copy(json_text(tasks, "path")),    json_number(tasks, "offset"),
                        json_number(tasks, "fingerprint"),      json_number(tasks, "position"),

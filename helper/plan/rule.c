@@ -255,6 +255,8 @@ int rule_blame(const struct rule *rule, struct error *error)
 void rule_free(struct rule *rule)
 {
     free(rule->path);
+    free(rule->spool);
+    free(rule->spool_name);
     for (size_t id = 0; id < OPTION_COUNT; id++)
         strings_free(&rule->values[id]);
     *rule = (struct rule){0};

@@ -61,6 +61,8 @@ struct rule {
     char *path;
     struct strings values[OPTION_COUNT]; /* a flag that is set holds "" */
     size_t weight;                       /* of its globs, once it has been checked */
+    char *spool;                         /* these two are set as in spooled_rules.h */
+    char *spool_name;
 };
 
 enum when {

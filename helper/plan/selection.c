@@ -53,8 +53,8 @@ bool selection_is_glob(const struct selection *selection)
 /* `sstage run` moves its directory under its own name, "sstage.RANDOM", and the node's. */
 static bool names_kept(const char *name, size_t length)
 {
-    size_t prefix = strlen(SELECTION_KEPT_PREFIX);
-    if (text_starts(name, SELECTION_KEPT_PREFIX))
+    size_t prefix = strcspn(name, ".") + 1;
+    if (text_starts(name, SELECTION_KEPT_PREFIX) || text_starts(name, SELECTION_SPOOL_PREFIX))
         return length > prefix && prefix + strspn(name + prefix, DIGITS) == length;
     prefix = strlen(RUN_PREFIX);
     return text_starts(name, RUN_PREFIX) && strspn(name + prefix, DIGITS "abcdef") == RUN_DIGITS &&

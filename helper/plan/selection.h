@@ -5,6 +5,8 @@
 
 /* With a uid, the directory in a working directory to which that user's kept outputs move. */
 #define SELECTION_KEPT_PREFIX "sstage-kept."
+/* Likewise, the directory that holds the user's spools for `sstage submit --via`. */
+#define SELECTION_SPOOL_PREFIX "sstage-spool."
 
 struct selection {
     char *name_prefix;      /* every selected name starts with this; narrows a listing */

@@ -13,5 +13,10 @@
 
 /* Adds srun and its options for such a step, with a task on each of `nodes`. */
 void step_add_srun(struct strings *argv, const char *name, const struct strings *nodes);
+/*
+ * Runs srun with these arguments as a job of its own, even from inside another, and waits. Returns
+ * its exit status, or -1.
+ */
+int step_run_as_job(const struct strings *arguments);
 /* Whether srun could take this NAME=VALUE for an option, or for the job that it is in. */
 bool step_is_shaped_by(const char *variable);

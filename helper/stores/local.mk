@@ -18,6 +18,8 @@ helper_sources += \
 	helper/stores/s3/s3_read.c helper/stores/s3/s3_read.h \
 	helper/stores/s3/s3_reply.c helper/stores/s3/s3_reply.h \
 	helper/stores/s3/s3_upload.c helper/stores/s3/s3_upload.h \
+	helper/stores/spool/spool_index.c helper/stores/spool/spool_index.h \
+	helper/stores/spool/spool_store.c \
 	helper/stores/store.c helper/stores/store.h \
 	helper/stores/store_options.c helper/stores/store_options.h \
 	helper/stores/web/ftp.c \

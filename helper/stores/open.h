@@ -11,3 +11,6 @@ int blob_open(const struct access *access, struct store **store, struct error *e
 int ftp_open(const struct access *access, struct store **store, struct error *error);
 int hub_open(const struct access *access, struct store **store, struct error *error);
 int web_open(const struct access *access, struct store **store, struct error *error);
+/* In place of `real`, for a rule that has a spool. */
+int spool_open(const struct access *access, const struct rule *rule, const struct store *real,
+               struct store **store, struct error *error);

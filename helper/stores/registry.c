@@ -36,7 +36,22 @@ static int load_configs(struct registry *registry, struct error *error)
     return registry->has_configs ? 0 : -1;
 }
 
-static char *identify(const struct access *access)
+/* The real store tells which server is meant. Its credentials are never looked for. */
+static int open_spool(const struct access *access, const struct rule *rule, struct store **store,
+                      struct error *error)
+{
+    struct access unused = *access;
+    unused.keyring = keyring_new();
+    struct store *real = NULL;
+    int result = OPENERS[access->location->scheme](&unused, &real, error) < 0
+                     ? -1
+                     : spool_open(access, rule, real, store, error);
+    store_free(real);
+    keyring_free(unused.keyring);
+    return result;
+}
+
+static char *identify(const struct access *access, const struct rule *rule)
 {
     struct buffer identity = {0};
     AUTO_FREE char *url = location_url(access->location, access->location->path);
@@ -45,6 +60,8 @@ static char *identify(const struct access *access)
     for (size_t key = 0; key < STORE_KEY_COUNT; key++)
         buffer_add_format(&identity, "\n%s\n%s", FIRST_OF(access->own[key], ""),
                           FIRST_OF(access->site[key], ""));
+    if (rule && rule->spool)
+        buffer_add_format(&identity, "\n%s", rule->kind == RULE_IN ? "" : rule->spool_name);
     return buffer_take(&identity);
 }
 
@@ -58,12 +75,13 @@ static struct store *find_or_open(struct registry *registry, const struct locati
         location,           registry->keyring,          &registry->site_limits,
         registry->settings, .full_bucket = full_bucket, .pins = &registry->pins};
     access_gather(&access, rule, &registry->user_config, &registry->site_config);
-    AUTO_FREE char *identity = identify(&access);
+    AUTO_FREE char *identity = identify(&access, rule);
     for (size_t i = 0; i < registry->count; i++)
         if (text_equal(registry->opened[i].identity, identity))
             return registry->opened[i].store;
     struct store *store = NULL;
-    if (OPENERS[location->scheme](&access, &store, error) < 0) {
+    if ((rule && rule->spool ? open_spool(&access, rule, &store, error)
+                             : OPENERS[location->scheme](&access, &store, error)) < 0) {
         store_free(store);
         return NULL;
     }
@@ -87,7 +105,8 @@ void registry_rest(struct registry *registry)
 {
     pthread_mutex_lock(&registry->lock);
     for (size_t i = 0; i < registry->count; i++)
-        http_client_rest(registry->opened[i].store->http);
+        if (registry->opened[i].store->http)
+            http_client_rest(registry->opened[i].store->http);
     pthread_mutex_unlock(&registry->lock);
 }
 

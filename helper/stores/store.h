@@ -125,6 +125,8 @@ struct store_operations {
     void (*expect)(struct store *store, const struct listed *listed);
     /* Optional. As pins_agree(), for the revision that it reads. Asks the store nothing. */
     int (*pin)(struct store *store, struct commit *commit, struct error *error);
+    /* Optional. Before each run, catches up with what other processes have written. */
+    int (*refresh)(struct store *store, struct error *error);
     /* Frees what the particular kind of store holds. */
     void (*free)(struct store *store);
 };
@@ -142,6 +144,7 @@ struct store {
     bool honours_only_new;             /* for certain: many S3 servers ignore it */
     bool creates_only_whole;           /* it honours that for any size, but not in parts */
     bool has_opaque_etags;             /* by its settings */
+    bool is_spool;                     /* it lies on a file system, and shares that one's workers */
     atomic_bool denies_parts;          /* though it may take whole objects */
     atomic_bool drops_directories;     /* `put` has passed over the marker of one */
     struct strings headers;            /* from its settings */

@@ -16,6 +16,7 @@
 #include "job/state/due.h"
 #include "job/state/job_file.h"
 #include "job/state/log.h"
+#include "job/state/spool_notes.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -33,7 +34,7 @@ static enum audit_state get_ready(struct agent *agent, struct script *script,
     bool done = false;
     job_stop_when(job, script_stop_requested, script);
     AUTO_STRINGS struct strings full_nodes = {0};
-    int result = job_file_create(job, &error);
+    int result = spool_notes_begin(job, &error) < 0 ? -1 : job_file_create(job, &error);
     if (result < 0 && error.kind == ERROR_NO_SPACE)
         strings_add(&full_nodes, job->identity.node);
     log_state(job, FIELD_IN_STATE, AUDIT_RUNNING);
@@ -181,7 +182,7 @@ static bool all_was_delivered(const struct job_plan *plan, const struct journal 
            (journal_field(journal, FIELD_VERDICT) == VERDICT_SUCCESS || !needs_success);
 }
 
-int leader_run(struct agent *agent, struct script *script)
+static int run_attempt(struct agent *agent, struct script *script)
 {
     struct job *job = agent->job;
     struct script_env script_env = {0};
@@ -216,4 +217,12 @@ int leader_run(struct agent *agent, struct script *script)
     return script->status != 0 || all_was_delivered(&job->plan, &job->journal)
                ? script->status
                : W_EXITCODE(EXIT_STAGE_OUT, 0);
+}
+
+int leader_run(struct agent *agent, struct script *script)
+{
+    int status = run_attempt(agent, script);
+    spool_notes_result(agent->job,
+                       WIFSIGNALED(status) ? 128U + WTERMSIG(status) : WEXITSTATUS(status));
+    return status;
 }

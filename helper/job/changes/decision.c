@@ -363,6 +363,30 @@ int decision_check_overwrites(const struct round *round, size_t rule, struct err
     return run(round, rule, NULL, error);
 }
 
+/* The tasks run side by side, so this looks at the last moment. */
+int decision_check_shared(struct job *job, const struct route *route, const struct entry *entry,
+                          const struct baseline *baseline, struct error *error)
+{
+    struct destination found;
+    if (destination_look(job, route, entry->target, baseline, &found, error) < 0)
+        return error_prefix(error, "the array's tasks share this destination");
+    if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found) ||
+        decision_is_cache_file(entry->target))
+        return found.finding != FOUND_NOTHING;
+    int equal = entry->is_archive ? 0
+                                  : destination_equals(job, &found, entry_content(entry),
+                                                       entry->link_text, error);
+    if (equal != 0)
+        return equal;
+    journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
+    AUTO_FREE char *url = location_url(&route->target, entry->target);
+    return error_set(
+        error,
+        "another task of the array has written a different %s; put %%a in to=, or give "
+        "each task's file its own name",
+        url);
+}
+
 void decision_free(struct decision *decision)
 {
     strings_free(&decision->undecided.names);

@@ -30,6 +30,10 @@ int decision_make(const struct round *round, size_t rule, struct decision *decis
  */
 int decision_check_overwrites(const struct round *round, size_t rule, struct error *error);
 
+/* As the hook `check_target`, for a destination that the tasks of an array share. */
+int decision_check_shared(struct job *job, const struct route *route, const struct entry *entry,
+                          const struct baseline *baseline, struct error *error);
+
 /* Whether programs rewrite the file just by being run, so that any version of it will do. */
 bool decision_is_cache_file(const char *path);
 

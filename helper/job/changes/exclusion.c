@@ -26,10 +26,11 @@ bool exclusion_may_hold_back(const struct route *route, const struct route *late
     return !*inside && rule_when(route->rule) == rule_when(later->rule);
 }
 
-static bool is_same_store(const struct route *left, const struct route *right)
+bool exclusion_is_same_store(const struct route *left, const struct route *right)
 {
-    return left->target.scheme == right->target.scheme &&
-           text_equal(FIRST_OF(left->target.bucket, ""), FIRST_OF(right->target.bucket, "")) &&
+    const struct location *places[] = {route_remote(left), route_remote(right)};
+    return places[0]->scheme == places[1]->scheme &&
+           text_equal(FIRST_OF(places[0]->bucket, ""), FIRST_OF(places[1]->bucket, "")) &&
            text_equal(FIRST_OF(rule_option(left->rule, OPTION_ENDPOINT), ""),
                       FIRST_OF(rule_option(right->rule, OPTION_ENDPOINT), ""));
 }
@@ -49,11 +50,11 @@ void exclusions_init(struct exclusions *exclusions, const struct round *round, s
     for (size_t i = rule + 1; i < job->plan.count; i++)
         if ((round->due[i] || (round->is_periodic && job->plan.routes[i].rule->kind == RULE_OUT)) &&
             exclusion_may_hold_back(route, &job->plan.routes[i]) &&
-            is_same_store(route, &job->plan.routes[i]) && answers(job, &job->plan.routes[i]))
+            exclusion_is_same_store(route, &job->plan.routes[i]) && answers(job, &job->plan.routes[i]))
             *ARRAY_APPEND(exclusions->later, exclusions->later_count) = &job->plan.routes[i];
 
     const struct route *marker = job_marker(&job->plan);
-    if (marker && is_same_store(route, marker))
+    if (marker && exclusion_is_same_store(route, marker))
         exclusions->marker = marker->target.scheme == SCHEME_FILE && answers(job, marker)
                                  ? link_text_follow(marker->target.path)
                                  : text_copy(marker->target.path);

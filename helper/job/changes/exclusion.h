@@ -20,6 +20,8 @@ struct exclusions {
 
 /* Whether a later rule, if it is due, may take some of this one's files for itself. */
 bool exclusion_may_hold_back(const struct route *route, const struct route *later);
+/* Whether the remote sides of two routes lie in one bucket, or both on file systems. */
+bool exclusion_is_same_store(const struct route *left, const struct route *right);
 void exclusions_init(struct exclusions *exclusions, const struct round *round, size_t rule);
 enum exclusion exclusions_find(const struct exclusions *exclusions, const struct entry *entry);
 /* The last two kinds alone, for a path or key at the rule's target. */

@@ -6,6 +6,7 @@
 #include "job/stage_out/resume_notes.h"
 #include "job/state/job_file.h"
 #include "job/state/log.h"
+#include "job/state/spool_notes.h"
 
 #include <unistd.h>
 
@@ -101,5 +102,6 @@ void close_attempt(struct job *job, enum audit_state state)
     if (keep != KEEP_NOTHING)
         close_attempt_announce(&job->identity, &job->journal, job->identity.directory);
     log_token(job);
+    spool_notes_result(job, 0);
     resume_notes_discard_all(job);
 }

@@ -4,9 +4,11 @@
 #include "common/io.h"
 #include "engine/target_ops.h"
 #include "job/state/log.h"
+#include "plan/spooled_rules.h"
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 int marker_exists(struct job *job, bool *exists, struct error *error)
 {
@@ -46,10 +48,22 @@ bool marker_is_own(const struct job_identity *identity, const struct job_plan *p
     return text_equal(json_text(receipt, "writer"), identity->attempt_id);
 }
 
+/* Where a marker for a file system is written instead, if the job has a spool; else NULL. */
+static char *path_in_spool(const struct route *marker)
+{
+    const struct rule *rule = marker->rule;
+    return rule->spool && marker->target.scheme == SCHEME_FILE
+               ? spooled_rules_path(rule->spool, rule->spool_name, marker)
+               : NULL;
+}
+
 static int remove_marker(void *context, size_t index, struct error *error)
 {
     (void)index;
     struct job *job = context;
+    AUTO_FREE char *waiting = path_in_spool(job_marker(&job->plan));
+    if (waiting && target_remove_path(&job->engine, job_marker(&job->plan), waiting, error) < 0)
+        return -1;
     return target_remove(&job->engine, job_marker(&job->plan), error);
 }
 
@@ -96,7 +110,9 @@ static int send_receipt(struct job *job, const struct route *marker, struct erro
         return error_system(error, "cannot compose the marker");
     AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
     struct route route = *marker;
+    AUTO_FREE char *waiting = path_in_spool(marker);
     route.source.path = path;
+    route.target.path = waiting ?: route.target.path;
     struct transfer transfer = {.route = &route, .attempt_id = job->identity.attempt_id};
     return job_run_transfers(job, "stage-done", &transfer, 1, error);
 }

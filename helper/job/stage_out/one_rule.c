@@ -4,6 +4,7 @@
 #include "common/path.h"
 #include "job/stage_out/delete.h"
 #include "job/state/log.h"
+#include "job/state/spool_notes.h"
 
 #include <sys/param.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ struct rule_run {
     struct extra_files extra;
     uint64_t removed;
     struct transfer transfer;
+    bool has_looked_for_extra;
     bool has_removals_left;
 };
 
@@ -112,6 +114,7 @@ static int find_extra(struct rule_run *run, struct error *error)
     if (rule_deletion(run->route->rule) != DELETE_ALL || !decided->is_tree ||
         !(decided->has_files || succeeded))
         return 0;
+    run->has_looked_for_extra = true;
     struct u64_map keys = output_set_keys(run->outputs);
     int result = delete_find_extra(&run->outputs->round, rule, &keys, &run->extra, error);
     u64_map_free(&keys);
@@ -224,6 +227,8 @@ int rule_delivery_end(struct rule_delivery *delivery, bool may_remove, struct er
     AUTO_FREE struct rule_run *run = delivery->run;
     struct transfer *transfer = &run->transfer;
     int result = may_remove && run->has_removals_left ? remove_files(run, false, error) : 0;
+    if (result == 0 && may_remove && run->has_looked_for_extra && run->has_removals_left)
+        result = spool_notes_delete_all(run->route->rule, error);
     if (result < 0) {
         transfer->failed = true;
         transfer->error = *error;

@@ -6,7 +6,7 @@
 #include "job/stage_out/output_set.h"
 #include "job/state/due.h"
 
-static int check_marker(struct job *job, struct error *error)
+int overwrite_check_marker(struct job *job, struct error *error)
 {
     const struct route *marker = job_marker(&job->plan);
     struct destination found;
@@ -31,7 +31,7 @@ int overwrite_check(struct job *job, bool lenient, struct error *error)
     bool any = journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
     for (size_t i = 0; i < job->plan.count; i++)
         any |= due[i] = due_is_pending(&job->plan, &job->journal, i);
-    int result = any ? check_marker(job, error) : 0;
+    int result = any ? overwrite_check_marker(job, error) : 0;
 
     struct output_set outputs;
     output_set_find(&outputs, &(struct round){job, .due = due, .lists_all = true});

@@ -8,3 +8,5 @@
  * began, by someone else. `lenient` lets it pass where the credentials may not look.
  */
 int overwrite_check(struct job *job, bool lenient, struct error *error);
+/* Fails if somebody else has written the marker since this attempt began. */
+int overwrite_check_marker(struct job *job, struct error *error);

@@ -195,31 +195,12 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
                           error);
 }
 
-/* The tasks of an array run side by side, so this looks at the last moment. */
 static int check_target(struct transfer *transfer, const struct entry *entry, struct error *error)
 {
-    const struct sender *sender = transfer->context;
-    struct job *job = sender->job;
-    struct destination found;
-    if (destination_look(job, transfer->route, entry->target,
-                         baselines_find(job->tracking.baselines, sender_key(transfer, entry)),
-                         &found, error) < 0)
-        return error_prefix(error, "the array's tasks share this destination");
-    if (found.finding != FOUND_OTHER || !destination_is_siblings(job, &found) ||
-        decision_is_cache_file(entry->target))
-        return found.finding != FOUND_NOTHING;
-    int equal = entry->is_archive ? 0
-                                  : destination_equals(job, &found, entry_content(entry),
-                                                       entry->link_text, error);
-    if (equal != 0)
-        return equal;
-    journal_set(&job->journal, FIELD_UNDELIVERABLE, true);
-    AUTO_FREE char *url = location_url(&transfer->route->target, entry->target);
-    return error_set(
-        error,
-        "another task of the array has written a different %s; put %%a in to=, or give "
-        "each task's file its own name",
-        url);
+    struct job *job = ((const struct sender *)transfer->context)->job;
+    return decision_check_shared(job, transfer->route, entry,
+                                 baselines_find(job->tracking.baselines, sender_key(transfer, entry)),
+                                 error);
 }
 
 /* A mode is the script's choice if it differs from the baseline's, or else from the umask's. */

@@ -7,6 +7,7 @@
 #include "fs/tree.h"
 #include "job/state/attempt_id.h"
 #include "job/state/mount_record.h"
+#include "job/state/spool_notes.h"
 #include "plan/plan_json.h"
 
 #include <errno.h>
@@ -104,6 +105,8 @@ static void hide_signatures(const struct job_plan *plan, struct json_object *jso
 int job_file_save(struct job *job, struct error *error)
 {
     pin_endpoints(job);
+    if (spool_notes_save_rules(job, error) < 0)
+        return -1;
     AUTO_JSON struct json_object *json = job_file_describe_own(job);
     hide_signatures(&job->plan, json);
     AUTO_FREE char *path = job_path(&job->identity, JOB_RECORD);

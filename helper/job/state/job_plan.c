@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "job/state/mount_record.h"
+#include "plan/spooled_rules.h"
 
 #include <stdlib.h>
 
@@ -42,7 +43,9 @@ int job_find_routes(const struct job_identity *identity, struct job_plan *plan, 
         spare_mounted_sources(plan);
         mount_record_apply(identity, plan->routes, plan->count);
     }
-    return 0;
+    return plan->expanded.spool ? spooled_rules_apply(plan->expanded.rules, plan->routes, plan->count,
+                                                      plan->expanded.spool, error)
+                                : 0;
 }
 
 struct pattern_values job_values_with(const struct job_plan *plan, const char *assignments)

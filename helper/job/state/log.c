@@ -27,7 +27,10 @@ static void tell_user(struct job *job, const struct route *route, const char *ou
                             : job->fanout && route->rule->kind != RULE_DONE
                                 ? text_format(" on %zu nodes", job->identity.nodes.count)
                                 : text_copy("");
-    message("%s %s%s: %s", RULE_KIND_NAMES[route->rule->kind], description, where, outcome);
+    const char *way = !route->rule->spool            ? ""
+                      : route->rule->kind == RULE_IN ? ", from the spool"
+                                                     : ", as far as the spool";
+    message("%s %s%s%s: %s", RULE_KIND_NAMES[route->rule->kind], description, where, way, outcome);
 }
 
 void log_rule(struct job *job, const struct route *route, const char *outcome)

@@ -1,6 +1,7 @@
 #include "plan/checks/prediction.h"
 
 #include "common/path.h"
+#include "plan/spooled_rules.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -159,6 +160,33 @@ static bool holds(const struct rule *rule, const char *mark)
            strstr(FIRST_OF(rule_option(rule, OPTION_ENDPOINT), ""), mark);
 }
 
+static bool lacks_row(const struct prediction *prediction, const struct prediction_rule *rule,
+                      uint64_t task)
+{
+    size_t rows = prediction->table.sheet.row_count;
+    uint64_t offset = prediction->plan->tasks.offset;
+    return rule->reads_row && (task == 0 || offset >= rows || task > rows - offset);
+}
+
+uint64_t prediction_selection(const struct prediction *prediction, size_t rule, uint64_t task)
+{
+    const struct prediction_rule *origin = &prediction->rules[rule];
+    if (origin->kind != RULE_IN || lacks_row(prediction, origin, task))
+        return 0;
+    struct predicted_route predicted = {0};
+    struct pattern_values values = {0};
+    if (origin->declared)
+        suppose_task(prediction, origin, task, &values);
+    bool is_whole = origin->declared ? rule_expand(origin->declared, &values, &predicted.rule,
+                                                   &(struct error){0}) == 0
+                                     : prediction_route(prediction, rule, task, &predicted);
+    uint64_t selection = is_whole ? spooled_rules_selection(&predicted.rule) : 0;
+    strings_free(&values.overrides);
+    strings_free(&values.columns);
+    predicted_route_free(&predicted);
+    return selection;
+}
+
 bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t task,
                       struct predicted_route *predicted_route)
 {
@@ -166,8 +194,7 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
     const struct sheet *sheet = &prediction->table.sheet;
     uint64_t offset = prediction->plan->tasks.offset;
     *predicted_route = (struct predicted_route){origin, {.kind = origin->kind}};
-    if (origin->reads_row &&
-        (task == 0 || offset >= sheet->row_count || task > sheet->row_count - offset))
+    if (lacks_row(prediction, origin, task))
         return false;
     struct pattern_values values = {0};
     if (origin->declared)
@@ -187,6 +214,11 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
     predicted_route->is_vague = holds(&predicted_route->rule, VARIABLE);
     predicted_route->depends_on_node = holds(&predicted_route->rule, NODE);
     return true;
+}
+
+bool prediction_names_node(const char *path)
+{
+    return strstr(path, NODE);
 }
 
 char *prediction_show(const struct location *location, const char *path)

@@ -45,6 +45,10 @@ int prediction_init(struct prediction *prediction, const struct plan *plan,
 /* False if the task has no such route, or would fail over it. Free the route in any case. */
 bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t task,
                       struct predicted_route *predicted_route);
+/* spooled_rules_selection() of the task's input; 0 for an output, or if it cannot be told. */
+uint64_t prediction_selection(const struct prediction *prediction, size_t rule, uint64_t task);
+/* Whether a predicted path holds %N. */
+bool prediction_names_node(const char *path);
 /* `path` on the remote side, with its unknown values spelt as patterns. */
 char *prediction_show(const struct location *location, const char *path);
 /* Puts the name of the rule or column before the error. Returns -1. */
