@@ -93,16 +93,20 @@ int submit_plan(spank_t spank, const struct settings *settings, const struct err
 {
     static unsigned components;
     components++;
-    if (collected.length == 0)
+    if (collected.length == 0) {
+        unsetenv(SPOOL_VARIABLE);
         return 0;
+    }
     if (bad_setting || components > 1) {
-        message("%s",
-                bad_setting ? bad_setting->text : "a heterogeneous job cannot have stage options");
+        message("%s", bad_setting ? bad_setting->text : NO_HETEROGENEOUS_JOB);
         return -1;
     }
     AUTO_BUFFER struct buffer plan = {0};
     if (ask_helper(settings, &plan) < 0)
         return -1;
+    unsetenv(SPOOL_VARIABLE);
+    /* sbatch leaves it unset for a nameless script on standard input, and %x needs it. */
+    setenv("SLURM_JOB_NAME", "sbatch", false);
     setenv(STAGE_DIR_VARIABLE, NO_STAGE_DIR, true);
     if (spank_job_control_setenv(spank, PLAN_CARRIER, plan.data, 1) == ESPANK_SUCCESS)
         return 0;

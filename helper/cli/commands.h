@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+int command_submit(int count, char **words);
 int command_run(int count, char **words);
 int command_cp(int count, char **words);
 int command_ls(int count, char **words);
@@ -18,7 +19,8 @@ int command_cache(int count, char **words);
 int command_scratch(int count, char **words);
 int command_config(int count, char **words);
 
-/* Only the plugin and other agents start these. */
+/* Only the plugin, Slurm and other agents start these. */
+int command_batch(int count, char **words);
 int command_plan(int count, char **words);
 int command_agent(int count, char **words);
 int command_follower(int count, char **words);

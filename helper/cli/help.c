@@ -35,11 +35,25 @@ static void print_settings(const char *dashes, unsigned reach)
             print_entry(dashes, SETTINGS[id].key, SETTINGS[id].placeholder, SETTINGS[id].help);
 }
 
+static void print_stage_options(void)
+{
+#define PRINT_OPTION(name, placeholder, help) print_entry("--", name, placeholder, help);
+    STAGE_OPTIONS(PRINT_OPTION)
+}
+
+void help_submit(void)
+{
+    puts("\nOptions, also on #SBATCH lines, besides all of sbatch's:");
+    print_stage_options();
+    print_rule_options(1U << RULE_IN | 1U << RULE_OUT);
+    print_settings("--", REACH_JOBS);
+    puts("\nThe output and the exit status are those of sbatch.");
+}
+
 void help_run(void)
 {
     puts("\nOptions, as for sbatch:");
-#define PRINT_OPTION(name, placeholder, help) print_entry("--", name, placeholder, help);
-    STAGE_OPTIONS(PRINT_OPTION)
+    print_stage_options();
     print_entry("--", "dry-run", NULL, "print what would move; reads a script's #SBATCH lines");
     print_rule_options(1U << RULE_IN | 1U << RULE_OUT);
     print_settings("--", REACH_JOBS);

@@ -1,6 +1,7 @@
 /* The details of each command's --help, printed from the tables that drive parsing. */
 #pragma once
 
+void help_submit(void);
 void help_run(void);
 void help_cp(void);
 void help_ls(void);

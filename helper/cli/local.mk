@@ -21,4 +21,8 @@ helper_sources += \
 	helper/cli/report_live.c helper/cli/report_live.h \
 	helper/cli/run.c \
 	helper/cli/scratch.c \
-	helper/cli/scratch_user.c helper/cli/scratch_user.h
+	helper/cli/scratch_user.c helper/cli/scratch_user.h \
+	helper/cli/submission.c helper/cli/submission.h \
+	helper/cli/submit.c \
+	helper/cli/submit_checks.c helper/cli/submit_checks.h \
+	helper/cli/submit_wrapper.c helper/cli/submit_wrapper.h

@@ -21,6 +21,8 @@ static const struct command {
     const char *purpose;
     void (*details)(void);
 } COMMANDS[] = {
+    {"submit", command_submit, "[--SETTING=VALUE...] [SBATCH_OPTION...] SCRIPT [ARGUMENT...]",
+     "submit a script with stage options, with or without the plugin", help_submit},
     {"run", command_run, "[OPTION...] -- COMMAND...", "stage in, run a command, stage out",
      help_run},
     {"cp", command_cp, "[--SETTING=VALUE...] SOURCE[,OPTION...] DEST", "make one transfer",
@@ -45,6 +47,7 @@ static const struct command {
      "as root: show this node's scratch by user, clear it, or check its health", help_scratch},
     {"config", command_config, "", "show the settings, and check the installation", help_config},
     {"plan", command_plan, NULL, NULL, NULL},
+    {"batch", command_batch, NULL, NULL, NULL},
     {"agent", command_agent, NULL, NULL, NULL},
     {"member", command_follower, NULL, NULL, NULL},
     {"enter", command_enter, NULL, NULL, NULL},
@@ -118,13 +121,15 @@ static bool asks_for_help(const char *word)
     return text_equal(word, "--help") || text_equal(word, "-h");
 }
 
-/* What follows `--`, or the options of `run`, belongs to another program. */
+/* What follows `--`, or the name of a command or a script, belongs to another program. */
 static bool options_ask_for_help(const struct command *command, char **words)
 {
+    bool runs_another = command->run == command_run || command->run == command_submit ||
+                        command->run == command_batch;
     for (; *words && !text_equal(*words, "--"); words++) {
         if (asks_for_help(*words))
             return true;
-        if (command->run == command_run && **words != '-')
+        if (runs_another && **words != '-')
             break;
     }
     return false;

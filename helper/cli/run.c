@@ -1,18 +1,20 @@
-/* sstage run: the life of a staged job around a command, with no plugin. */
+/* sstage run, and sstage batch for a script: the life of a staged job, with no plugin. */
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/plan_checks.h"
+#include "cli/submit_wrapper.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
-#include "common/slurm/directives.h"
 #include "config/site.h"
 #include "job/agent/leader_main.h"
 #include "job/stage_in/dry_run.h"
 #include "job/state/job_file.h"
 #include "job/state/prepare.h"
+#include "job/state/work_dir.h"
 #include "plan/options/stage_options.h"
+#include "slurm/sbatch_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,20 +80,15 @@ static int read_script(const char *path, struct job_identity *identity, struct j
                        char **tasks, struct error *error)
 {
     struct pattern_values *values = &plan->values;
-    AUTO_STRINGS struct strings words = {0};
     AUTO_STRINGS struct strings options = {0};
-    if (directives_read(path, &words, error) < 0)
+    __attribute__((cleanup(sbatch_call_free))) struct sbatch_call call;
+    if (sbatch_call_read(&call, (char *[]){(char *)"--", (char *)path, NULL}, false, error) < 0)
         return -1;
-    for (struct arguments arguments = {words.items, OPTIONS}; words.count > 0 && *arguments.rest;) {
-        int kind = arguments_next(&arguments);
-        if (text_starts(arguments.word, "--stage-"))
-            add_stage_option(&arguments, kind, &options);
-    }
-    const char *name = directives_value(&words, "job-name", 'J');
-    const char *array = directives_value(&words, "array", 'a');
-    const char *directory = directives_value(&words, "chdir", 'D');
+    sbatch_call_stage_options(&call, true, &options);
+    const char *array = sbatch_call_value(&call, "array");
+    const char *directory = sbatch_call_value(&call, "chdir");
     AUTO_FREE char *first = array ? text_slice(array, strspn(array, DIGITS)) : NULL;
-    suppose(values, "SLURM_JOB_NAME", name ? name : path_name(path));
+    suppose(values, "SLURM_JOB_NAME", sbatch_call_value(&call, "job-name"));
     suppose(values, "SLURM_ARRAY_TASK_ID", first);
     suppose(values, "SLURM_ARRAY_TASK_COUNT", array && strpbrk(array, ",-") ? "2" : NULL);
     *tasks = text_copy(array);
@@ -219,7 +216,27 @@ static bool has_whole_allocation(void)
     return text_from_environment("SLURM_JOB_ID") && step > INT32_MAX;
 }
 
-/* Returns a status as waitpid() would. */
+/* This and the next two return a status as waitpid() would. */
+static int run_prepared(struct job *job, char **command, const struct wrapped *wrapped)
+{
+    const char *directory = job->identity.directory;
+    struct error error;
+    struct script script;
+    if (hold_command(&script, command, &error) < 0 ||
+        (mkdir(directory, S_IRWXU) < 0 && error_system(&error, "cannot create %s", directory)) ||
+        (wrapped && wrapper_save_script(wrapped, directory, &error) < 0))
+        return W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
+    struct agent agent;
+    agent_init(&agent, job);
+    agent.scratch_may_vanish =
+        job->identity.id && job->plan.settings.origin[SETTING_SCRATCH] != ORIGIN_COMMAND_LINE;
+    int status = leader_run(&agent, &script);
+    if (agent_tidy_up(&agent, &error) < 0)
+        message("%s", error.text);
+    agent_free(&agent);
+    return status;
+}
+
 static int run(struct job *job, const struct invocation *invocation)
 {
     struct error error;
@@ -233,19 +250,44 @@ static int run(struct job *job, const struct invocation *invocation)
         review_routes(job->plan.routes, job->plan.count, &error) < 0)
         return W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);
 
-    struct script script;
-    if (hold_command(&script, invocation->command, &error) < 0 ||
-        (mkdir(directory, S_IRWXU) < 0 && error_system(&error, "cannot create %s", directory)))
+    return run_prepared(job, invocation->command, NULL);
+}
+
+static int run_wrapped(struct job *job, char **words)
+{
+    AUTO_STRINGS struct strings command = {0};
+    __attribute__((cleanup(wrapper_free))) struct wrapped wrapped = {0};
+    struct error error;
+    if (site_load_settings(&job->plan.settings, &error) < 0 ||
+        wrapper_read(words[0], &wrapped, &job->plan.declared, &job->plan.settings, &error) < 0)
         return W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
-    struct agent agent;
-    agent_init(&agent, job);
-    agent.scratch_may_vanish =
-        job->identity.id && job->plan.settings.origin[SETTING_SCRATCH] != ORIGIN_COMMAND_LINE;
-    int status = leader_run(&agent, &script);
-    if (agent_tidy_up(&agent, &error) < 0)
-        message("%s", error.text);
-    agent_free(&agent);
-    return status;
+    AUTO_FREE char *directory = choose_directory(&job->plan.settings);
+    if (job_find_nodes(&job->identity, &error) < 0 ||
+        work_dir_find(&job->identity, &job->plan, &error) < 0 ||
+        job_prepare(job, directory, &error) < 0)
+        return W_EXITCODE(command_fail(EXIT_STAGE_IN, &error), 0);
+    wrapper_command(&wrapped, directory, words + 1, &command);
+    return run_prepared(job, command.items, &wrapped);
+}
+
+static void begin(struct job *job)
+{
+    job_init(job);
+    identify(&job->identity, &job->plan);
+    forget_other_job(&job->identity);
+}
+
+int command_batch(int count, char **words)
+{
+    if (count == 0 || !text_from_environment("SLURM_JOB_ID")) {
+        message("only Slurm runs what sstage submit has submitted");
+        return EXIT_USAGE;
+    }
+    struct job job;
+    begin(&job);
+    int status = run_wrapped(&job, words);
+    job_free(&job);
+    return script_exit_like(status);
 }
 
 int command_run(int count, char **words)
@@ -255,9 +297,7 @@ int command_run(int count, char **words)
     struct invocation invocation = {0};
     struct error error;
     int status;
-    job_init(&job);
-    identify(&job.identity, &job.plan);
-    forget_other_job(&job.identity);
+    begin(&job);
     if (site_load_settings(&job.plan.settings, &error) < 0 ||
         read_arguments(words, &invocation, &job.plan.settings, &error) < 0)
         status = W_EXITCODE(command_fail(EXIT_USAGE, &error), 0);

@@ -10,6 +10,15 @@
 #define TELL_SETTINGS_VARIABLE "SSTAGE_TELL_SETTINGS"
 #define TOLD_SETTINGS "sstage-settings:"
 
+/* From `sstage submit`, through sbatch, to `sstage plan`: the plan's spool. */
+#define SPOOL_VARIABLE "SSTAGE_SPOOL"
+/* The names of the other jobs of `sstage submit --via`. The id of the user's job follows. */
+#define VIA_FETCH_PREFIX "sstage-in."
+#define VIA_DELIVER_PREFIX "sstage-out."
+#define VIA_TIDY_PREFIX "sstage-tidy."
+
+#define NO_HETEROGENEOUS_JOB "a heterogeneous job cannot have stage options"
+
 /* In a job's environment. */
 #define STAGE_DIR_VARIABLE "STAGE_DIR"
 /* The names that we set in a job, so that a job submitted from it can be rid of them. */

@@ -5,8 +5,8 @@ import re
 import pytest
 from support import manual
 
-COMMANDS = ["run", "cp", "ls", "push", "out", "credentials", "exec", "report", "recover", "cache",
-            "scratch", "config"]
+COMMANDS = ["submit", "run", "cp", "ls", "push", "out", "credentials", "exec", "report", "recover",
+            "cache", "scratch", "config"]
 COMPLETE = """
     COMP_LINE=$1 COMP_POINT=${#1}
     read -ra COMP_WORDS <<<"$1"

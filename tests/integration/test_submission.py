@@ -97,8 +97,8 @@ def test_the_sites_stage_yaml_may_exist_on_the_nodes_alone(own_slurm, fake):
 
 def test_stage_chdir_is_refused_beside_a_container_that_would_undo_it(user):
     script = user.write("job.sh", "#!/bin/sh\n#SBATCH --container-image=debian\n")
-    sbatch = user.write("sbatch", "printf %s --stage-chdir | sstage plan; exit\n")
-    result = user.run("sh", sbatch, script)
+    # The shell stands for sbatch, which also has an option -s.
+    result = user.run("sh", "-s", script, input="printf %s --stage-chdir | sstage plan; exit\n")
     assert result.returncode == USAGE and says(result.stderr, "container", "--stage-chdir")
 
 
