@@ -23,6 +23,10 @@ helper_sources += \
 	helper/cli/run.c \
 	helper/cli/scratch.c \
 	helper/cli/scratch_user.c helper/cli/scratch_user.h \
+	helper/cli/submission.c helper/cli/submission.h \
+	helper/cli/submit.c \
+	helper/cli/submit_checks.c helper/cli/submit_checks.h \
+	helper/cli/submit_wrapper.c helper/cli/submit_wrapper.h \
 	helper/cli/via_options.c helper/cli/via_options.h \
 	helper/cli/via_recover.c helper/cli/via_recover.h \
 	helper/cli/via_submit.c helper/cli/via_submit.h
