@@ -32,6 +32,9 @@ int command_survey(int count, char **words);
 int command_evict(int count, char **words);
 int command_unmount(int count, char **words);
 int command_tidy(int count, char **words);
+int command_via_fetch(int count, char **words);
+int command_via_deliver(int count, char **words);
+int command_via_tidy(int count, char **words);
 
 #define EXIT_CANNOT_ENTER 69
 /* Before each word of a command for `sstage enter`, since srun would split the line at a ":". */

@@ -58,6 +58,9 @@ static const struct command {
     {"evict", command_evict, NULL, NULL, NULL},
     {"unmount", command_unmount, NULL, NULL, NULL},
     {"tidy", command_tidy, NULL, NULL, NULL},
+    {"via-fetch", command_via_fetch, NULL, NULL, NULL},
+    {"via-deliver", command_via_deliver, NULL, NULL, NULL},
+    {"via-tidy", command_via_tidy, NULL, NULL, NULL},
 };
 
 static const struct command *find_command(const char *name)

@@ -26,7 +26,7 @@ static int apply_settings(struct submission *submission, struct error *error)
     struct settings *settings = &submission->settings;
     for (size_t i = 0; i < line->count; i++)
         if (is_setting(&line->options[i]) &&
-            settings_apply_option(settings, line->words.items[line->options[i].word], REACH_JOBS,
+            settings_apply_option(settings, line->words.items[line->options[i].word], REACH_SUBMIT,
                                   error) < 0)
             return -1;
     for (size_t id = 0; submission->has_plugin && id < SETTING_COUNT; id++)
@@ -155,8 +155,8 @@ int submission_run(const struct submission *submission, const struct strings *mo
     add_words(&submission->call.line, &names, &run);
     if (more)
         strings_append(&run.options, more);
-    strings_take(&run.variables, submission->has_plugin && submission->plan.spool
-                                     ? text_format(SPOOL_VARIABLE "=%s", submission->plan.spool)
+    strings_take(&run.variables, submission->has_plugin && submission->is_staged
+                                     ? text_format(SPOOL_VARIABLE "=%s", FIRST_OF(submission->plan.spool, ""))
                                      : text_copy(SPOOL_VARIABLE));
 
     AUTO_BUFFER struct buffer script = {0};

@@ -108,7 +108,7 @@ static int submit_own_job(const struct submission *submission, struct spool *spo
     strings_add(&argv, spool->directory);
     via_options_environment(&environment);
     AUTO_BUFFER struct buffer output = {0};
-    int status = process_run(&(struct command){argv.items, environment.items, .shows_errors = true,
+    int status = process_run(&(struct command){argv.items, environment.items, NULL, true,
                                                clock_monotonic() + SBATCH_TIMEOUT, MIB},
                              &output, error);
     if (status == 0 && (spool->ids[job] = read_id(&output)))

@@ -6,9 +6,12 @@
 #include "cli/commands.h"
 #include "cli/submit_checks.h"
 #include "common/io.h"
+#include "common/message.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
+#include "config/site.h"
 #include "job/state/plan_codec.h"
+#include "plan/checks/store_use.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +47,21 @@ static void read_parent(struct sbatch_call *call)
     sbatch_call_read(call, words.items, false, &ignored);
 }
 
+/* `sstage submit` sets the variable, if only to nothing. */
+static void mention_via(const struct plan *plan, const struct sbatch_call *call)
+{
+    struct settings settings;
+    site_load_settings(&settings, &(struct error){0});
+    AUTO_FREE char *work_dir = sbatch_call_work_dir(call);
+    struct known_context known_context = {work_dir, sbatch_call_value(call, "export")};
+    if (settings_via(&settings) && !getenv(SPOOL_VARIABLE) &&
+        store_use_is_likely(plan, &known_context, sbatch_call_value(call, "array")))
+        message("warning: this site reaches stores from its partition %s, and this job's nodes may "
+                "not; type 'sstage submit' in place of 'sbatch'",
+                settings_via(&settings));
+    settings_free(&settings);
+}
+
 static int print_plan(const struct plan *plan, struct error *error)
 {
     AUTO_FREE char *line = plan_codec_pack(plan, error);
@@ -63,6 +81,8 @@ int command_plan(int count, char **words)
     bool good = read_options(&options, &error) == 0 &&
                 submit_checks_make_plan(&plan, &options, &call, &error) == 0 &&
                 print_plan(&plan, &error) == 0;
+    if (good)
+        mention_via(&plan, &call);
     sbatch_call_free(&call);
     plan_free(&plan);
     return good ? EXIT_SUCCESS : command_fail(EXIT_USAGE, &error);

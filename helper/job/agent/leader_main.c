@@ -223,6 +223,6 @@ int leader_run(struct agent *agent, struct script *script)
 {
     int status = run_attempt(agent, script);
     spool_notes_result(agent->job,
-                       WIFSIGNALED(status) ? 128U + WTERMSIG(status) : WEXITSTATUS(status));
+                       (unsigned)(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)));
     return status;
 }

@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/u64_map.h"
+#include "plan/location.h"
 #include "stores/store.h"
 
 #include <pthread.h>
