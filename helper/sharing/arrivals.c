@@ -6,6 +6,9 @@
 #include "sharing/item_hooks.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+#define HELD_UP_SECONDS 2.0
 
 /* Files whose pieces will not come, for a worker to submit at the pace of the source. */
 struct orphans {
@@ -109,12 +112,22 @@ static bool is_cancelled(const struct arrivals *arrivals)
     return arrivals->has_ended;
 }
 
+/* With the lock held. One step of a receiver's wait for a worker, which began at `since`. */
+static void wait_for_worker(struct arrivals *arrivals, double since)
+{
+    double now = clock_monotonic();
+    bool is_held_up = now > since + HELD_UP_SECONDS;
+    arrivals->held_up += is_held_up;
+    clock_wait(&arrivals->change, &arrivals->lock, now + CANCEL_SECONDS);
+    arrivals->held_up -= is_held_up;
+}
+
 /* With the lock held. NULL if the piece is of no more use. */
 static struct arriving_rule *wait_for_rule(struct arrivals *arrivals, size_t piece)
 {
     struct arriving_rule *rule = &arrivals->rules[layout_file(arrivals->layout, piece)->rule];
-    while (!rule->active && !is_cancelled(arrivals))
-        clock_wait(&arrivals->change, &arrivals->lock, clock_monotonic() + CANCEL_SECONDS);
+    for (double since = clock_monotonic(); !rule->active && !is_cancelled(arrivals);)
+        wait_for_worker(arrivals, since);
     bool is_held = rule->active && rule->awaited > 0 && !arrivals->has_ended;
     return is_held && arrivals->awaited[piece] ? rule : NULL;
 }
@@ -133,16 +146,28 @@ static void stop_awaiting(struct arriving_rule *rule, struct piece_range pieces)
         active_let_go(rule->active);
 }
 
-/* With the lock held. */
-static void submit_part(struct arriving_rule *rule, size_t piece, bool has_arrived)
+/*
+ * With the lock held. The source is to supply the part from `missing` on. What came before may have
+ * been checksummed and passed on, so it is not written again.
+ */
+static void submit_part(struct arriving_rule *rule, struct piece_range pieces, size_t missing)
 {
     const struct layout *layout = rule->arrivals->layout;
-    struct parts *parts = rule->arrivals->files[layout->file_of[piece]].parts;
+    struct parts *parts = rule->arrivals->files[layout->file_of[pieces.first]].parts;
     if (!parts)
         return;
-    struct part *part = &parts->tasks[layout_offset(layout, piece) / parts->part_size];
-    part->has_arrived = has_arrived;
-    active_submit(rule->active, &part->task, has_arrived ? PRIORITY_AWAITED : PRIORITY_PART);
+    struct part *part = &parts->tasks[layout_offset(layout, pieces.first) / parts->part_size];
+    part->arrived = MIN((missing - pieces.first) * PIECE_SIZE, part->length);
+    active_submit(rule->active, &part->task,
+                  missing == pieces.end ? PRIORITY_AWAITED : PRIORITY_PART);
+}
+
+/* With the lock held. `pieces.end` if there is none. */
+static size_t first_awaited(const struct arrivals *arrivals, struct piece_range pieces)
+{
+    while (pieces.first < pieces.end && !arrivals->awaited[pieces.first])
+        pieces.first++;
+    return pieces.first;
 }
 
 static uint64_t submit_orphans(struct task *task)
@@ -155,8 +180,7 @@ static uint64_t submit_orphans(struct task *task)
     return TASK_UNMEASURED;
 }
 
-/* With the lock held. The task keeps the transfer from ending, and can add files until we unlock.
- */
+/* With the lock held. Keeps the transfer from ending until send_off() has queued the task. */
 static struct orphans *new_orphans(struct arriving_rule *rule)
 {
     struct orphans *orphans = memory_new(sizeof(*orphans));
@@ -189,10 +213,10 @@ void arrivals_give_up(struct arrivals *arrivals, const uint32_t *pieces, size_t 
         }
         *ARRAY_APPEND(orphans->files, orphans->count) = layout->file_of[pieces[i]];
         struct piece_range part = layout_part(layout, pieces[i]);
-        /* Our extraction may be waiting for its turn, behind one that waits for a peer. */
+        /* Others must not wait for our extraction, which may be queued behind a waiting one. */
         if (layout_file(layout, pieces[i])->form == SHARED_ARCHIVE)
             holdings_refuse(arrivals->holdings, part);
-        submit_part(rule, pieces[i], false);
+        submit_part(rule, part, first_awaited(arrivals, part));
         stop_awaiting(rule, part);
     }
     send_off(orphans);
@@ -213,7 +237,7 @@ static bool take_whole(struct arriving_rule *rule, const struct piece_record *re
     pthread_mutex_lock(&arrivals->lock);
     claim(arrivals, file);
     arrivals->files[file].proof = record->proof;
-    /* If its checksum sends the item to the source, we offer what that gives. */
+    /* No longer awaited, so that the source's bytes are offered if these fail their checksum. */
     arrivals->awaited[record->piece] = false;
     pthread_mutex_unlock(&arrivals->lock);
 
@@ -243,8 +267,8 @@ static bool write_to_part(struct arriving_rule *rule, const struct piece_record 
     const struct arriving_file *status = &arrivals->files[file];
     pthread_mutex_lock(&arrivals->lock);
     open_file(rule, file);
-    while (status->phase != FILE_OPEN && !arrivals->has_ended)
-        pthread_cond_wait(&arrivals->change, &arrivals->lock);
+    for (double since = clock_monotonic(); status->phase != FILE_OPEN && !arrivals->has_ended;)
+        wait_for_worker(arrivals, since);
     struct parts *parts = status->is_withdrawn || arrivals->has_ended ? NULL : status->parts;
     pthread_mutex_unlock(&arrivals->lock);
     return parts && parts->method->take(parts, layout_offset(arrivals->layout, record->piece),
@@ -266,9 +290,9 @@ static bool take_piece(struct arriving_rule *rule, const struct piece_record *re
     struct piece_range part = layout_part(layout, piece);
     pthread_mutex_lock(&arrivals->lock);
     open_file(rule, layout->file_of[piece]);
-    if (!memchr(arrivals->awaited + piece + 1, true, part.end - piece - 1) &&
-        !memchr(arrivals->awaited + part.first, true, piece - part.first))
-        submit_part(rule, piece, true);
+    if (first_awaited(arrivals, part) == piece &&
+        first_awaited(arrivals, (struct piece_range){piece + 1, part.end}) == part.end)
+        submit_part(rule, part, part.end);
     stop_awaiting(rule, (struct piece_range){piece, piece + 1});
     pthread_mutex_unlock(&arrivals->lock);
     return true;

@@ -3,6 +3,7 @@
  * engine each piece that arrives, and turns to the source for any that does not.
  *
  * No worker ever waits for a plain file's piece, so nodes cannot end up waiting for one another.
+ * One that extracts an archive does wait, but not while a receiver is held up for want of a worker.
  */
 #pragma once
 
@@ -33,7 +34,8 @@ struct arrivals {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t change;
     struct arriving_file *files;
-    bool *awaited; /* for each piece: it is due from a peer */
+    bool *awaited;    /* for each piece: it is due from a peer */
+    unsigned held_up; /* receivers that have long been waiting for a worker */
     struct damage damage;
     bool has_ended;
 };

@@ -127,8 +127,7 @@ void item_hooks_note_damage(struct arrivals *arrivals, size_t file, size_t node)
     pthread_mutex_unlock(&arrivals->lock);
 }
 
-/* The source's bytes have passed its checksum where a peer's did not. A cache has no other check.
- */
+/* The source's bytes passed the checksum that a peer's failed: finds the cache that differs. */
 static void find_damaged_cache(const struct item *item, struct piece_proof of_small_file)
 {
     struct arrivals *arrivals = arrivals_of(item);
@@ -167,12 +166,12 @@ static void completed(const struct item *item, const struct object *object)
         offer(arrivals, rest.first);
 }
 
-/* False if the piece is not on its way, and not here either. */
+/* False unless the piece is here. Its receiver may be waiting for the very worker that we hold. */
 static bool await_piece(struct arrivals *arrivals, size_t piece, struct piece_proof *proof,
                         const atomic_bool *cancelled)
 {
     pthread_mutex_lock(&arrivals->lock);
-    while (arrivals->awaited[piece] && !*cancelled)
+    while (arrivals->awaited[piece] && !arrivals->held_up && !*cancelled)
         clock_wait(&arrivals->change, &arrivals->lock, clock_monotonic() + CANCEL_SECONDS);
     pthread_mutex_unlock(&arrivals->lock);
     return holdings_state(arrivals->holdings, piece, proof) == PIECE_HELD;

@@ -115,8 +115,7 @@ static void deal_light(struct deal *deal, const struct shared_file *file)
     deal->light_dealt += weight_of(file);
 }
 
-/* A tree's root sends each piece log2(N) times. If that is all one node's work, a chain is faster.
- */
+/* A tree's root sends each piece log2(N) times, so a long file with one reader takes a chain. */
 static void deal_heavy(struct deal *deal, const struct shared_file *file)
 {
     struct piece_range all = layout_pieces(file);

@@ -19,8 +19,10 @@
 
 /* Time is counted in ticks, so that a job's suspension does not use it up. */
 #define TICK_SECONDS 0.05
-#define TICKS_IN_A_ROUND 20
-#define TICKS_TO_BE_SLOW 16
+/* Speed is judged once in a round. A parent is slow if it keeps us waiting for most of one. */
+#define SHORTEST_ROUND 1.0
+#define ROUNDS_OF_PATIENCE 5
+#define MOST_OF_A_ROUND 0.8
 /* The parents together are slow if they give less than this, or than a third of the source. */
 #define LEAST_RATE ((double)MIB)
 #define SLOWER_THAN_SOURCE 3
@@ -123,10 +125,14 @@ static int receive_all(struct receiver_thread *self, struct error *error)
     if (fd < 0)
         return -1;
     pthread_mutex_lock(&all->lock);
-    self->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    self->fd = fd;
     pthread_mutex_unlock(&all->lock);
+    /* The channel closes its descriptor, and the watcher's must outlive that. */
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return error_system(error, "cannot connect");
     self->activity = AWAITING_BATCH;
-    struct tls_channel *channel = tls_channel_greet(fd, all->key, 0, error);
+    struct tls_channel *channel = tls_channel_greet(copy, all->key, 0, error);
     AUTO_BUFFER struct buffer batch = {0};
     int result = channel ? subscribe(self, channel, error) : -1;
     while (result == 0 && self->remaining > 0)
@@ -188,6 +194,8 @@ static uint64_t watch_tick(struct receiver_thread *thread)
 static void *watch(void *context)
 {
     struct receivers *all = context;
+    double round_seconds = MAX(all->patience / ROUNDS_OF_PATIENCE, SHORTEST_ROUND);
+    unsigned round_ticks = (unsigned)(round_seconds / TICK_SECONDS);
     uint64_t source_bytes = 0;
     double source_rate = 0;
     uint64_t round_bytes = 0;
@@ -206,13 +214,13 @@ static void *watch(void *context)
             if (is_cancelled)
                 cut_off(&all->threads[i], "interrupted");
         }
-        if (ticks % TICKS_IN_A_ROUND != 0)
+        if (ticks % round_ticks != 0)
             continue;
-        double rate = (double)round_bytes / (TICKS_IN_A_ROUND * TICK_SECONDS);
+        double rate = (double)round_bytes / round_seconds;
         bool are_slow =
             !has_read_source && rate < MAX(source_rate / SLOWER_THAN_SOURCE, LEAST_RATE);
         for (size_t i = 0; i < all->count; i++) {
-            if (are_slow && all->threads[i].starved_ticks >= TICKS_TO_BE_SLOW)
+            if (are_slow && all->threads[i].starved_ticks >= MOST_OF_A_ROUND * round_ticks)
                 cut_off(&all->threads[i], "its link is slow");
             all->threads[i].starved_ticks = 0;
         }

@@ -97,13 +97,21 @@ def test_a_packed_archive_gives_way_to_its_contents(own_slurm, user, fake):
     slurm.run("--nodes=2", "--stage-in=s3://bucket/a.tar,extract,to=.", script=checks(user, MEDIUM))
 
 
+def test_one_worker_is_enough_for_an_archive_and_a_large_file(own_slurm, user, fake):
+    fake.put_all({"a.tar": packed(MEDIUM), "data/large": LARGE})
+    own_slurm(nodes=4).run(
+        "--nodes=4", "--stage-in=s3://bucket/a.tar,extract,to=.,connections=1",
+        f"{DATA},connections=1", script=checks(user, MEDIUM | {"large": LARGE}))
+
+
 def test_a_server_without_ranges_is_read_by_one_node(slurm, user, web):
     contents = {"/large": LARGE, "/a.tar": packed({"member": noise(5 * MIB)})}
     server = web(lambda request: Reply(body=contents[request.target]))
     job = slurm.run(THREE, f"--stage-in={server.url}/large",
                     f"--stage-in={server.url}/a.tar,extract,to=.",
                     script=checks(user, {"large": LARGE, "member": noise(5 * MIB)}))
-    assert says(job.log, "34.0 MiB passed between nodes", "10.0 MiB passed between nodes")
+    assert says(job.log, "/large", "34.0 MiB passed between nodes")
+    assert says(job.log, "/a.tar", "10.0 MiB passed between nodes")
 
 
 def test_a_node_serves_its_cache_unless_that_is_damaged(own_slurm, user, fake):

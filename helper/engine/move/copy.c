@@ -184,8 +184,8 @@ static int open_files(struct copy *copy, struct error *error)
 static int move_part(struct parts *parts, const struct part *part, struct error *error)
 {
     struct copy *copy = (struct copy *)parts;
-    if (!part->has_arrived &&
-        copy_range(copy, part->offset, part->offset + part->length, error) < 0)
+    if (part->arrived < part->length &&
+        copy_range(copy, part->offset + part->arrived, part->offset + part->length, error) < 0)
         return -1;
     if (copy->item->active->transfer->scratch)
         return 0;

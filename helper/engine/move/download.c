@@ -253,7 +253,7 @@ static int read_range(struct download *download, const struct part *range, struc
         return error_set_kind(error, ERROR_CHANGED, "a part did not arrive from another node");
     struct range_reader reader = item_range_reader(download->item, -1);
     struct block_buffer buffer = {0};
-    open_buffer(&buffer, download, range->offset, range->length);
+    open_buffer(&buffer, download, range->offset + range->arrived, range->length - range->arrived);
     int result = range_reader_stream(&reader, &buffer, range->offset + range->length, error);
     free(buffer.bytes);
     return result;
@@ -268,7 +268,8 @@ static int take_from_peer(struct parts *parts, uint64_t offset, const char *byte
 static int fetch_range(struct parts *parts, const struct part *range, struct error *error)
 {
     struct download *download = (struct download *)parts;
-    if (!range->has_arrived && read_range(download, range, error) < 0)
+    bool has_arrived = range->arrived > 0 && range->arrived == range->length;
+    if (!has_arrived && read_range(download, range, error) < 0)
         return -1;
     /* Writing out as we go leaves little for the final sync. */
     if (!download->item->active->transfer->scratch)

@@ -80,7 +80,7 @@ static int move_part(struct parts *parts, const struct part *part, uint64_t *mov
     const struct item *item = parts->item;
     if (item->peers)
         item->peers->wrote(item, part->offset, part->length);
-    *moved = part->has_arrived ? TASK_UNMEASURED : part->length;
+    *moved = part->arrived > 0 ? TASK_UNMEASURED : part->length;
     return 0;
 }
 

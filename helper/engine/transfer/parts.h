@@ -19,7 +19,7 @@ struct part {
     size_t index;
     uint64_t offset;
     uint64_t length;
-    bool has_arrived; /* from a peer, so `move` has no bytes to move */
+    uint64_t arrived; /* how many of its first bytes a peer has sent, which `move` must keep */
 };
 
 struct parts_method {
