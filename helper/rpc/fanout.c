@@ -11,6 +11,8 @@
 #define MOST_REPEATS 3
 /* A longer gap between two polls means that we were suspended or busy ourselves. */
 #define LONGEST_COUNTED_GAP 0.5
+/* A poll goes through all followers, so one for each heartbeat would cost their number squared. */
+#define PAUSE_FOR_A_FOLLOWER 10e-6
 
 struct fanout *fanout_start(const struct supervisor_plan *plan, struct error *error)
 {
@@ -140,8 +142,10 @@ size_t fanout_poll(struct fanout *fanout, double seconds)
         unanswered += fanout->followers[i].request != NULL;
     }
     events[fanout->count] = (struct pollfd){supervisor_event_fd(fanout->supervisor), POLLIN, 0};
-    if (unanswered > 0)
+    if (unanswered > 0) {
+        clock_sleep(MIN(seconds, (double)fanout->count * PAUSE_FOR_A_FOLLOWER));
         poll(events, fanout->count + 1, (int)(seconds * 1000));
+    }
 
     double now = clock_monotonic();
     double gap = MIN(now - fanout->polled_at, LONGEST_COUNTED_GAP);
