@@ -13,6 +13,7 @@
     X(archive)                                                                                     \
     X(audit)                                                                                       \
     X(aws_config)                                                                                  \
+    X(batch)                                                                                       \
     X(frame)                                                                                       \
     X(glob)                                                                                        \
     X(job)                                                                                         \
