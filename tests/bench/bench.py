@@ -10,6 +10,7 @@ time that the disk then needs.
 "share-*" give one input to all nodes of a job, over the sandbox's network. "wall" runs from
 submission until it is on all of them, and "allocated" from allocation. The bytes "read" at the
 source and "passed" between nodes are multiples of the input's size.
+"share-simulated" does without Slurm, for up to 1,000 nodes. "sent" is in MiB.
 """
 
 import argparse
@@ -24,11 +25,13 @@ from caching import CACHE_STUDIES
 from clients import Contenders, Sample, Testbed
 from sandbox import layout
 from scaling import STUDIES as SCALING_STUDIES
-from sharing import SHARING_STUDIES, Options
+from sharing import SHARING_STUDIES as CLUSTER_STUDIES, Options
+from simulated import simulated
 from submission import submission
 from workloads import WORKLOADS
 
 STUDIES = {**SCALING_STUDIES, "submission": submission}
+SHARING_STUDIES = {**CLUSTER_STUDIES, "share-simulated": simulated}
 COLUMNS = {"wall s": "wall", "with sync s": "synced", "client CPU s": "cpu", "peak MiB": "peak_mib",
            "fetched MiB": "fetched_mib"}
 
@@ -95,7 +98,8 @@ def main() -> None:
     parser.add_argument("--against", metavar="SSTAGE", type=Path,
                         help="the absolute path of another build's sstage, to compare with")
     parser.add_argument("--scale", type=float, default=1,
-                        help="multiplies the sizes of cache-* and share-* (default: 1)")
+                        help="multiplies the sizes of cache-* and share-*, and the nodes of "
+                        "share-simulated (default: 1)")
     arguments = parser.parse_args()
     workloads = [name for word in arguments.workloads
                  for name in fnmatch.filter(known, word) or [word]]

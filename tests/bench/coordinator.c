@@ -1,8 +1,8 @@
 /*
- * coordinator AGENTS FILES split|all DIRECTORY
+ * coordinator AGENTS FILES DIRECTORY
  *
  * The leader's real code against simulated agents: threads of another process that speak the
- * real protocol but touch no file. The inputs' listing is made up and partitioned, and then one
+ * real protocol but touch no file. The inputs' listing is made up and split, and then one
  * stage-out rule is run, of which each agent has an equal share. Prints the seconds taken to
  * connect, for stage-in and for stage-out, then this process's CPU seconds and peak KiB.
  */
@@ -139,7 +139,7 @@ static void assemble(struct followers *followers, const char *directory)
     must(leader_request(job, REQUEST_LEARN, &error) == 0, &error);
 }
 
-static void split_inputs(struct job *job, bool split)
+static void split_inputs(struct job *job)
 {
     struct buffer records = {0};
     for (size_t i = 0; i < file_count; i++) {
@@ -151,10 +151,7 @@ static void split_inputs(struct job *job, bool split)
     }
     struct partition partition;
     partition_init(&partition, job->identity.nodes.count);
-    if (split)
-        partition_divide(&partition, 0, &records, 1);
-    else
-        partition_give_to_all(&partition, 0, &records);
+    partition_divide(&partition, 0, &records, 1);
     buffer_free(&records);
     AUTO_JSON struct json_object *request =
         leader_new_request(&job->plan, &job->journal, REQUEST_STAGE_IN);
@@ -169,7 +166,7 @@ static void split_inputs(struct job *job, bool split)
             &total, "",
             json_member(job->fanout->followers[i].reply.head, "outcome", json_type_object));
     error_set(&error, "the agents were told of the wrong number of inputs");
-    must(total.tally.files == file_count * (split ? 1 : agent_count), &error);
+    must(total.tally.files == file_count, &error);
 }
 
 static void gather_outputs(struct job *job)
@@ -188,7 +185,7 @@ static void gather_outputs(struct job *job)
 
 int main(int count, char **words)
 {
-    if (count < 5)
+    if (count < 4)
         return EXIT_USAGE;
     signal(SIGPIPE, SIG_IGN);
     agent_count = strtoul(words[1], NULL, 10);
@@ -199,10 +196,10 @@ int main(int count, char **words)
     struct followers followers = {&job};
     struct tracker tracker;
     double started = clock_monotonic();
-    assemble(&followers, words[4]);
+    assemble(&followers, words[3]);
     tracker_attach(&tracker, &job);
     double connected = clock_monotonic();
-    split_inputs(&job, text_equal(words[3], "split"));
+    split_inputs(&job);
     double partitioned = clock_monotonic();
     gather_outputs(&job);
     printf("%f %f %f ", connected - started, partitioned - connected,

@@ -15,10 +15,8 @@ from sandbox.process import SandboxError, call
 from sandbox.users import ALICE, Login
 
 NODE_COUNTS = (1, 2, 4, 8, 16, 32)
-# Agents, files, and whether the inputs are split or go to all.
-CROWDS = ((10, 1_000_000, "split"), (100, 1_000_000, "split"), (1000, 10_000, "split"),
-          (1000, 100_000, "split"), (1000, 1_000_000, "split"),
-          (10, 1_000_000, "all"), (1000, 10_000, "all"))
+# Agents, and the files that are split among them.
+CROWDS = ((10, 1_000_000), (100, 1_000_000), (1000, 10_000), (1000, 100_000), (1000, 1_000_000))
 
 # The script's parent is the first node's agent. It starts no step, so none hides the agents' cost.
 SCRIPT = "grep VmHWM /proc/$PPID/status"
@@ -87,8 +85,7 @@ def coordinator(rounds: int) -> None:
             output = call(layout.PREFIX / "bin/coordinator", *map(str, arguments), directory)
         return [float(word) for word in output.split()]
 
-    print_row(["agents", "files", "inputs", "connect s", "stage-in s", "stage-out s", "CPU s",
-               "peak MiB"])
+    print_row(["agents", "files", "connect s", "stage-in s", "stage-out s", "CPU s", "peak MiB"])
     for crowd in CROWDS:
         *seconds, peak_kib = medians([run(*crowd) for _ in range(rounds)])
         print_row([*crowd, *seconds, peak_kib / 1024])

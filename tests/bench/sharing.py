@@ -78,17 +78,34 @@ def connections(cluster: Cluster, node: Node) -> int:
     return int(values[names.index("CurrEstab")])
 
 
+def process_usage(pid: int) -> tuple[float, float]:
+    """Its peak MiB and its CPU seconds so far."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return (int(status.partition("VmHWM:")[2].split()[0]) / 1024,
+            time.clock_gettime(~pid << 3 | 2))  # As clock_getcpuclockid() gives it.
+
+
+def spread(usage: list[list[float]]) -> list[float]:
+    """Each figure of the first node, and then its median and largest among the others."""
+    return [figure for first, *others in zip(*usage)
+            for figure in (first, statistics.median(others), max(others))]
+
+
+def spread_cells(figures: list[float], digits: tuple[int, ...]) -> list[str]:
+    return ["/".join(f"{figure:.{count}f}" for figure in figures[3 * index:3 * index + 3])
+            for index, count in enumerate(digits)]
+
+
 def agent_usage(node: Node) -> list[float]:
     """The peak MiB of the largest sstage on the node, and the CPU seconds of them all so far."""
-    peaks, seconds = [], 0.0
+    agents = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if ((process / "ns/net").samefile(layout.NETWORKS / node.name)
                     and (process / "exe").samefile(layout.SSTAGE)):
-                status = (process / "status").read_text()
-                peaks.append(int(status.partition("VmHWM:")[2].split()[0]) / 1024)
-                seconds += time.clock_gettime(~int(process.name) << 3 | 2)  # clock_getcpuclockid
-    return [max(peaks), seconds]
+                agents.append(process_usage(int(process.name)))
+    peaks, seconds = zip(*agents)
+    return [max(peaks), sum(seconds)]
 
 
 def by_sbcast(download: str, large: bool) -> str:
@@ -173,11 +190,9 @@ def one_input(options: Options, kind: str, shape: str, rate: int | None) -> None
 
 
 def growth(options: Options, kind: str) -> None:
-    """Each figure of a node is given for the first, and as the median and largest of the others."""
     def run(row: str, count: int) -> list[float]:
         times, usage = trial.run(row, count, watch=True)
-        return times + [figure for first, *others in zip(*usage)
-                        for figure in (first, statistics.median(others), max(others))]
+        return times + spread(usage)
 
     trial = Trial(options, max(NODE_COUNTS), kind, "modest")
     print_row([f"{trial.size / MIB:.1f} MiB", "nodes", *TIMES,
@@ -185,9 +200,7 @@ def growth(options: Options, kind: str) -> None:
     for row in options.rows(*SETTINGS):
         for count in NODE_COUNTS:
             figures = medians([run(row, count) for _ in range(options.rounds)])
-            print_row([row, count, *figures[:4],
-                       *("/".join(f"{figure:.{digits}f}" for figure in figures[at:at + 3])
-                         for at, digits in ((4, 0), (7, 1), (10, 2)))], 17)
+            print_row([row, count, *figures[:4], *spread_cells(figures[4:], (0, 1, 2))], 17)
 
 
 SHARING_STUDIES: dict[str, Callable[[Options], None]] = {

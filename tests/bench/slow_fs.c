@@ -1,8 +1,9 @@
 /*
- * slow-fs DIRECTORY MOUNT_POINT [METER]
+ * slow-fs DIRECTORY MOUNT_POINT [METER [direct]]
  * Shows DIRECTORY with 2 ms added to every operation, many of them at once, as NFS over a busy
  * network would. Only what copying needs is there. Mounts that are given the same METER, a file
  * that holds a `struct meter`, are like clients of one server: they share its rate and its count.
+ * With `direct`, no read is served from the page cache.
  */
 #define FUSE_USE_VERSION 31
 
@@ -27,6 +28,7 @@ struct meter {
 };
 
 static int root;
+static int is_direct;
 static struct meter *meter;
 
 /* Counts the bytes, and waits until they and all those before them have had their time. */
@@ -144,6 +146,7 @@ static int on_utimens(const char *path, const struct timespec times[2], struct f
 static void *on_init(struct fuse_conn_info *connection, struct fuse_config *config)
 {
     config->use_ino = meter != NULL; /* A file has the same number on all clients, as on NFS. */
+    config->direct_io = is_direct;
     connection->max_background = connection->congestion_threshold = 1024;
     return NULL;
 }
@@ -164,9 +167,10 @@ int main(int argc, char **argv)
                                                       .rename = on_rename,
                                                       .chmod = on_chmod,
                                                       .utimens = on_utimens};
-    if (argc < 3 || argc > 4 || (root = open(argv[1], O_PATH | O_DIRECTORY)) < 0)
+    if (argc < 3 || argc > 5 || (root = open(argv[1], O_PATH | O_DIRECTORY)) < 0)
         return EXIT_FAILURE;
-    if (argc == 4)
+    is_direct = argc == 5;
+    if (argc >= 4)
         meter = mmap(NULL, sizeof(*meter), PROT_READ | PROT_WRITE, MAP_SHARED,
                      open(argv[3], O_RDWR), 0);
     if (meter == MAP_FAILED)

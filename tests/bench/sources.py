@@ -35,8 +35,8 @@ class Source(ABC):
 class S3(Source):
     """The stand-in. It counts the bodies of its replies, listings too."""
 
-    def __init__(self, cluster: Cluster, home: Path) -> None:
-        self.network = cluster.network
+    def __init__(self, cluster: Cluster | None, home: Path) -> None:
+        self.cluster = cluster
         self.server = StandIn("near")
         self.env = self.server.env
 
@@ -46,7 +46,8 @@ class S3(Source):
         return f"{self.server.url}/{prefix}"
 
     def limit(self, bytes_per_second: int | None) -> None:
-        self.network.limit_stores(bytes_per_second)
+        assert self.cluster, "the rate is that of a cluster's network"
+        self.cluster.network.limit_stores(bytes_per_second)
 
     def take_count(self) -> int:
         return int(self.server.ask(sent=1))
@@ -64,10 +65,14 @@ class Meter(ctypes.Structure):
 
 
 class SlowFileSystem(Source):
-    """`home` at 2 ms an operation. Each node mounts it, or they would share one page cache."""
+    """`home` at 2 ms an operation. Each node mounts it, or they would share one page cache.
 
-    def __init__(self, cluster: Cluster, home: Path) -> None:
-        directory = layout.server_directory(f"slow-fs-{cluster.directory.name}")
+    Without a cluster there is one mount, which bypasses that cache.
+    """
+
+    def __init__(self, cluster: Cluster | None, home: Path) -> None:
+        directory = layout.server_directory(f"slow-fs-{take_numbers('slow-fs')}")
+        nodes = [cluster.daemons[node.name].pid for node in cluster.nodes] if cluster else []
         self.view = directory / "mount"
         self.view.mkdir()
         (meter := directory / "meter").write_bytes(bytes(ctypes.sizeof(Meter)))
@@ -75,11 +80,12 @@ class SlowFileSystem(Source):
             self.meter = Meter.from_buffer(mmap.mmap(file.fileno(), 0))
 
         # The login's comes first. It appears on the nodes too, where their own then cover it.
-        for pid in (1, *(cluster.daemons[node.name].pid for node in cluster.nodes)):
+        for pid in (1, *nodes):
             view = Path(f"/proc/{pid}/root{self.view}")
             below = view.stat().st_dev
             daemon = Daemon.start(["nsenter", f"--target={pid}", "--mount", "slow-fs", home,
-                                   self.view, meter], directory / "log")
+                                   self.view, meter, *["direct"] * (not cluster)],
+                                  directory / "log")
             daemon.wait_until(lambda: view.stat().st_dev != below)
 
     def offer(self, directory: Path) -> str:
