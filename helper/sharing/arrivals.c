@@ -9,6 +9,9 @@
 #include <sys/param.h>
 
 #define HELD_UP_SECONDS 2.0
+/* How many small objects the nodes read at once in all, and how many each may read anyway. */
+#define TURNS_OF_THE_JOB 256
+#define LEAST_TURNS 16
 
 /* Files whose pieces will not come, for a worker to submit at the pace of the source. */
 struct orphans {
@@ -51,6 +54,41 @@ static void submit(struct arriving_rule *rule, struct active_transfer *active, s
     pool_keep_up(active->pool);
 }
 
+void arrivals_submit_paced(struct arriving_rule *rule, struct active_transfer *active)
+{
+    struct arrivals *arrivals = rule->arrivals;
+    struct item *item = NULL;
+    pthread_mutex_lock(&arrivals->lock);
+    while (!item && !active->run->cancelled && rule->next_paced < rule->files_end) {
+        size_t file = rule->next_paced++;
+        if (arrivals->files[file].is_paced && claim(arrivals, file))
+            item = new_item(rule, active, file);
+    }
+    pthread_mutex_unlock(&arrivals->lock);
+    if (item)
+        item_submit(item);
+}
+
+/*
+ * With the lock held. Returns how many of its small objects this node reads at once. Its pool alone
+ * would open as many connections for a share as for the whole, and each costs a handshake.
+ */
+static size_t pace(struct arriving_rule *rule, const struct active_transfer *active)
+{
+    struct arrivals *arrivals = rule->arrivals;
+    size_t small = 0;
+    size_t own = 0;
+    if (!active->store || active_connections(active) > 0)
+        return 0;
+    for (size_t i = rule->files_first; i < rule->files_end; i++) {
+        bool is_small = arrivals->layout->files[i].form == SHARED_WHOLE;
+        small += is_small;
+        own += arrivals->files[i].is_paced = is_small && arrivals->files[i].is_own;
+    }
+    rule->next_paced = rule->files_first;
+    return own == 0 ? 0 : MAX(LEAST_TURNS, TURNS_OF_THE_JOB * own / small);
+}
+
 static void begin(struct peer_hooks *hooks, struct active_transfer *active)
 {
     struct arriving_rule *rule = (struct arriving_rule *)hooks;
@@ -63,11 +101,14 @@ static void begin(struct peer_hooks *hooks, struct active_transfer *active)
         rule->awaited = 0;
     if (rule->awaited > 0)
         active_hold(active);
+    size_t turns = pace(rule, active);
     pthread_cond_broadcast(&arrivals->change);
     pthread_mutex_unlock(&arrivals->lock);
-    for (size_t i = 0; i < layout->file_count; i++) {
+    while (turns-- > 0)
+        arrivals_submit_paced(rule, active);
+    for (size_t i = rule->files_first; i < rule->files_end; i++) {
         struct piece_range pieces = layout_pieces(&layout->files[i]);
-        if (&arrivals->rules[layout->files[i].rule] == rule &&
+        if (!arrivals->files[i].is_paced &&
             (arrivals->files[i].is_own ||
              memchr(layout->step_of + pieces.first, FROM_SOURCE, pieces.end - pieces.first)))
             submit(rule, active, i);
@@ -90,7 +131,9 @@ void arrivals_init(struct arrivals *arrivals, struct holdings *holdings, struct 
     for (size_t i = 0; i < layout->file_count; i++) {
         const struct shared_file *file = &layout->files[i];
         struct arriving_rule *rule = &arrivals->rules[file->rule];
-        *rule = (struct arriving_rule){ITEM_HOOKS, arrivals, .awaited = rule->awaited};
+        if (!rule->arrivals)
+            *rule = (struct arriving_rule){ITEM_HOOKS, arrivals, .files_first = i};
+        rule->files_end = i + 1;
         rule->hooks.begin = begin;
         transfers[file->rule].peer_hooks = &rule->hooks;
         size_t before = rule->awaited;

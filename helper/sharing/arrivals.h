@@ -15,6 +15,9 @@ struct arriving_rule {
     struct arrivals *arrivals;
     struct active_transfer *active; /* once it has begun; it is held while `awaited` is above 0 */
     size_t awaited;
+    size_t files_first; /* its range among the layout's files */
+    size_t files_end;
+    size_t next_paced; /* no paced file before this one is left to submit */
 };
 
 /* A node whose own copy of a file is not what the source has. */

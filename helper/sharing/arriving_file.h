@@ -18,5 +18,9 @@ struct arriving_file {
     struct piece_proof proof;
     enum file_phase phase;
     bool is_withdrawn;
-    bool is_own; /* no piece of it was ever due from a peer */
+    bool is_own;   /* no piece of it was ever due from a peer */
+    bool is_paced; /* it takes one of the node's few turns at the store */
 };
+
+/* From a worker: submits the rule's next paced file, if there is one. */
+void arrivals_submit_paced(struct arriving_rule *rule, struct active_transfer *active);

@@ -60,6 +60,8 @@ static void ended(const struct item *item)
         holdings_add_cached(holdings, item->shared_file);
     holdings_refuse(holdings, layout_pieces(file_of(item)));
     set_open(item, true);
+    if (status_of(item).is_paced)
+        arrivals_submit_paced((struct arriving_rule *)item->peers, item->active);
 }
 
 static void start_parts(struct parts *parts)

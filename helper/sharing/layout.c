@@ -101,7 +101,7 @@ static void assign(const struct deal *deal, struct piece_range pieces, size_t tu
 {
     struct layout *layout = deal->layout;
     size_t reader = deal->readers[turn % deal->reader_count];
-    size_t rank = (layout->node + layout->node_count - reader) % layout->node_count;
+    size_t rank = layout->node - reader + (layout->node < reader ? layout->node_count : 0);
     memset(layout->step_of + pieces.first, in_chain && rank > 0 ? 0 : layout_step_in_tree(rank),
            pieces.end - pieces.first);
 }
