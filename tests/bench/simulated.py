@@ -136,11 +136,11 @@ def simulated(options: Options) -> None:
         "s3": S3(None, testbed.login.dir), "fs": SlowFileSystem(None, testbed.login.dir)}
     print_row(["input", "nodes", "wall s", "read x",
                *(f"{name} 1st/med/max" for name in ("peers", "MiB", "CPU", "sent"))], 19)
-    for case, (_, counts) in CASES.items():
+    for case in options.rows(*CASES):
         original = original_of(testbed, case)
         for kind, source in sources.items():
             place = source.offer(original)
-            for count in (max(round(count * options.scale), 2) for count in counts):
+            for count in (max(round(count * options.scale), 2) for count in CASES[case][1]):
                 figures = medians([run(count) for _ in range(options.rounds)])
                 print_row([f"{case}, {kind}", count, *figures[:2],
                            *spread_cells(figures[2:], (0, 1, 3, 2))], 19)
