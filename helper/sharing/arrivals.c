@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "engine/source/from_manifest.h"
-#include "sharing/arriving_file.h"
 #include "sharing/item_hooks.h"
 
 #include <string.h>
@@ -54,7 +53,7 @@ static void submit(struct arriving_rule *rule, struct active_transfer *active, s
     pool_keep_up(active->pool);
 }
 
-void arrivals_submit_paced(struct arriving_rule *rule, struct active_transfer *active)
+static void submit_paced(struct arriving_rule *rule, struct active_transfer *active)
 {
     struct arrivals *arrivals = rule->arrivals;
     struct item *item = NULL;
@@ -105,7 +104,7 @@ static void begin(struct peer_hooks *hooks, struct active_transfer *active)
     pthread_cond_broadcast(&arrivals->change);
     pthread_mutex_unlock(&arrivals->lock);
     while (turns-- > 0)
-        arrivals_submit_paced(rule, active);
+        submit_paced(rule, active);
     for (size_t i = rule->files_first; i < rule->files_end; i++) {
         struct piece_range pieces = layout_pieces(&layout->files[i]);
         if (!arrivals->files[i].is_paced &&
@@ -135,6 +134,7 @@ void arrivals_init(struct arrivals *arrivals, struct holdings *holdings, struct 
             *rule = (struct arriving_rule){ITEM_HOOKS, arrivals, .files_first = i};
         rule->files_end = i + 1;
         rule->hooks.begin = begin;
+        rule->submit_paced = submit_paced;
         transfers[file->rule].peer_hooks = &rule->hooks;
         size_t before = rule->awaited;
         for (struct piece_range rest = layout_pieces(file); rest.first < rest.end; rest.first++)

@@ -7,41 +7,7 @@
  */
 #pragma once
 
-#include "engine/transfer/parts.h"
-#include "sharing/holdings.h"
-
-struct arriving_rule {
-    struct peer_hooks hooks;
-    struct arrivals *arrivals;
-    struct active_transfer *active; /* once it has begun; it is held while `awaited` is above 0 */
-    size_t awaited;
-    size_t files_first; /* its range among the layout's files */
-    size_t files_end;
-    size_t next_paced; /* no paced file before this one is left to submit */
-};
-
-/* A node whose own copy of a file is not what the source has. */
-struct damage {
-    bool is_found;
-    size_t file;
-    size_t node;
-};
-
-struct arrivals {
-    const struct layout *layout;
-    struct holdings *holdings;
-    struct arriving_rule *rules;
-    size_t rule_count;
-    _Atomic uint64_t source_bytes; /* that this node has read and offered */
-
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t change;
-    struct arriving_file *files;
-    bool *awaited;    /* for each piece: it is due from a peer */
-    unsigned held_up; /* receivers that have long been waiting for a worker */
-    struct damage damage;
-    bool has_ended;
-};
+#include "sharing/arriving_file.h"
 
 /* Sets the hooks of the shared rules' transfers. `is_cached` is for each file. */
 void arrivals_init(struct arrivals *arrivals, struct holdings *holdings, struct transfer *transfers,

@@ -1,7 +1,6 @@
 #include "sharing/item_hooks.h"
 
 #include "common/clock.h"
-#include "sharing/arriving_file.h"
 
 #include <sys/param.h>
 
@@ -60,8 +59,9 @@ static void ended(const struct item *item)
         holdings_add_cached(holdings, item->shared_file);
     holdings_refuse(holdings, layout_pieces(file_of(item)));
     set_open(item, true);
+    struct arriving_rule *rule = (struct arriving_rule *)item->peers;
     if (status_of(item).is_paced)
-        arrivals_submit_paced((struct arriving_rule *)item->peers, item->active);
+        rule->submit_paced(rule, item->active);
 }
 
 static void start_parts(struct parts *parts)

@@ -1,7 +1,7 @@
 /* Follows the engine's work on each shared file, and offers the other nodes what it has written. */
 #pragma once
 
-#include "sharing/arrivals.h"
+#include "sharing/arriving_file.h"
 
 /* All but `begin`. */
 extern const struct peer_hooks ITEM_HOOKS;

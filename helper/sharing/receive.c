@@ -94,11 +94,12 @@ static int take_batch(struct receiver_thread *self, const struct buffer *batch, 
     struct arrivals *arrivals = self->all->arrivals;
     struct manifest rest = {batch->data, batch->length};
     for (struct piece_record record; wire_next(&rest, &record); self->remaining--) {
-        char bit = (char)(1 << record.piece % CHAR_BIT);
+        uint8_t *wanted = (uint8_t *)self->wanted.data;
+        uint8_t bit = (uint8_t)(1 << record.piece % CHAR_BIT);
         if (record.piece >= arrivals->layout->piece_count ||
-            !(self->wanted.data[record.piece / CHAR_BIT] & bit))
+            !(wanted[record.piece / CHAR_BIT] & bit))
             return error_set(error, "it sent a piece that was not asked for");
-        self->wanted.data[record.piece / CHAR_BIT] ^= bit;
+        wanted[record.piece / CHAR_BIT] ^= bit;
         arrivals_take(arrivals, &record, self->parent->number);
     }
     return rest.length == 0 ? 0 : error_set(error, "it sent a malformed batch");
@@ -108,9 +109,9 @@ static int subscribe(struct receiver_thread *self, struct tls_channel *channel, 
 {
     size_t piece_count = self->all->arrivals->layout->piece_count;
     size_t size = howmany(piece_count, CHAR_BIT);
-    memset(buffer_extend(&self->wanted, size), 0, size);
+    uint8_t *wanted = memset(buffer_extend(&self->wanted, size), 0, size);
     for (size_t i = 0; i < self->piece_count; i++)
-        self->wanted.data[self->pieces[i] / CHAR_BIT] |= (char)(1 << self->pieces[i] % CHAR_BIT);
+        wanted[self->pieces[i] / CHAR_BIT] |= (uint8_t)(1 << self->pieces[i] % CHAR_BIT);
     self->remaining = self->piece_count;
     AUTO_JSON struct json_object *request = json_object_new_object();
     json_set_number(request, PIECE_COUNT_KEY, piece_count);

@@ -62,7 +62,7 @@ TEST(one_node_reads_each_piece_and_all_share_the_work)
     add(&records, 0, 1);
     for (size_t count = 2; count < 14; count++) {
         struct load load = measure((struct layout_rule){0}, &records, count);
-        assert_int_equal(load.total, 3000 * 100 * KIB + 1000 * MIB + 1);
+        assert_int_equal(load.total, (size_t)3000 * 100 * KIB + 1000 * MIB + 1);
         assert_true(load.most_read < load.total / count * 6 / 5);
         assert_true(load.most_sent < load.total * 11 / 10);
         assert_true(load.longest_way <= layout_step_count(count));
