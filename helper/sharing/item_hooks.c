@@ -1,7 +1,6 @@
 #include "sharing/item_hooks.h"
 
 #include "common/clock.h"
-#include "sharing/arriving_file.h"
 
 #include <sys/param.h>
 
@@ -60,6 +59,9 @@ static void ended(const struct item *item)
         holdings_add_cached(holdings, item->shared_file);
     holdings_refuse(holdings, layout_pieces(file_of(item)));
     set_open(item, true);
+    struct arriving_rule *rule = (struct arriving_rule *)item->peers;
+    if (status_of(item).is_paced)
+        rule->submit_paced(rule, item->active);
 }
 
 static void start_parts(struct parts *parts)
@@ -127,8 +129,7 @@ void item_hooks_note_damage(struct arrivals *arrivals, size_t file, size_t node)
     pthread_mutex_unlock(&arrivals->lock);
 }
 
-/* The source's bytes have passed its checksum where a peer's did not. A cache has no other check.
- */
+/* The source's bytes passed the checksum that a peer's failed: finds the cache that differs. */
 static void find_damaged_cache(const struct item *item, struct piece_proof of_small_file)
 {
     struct arrivals *arrivals = arrivals_of(item);
@@ -167,12 +168,12 @@ static void completed(const struct item *item, const struct object *object)
         offer(arrivals, rest.first);
 }
 
-/* False if the piece is not on its way, and not here either. */
+/* False unless the piece is here. Its receiver may be waiting for the very worker that we hold. */
 static bool await_piece(struct arrivals *arrivals, size_t piece, struct piece_proof *proof,
                         const atomic_bool *cancelled)
 {
     pthread_mutex_lock(&arrivals->lock);
-    while (arrivals->awaited[piece] && !*cancelled)
+    while (arrivals->awaited[piece] && !arrivals->held_up && !*cancelled)
         clock_wait(&arrivals->change, &arrivals->lock, clock_monotonic() + CANCEL_SECONDS);
     pthread_mutex_unlock(&arrivals->lock);
     return holdings_state(arrivals->holdings, piece, proof) == PIECE_HELD;

@@ -101,7 +101,7 @@ static void assign(const struct deal *deal, struct piece_range pieces, size_t tu
 {
     struct layout *layout = deal->layout;
     size_t reader = deal->readers[turn % deal->reader_count];
-    size_t rank = (layout->node + layout->node_count - reader) % layout->node_count;
+    size_t rank = layout->node - reader + (layout->node < reader ? layout->node_count : 0);
     memset(layout->step_of + pieces.first, in_chain && rank > 0 ? 0 : layout_step_in_tree(rank),
            pieces.end - pieces.first);
 }
@@ -115,8 +115,7 @@ static void deal_light(struct deal *deal, const struct shared_file *file)
     deal->light_dealt += weight_of(file);
 }
 
-/* A tree's root sends each piece log2(N) times. If that is all one node's work, a chain is faster.
- */
+/* A tree's root sends each piece log2(N) times, so a long file with one reader takes a chain. */
 static void deal_heavy(struct deal *deal, const struct shared_file *file)
 {
     struct piece_range all = layout_pieces(file);

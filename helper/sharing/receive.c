@@ -19,8 +19,10 @@
 
 /* Time is counted in ticks, so that a job's suspension does not use it up. */
 #define TICK_SECONDS 0.05
-#define TICKS_IN_A_ROUND 20
-#define TICKS_TO_BE_SLOW 16
+/* Speed is judged once in a round. A parent is slow if it keeps us waiting for most of one. */
+#define SHORTEST_ROUND 1.0
+#define ROUNDS_OF_PATIENCE 5
+#define MOST_OF_A_ROUND 0.8
 /* The parents together are slow if they give less than this, or than a third of the source. */
 #define LEAST_RATE ((double)MIB)
 #define SLOWER_THAN_SOURCE 3
@@ -92,11 +94,12 @@ static int take_batch(struct receiver_thread *self, const struct buffer *batch, 
     struct arrivals *arrivals = self->all->arrivals;
     struct manifest rest = {batch->data, batch->length};
     for (struct piece_record record; wire_next(&rest, &record); self->remaining--) {
-        char bit = (char)(1 << record.piece % CHAR_BIT);
+        uint8_t *wanted = (uint8_t *)self->wanted.data;
+        uint8_t bit = (uint8_t)(1 << record.piece % CHAR_BIT);
         if (record.piece >= arrivals->layout->piece_count ||
-            !(self->wanted.data[record.piece / CHAR_BIT] & bit))
+            !(wanted[record.piece / CHAR_BIT] & bit))
             return error_set(error, "it sent a piece that was not asked for");
-        self->wanted.data[record.piece / CHAR_BIT] ^= bit;
+        wanted[record.piece / CHAR_BIT] ^= bit;
         arrivals_take(arrivals, &record, self->parent->number);
     }
     return rest.length == 0 ? 0 : error_set(error, "it sent a malformed batch");
@@ -106,9 +109,9 @@ static int subscribe(struct receiver_thread *self, struct tls_channel *channel, 
 {
     size_t piece_count = self->all->arrivals->layout->piece_count;
     size_t size = howmany(piece_count, CHAR_BIT);
-    memset(buffer_extend(&self->wanted, size), 0, size);
+    uint8_t *wanted = memset(buffer_extend(&self->wanted, size), 0, size);
     for (size_t i = 0; i < self->piece_count; i++)
-        self->wanted.data[self->pieces[i] / CHAR_BIT] |= (char)(1 << self->pieces[i] % CHAR_BIT);
+        wanted[self->pieces[i] / CHAR_BIT] |= (uint8_t)(1 << self->pieces[i] % CHAR_BIT);
     self->remaining = self->piece_count;
     AUTO_JSON struct json_object *request = json_object_new_object();
     json_set_number(request, PIECE_COUNT_KEY, piece_count);
@@ -123,10 +126,14 @@ static int receive_all(struct receiver_thread *self, struct error *error)
     if (fd < 0)
         return -1;
     pthread_mutex_lock(&all->lock);
-    self->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    self->fd = fd;
     pthread_mutex_unlock(&all->lock);
+    /* The channel closes its descriptor, and the watcher's must outlive that. */
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return error_system(error, "cannot connect");
     self->activity = AWAITING_BATCH;
-    struct tls_channel *channel = tls_channel_greet(fd, all->key, 0, error);
+    struct tls_channel *channel = tls_channel_greet(copy, all->key, 0, error);
     AUTO_BUFFER struct buffer batch = {0};
     int result = channel ? subscribe(self, channel, error) : -1;
     while (result == 0 && self->remaining > 0)
@@ -188,6 +195,8 @@ static uint64_t watch_tick(struct receiver_thread *thread)
 static void *watch(void *context)
 {
     struct receivers *all = context;
+    double round_seconds = MAX(all->patience / ROUNDS_OF_PATIENCE, SHORTEST_ROUND);
+    unsigned round_ticks = (unsigned)(round_seconds / TICK_SECONDS);
     uint64_t source_bytes = 0;
     double source_rate = 0;
     uint64_t round_bytes = 0;
@@ -206,13 +215,13 @@ static void *watch(void *context)
             if (is_cancelled)
                 cut_off(&all->threads[i], "interrupted");
         }
-        if (ticks % TICKS_IN_A_ROUND != 0)
+        if (ticks % round_ticks != 0)
             continue;
-        double rate = (double)round_bytes / (TICKS_IN_A_ROUND * TICK_SECONDS);
+        double rate = (double)round_bytes / round_seconds;
         bool are_slow =
             !has_read_source && rate < MAX(source_rate / SLOWER_THAN_SOURCE, LEAST_RATE);
         for (size_t i = 0; i < all->count; i++) {
-            if (are_slow && all->threads[i].starved_ticks >= TICKS_TO_BE_SLOW)
+            if (are_slow && all->threads[i].starved_ticks >= MOST_OF_A_ROUND * round_ticks)
                 cut_off(&all->threads[i], "its link is slow");
             all->threads[i].starved_ticks = 0;
         }
