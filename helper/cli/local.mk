@@ -19,6 +19,7 @@ helper_sources += \
 	helper/cli/recover.c \
 	helper/cli/report.c \
 	helper/cli/report_live.c helper/cli/report_live.h \
+	helper/cli/report_via.c helper/cli/report_via.h \
 	helper/cli/run.c \
 	helper/cli/scratch.c \
 	helper/cli/scratch_user.c helper/cli/scratch_user.h \

@@ -2,13 +2,14 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/report_live.h"
+#include "cli/report_via.h"
 #include "common/audit.h"
 #include "common/path.h"
 #include "common/units.h"
 #include "config/json.h"
 #include "config/site.h"
 #include "job/recovery/moved.h"
-#include "slurm/accounting.h"
+#include "slurm/via_jobs.h"
 
 #include <inttypes.h>
 #include <pwd.h>
@@ -20,7 +21,7 @@
 
 /* A larger array shows only the tasks that need a look. */
 #define MOST_ROWS 20
-#define ROW_FORMAT "%-14s %-13s %-8s %10s %-8s %10s %9s %9s  %s\n"
+#define ROW_FORMAT "%-14s %-13s %-8s %10s %-8s %10s %9s %9s%s  %s\n"
 #define USER_FORMAT "%-14s %7s %7s %10s %10s %10s %9s %9s\n"
 
 struct invocation {
@@ -71,9 +72,16 @@ static double staging_seconds(const struct figures *figures)
     return figures->seconds[0] + figures->seconds[1];
 }
 
+/* Without the plugin, jobs of --via have only their states and times. */
+static bool has_figures(const struct figures *figures)
+{
+    return figures->tokens > 0 || figures->via_jobs == 0;
+}
+
 static char *kept_field(const struct past_job *job)
 {
-    return job->token ? audit_field(job->token, "kept") : NULL;
+    const char *token = past_job_computing(job)->token;
+    return token ? audit_field(token, "kept") : NULL;
 }
 
 static bool needs_a_look(const struct past_job *job)
@@ -85,7 +93,8 @@ static bool needs_a_look(const struct past_job *job)
 static bool is_of_job(const char *directory, const struct past_job *job)
 {
     const char *name = path_name(directory);
-    return text_starts(name, job->id) && name[strlen(job->id)] == '.';
+    const char *id = past_job_computing(job)->id;
+    return text_starts(name, id) && name[strlen(id)] == '.';
 }
 
 /*
@@ -145,25 +154,28 @@ static void print_jobs(const struct accounting *accounting, const struct strings
         if ((accounting->count > MOST_ROWS && !needs_a_look(job)) || rows++ >= MOST_ROWS)
             continue;
         if (rows == 1)
-            printf(ROW_FORMAT, "JOB", "STATE", "IN", "", "OUT", "", "STAGING", "SCRIPT", "KEPT ON");
+            printf(ROW_FORMAT, "JOB", "STATE", "IN", "", "OUT", "", "STAGING", "SCRIPT",
+                   job->is_via ? REPORT_VIA_HEADINGS : "", "KEPT ON");
         struct figures figures = {0};
         figures_add(&figures, job);
-        AUTO_FREE char *in = past_job_outcome(job, "in");
-        AUTO_FREE char *out = past_job_outcome(job, "out");
+        AUTO_FREE char *in = past_job_outcome(past_job_computing(job), "in");
+        AUTO_FREE char *out = past_job_outcome(past_job_computing(job), "out");
         AUTO_FREE char *kept = describe_kept(job, moved);
-        printf(ROW_FORMAT, job->id, job->state, FIRST_OF(in, "-"),
-               units_size(figures.bytes[0]).text, FIRST_OF(out, "-"),
-               units_size(figures.bytes[1]).text, units_span(staging_seconds(&figures)).text,
-               units_span(figures.script_seconds).text, kept);
+        AUTO_FREE char *via = report_via_cells(&figures);
+        bool shows = has_figures(&figures);
+        printf(ROW_FORMAT, job->id, job->state,
+               FIRST_OF(in, via_jobs_was_skipped(job) ? "skipped" : "-"),
+               shows ? units_size(figures.bytes[0]).text : "-", FIRST_OF(out, "-"),
+               shows ? units_size(figures.bytes[1]).text : "-",
+               shows ? units_span(staging_seconds(&figures)).text : "-",
+               units_span(figures.script_seconds).text, via, kept);
     }
     if (rows > MOST_ROWS)
         printf("... and %zu more; --json lists all\n", rows - MOST_ROWS);
 }
 
-static void print_totals(const struct figures *total)
+static void print_figures(const struct figures *total)
 {
-    printf("\n%" PRIu64 " job%s, %" PRIu64 " failed\n", total->jobs, total->jobs == 1 ? "" : "s",
-           total->failed);
     for (size_t i = 0; i < COUNT_OF(total->files); i++) {
         printf("%-5s%s, %s", i ? "out" : "in", units_files(total->files[i]).text,
                units_size(total->bytes[i]).text);
@@ -182,6 +194,17 @@ static void print_totals(const struct figures *total)
     printf("time %s staging, %s computing (%.0f%% staging)\n", units_span(staging).text,
            units_span(total->script_seconds).text,
            100 * staging / MAX(staging + total->script_seconds, 1e-9));
+}
+
+static void print_totals(const struct figures *total)
+{
+    printf("\n%" PRIu64 " job%s, %" PRIu64 " failed\n", total->jobs, total->jobs == 1 ? "" : "s",
+           total->failed);
+    if (has_figures(total))
+        print_figures(total);
+    if (total->via_jobs > 0)
+        printf("via  %s fetching, %s delivering\n", units_span(total->via_seconds[0]).text,
+               units_span(total->via_seconds[1]).text);
 }
 
 static void print_users(const struct user_figures *users, size_t count)
@@ -218,6 +241,10 @@ static struct json_object *figures_to_json(const struct figures *figures, bool o
     set_seconds(json, "out_secs", figures->seconds[1]);
     set_seconds(json, "script_secs", figures->script_seconds);
     json_set_number(json, "cache_bytes", figures->cache_bytes);
+    if (figures->via_jobs > 0) {
+        set_seconds(json, "fetch_secs", figures->via_seconds[0]);
+        set_seconds(json, "deliver_secs", figures->via_seconds[1]);
+    }
     return json;
 }
 
@@ -230,13 +257,15 @@ static struct json_object *job_to_json(const struct past_job *job, const struct 
     json_set_text(json, "id", job->id);
     json_set_text(json, "user", job->user);
     json_set_text(json, "state", job->state);
-    AUTO_FREE char *in = past_job_outcome(job, "in");
-    AUTO_FREE char *out = past_job_outcome(job, "out");
+    AUTO_FREE char *in = past_job_outcome(past_job_computing(job), "in");
+    AUTO_FREE char *out = past_job_outcome(past_job_computing(job), "out");
     json_set_text(json, "in", in);
     json_set_text(json, "out", out);
     report_live_describe(job, json);
-    for (size_t i = 0; job->token && i < COUNT_OF(KEYS); i++) {
-        AUTO_FREE char *value = audit_field(job->token, KEYS[i]);
+    report_via_describe(job, json);
+    const char *token = past_job_computing(job)->token;
+    for (size_t i = 0; token && i < COUNT_OF(KEYS); i++) {
+        AUTO_FREE char *value = audit_field(token, KEYS[i]);
         json_set_text(json, KEYS[i], value);
     }
     AUTO_STRINGS struct strings own = {0};
@@ -256,7 +285,7 @@ static void print_how_to_recover(const struct accounting *accounting, const stru
     for (size_t i = 0; i < accounting->count; i++) {
         const struct past_job *job = &accounting->jobs[i];
         AUTO_FREE char *kept = kept_field(job);
-        AUTO_FREE char *out = past_job_outcome(job, "out");
+        AUTO_FREE char *out = past_job_outcome(past_job_computing(job), "out");
         bool keeps = kept && !is_gone(job, moved);
         any_kept |= keeps;
         any_unfinished |= keeps && text_equal(out, "failed");
@@ -270,6 +299,12 @@ static void print_how_to_recover(const struct accounting *accounting, const stru
         printf("to get what was kept: sstage recover %s [--to=DEST]\n", id);
 }
 
+/* With --via, the id of one of the jobs, for the same tasks as the user asked about. */
+static char *id_of(const char *id, const struct invocation *invocation)
+{
+    return text_format("%.*s%s", (int)strcspn(id, "_"), id, strchrnul(invocation->job, '_'));
+}
+
 static void report_job(const struct accounting *accounting, const struct invocation *invocation)
 {
     struct figures total = {0};
@@ -279,12 +314,17 @@ static void report_job(const struct accounting *accounting, const struct invocat
         AUTO_FREE char *kept = kept_field(&accounting->jobs[i]);
         any_kept |= kept != NULL;
     }
+    const struct past_job *first = &accounting->jobs[0];
+    AUTO_FREE char *shown_id = id_of(first->id, invocation);
+    AUTO_FREE char *keeper =
+        first->is_via ? id_of(via_jobs_user_job(first), invocation) : text_copy(invocation->job);
     AUTO_STRINGS struct strings moved = {0};
     if (any_kept)
-        find_moved(invocation->job, &moved);
+        find_moved(keeper, &moved);
     AUTO_FREE char *failed = accounting_failed_tasks(accounting);
     if (!invocation->as_json) {
         print_jobs(accounting, &moved);
+        report_via_print_failures(accounting, MOST_ROWS);
         report_live_print(accounting, MOST_ROWS);
         print_totals(&total);
         if (*failed)
@@ -293,7 +333,8 @@ static void report_job(const struct accounting *accounting, const struct invocat
             AUTO_FREE char *shown = text_printable(moved.items[i]);
             printf("moved to %s/data\n", shown);
         }
-        print_how_to_recover(accounting, &moved, invocation->job);
+        print_how_to_recover(accounting, &moved, keeper);
+        report_via_print_recovery(accounting, shown_id);
         return;
     }
     AUTO_JSON struct json_object *json = json_object_new_object();
@@ -320,7 +361,7 @@ static void report_users(struct accounting *accounting, const struct invocation 
         qsort(accounting->jobs, accounting->count, sizeof(struct past_job), by_user);
     for (size_t i = 0; i < accounting->count; i++) {
         const struct past_job *job = &accounting->jobs[i];
-        if (!job->token)
+        if (!job->token && !job->compute)
             continue;
         if (count == 0 || !text_equal(users[count - 1].user, job->user))
             ARRAY_APPEND(users, count)->user = job->user;
@@ -356,6 +397,8 @@ int command_report(int count, char **words)
     struct accounting accounting;
     struct error error;
     int result = accounting_load(&accounting, &invocation.selection, invocation.job, &error);
+    if (result == 0)
+        via_jobs_join(&accounting, invocation.job);
     if (result == 0 && invocation.job)
         report_job(&accounting, &invocation);
     else if (result == 0)

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/units.h"
+#include "slurm/via_jobs.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,11 +13,30 @@ static double age(const struct audit_push *push)
     return MAX(clock_wall() - (double)push->last_success, 0);
 }
 
+enum urgency {
+    URGENCY_PUSH_FAILED,
+    URGENCY_BUSY,
+    URGENCY_WAITING,
+    URGENCY_COUNT,
+};
+
+static const char *phase_of(const struct past_job *job)
+{
+    return job->is_via ? via_jobs_phase(job) : past_job_phase(job);
+}
+
+static enum urgency urgency_of(const struct past_job *job)
+{
+    if (past_job_push(past_job_computing(job)).state == AUDIT_FAILED)
+        return URGENCY_PUSH_FAILED;
+    return text_starts(phase_of(job), "waiting") ? URGENCY_WAITING : URGENCY_BUSY;
+}
+
 static void print_job(const struct past_job *job)
 {
-    const char *phase = past_job_phase(job);
-    struct audit_progress progress = past_job_progress(job);
-    struct audit_push push = past_job_push(job);
+    const char *phase = phase_of(job);
+    struct audit_progress progress = past_job_progress(past_job_computing(job));
+    struct audit_push push = past_job_push(past_job_computing(job));
     printf("%s is %s", job->id, phase);
     if (progress.files_found > 0)
         printf("%s: %" PRIu64 " of %s, %s of %s",
@@ -31,13 +51,12 @@ static void print_job(const struct past_job *job)
     putchar('\n');
 }
 
-static void print_jobs(const struct accounting *accounting, bool push_failed, size_t most,
+static void print_jobs(const struct accounting *accounting, enum urgency urgency, size_t most,
                        size_t *lines)
 {
     for (size_t i = 0; i < accounting->count; i++) {
         const struct past_job *job = &accounting->jobs[i];
-        if (!past_job_phase(job) || (past_job_push(job).state == AUDIT_FAILED) != push_failed ||
-            (*lines)++ >= most)
+        if (!phase_of(job) || urgency_of(job) != urgency || (*lines)++ >= most)
             continue;
         if (*lines == 1)
             putchar('\n');
@@ -48,8 +67,8 @@ static void print_jobs(const struct accounting *accounting, bool push_failed, si
 void report_live_print(const struct accounting *accounting, size_t most)
 {
     size_t lines = 0;
-    print_jobs(accounting, true, most, &lines);
-    print_jobs(accounting, false, most, &lines);
+    for (enum urgency urgency = 0; urgency < URGENCY_COUNT; urgency++)
+        print_jobs(accounting, urgency, most, &lines);
     if (lines > most)
         printf("... and %zu more; --json lists all\n", lines - most);
     if (lines > 0)
@@ -59,11 +78,11 @@ void report_live_print(const struct accounting *accounting, size_t most)
 
 void report_live_describe(const struct past_job *job, struct json_object *json)
 {
-    struct audit_progress progress = past_job_progress(job);
-    struct audit_push push = past_job_push(job);
-    if (!past_job_phase(job))
+    struct audit_progress progress = past_job_progress(past_job_computing(job));
+    struct audit_push push = past_job_push(past_job_computing(job));
+    if (!phase_of(job))
         return;
-    json_set_text(json, "phase", past_job_phase(job));
+    json_set_text(json, "phase", phase_of(job));
     if (progress.files_found > 0) {
         struct json_object *figures = json_object_new_object();
         json_set_number(figures, "files", progress.files);

@@ -14,6 +14,11 @@
 
 #define TIMEOUT 600.0
 #define HIGHEST_TASK 4000000UL
+#define ACCOUNTED_COLUMNS "JobID,User,State,Elapsed,AdminComment,Comment,JobName,ExitCode,Submit"
+#define QUEUED_COLUMNS                                                                             \
+    "JobArrayID,UserName,State,TimeUsed,Admin_Comment,Comment,Name,exit_code,SubmitTime"
+/* A requeue renews a job's time of submission, and the clocks may change by an hour. */
+#define LOOK_BACK_SECONDS (24 * 60 * 60)
 
 enum {
     COLUMN_ID,
@@ -22,7 +27,23 @@ enum {
     COLUMN_ELAPSED,
     COLUMN_ADMIN_COMMENT,
     COLUMN_COMMENT,
+    COLUMN_NAME,
+    COLUMN_EXIT_CODE,
+    COLUMN_SUBMITTED,
 };
+
+/* It is STATUS:SIGNAL, or from some versions of squeue a status of waitpid(). */
+static int read_status(const char *text)
+{
+    int number = (int)strtol(text, NULL, 10);
+    return strchr(text, ':') ? number : WEXITSTATUS(number);
+}
+
+static time_t read_time(const char *text)
+{
+    struct tm parts = {.tm_isdst = -1};
+    return strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) ? mktime(&parts) : 0;
+}
 
 static void add_jobs(struct accounting *accounting, const struct slurm_table *table, bool is_live)
 {
@@ -31,15 +52,19 @@ static void add_jobs(struct accounting *accounting, const struct slurm_table *ta
         struct past_job *job = ARRAY_APPEND(accounting->jobs, accounting->count);
         /* Users cannot set AdminComment, so it is trusted first. */
         char *token = audit_find(cells[COLUMN_ADMIN_COMMENT]);
-        *job = (struct past_job){text_copy(cells[COLUMN_ID]), text_copy(cells[COLUMN_USER]),
+        *job = (struct past_job){text_copy(cells[COLUMN_ID]),
+                                 text_copy(cells[COLUMN_USER]),
                                  text_slice(cells[COLUMN_STATE], strcspn(cells[COLUMN_STATE], " ")),
                                  token ? token : audit_find(cells[COLUMN_COMMENT]),
-                                 .is_live = is_live};
+                                 .is_live = is_live,
+                                 .name = text_copy(cells[COLUMN_NAME]),
+                                 .status = read_status(cells[COLUMN_EXIT_CODE]),
+                                 .submitted = read_time(cells[COLUMN_SUBMITTED])};
         units_parse_duration(cells[COLUMN_ELAPSED], 1, &job->elapsed);
     }
 }
 
-static bool has_ended(const struct past_job *job)
+bool past_job_has_ended(const struct past_job *job)
 {
     return !strstr("PENDING RUNNING SUSPENDED COMPLETING CONFIGURING REQUEUED RESIZING "
                    "REQUEUE_HOLD REQUEUE_FED RESV_DEL_HOLD SIGNALING STAGE_OUT STOPPED",
@@ -48,13 +73,13 @@ static bool has_ended(const struct past_job *job)
 
 bool past_job_failed(const struct past_job *job)
 {
-    return has_ended(job) && !text_equal(job->state, "COMPLETED");
+    return past_job_has_ended(job) && !text_equal(job->state, "COMPLETED");
 }
 
 /* Accounting has the last word on a job that has ended, and the controller on any other. */
 static int rank(const struct past_job *job)
 {
-    return has_ended(job) ? 1 + job->is_live : job->is_live ? 0 : 3;
+    return past_job_has_ended(job) ? 1 + job->is_live : job->is_live ? 0 : 3;
 }
 
 static int by_id_then_merit(const void *left, const void *right)
@@ -71,12 +96,40 @@ static void past_job_free(struct past_job *job)
     free(job->user);
     free(job->state);
     free(job->token);
+    free(job->name);
+}
+
+static void free_part(struct past_job *part)
+{
+    if (part)
+        past_job_free(part);
+    free(part);
+}
+
+/* Takes `id` over. */
+static void add_copy(struct accounting *accounting, struct past_job job, char *id)
+{
+    job.id = id;
+    job.user = text_copy(job.user);
+    job.state = text_copy(job.state);
+    job.token = text_copy(job.token);
+    job.name = text_copy(job.name);
+    *ARRAY_APPEND(accounting->jobs, accounting->count) = job;
+}
+
+void accounting_copy(struct accounting *copy, const struct accounting *accounting)
+{
+    *copy = (struct accounting){.is_queued = accounting->is_queued};
+    for (size_t i = 0; i < accounting->count; i++)
+        add_copy(copy, accounting->jobs[i], text_copy(accounting->jobs[i].id));
 }
 
 /* Accounting has one row, such as "12_[3-9:2,20%4]", for all the tasks that have not started. */
 static void expand_range(struct accounting *accounting, size_t index)
 {
-    const struct past_job range = accounting->jobs[index];
+    struct past_job range = accounting->jobs[index];
+    range.token = NULL;
+    range.elapsed = 0;
     const char *open = strchr(range.id, '[');
     for (char *at = (char *)open;
          at && (*at == '[' || *at == ',') && isdigit((unsigned char)at[1]);) {
@@ -84,9 +137,8 @@ static void expand_range(struct accounting *accounting, size_t index)
         unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : task;
         unsigned long step = *at == ':' ? strtoul(at + 1, &at, 10) : 1;
         for (; task <= MIN(last, HIGHEST_TASK); task += MAX(step, 1))
-            *ARRAY_APPEND(accounting->jobs, accounting->count) = (struct past_job){
-                text_format("%.*s%lu", (int)(open - range.id), range.id, task),
-                text_copy(range.user), text_copy(range.state), .is_live = range.is_live};
+            add_copy(accounting, range,
+                     text_format("%.*s%lu", (int)(open - range.id), range.id, task));
     }
 }
 
@@ -115,30 +167,84 @@ static void drop_repeats(struct accounting *accounting)
     accounting->count = kept;
 }
 
-int accounting_load(struct accounting *accounting, const struct strings *selection, const char *job,
-                    struct error *error)
+static void tidy(struct accounting *accounting)
 {
-    *accounting = (struct accounting){0};
+    for (size_t i = accounting->count; i-- > 0;)
+        expand_range(accounting, i);
+    drop_repeats(accounting);
+}
+
+static int ask_accounting(struct accounting *accounting, const struct strings *selection,
+                          struct error *error)
+{
     AUTO_STRINGS struct strings argv = {0};
     strings_split(&argv, "sacct -X", " ");
     strings_append(&argv, selection);
     AUTO_SLURM_TABLE struct slurm_table table = {0};
-    int result = slurm_table_read(&table, (const char *const *)argv.items,
-                                  "JobID,User,State,Elapsed,AdminComment,Comment",
+    int result = slurm_table_read(&table, (const char *const *)argv.items, ACCOUNTED_COLUMNS,
                                   clock_monotonic() + TIMEOUT, error);
     add_jobs(accounting, &table, false);
-    /* Accounting lags, and nothing in its answer says by how much. */
-    if (job) {
-        if (query_queued_job(&table, job,
-                             "JobArrayID,UserName,State,TimeUsed,Admin_Comment,Comment",
-                             error) < 0 &&
-            accounting->count == 0)
-            return -1;
-        add_jobs(accounting, &table, true);
-        for (size_t i = accounting->count; i-- > 0;)
-            expand_range(accounting, i);
-    }
-    drop_repeats(accounting);
+    return result;
+}
+
+/* Accounting lags, and nothing in its answer says by how much. */
+static int ask_controller(struct accounting *accounting, const char *job, struct error *error)
+{
+    AUTO_SLURM_TABLE struct slurm_table table = {0};
+    int result = query_queued_job(&table, job, QUEUED_COLUMNS, error);
+    add_jobs(accounting, &table, true);
+    accounting->is_queued |= table.count > 0;
+    tidy(accounting);
+    return result;
+}
+
+void accounting_add_job(struct accounting *accounting, const char *job)
+{
+    AUTO_STRINGS struct strings selection = {0};
+    struct error ignored;
+    strings_take(&selection, text_format("--jobs=%s", job));
+    ask_accounting(accounting, &selection, &ignored);
+    ask_controller(accounting, job, &ignored);
+}
+
+size_t accounting_add_queued(struct accounting *accounting, const char *user, const char *names)
+{
+    AUTO_SLURM_TABLE struct slurm_table table = {0};
+    struct error ignored;
+    slurm_table_read(&table,
+                     (const char *[]){"squeue", "-r", "--all", "--states=all", "--user", user,
+                                      "--name", names, NULL},
+                     QUEUED_COLUMNS, query_deadline(), &ignored);
+    add_jobs(accounting, &table, true);
+    tidy(accounting);
+    return table.count;
+}
+
+void accounting_add_accounted(struct accounting *accounting, const char *user, const char *names)
+{
+    time_t now = time(NULL);
+    time_t first = now;
+    for (size_t i = 0; i < accounting->count; i++)
+        first = MIN(first, accounting->jobs[i].submitted ?: now);
+    AUTO_STRINGS struct strings selection = {0};
+    struct error ignored;
+    strings_take(&selection, text_format("--user=%s", user));
+    strings_take(&selection, text_format("--name=%s", names));
+    strings_take(&selection, text_format("--starttime=now-%ldminutes",
+                                         (long)(now - first + LOOK_BACK_SECONDS) / 60));
+    ask_accounting(accounting, &selection, &ignored);
+    tidy(accounting);
+}
+
+int accounting_load(struct accounting *accounting, const struct strings *selection, const char *job,
+                    struct error *error)
+{
+    *accounting = (struct accounting){0};
+    int result = ask_accounting(accounting, selection, error);
+    if (!job)
+        drop_repeats(accounting);
+    else if (ask_controller(accounting, job, error) < 0 && accounting->count == 0)
+        return -1;
     if (job)
         return accounting->count > 0
                    ? 0
@@ -151,9 +257,17 @@ int accounting_load(struct accounting *accounting, const struct strings *selecti
 
 void accounting_free(struct accounting *accounting)
 {
-    for (size_t i = 0; i < accounting->count; i++)
+    for (size_t i = 0; i < accounting->count; i++) {
+        free_part(accounting->jobs[i].fetch);
+        free_part(accounting->jobs[i].compute);
         past_job_free(&accounting->jobs[i]);
+    }
     free(accounting->jobs);
+}
+
+const struct past_job *past_job_computing(const struct past_job *job)
+{
+    return job->compute ?: job;
 }
 
 static char *field_text(const struct past_job *job, const char *key)
@@ -181,7 +295,7 @@ static bool field_is(const struct past_job *job, const char *key, const char *ex
 }
 
 /* A comment outlives a requeue, and the controller takes no last word from the attempt. */
-static bool is_waiting(const struct past_job *job)
+bool past_job_is_waiting(const struct past_job *job)
 {
     return text_equal(job->state, "PENDING") || text_starts(job->state, "REQUEUE") ||
            text_equal(job->state, "RESV_DEL_HOLD");
@@ -189,14 +303,15 @@ static bool is_waiting(const struct past_job *job)
 
 char *past_job_outcome(const struct past_job *job, const char *direction)
 {
-    if (field_is(job, direction, "running") && (is_waiting(job) || has_ended(job)))
-        return text_copy(is_waiting(job) ? "requeued" : "unknown");
+    if (field_is(job, direction, "running") &&
+        (past_job_is_waiting(job) || past_job_has_ended(job)))
+        return text_copy(past_job_is_waiting(job) ? "requeued" : "unknown");
     return field_text(job, direction);
 }
 
 const char *past_job_phase(const struct past_job *job)
 {
-    if (!job->token || is_waiting(job) || has_ended(job))
+    if (!job->token || past_job_is_waiting(job) || past_job_has_ended(job))
         return NULL;
     if (field_is(job, "in", "running"))
         return "staging in";
@@ -235,7 +350,7 @@ struct audit_push past_job_push(const struct past_job *job)
                                (uint64_t)to_number(time)};
 }
 
-void figures_add(struct figures *figures, const struct past_job *job)
+static void add_computing(struct figures *figures, const struct past_job *job)
 {
     static const char *const PHASES[] = {"in", "out"};
     double seconds[] = {field(job, "in", "secs"), field(job, "out", "secs")};
@@ -244,8 +359,7 @@ void figures_add(struct figures *figures, const struct past_job *job)
     bool stages_in = field_is(job, "in", "running");
     if (stages_in)
         seconds[0] = job->elapsed;
-    figures->jobs++;
-    figures->failed += past_job_failed(job);
+    figures->tokens += job->token != NULL;
     for (size_t i = 0; i < COUNT_OF(PHASES); i++) {
         figures->files[i] += (uint64_t)field(job, PHASES[i], "files");
         figures->bytes[i] += (uint64_t)field(job, PHASES[i], "bytes");
@@ -257,6 +371,19 @@ void figures_add(struct figures *figures, const struct past_job *job)
     figures->untimed_bytes[1] += stages_in ? 0 : progress.bytes;
     figures->script_seconds += MAX(job->elapsed - seconds[0] - seconds[1], 0);
     figures->cache_bytes += (uint64_t)field(job, "cache", "bytes");
+}
+
+void figures_add(struct figures *figures, const struct past_job *job)
+{
+    figures->jobs++;
+    figures->failed += past_job_failed(job);
+    if (job->is_via) {
+        figures->via_jobs++;
+        figures->via_seconds[0] += job->fetch ? job->fetch->elapsed : 0;
+        figures->via_seconds[1] += job->elapsed;
+    }
+    if (!job->is_via || job->compute)
+        add_computing(figures, past_job_computing(job));
 }
 
 char *accounting_failed_tasks(const struct accounting *accounting)

@@ -5,6 +5,8 @@
 #include "common/error.h"
 #include "common/text.h"
 
+#include <time.h>
+
 struct figures {
     uint64_t jobs;
     uint64_t failed;
@@ -14,6 +16,9 @@ struct figures {
     double seconds[2];
     double script_seconds;
     uint64_t cache_bytes;
+    uint64_t via_jobs;
+    double via_seconds[2]; /* of their fetching and delivering jobs */
+    uint64_t tokens;
 };
 
 struct past_job {
@@ -23,18 +28,38 @@ struct past_job {
     char *token; /* NULL if it has none */
     double elapsed;
     bool is_live; /* from the controller */
+    char *name;
+    int status;       /* its exit status; 0 after a signal */
+    time_t submitted; /* 0 if unknown */
+    /* It is the delivering job of `sstage submit --via`. Slurm may have forgotten the others. */
+    bool is_via;
+    struct past_job *fetch;
+    struct past_job *compute; /* the user's */
 };
 
 struct accounting {
     struct past_job *jobs; /* in order of their ids */
     size_t count;
+    bool is_queued; /* the controller still knows the job that was asked for */
 };
 
 /* `selection` holds sacct's options. `job` is set if they select one job or array. */
 int accounting_load(struct accounting *accounting, const struct strings *selection, const char *job,
                     struct error *error);
+/* These add what Slurm tells, if anything. `names` are parted by commas. */
+void accounting_add_job(struct accounting *accounting, const char *job);
+/* Returns how many the controller has. */
+size_t accounting_add_queued(struct accounting *accounting, const char *user, const char *names);
+/* Looks back no further than the submission of the jobs that are there already. */
+void accounting_add_accounted(struct accounting *accounting, const char *user, const char *names);
+/* Of jobs that are not joined. */
+void accounting_copy(struct accounting *copy, const struct accounting *accounting);
 void accounting_free(struct accounting *accounting);
 
+/* The job that runs the script and has the token: with --via the user's, and else `job` itself. */
+const struct past_job *past_job_computing(const struct past_job *job);
+bool past_job_has_ended(const struct past_job *job);
+bool past_job_is_waiting(const struct past_job *job);
 bool past_job_failed(const struct past_job *job);
 /* The token's "in" or "out", or NULL. It says "running" only of an attempt that still is. */
 char *past_job_outcome(const struct past_job *job, const char *direction);

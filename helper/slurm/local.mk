@@ -8,4 +8,5 @@ helper_sources += \
 	helper/slurm/sbatch_table.c helper/slurm/sbatch_table.h \
 	helper/slurm/sbatch_words.c helper/slurm/sbatch_words.h \
 	helper/slurm/srun_watch.c helper/slurm/srun_watch.h \
-	helper/slurm/step.c helper/slurm/step.h
+	helper/slurm/step.c helper/slurm/step.h \
+	helper/slurm/via_jobs.c helper/slurm/via_jobs.h

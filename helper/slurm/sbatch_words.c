@@ -35,11 +35,10 @@ static void read_letters(struct sbatch_words *parsed)
     const char *word = parsed->words.items[parsed->end];
     for (size_t at = 1; word[at]; at++) {
         const struct sbatch_known *known = sbatch_table_find_letter(word[at]);
-        if (!known)
-            continue;
         struct sbatch_option *option = ARRAY_APPEND(parsed->options, parsed->count);
-        *option = (struct sbatch_option){text_copy(known->name), NULL, true, parsed->end, at};
-        if (known->value == VALUE_NONE)
+        *option = (struct sbatch_option){known ? text_copy(known->name) : text_slice(word + at, 1),
+                                         NULL, known != NULL, parsed->end, at};
+        if (!known || known->value == VALUE_NONE)
             continue;
         if (word[at + 1])
             option->value = word + at + 1;

@@ -17,8 +17,9 @@ def report(user, *words):
 
 
 def with_accounting(user, rows, *words):
-    """The report if sacct has these rows: id, user, state, elapsed time, AdminComment, Comment."""
-    user.write("rows", "".join("\t".join(row) + "\t\n" for row in rows))
+    """The report if sacct has these rows: id, user, state, elapsed time, AdminComment, Comment,
+    and perhaps name and exit code."""
+    user.write("rows", "".join("\t".join(row) + "\t" * (10 - len(row)) + "\n" for row in rows))
     user.write("sacct", """#!/bin/bash
         for word; do [[ $word == --delimiter=* ]] && mark=${word#*=}; done
         echo "$@" >asked; sed "s/\\t/$mark/g" rows""", 0o755)
@@ -101,6 +102,46 @@ def test_a_time_range_is_summed_by_user_over_staged_jobs(user):
     assert "--starttime=2027-01-01 --endtime=2027-02-01 --allusers" in user.read("asked")
     lines = with_accounting(user, rows, "--user=alice,bob").splitlines()
     assert [line.split()[:3] for line in lines[1:3]] == [["alice", "1", "1"], ["bob", "2", "0"]]
+
+
+def test_the_jobs_of_via_are_one_whichever_is_named(slurm, user):
+    """Task 1 is delivered, 2 is skipped, 3 cannot be fetched and 4 cannot be delivered."""
+    user.write("a", "12345")
+    held = ("--array=1-4", "--hold")
+    own = slurm.submit(*held, "--stage-in=a")
+    fetch = slurm.submit(*held, f"-Jsstage-in.{own.id}", script="[ $SLURM_ARRAY_TASK_ID != 3 ]")
+    deliver = slurm.submit(*held, f"-Jsstage-out.{own.id}",
+                           script="ends=(- 0 0 74 75); exit ${ends[$SLURM_ARRAY_TASK_ID]}")
+    tidy = slurm.submit("--hold", f"-Jsstage-tidy.{own.id}")
+    for task in (2, 3):
+        own.task(task).cancel()
+    for job, phase in ((fetch, "to fetch"), (own, "for a node"), (deliver, "to deliver")):
+        assert f"{deliver.id}_1 is waiting {phase}\n" in user.sstage("report", own.id).stdout
+        slurm.cluster.admin("scontrol", "release", job.id)
+        job.wait()
+    for task in (1, 4):
+        final_token(own.task(task))
+    for job in (own, fetch, deliver, tidy):
+        found = report(user, job.id)
+        assert [(task["id"], task["in_bytes"], task.get("failed_in")) for task in found["jobs"]] == [
+            (f"{deliver.id}_1", 5, None), (f"{deliver.id}_2", 0, None),
+            (f"{deliver.id}_3", 0, "fetching"), (f"{deliver.id}_4", 5, "delivering")]
+        assert found["failed_tasks"] == "3-4" and found["jobs"][1]["skipped"]
+    assert "recover" not in user.sstage("report", f"{fetch.id}_3").stdout
+    assert f"sstage recover {deliver.id}_4\n" in user.sstage("report", f"{own.id}_4").stdout
+
+
+def test_a_task_of_via_counts_once_and_needs_no_token(user):
+    rows = [("1", "bob", "COMPLETED", "00:00:10", "", "", "mine"),
+            ("2", "bob", "COMPLETED", "00:00:20", "", "", "sstage-in.1"),
+            ("3", "bob", "TIMEOUT", "00:00:30", "", "", "sstage-out.1"),
+            ("4", "bob", "COMPLETED", "00:00:01", "", "", "sstage-tidy.1"),
+            ("5", "eve", "COMPLETED", "00:00:01", "", "", "sstage-out.1")]
+    total = json.loads(with_accounting(user, rows, "--since=today", "--json"))["total"]
+    assert [total[key] for key in ("jobs", "failed", "script_secs", "fetch_secs", "deliver_secs")
+            ] == [1, 1, 10, 20, 30]
+    text = with_accounting(user, rows[:4], "1")
+    assert "1 job, 1 failed" in text and "sstage recover 3\n" in text and " B" not in text
 
 
 def test_an_unknown_job_is_named(slurm, user):

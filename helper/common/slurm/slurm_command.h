@@ -17,7 +17,7 @@ int slurm_command_run_with(const char *const *argv, const char *variable, double
                            struct buffer *output, struct error *error);
 
 #define AUTO_SLURM_TABLE __attribute__((cleanup(slurm_table_free)))
-#define SLURM_MOST_COLUMNS 6
+#define SLURM_MOST_COLUMNS 9
 
 /* What squeue or sacct printed. Start with a zeroed one. */
 struct slurm_table {
