@@ -17,13 +17,12 @@ helper_sources += \
 	helper/cli/operands.c helper/cli/operands.h \
 	helper/cli/plan_checks.c helper/cli/plan_checks.h \
 	helper/cli/recover.c \
-	helper/cli/report.c \
-	helper/cli/report_live.c helper/cli/report_live.h \
-	helper/cli/report_via.c helper/cli/report_via.h \
+	helper/cli/report/report.c \
+	helper/cli/report/report_live.c helper/cli/report/report_live.h \
+	helper/cli/report/report_via.c helper/cli/report/report_via.h \
 	helper/cli/run.c \
 	helper/cli/scratch.c \
 	helper/cli/scratch_user.c helper/cli/scratch_user.h \
 	helper/cli/submission.c helper/cli/submission.h \
 	helper/cli/submit.c \
-	helper/cli/submit_checks.c helper/cli/submit_checks.h \
-	helper/cli/submit_wrapper.c helper/cli/submit_wrapper.h
+	helper/cli/submit_checks.c helper/cli/submit_checks.h

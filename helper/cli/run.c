@@ -2,7 +2,6 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/plan_checks.h"
-#include "cli/submit_wrapper.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
@@ -13,6 +12,7 @@
 #include "job/state/job_file.h"
 #include "job/state/prepare.h"
 #include "job/state/work_dir.h"
+#include "job/state/wrapper.h"
 #include "plan/options/stage_options.h"
 #include "slurm/sbatch_call.h"
 

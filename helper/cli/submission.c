@@ -2,10 +2,10 @@
 
 #include "cli/commands.h"
 #include "cli/submit_checks.h"
-#include "cli/submit_wrapper.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
 #include "config/site.h"
+#include "job/state/wrapper.h"
 #include "slurm/sbatch_run.h"
 #include "slurm/sbatch_table.h"
 

@@ -87,4 +87,5 @@ helper_sources += \
 	helper/job/state/prepare.c helper/job/state/prepare.h \
 	helper/job/state/stage_report.c helper/job/state/stage_report.h \
 	helper/job/state/start_checks.c helper/job/state/start_checks.h \
-	helper/job/state/work_dir.c helper/job/state/work_dir.h
+	helper/job/state/work_dir.c helper/job/state/work_dir.h \
+	helper/job/state/wrapper.c helper/job/state/wrapper.h

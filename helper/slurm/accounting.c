@@ -18,7 +18,7 @@
 #define QUEUED_COLUMNS                                                                             \
     "JobArrayID,UserName,State,TimeUsed,Admin_Comment,Comment,Name,exit_code,SubmitTime"
 /* A requeue renews a job's time of submission, and the clocks may change by an hour. */
-#define LOOK_BACK_SECONDS (24 * 60 * 60)
+#define LOOK_BACK_SECONDS (24L * 60 * 60)
 
 enum {
     COLUMN_ID,

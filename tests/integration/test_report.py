@@ -123,7 +123,7 @@ def test_the_jobs_of_via_are_one_whichever_is_named(slurm, user):
         final_token(own.task(task))
     for job in (own, fetch, deliver, tidy):
         found = report(user, job.id)
-        assert [(task["id"], task["in_bytes"], task.get("failed_in")) for task in found["jobs"]] == [
+        assert [(row["id"], row["in_bytes"], row.get("failed_in")) for row in found["jobs"]] == [
             (f"{deliver.id}_1", 5, None), (f"{deliver.id}_2", 0, None),
             (f"{deliver.id}_3", 0, "fetching"), (f"{deliver.id}_4", 5, "delivering")]
         assert found["failed_tasks"] == "3-4" and found["jobs"][1]["skipped"]

@@ -1,4 +1,4 @@
-#include "cli/report_via.h"
+#include "cli/report/report_via.h"
 
 #include "common/units.h"
 #include "slurm/via_jobs.h"

@@ -1,4 +1,4 @@
-#include "cli/report_live.h"
+#include "cli/report/report_live.h"
 
 #include "common/clock.h"
 #include "common/units.h"

@@ -1,8 +1,8 @@
 /* sstage report: what jobs moved, from their audit tokens. */
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/report_live.h"
-#include "cli/report_via.h"
+#include "cli/report/report_live.h"
+#include "cli/report/report_via.h"
 #include "common/audit.h"
 #include "common/path.h"
 #include "common/units.h"

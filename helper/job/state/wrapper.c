@@ -1,4 +1,4 @@
-#include "cli/submit_wrapper.h"
+#include "job/state/wrapper.h"
 
 #include "common/io.h"
 #include "common/path.h"
