@@ -78,7 +78,7 @@ int aws_assume_role(const struct aws_config *config, const char *profile,
 int aws_run_process(const char *command_line, struct credentials *credentials, struct error *error)
 {
     AUTO_STRINGS struct strings words = {0};
-    strings_split_words(&words, command_line, false);
+    strings_split_words(&words, command_line);
     if (words.count == 0)
         return error_set(error, "credential_process is empty");
     AUTO_BUFFER struct buffer output = {0};

@@ -263,16 +263,15 @@ void strings_split(struct strings *list, const char *text, const char *separator
     }
 }
 
-void strings_split_words(struct strings *list, const char *line, bool hash_ends_line)
+void strings_split_words(struct strings *list, const char *line)
 {
     struct buffer word = {0};
     char quote = '\0';
     for (const char *at = line;; at++) {
-        bool ends_line = !*at || (hash_ends_line && *at == '#' && !quote);
-        if (ends_line || (isspace((unsigned char)*at) && !quote)) {
+        if (!*at || (isspace((unsigned char)*at) && !quote)) {
             if (word.data)
                 strings_take(list, buffer_take(&word));
-            if (ends_line)
+            if (!*at)
                 return;
         } else if (*at == quote) {
             quote = '\0';

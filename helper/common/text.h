@@ -80,7 +80,7 @@ void strings_add(struct strings *list, const char *text);
 /* Adds the non-empty pieces of `text` between any of `separators`. */
 void strings_split(struct strings *list, const char *text, const char *separators);
 /* Adds the words of a line, which quotes and backslashes hold together as in a shell. */
-void strings_split_words(struct strings *list, const char *line, bool hash_ends_line);
+void strings_split_words(struct strings *list, const char *line);
 void strings_append(struct strings *list, const struct strings *more);
 bool strings_contain(const struct strings *list, const char *text);
 char *strings_join(const struct strings *list, const char *separator);
