@@ -24,6 +24,7 @@
     X(reply)                                                                                       \
     X(request)                                                                                     \
     X(rule)                                                                                        \
+    X(script)                                                                                      \
     X(settings)                                                                                    \
     X(sheet)                                                                                       \
     X(stage_file)                                                                                  \
