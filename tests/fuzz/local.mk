@@ -2,7 +2,7 @@
 fuzz_sources = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/audit.c tests/fuzz/configs.c \
 	tests/fuzz/frame.c tests/fuzz/journal.c tests/fuzz/engine.c tests/fuzz/patterns.c \
 	tests/fuzz/plans.c tests/fuzz/plans.h tests/fuzz/record.c tests/fuzz/reply.c \
-	tests/fuzz/request.c tests/fuzz/sheet.c tests/unit/same_plan.h
+	tests/fuzz/request.c tests/fuzz/script.c tests/fuzz/sheet.c tests/unit/same_plan.h
 fuzz_wraps = -Wl,--wrap=SSL_accept,--wrap=SSL_read_ex,--wrap=SSL_write_ex,--wrap=registry_open
 
 check_PROGRAMS = tests/fuzz/replay

@@ -50,6 +50,8 @@ def pytest_addoption(parser):
                      help="how often each two-node training loop loses a node, in a long run")
     parser.addoption("--preemptions", type=int, default=3,
                      help="how often each training loop is requeued")
+    parser.addoption("--scripts", help="a directory of job scripts to submit both by sbatch and by "
+                                       "sstage submit")
     parser.addoption("--preemption-seed", type=int, default=0, help="the seed of those moments")
 
 
