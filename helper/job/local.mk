@@ -91,6 +91,7 @@ helper_sources += \
 	helper/job/state/stage_report.c helper/job/state/stage_report.h \
 	helper/job/state/start_checks.c helper/job/state/start_checks.h \
 	helper/job/state/work_dir.c helper/job/state/work_dir.h \
+	helper/job/state/wrapper.c helper/job/state/wrapper.h \
 	helper/job/via/deliver.c helper/job/via/deliver.h \
 	helper/job/via/fetch.c helper/job/via/fetch.h \
 	helper/job/via/inputs.c helper/job/via/inputs.h \

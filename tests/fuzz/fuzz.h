@@ -25,6 +25,7 @@
     X(reply)                                                                                       \
     X(request)                                                                                     \
     X(rule)                                                                                        \
+    X(script)                                                                                      \
     X(settings)                                                                                    \
     X(sheet)                                                                                       \
     X(stage_file)                                                                                  \
