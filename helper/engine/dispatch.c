@@ -15,9 +15,11 @@ static bool misses_cache(struct item *item)
 {
     struct error error;
     int found = atomic_write_take_cached(item, &error);
-    /* Two jobs that each waited for the other's download on another node would never go on. */
-    if (found == LOOKUP_BUSY && item->peers)
+    if (found == LOOKUP_BUSY && item->peer_copy)
         return true;
+    /* Our peers must not wait with us: the other job may be waiting for one of them. */
+    if (found == LOOKUP_BUSY && item->peers)
+        item->peers->withdraw(item);
     if (found < 0) {
         item_failed(item, &error);
     } else if (found == LOOKUP_BUSY ||

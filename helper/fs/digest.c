@@ -12,6 +12,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#define END_SIZE (4 * KIB)
+
 uint64_t digest_finish(struct hasher *hasher)
 {
     uint64_t digest;
@@ -33,6 +35,18 @@ static int add_range(struct hasher *hasher, struct hasher *other, int fd, uint64
             hasher_add(other, block, (size_t)count);
     }
     return 0;
+}
+
+uint64_t digest_of_ends(const char *path, uint64_t length)
+{
+    uint64_t start = MIN(length, END_SIZE);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct hasher hasher;
+    hasher_start(&hasher, DIGEST_ALGORITHM);
+    bool is_read = fd >= 0 && add_range(&hasher, NULL, fd, 0, start) == 0 &&
+                   add_range(&hasher, NULL, fd, MAX(start, length - start), length) == 0;
+    uint64_t digest = digest_finish(&hasher);
+    return is_read ? digest : 0;
 }
 
 struct digests digest_parts(const char *path, uint64_t from, uint64_t middle, uint64_t to)

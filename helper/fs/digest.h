@@ -22,6 +22,8 @@ struct digests {
 uint64_t digest_finish(struct hasher *hasher);
 /* Of a file's first `length` bytes, or of a link's text. 0 with errno set if it cannot be read. */
 uint64_t digest_of(const char *path, bool is_link, uint64_t length);
+/* Of both ends of its first `length` bytes, which a rewrite is likely to change. 0 on failure. */
+uint64_t digest_of_ends(const char *path, uint64_t length);
 /* Of a file's bytes between these offsets, in one pass. All are 0 if it cannot be read. */
 struct digests digest_parts(const char *path, uint64_t from, uint64_t middle, uint64_t to);
 

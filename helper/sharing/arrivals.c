@@ -103,6 +103,11 @@ static void begin(struct peer_hooks *hooks, struct active_transfer *active)
     size_t turns = pace(rule, active);
     pthread_cond_broadcast(&arrivals->change);
     pthread_mutex_unlock(&arrivals->lock);
+    for (size_t i = rule->files_first; i < rule->files_end; i++) {
+        bool counts = layout->files[i].form != SHARED_ARCHIVE;
+        active->transfer->tally.files_found += counts;
+        active->transfer->tally.bytes_found += counts ? layout->files[i].entry.size : 0;
+    }
     while (turns-- > 0)
         submit_paced(rule, active);
     for (size_t i = rule->files_first; i < rule->files_end; i++) {
@@ -325,7 +330,7 @@ static bool take_piece(struct arriving_rule *rule, const struct piece_record *re
     size_t piece = record->piece;
     if (layout_file(layout, piece)->form == SHARED_LARGE
             ? !write_to_part(rule, record)
-            : !spool_write(&arrivals->holdings->spool, piece, record->bytes, record->length))
+            : !packed_file_write(&arrivals->holdings->packed, piece, record->bytes, record->length))
         return false;
     holdings_add(arrivals->holdings, piece, record->proof);
     rule->active->transfer->tally.peer_bytes += record->length;
@@ -350,7 +355,7 @@ static bool is_sound(struct arrivals *arrivals, const struct piece_record *recor
         return false;
     if (wire_crc(record->bytes, record->length) == record->proof.crc)
         return true;
-    /* The sender checks its spool itself. */
+    /* The sender checks its packed file itself. */
     if (layout_file(layout, record->piece)->form != SHARED_ARCHIVE)
         item_hooks_note_damage(arrivals, layout->file_of[record->piece], sender);
     return false;

@@ -23,7 +23,7 @@ void holdings_init(struct holdings *holdings, const struct layout *layout,
     bool has_archive = false;
     for (size_t i = 0; i < layout->file_count; i++)
         has_archive |= layout->files[i].form == SHARED_ARCHIVE;
-    spool_init(&holdings->spool, space, has_archive);
+    packed_file_init(&holdings->packed, space, has_archive);
 }
 
 void holdings_free(struct holdings *holdings)
@@ -34,7 +34,7 @@ void holdings_free(struct holdings *holdings)
     free(holdings->states);
     free(holdings->proofs);
     free(holdings->log);
-    spool_free(&holdings->spool);
+    packed_file_free(&holdings->packed);
 }
 
 char *holdings_path(const struct holdings *holdings, const struct shared_file *file)
@@ -136,7 +136,7 @@ bool holdings_read(struct holdings *holdings, size_t piece, char *bytes)
     const struct shared_file *file = layout_file(layout, piece);
     size_t length = layout_length(layout, piece);
     if (file->form == SHARED_ARCHIVE)
-        return spool_read(&holdings->spool, piece, bytes, length);
+        return packed_file_read(&holdings->packed, piece, bytes, length);
     AUTO_FREE char *path = holdings_path(holdings, file);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     return fd >= 0 &&

@@ -1,10 +1,10 @@
 /*
  * The pieces that this node can pass on. Each is settled once: held, or refused. The bytes stay
- * where they landed, in $STAGE_DIR or in the spool.
+ * where they landed, in $STAGE_DIR or in the packed file.
  */
 #pragma once
 
-#include "sharing/spool.h"
+#include "sharing/packed_file.h"
 #include "sharing/wire.h"
 
 enum piece_state {
@@ -23,7 +23,7 @@ struct offered_file {
 struct holdings {
     const struct layout *layout;
     const struct route *routes;
-    struct spool spool;
+    struct packed_file packed;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t change;

@@ -210,7 +210,7 @@ static void offer_archive(const struct item *item, uint64_t offset, size_t lengt
         if (size > length - done || holdings_state(holdings, piece, NULL) != PIECE_UNSETTLED)
             continue;
         arrivals->source_bytes += size;
-        if (spool_write(&holdings->spool, piece, bytes + done, size))
+        if (packed_file_write(&holdings->packed, piece, bytes + done, size))
             holdings_add(holdings, piece, (struct piece_proof){wire_crc(bytes + done, size)});
         else
             holdings_refuse(holdings, (struct piece_range){piece, piece + 1});

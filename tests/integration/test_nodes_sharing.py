@@ -199,6 +199,22 @@ def test_what_a_failing_peer_was_to_send_comes_from_the_source(own_slurm, user, 
     assert says(job.log, GAVE_UP, {"killed": "", "slow": "slow"}.get(fault, "silent"))
 
 
+@pytest.mark.parametrize("change, arrives", [(">>", True), (">", False)])
+def test_a_file_that_is_longer_than_listed_arrives_only_if_it_was_appended_to(
+        slurm, user, fake, change, arrives):
+    user.write("config", "lr: 0.1\n")
+    fake.put("data/a", "a")
+    listing = fake.hold("ListObjectsV2")
+    job = slurm.submit(THREE, DATA, "--stage-in=config", script=everywhere("cat config"))
+    listing.wait()
+    wait_until(lambda: (status := (user.dir / "config").stat()).st_atime > status.st_mtime,
+               "the file to be listed")
+    user.run("sh", "-c", f"echo 'lr: 0.0002 epochs: 100' {change}config")
+    listing.release()
+    assert job.wait().log.count("\nlr: 0.1") == 3 * arrives
+    assert arrives or says(job.log, "config changed after it was listed")
+
+
 def test_a_site_can_have_each_node_read_the_source(own_slurm, user, fake):
     slurm = own_slurm(nodes=2, plugin_arguments=("share=no",))
     fake.put_all(SMALL, "data/")

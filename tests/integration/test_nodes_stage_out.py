@@ -39,6 +39,11 @@ def test_identical_copies_are_sent_once(slurm, fake):
     assert fake.landed == ["a/same", "b/empty", "done"] and fake.get("a/same") == b"same"
 
 
+def test_of_a_file_that_any_run_rewrites_one_copy_is_sent(slurm, fake):
+    slurm.run(*RULES, script=everywhere("mkdir a/.git; printf $NODE >a/.git/index; touch b/empty"))
+    assert fake.landed == ["a/.git/index", "b/empty", "done"]
+
+
 def test_differing_copies_fail_the_rule_and_are_all_kept(slurm, user, fake):
     job = slurm.run(*RULES, status=STAGE_OUT_FAILED,
                     script=on("n2", "printf two >a/x") + on("n3", "printf 333 >a/x"))

@@ -6,6 +6,7 @@
 #include "engine/source/vanished.h"
 #include "engine/target/atomic_write.h"
 #include "engine/transfer/item_space.h"
+#include "fs/digest.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -241,7 +242,7 @@ static void wait_for_next_tick(const struct stat *status)
         clock_sleep(tick - age);
 }
 
-/* A file that has grown since it was listed may still be copied up to the size that it had. */
+/* A file that has only been appended to since it was listed is copied up to the size that it had. */
 static enum admission check_version(struct item *item, struct error *error)
 {
     struct entry *entry = &item->entry;
@@ -253,7 +254,8 @@ static enum admission check_version(struct item *item, struct error *error)
     if (!item->is_pinned) {
         entry->size = size;
         text_replace(&entry->version, text_copy(version));
-    } else if (size > entry->size && item->active->transfer->tolerate_growth) {
+    } else if (size > entry->size && item->active->transfer->tolerate_growth && item->sample &&
+               digest_of_ends(entry->source, entry->size) == item->sample) {
         item->active->engine->note("%s is still growing; copying its first %s", entry->source,
                                    units_size(entry->size).text);
     } else if (!text_equal(version, entry->version)) {

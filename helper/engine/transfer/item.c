@@ -66,7 +66,8 @@ enum admission item_admit(struct item *item, struct error *error)
         item->is_shared = admission == ADMIT_SHARED;
     }
     item->admitted = true;
-    if (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE) {
+    /* What nodes share was counted in advance, since its items are made as it arrives. */
+    if (!item->peers && (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
         transfer->tally.files_found += entry->kind != ENTRY_DIRECTORY;
         transfer->tally.bytes_found += entry->size;
     }

@@ -25,7 +25,8 @@ struct item {
     int cache_lock;
     _Atomic uint64_t unfilled; /* of the bytes reserved for it */
     uint64_t reserved;
-    bool is_pinned; /* to `entry.version` */
+    bool is_pinned;  /* to `entry.version` */
+    uint64_t sample; /* as in its manifest */
     struct item *next_in_batch;
 
     struct peer_hooks *peers; /* set if other nodes need the entry too */

@@ -4,13 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A record is a byte for the kind, one for the flags, eight for the size, and two strings. */
+/*
+ * A record is a byte for the kind, one for the flags, eight for the size, eight for the sample if
+ * it has one, and two strings.
+ */
 #define FIXED_PART 10
 
 enum {
     IN_PARTS = 1,
     IN_ONE_STREAM = 2,
     IS_UNSHARED = 4,
+    HAS_SAMPLE = 8,
 };
 
 bool manifest_may_share(const struct manifest_entry *entry)
@@ -23,9 +27,11 @@ void manifest_add(struct buffer *records, const struct manifest_entry *entry)
     uint64_t size = htole64(entry->size);
     const char *version = entry->version ? entry->version : "";
     int flags = entry->in_parts * IN_PARTS | entry->in_one_stream * IN_ONE_STREAM |
-                entry->is_unshared * IS_UNSHARED;
+                entry->is_unshared * IS_UNSHARED | (entry->sample ? HAS_SAMPLE : 0);
     buffer_add(records, (char[]){(char)entry->kind, (char)flags}, 2);
     buffer_add(records, &size, sizeof(size));
+    if (entry->sample)
+        buffer_add(records, &(uint64_t){htole64(entry->sample)}, sizeof(entry->sample));
     buffer_add(records, version, strlen(version) + 1);
     buffer_add(records, entry->name, strlen(entry->name) + 1);
 }
@@ -34,22 +40,27 @@ bool manifest_next(struct manifest *manifest, struct manifest_entry *entry)
 {
     if (manifest->length < FIXED_PART + 2)
         return false;
+    char flags = manifest->records[1];
+    uint64_t sample = 0;
+    size_t sample_size = flags & HAS_SAMPLE ? sizeof(sample) : 0;
+    if (manifest->length < FIXED_PART + sample_size + 2)
+        return false;
+    memcpy(&sample, manifest->records + FIXED_PART, sample_size);
     const char *end = manifest->records + manifest->length;
-    const char *version = manifest->records + FIXED_PART;
+    const char *version = manifest->records + FIXED_PART + sample_size;
     const char *name = memchr(version, '\0', (size_t)(end - version));
     const char *last = name ? memchr(name + 1, '\0', (size_t)(end - name - 1)) : NULL;
     if (!last || (unsigned char)manifest->records[0] > ENTRY_DIRECTORY)
         return false;
     uint64_t size;
     memcpy(&size, manifest->records + 2, sizeof(size));
-    char flags = manifest->records[1];
     *entry = (struct manifest_entry){(enum entry_kind)manifest->records[0],
                                      flags & IN_PARTS,
                                      le64toh(size),
                                      version,
                                      name + 1,
                                      flags & IN_ONE_STREAM,
-                                     flags & IS_UNSHARED};
+                                     flags & IS_UNSHARED, le64toh(sample)};
     *manifest = (struct manifest){last + 1, (size_t)(end - last - 1)};
     return true;
 }

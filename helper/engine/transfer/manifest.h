@@ -11,6 +11,7 @@ struct manifest_entry {
     const char *name;
     bool in_one_stream;
     bool is_unshared; /* a file that each node reads from the source itself */
+    uint64_t sample;  /* digest_of_ends() of a file that may grow, or 0 */
 };
 
 void manifest_add(struct buffer *records, const struct manifest_entry *entry);

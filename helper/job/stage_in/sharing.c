@@ -137,7 +137,7 @@ int sharing_finish(struct sharing *sharing, struct transfer *transfers, struct e
 {
     arrivals_end(&sharing->arrivals);
     sharing->failure = receive_finish(sharing->receivers);
-    spool_stop_writing(&sharing->holdings.spool);
+    packed_file_stop_writing(&sharing->holdings.packed);
     sharing->damage = sharing->arrivals.damage;
     arrivals_free(&sharing->arrivals);
     if (!sharing->damage.is_found)

@@ -165,11 +165,13 @@ static void tell_of_failures(const struct sharing *own)
                 count, job->identity.nodes.count, node, first);
 }
 
-void sharing_leader_conclude(struct sharing_leader *leader)
+void sharing_leader_conclude(struct sharing_leader *leader, bool has_failed)
 {
     struct sharing *own = &leader->own;
     struct job *job = own->job;
-    tell_of_failures(own);
+    /* A node that fails is lost to its peers too, which would hide the cause. */
+    if (!has_failed)
+        tell_of_failures(own);
     uint64_t damaged = own->damage.is_found ? own->damage.file + 1 : 0;
     for (size_t i = 0; !damaged && i < job->fanout->count; i++)
         damaged = json_number(job->fanout->followers[i].reply.head, SHARING_DAMAGED_FILE);

@@ -29,5 +29,5 @@ struct json_object *sharing_leader_describe(const struct sharing_leader *leader,
 void sharing_leader_request(struct sharing_leader *leader, enum request_kind kind,
                             struct partition *partition);
 /* After the followers' replies to stage-in: tells of lost peers, and of damaged caches. */
-void sharing_leader_conclude(struct sharing_leader *leader);
+void sharing_leader_conclude(struct sharing_leader *leader, bool has_failed);
 void sharing_leader_free(struct sharing_leader *leader);

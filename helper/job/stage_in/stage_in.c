@@ -3,6 +3,8 @@
 #include "common/clock.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
+#include "fs/digest.h"
+#include "fs/log_file.h"
 #include "job/nodes/leader.h"
 #include "job/stage_in/inputs.h"
 #include "job/stage_in/sharing_leader.h"
@@ -12,12 +14,16 @@
 
 /* Its holes would travel as zeros. A file system's compression seldom saves this much. */
 #define MOSTLY_HOLES 8
+/* A file that was written this recently may still be growing. Only so many are read for that. */
+#define RECENT_SECONDS 600
+#define MOST_SAMPLES 128
 
 struct listing {
     const struct inputs *inputs;
     pthread_mutex_t lock;
     struct buffer records;
     size_t rule;
+    atomic_uint samples;
 };
 
 /* Stops everyone as soon as one node has failed. */
@@ -26,6 +32,15 @@ struct stop_check {
     bool (*should_stop)(void *context);
     void *context;
 };
+
+static uint64_t take_sample(struct listing *listing, const struct entry *entry)
+{
+    bool may_grow = entry->status.st_ino && entry->kind == ENTRY_FILE &&
+                    (log_file_has_name_of_one(entry->source) ||
+                     (clock_wall() < clock_seconds(entry->status.st_mtim) + RECENT_SECONDS &&
+                      listing->samples++ < MOST_SAMPLES));
+    return may_grow ? digest_of_ends(entry->source, entry->size) : 0;
+}
 
 static enum admission note_entry(struct transfer *transfer, const struct entry *entry,
                                  struct error *error)
@@ -36,11 +51,12 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
         return ADMIT_SKIP;
     bool is_sparse = entry->status.st_ino && entry->size > PIECE_SIZE &&
                      (uint64_t)entry->status.st_blocks * S_BLKSIZE < entry->size / MOSTLY_HOLES;
+    uint64_t sample = take_sample(listing, entry);
     pthread_mutex_lock(&listing->lock);
     manifest_add(&listing->records,
                  &(struct manifest_entry){entry->kind, entry->in_parts, entry->size, entry->version,
                                           entry->name, entry->in_one_stream,
-                                          entry->size_is_unknown || is_sparse});
+                                          entry->size_is_unknown || is_sparse, sample});
     pthread_mutex_unlock(&listing->lock);
     return ADMIT_SKIP;
 }
@@ -158,7 +174,7 @@ static int fetch_everywhere(struct inputs *inputs, struct partition *partition,
     job_stop_when(job, stop_check.should_stop, stop_check.context);
     for (size_t rule = 0; rule < job->plan.count; rule++)
         leader_merge_transfers(job, &inputs->transfers[rule], rule);
-    sharing_leader_conclude(sharing);
+    sharing_leader_conclude(sharing, result < 0);
     return result;
 }
 

@@ -1,5 +1,6 @@
 #include "job/stage_out/output_set.h"
 
+#include "job/changes/decision.h"
 #include "common/clock.h"
 #include "job/changes/changes.h"
 #include "rpc/fanout.h"
@@ -66,6 +67,13 @@ static void note_clash(struct output_set *outputs, const struct content *first,
             *(outputs->clashes[rules[i]] = memory_new(sizeof(error))) = error;
 }
 
+/* Each node that runs the program rewrites it, and any node's will do. */
+static bool is_cache_file(const struct content *content)
+{
+    AUTO_FREE char *path = text_format("/%s", path_of(content));
+    return decision_is_cache_file(path);
+}
+
 static void find_clashes(struct output_set *outputs, const struct buffer *replies)
 {
     AUTO_FREE struct content *contents = NULL;
@@ -81,7 +89,8 @@ static void find_clashes(struct output_set *outputs, const struct buffer *replie
         if (strncmp(contents[first].record, contents[i].record, KEY_DIGITS) != 0)
             first = i;
         else if (strncmp(description, description_of(&contents[i]),
-                         (size_t)(path_of(&contents[first]) - description)) != 0)
+                         (size_t)(path_of(&contents[first]) - description)) != 0 &&
+                 !is_cache_file(&contents[first]))
             note_clash(outputs, &contents[first], &contents[i]);
     }
 }
