@@ -46,7 +46,7 @@ void help_submit(void)
     puts("\nOptions, also on #SBATCH lines, besides all of sbatch's:");
     print_stage_options();
     print_rule_options(1U << RULE_IN | 1U << RULE_OUT);
-    print_settings("--", REACH_JOBS);
+    print_settings("--", REACH_SUBMIT);
     puts("\nThe output and the exit status are those of sbatch.");
 }
 

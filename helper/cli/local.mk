@@ -24,9 +24,9 @@ helper_sources += \
 	helper/cli/run.c \
 	helper/cli/scratch.c \
 	helper/cli/scratch_user.c helper/cli/scratch_user.h \
-	helper/cli/submission.c helper/cli/submission.h \
-	helper/cli/submit.c \
-	helper/cli/submit_checks.c helper/cli/submit_checks.h \
-	helper/cli/via_options.c helper/cli/via_options.h \
-	helper/cli/via_recover.c helper/cli/via_recover.h \
-	helper/cli/via_submit.c helper/cli/via_submit.h
+	helper/cli/submit/submission.c helper/cli/submit/submission.h \
+	helper/cli/submit/submit.c \
+	helper/cli/submit/submit_checks.c helper/cli/submit/submit_checks.h \
+	helper/cli/submit/via_options.c helper/cli/submit/via_options.h \
+	helper/cli/submit/via_submit.c helper/cli/submit/via_submit.h \
+	helper/cli/via_recover.c helper/cli/via_recover.h

@@ -12,6 +12,7 @@
 #include "plan/rule_text.h"
 #include "slurm/query.h"
 #include "slurm/step.h"
+#include "slurm/via_jobs.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -39,37 +40,34 @@ static void find_by_path(struct via_recovery *recovery, const char *given)
         load(recovery, directory);
 }
 
-/* The first cell that the controller, or else accounting, has for a job. */
-static char *ask(const char *option, const char *queue_column, const char *accounting_column,
-                 const char *since)
+/* It is the working directory of the job that tidies up. */
+static char *find_spool(const struct past_job *job, const char *user_job)
 {
+    AUTO_FREE char *name = text_format("--name=" VIA_TIDY_PREFIX "%s", user_job);
+    AUTO_FREE char *since = accounting_since(job->submitted);
     AUTO_SLURM_TABLE struct slurm_table table = {0};
     struct error ignored;
-    slurm_table_read(&table, (const char *[]){"squeue", "--all", "--states=all", option, NULL},
-                     queue_column, query_deadline(), &ignored);
-    if (table.count == 0)
-        slurm_table_read(&table, (const char *[]){"sacct", "-X", option, since, NULL},
-                         accounting_column, query_deadline(), &ignored);
+    slurm_table_read(&table, (const char *[]){"squeue", "--all", "--me", "--states=all", name, NULL},
+                     "WorkDir", query_deadline(), &ignored);
+    if (table.count == 0 && past_job_has_ended(job))
+        slurm_table_read(&table, (const char *[]){"sacct", "-X", name, since, NULL}, "WorkDir",
+                         query_deadline(), &ignored);
     return table.count ? text_copy(table.rows[table.count - 1].cells[0]) : NULL;
 }
 
 static void find_by_id(struct via_recovery *recovery, const char *job)
 {
-    static const char *const PREFIXES[] = {VIA_FETCH_PREFIX, VIA_DELIVER_PREFIX, VIA_TIDY_PREFIX};
-    AUTO_FREE char *id = text_slice(job, strspn(job, DIGITS));
-    AUTO_FREE char *by_id = text_format("--jobs=%s", id);
-    AUTO_FREE char *name = ask(by_id, "Name", "JobName", NULL);
-    const char *user_job = id;
-    for (size_t i = 0; name && i < COUNT_OF(PREFIXES); i++)
-        if (text_starts(name, PREFIXES[i]))
-            user_job = name + strlen(PREFIXES[i]);
-    recovery->is_one_task = job[strlen(id)] && text_to_number(job + strlen(id) + 1, &recovery->task);
-    AUTO_FREE char *by_name = text_format("--name=" VIA_TIDY_PREFIX "%s", user_job);
-    AUTO_FREE char *directory = ask(by_name, "WorkDir", "WorkDir", "--starttime=now-52weeks");
-    if (directory)
-        load(recovery, directory);
-    if (directory || user_job != id)
-        recovery->user_job = text_format("%s%s", user_job, job + strlen(id));
+    const char *suffix = strchrnul(job, '_');
+    struct accounting accounting = {0};
+    accounting_add_job(&accounting, job);
+    AUTO_FREE char *user_job = accounting.count ? via_jobs_find_user_job(accounting.jobs) : NULL;
+    AUTO_FREE char *directory = user_job ? find_spool(accounting.jobs, user_job) : NULL;
+    accounting_free(&accounting);
+    if (!directory)
+        return;
+    recovery->is_one_task = *suffix && text_to_number(suffix + 1, &recovery->task);
+    recovery->user_job = text_format("%s%s", user_job, suffix);
+    load(recovery, directory);
 }
 
 void via_recovery_find(struct via_recovery *recovery, const char *job)

@@ -220,6 +220,12 @@ size_t accounting_add_queued(struct accounting *accounting, const char *user, co
     return table.count;
 }
 
+char *accounting_since(time_t submitted)
+{
+    long seconds = submitted ? (long)(time(NULL) - submitted) : 0;
+    return text_format("--starttime=now-%ldminutes", (seconds + LOOK_BACK_SECONDS) / 60);
+}
+
 void accounting_add_accounted(struct accounting *accounting, const char *user, const char *names)
 {
     time_t now = time(NULL);
@@ -230,8 +236,7 @@ void accounting_add_accounted(struct accounting *accounting, const char *user, c
     struct error ignored;
     strings_take(&selection, text_format("--user=%s", user));
     strings_take(&selection, text_format("--name=%s", names));
-    strings_take(&selection, text_format("--starttime=now-%ldminutes",
-                                         (long)(now - first + LOOK_BACK_SECONDS) / 60));
+    strings_take(&selection, accounting_since(first));
     ask_accounting(accounting, &selection, &ignored);
     tidy(accounting);
 }

@@ -52,6 +52,8 @@ void accounting_add_job(struct accounting *accounting, const char *job);
 size_t accounting_add_queued(struct accounting *accounting, const char *user, const char *names);
 /* Looks back no further than the submission of the jobs that are there already. */
 void accounting_add_accounted(struct accounting *accounting, const char *user, const char *names);
+/* The option with which sacct finds jobs that were submitted together with one. */
+char *accounting_since(time_t submitted);
 /* Of jobs that are not joined. */
 void accounting_copy(struct accounting *copy, const struct accounting *accounting);
 void accounting_free(struct accounting *accounting);

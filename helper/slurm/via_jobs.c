@@ -42,6 +42,13 @@ static enum part classify(const struct past_job *job, char **user_job)
     return PART_USER;
 }
 
+char *via_jobs_find_user_job(const struct past_job *job)
+{
+    char *user_job = NULL;
+    classify(job, &user_job);
+    return user_job;
+}
+
 /* Anyone can give a job any name, so only one user's jobs belong together. */
 static int by_task(const struct member *a, const struct member *b)
 {

@@ -8,6 +8,8 @@
  * that `accounting` was loaded for, and Slurm is asked for the others; NULL if all are there.
  */
 void via_jobs_join(struct accounting *accounting, const char *job);
+/* The id of the user's job, or of its whole array, if `job` is one of ours; else its own. */
+char *via_jobs_find_user_job(const struct past_job *job);
 /* The rest are for a joined job. Such as "waiting to fetch"; NULL once it has ended. */
 const char *via_jobs_phase(const struct past_job *job);
 /* Which of the three made it fail, or NULL. `part` gets "fetching", "computing" or "delivering". */

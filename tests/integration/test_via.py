@@ -124,7 +124,7 @@ def test_what_changes_at_the_store_meanwhile_is_neither_replaced_nor_removed(use
     user.sstage("recover", jobs.deliver.id, "--to=copy")
     assert user.tree("copy") == {"bucket/db/edited": b"ours\n"}
 
-    del fake.objects["db/edited"]
+    fake.remove("db/edited")
     user.sstage("recover", jobs.deliver.id)
     assert fake.contents("db/") == {"edited": b"ours\n", "removed-and-edited": b"theirs"}
     assert fake.landed[-1] == "done" and not spools(user)
@@ -206,7 +206,6 @@ def test_cancelling_the_printed_id_ends_all_and_a_later_job_tidies_up(user, fake
     jobs.deliver.cancel()
     jobs.wait()
     assert jobs.compute.state == "CANCELLED" and fake.keys() == ["in"]
-    user.sstage("recover", jobs.deliver.id, "--discard", status=None)
     assert not spools(user)
 
 
@@ -232,7 +231,6 @@ def test_an_array_fetches_only_a_few_tasks_ahead_and_ends_when_cancelled(user, f
     jobs.compute.cancel()
     jobs.wait()
     assert fake.keys("out/") == ["out/2"] and len(list(user.dir.glob("slurm-*.out"))) < 60
-    user.sstage("recover", jobs.deliver.id, "--discard", status=None)
     assert not spools(user)
 
 

@@ -4,7 +4,7 @@
  * each, and prints the plan. It makes no network call.
  */
 #include "cli/commands.h"
-#include "cli/submit_checks.h"
+#include "cli/submit/submit_checks.h"
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"

@@ -1,7 +1,7 @@
-#include "cli/via_submit.h"
+#include "cli/submit/via_submit.h"
 
 #include "cli/commands.h"
-#include "cli/via_options.h"
+#include "cli/submit/via_options.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/message.h"

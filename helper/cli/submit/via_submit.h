@@ -1,7 +1,7 @@
 /* sstage submit --via: submits the user's job between one that fetches and one that delivers. */
 #pragma once
 
-#include "cli/submission.h"
+#include "cli/submit/submission.h"
 
 /* Whether a partition is named, and the job uses a store. */
 bool via_submit_applies(const struct submission *submission);

@@ -1,6 +1,6 @@
 /* sstage submit: sbatch with the stage options, whether or not the cluster has the plugin. */
 #include "cli/commands.h"
-#include "cli/via_submit.h"
+#include "cli/submit/via_submit.h"
 
 #include <stdlib.h>
 

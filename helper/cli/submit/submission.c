@@ -1,7 +1,7 @@
-#include "cli/submission.h"
+#include "cli/submit/submission.h"
 
 #include "cli/commands.h"
-#include "cli/submit_checks.h"
+#include "cli/submit/submit_checks.h"
 #include "common/message.h"
 #include "common/plugin_protocol.h"
 #include "config/site.h"

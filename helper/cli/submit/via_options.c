@@ -1,4 +1,4 @@
-#include "cli/via_options.h"
+#include "cli/submit/via_options.h"
 
 #include "common/plugin_protocol.h"
 #include "common/slurm/slurm_config.h"

@@ -1,4 +1,4 @@
-#include "cli/submit_checks.h"
+#include "cli/submit/submit_checks.h"
 
 #include "cli/commands.h"
 #include "cli/plan_checks.h"

@@ -1,7 +1,7 @@
 /* Which of the user's sbatch options the jobs around theirs take over. */
 #pragma once
 
-#include "cli/submission.h"
+#include "cli/submit/submission.h"
 #include "job/via/spool.h"
 
 /* Fills in all of a zeroed spool but its directory, plan and ids. */
