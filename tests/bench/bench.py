@@ -28,10 +28,11 @@ from scaling import STUDIES as SCALING_STUDIES
 from sharing import SHARING_STUDIES as CLUSTER_STUDIES, Options
 from simulated import simulated
 from submission import submission
+from via import held_node
 from workloads import WORKLOADS
 
 STUDIES = {**SCALING_STUDIES, "submission": submission}
-SHARING_STUDIES = {**CLUSTER_STUDIES, "share-simulated": simulated}
+SHARING_STUDIES = {**CLUSTER_STUDIES, "share-simulated": simulated, "via": held_node}
 COLUMNS = {"wall s": "wall", "with sync s": "synced", "client CPU s": "cpu", "peak MiB": "peak_mib",
            "fetched MiB": "fetched_mib"}
 

@@ -1,7 +1,9 @@
 """sstage submit --via: only the transfer node reaches the stores, and every promise still holds."""
 
+import contextlib
+
 import pytest
-from sandbox.process import wait_until
+from sandbox.process import SandboxError, wait_until
 from support import manual, via
 from support.archives import packed, unpacked
 from support.fake_s3 import faults
@@ -105,6 +107,7 @@ def test_each_kind_of_rule_keeps_its_meaning_and_its_order(user, bucket, site):
     assert unpacked(bucket.get("tree.tar")) == {"large": large, "d/a": b"a"}
     assert sorted(bucket.contents("mirror/")) == ["a", "keep.txt"]
     assert bucket.keys("added") == [f"added-{jobs.compute.id}"]
+    assert jobs.deliver.id in user.sstage("report", jobs.fetch.id).stdout
     assert user.exists("last") and jobs.compute.id in user.read("done")
 
 
@@ -120,7 +123,8 @@ def test_what_changes_at_the_store_meanwhile_is_neither_replaced_nor_removed(use
     before = fake.contents()
     user.write("go", "")
     assert jobs.wait().exit_status == STAGE_OUT_FAILED and fake.contents() == before
-    assert says(jobs.deliver.log, "db/edited has changed", f"sstage recover {jobs.deliver.id}")
+    assert says(jobs.deliver.log, "db/edited has changed")
+    assert says(jobs.deliver.log, f"sstage recover {jobs.deliver.id}")
     user.sstage("recover", jobs.deliver.id, "--to=copy")
     assert user.tree("copy") == {"bucket/db/edited": b"ours\n"}
 
@@ -140,14 +144,7 @@ def test_a_question_about_removed_files_is_answered_through_to_the_store(user, f
     assert fake.keys() == ["db/b", "done"] and not spools(user)
 
 
-def end(slurm, job, how):
-    if how == "cancelled":
-        job.cancel()
-    else:  # Slurm looks at time limits twice a minute, so its signals stand in.
-        slurm.cluster.admin("scancel", "--full", "--signal=TERM", job.id)
-
-
-@pytest.mark.parametrize("how", ["cancelled", "killed", "denied"])
+@pytest.mark.parametrize("how", ["cancelled", "denied"])
 def test_if_fetching_ends_badly_no_node_is_allocated(user, fake, site, how):
     slurm = site()
     fake.put("in", "data")
@@ -155,13 +152,13 @@ def test_if_fetching_ends_badly_no_node_is_allocated(user, fake, site, how):
     jobs = via.submit(slurm, *RULES, script=WORK)
     if how != "denied":
         read.wait()
-        end(slurm, jobs.fetch, how)
+        jobs.fetch.cancel()
     assert jobs.wait().exit_status == STAGE_IN_FAILED and not jobs.compute.field("BatchHost")
-    assert says(jobs.deliver.log, "was to fetch", "AccessDenied" if how == "denied" else "")
+    assert says(jobs.deliver.log, "AccessDenied" if how == "denied" else "CANCELLED")
     assert fake.keys() == ["in"] and not spools(user)
 
 
-@pytest.mark.parametrize("how", ["cancelled", "killed", "failed"])
+@pytest.mark.parametrize("how", ["cancelled", "failed"])
 def test_if_the_script_ends_badly_only_its_log_is_delivered(user, fake, site, how):
     slurm = site()
     fake.put_all({"in": "data", "done": "old"})
@@ -169,14 +166,14 @@ def test_if_the_script_ends_badly_only_its_log_is_delivered(user, fake, site, ho
         "exit 3" if how == "failed" else 'sleep 1; touch "$SLURM_SUBMIT_DIR/up"; sleep 600'))
     if how != "failed":
         user.wait_for("up")
-        end(slurm, jobs.compute, how)
+        jobs.compute.cancel()
     assert jobs.wait().exit_status == (3 if how == "failed" else 128 + 15)
     assert fake.keys() == ["in", "log"] and not spools(user)
     user.sstage("recover", jobs.deliver.id, "--to=copy")
     assert user.read("copy/out") == "data"
 
 
-@pytest.mark.parametrize("how", ["cancelled", "killed", "denied"])
+@pytest.mark.parametrize("how", ["cancelled", "denied"])
 def test_if_delivery_ends_badly_the_spool_keeps_the_rest(user, fake, site, how):
     slurm = site()
     fake.put_all({"in": "data", "done": "old"})
@@ -185,7 +182,7 @@ def test_if_delivery_ends_badly_the_spool_keeps_the_rest(user, fake, site, how):
     jobs = via.submit(slurm, *RULES, script=WORK)
     if how != "denied":
         write.wait()
-        end(slurm, jobs.deliver, how)
+        jobs.deliver.cancel()
     assert jobs.wait().state != "COMPLETED" and fake.keys() == ["in", "log"]
     assert f"sstage recover {jobs.deliver.id}" in jobs.deliver.log + jobs.compute.log
     assert not list(spools(user)[0].glob("*/inputs/*/"))
@@ -193,6 +190,39 @@ def test_if_delivery_ends_badly_the_spool_keeps_the_rest(user, fake, site, how):
     fake.heal()
     user.sstage("recover", jobs.deliver.id)
     assert fake.get("out") == b"data" and fake.landed[-1] == "done" and not spools(user)
+
+
+@pytest.mark.slow
+def test_each_of_the_jobs_may_run_out_of_time(user, fake, site):
+    """All in one, since Slurm looks at time limits only twice a minute."""
+    def times_out(job):
+        # Slurm refuses an end time that has passed by the time it looks.
+        with contextlib.suppress(SandboxError):
+            slurm.cluster.admin("scontrol", "update", f"JobId={job.id}", "EndTime=now+1")
+            return True
+
+    slurm = site(plugin_arguments=("stall-timeout=5m",))
+    names = ("fetch", "compute", "deliver")
+    fake.put_all({f"{name}/in": "data" for name in names})
+    held = [fake.hold("GetObject", key="fetch/in"), fake.hold("PutObject", key="deliver/out")]
+    jobs = {name: via.submit(
+        slurm, *(rule.replace("bucket", f"bucket/{name}") for rule in RULES),
+        script=WORK + 'touch "$SLURM_SUBMIT_DIR/up"; sleep 600' * (name == "compute"))
+        for name in names}
+    user.wait_for("up")
+    for request in held:
+        request.wait()
+    for name in names:
+        wait_until(lambda: times_out(getattr(jobs[name], name)), "a new end time")
+    for name in names:
+        assert jobs[name].wait().state != "COMPLETED"
+        assert getattr(jobs[name], name).state == "TIMEOUT"
+    assert [key for key in fake.keys() if not key.endswith("in")] == ["compute/log", "deliver/log"]
+    assert len(list(spools(user)[0].iterdir())) == 1
+
+    fake.heal()
+    user.sstage("recover", jobs["deliver"].deliver.id)
+    assert fake.landed[-2:] == ["deliver/out", "deliver/done"] and not spools(user)
 
 
 def test_cancelling_the_printed_id_ends_all_and_a_later_job_tidies_up(user, fake, site):
@@ -260,5 +290,5 @@ def test_what_cannot_go_by_the_spool_is_refused_and_leaves_nothing(user, fake, s
                          ([to_store, "--partition=nowhere"], "invalid partition"),
                          ([to_store, "--spool=/proc/x"], "cannot create the spool")]:
         refusal = user.sstage("submit", "--via=transfer", *words, "--wrap=true", status=1)
-        assert says(refusal.stderr, cause)
+        assert cause in refusal.stderr
     assert not slurm.cluster.admin("squeue", "--noheader") and not spools(user)

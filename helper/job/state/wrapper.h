@@ -3,10 +3,12 @@
  *
  *   #!/path/to/sstage batch
  *   the comments above the user's first command, without the options that sbatch must not see
- *   sstage-job-1 {"settings":["KEY=VALUE",...]}      which is no comment, and so ends the
- * directives #THE PACKED PLAN the user's script, unchanged
+ *   sstage-job-1 {"settings":["KEY=VALUE",...]}
+ *   #THE PACKED PLAN
+ *   the user's script, unchanged
  *
- * It is a stored format: a queued job may be run by a later release.
+ * The third is no comment, and so ends the directives. It is a stored format: a queued job may be
+ * run by a later release.
  */
 #pragma once
 

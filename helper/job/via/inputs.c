@@ -91,8 +91,8 @@ static int prepare(struct fetched *input, struct job *job, const char *task, str
     input->route = *declared;
     input->route.rule = &input->rule;
     input->route.entries = (struct selection){0};
-    input->route.target.path =
-        path_join(input->unfinished, path_below(job->identity.stage_dir, declared->target.path));
+    /* An archive's own target is a directory. */
+    input->route.target.path = path_join(input->unfinished, "data");
     const struct store *store =
         registry_open(&job->engine.stores, &declared->source, declared->rule, error);
     if (!store)

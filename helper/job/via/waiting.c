@@ -159,10 +159,13 @@ bool waiting_rule_has_work(const struct waiting_rule *rule)
     return rule->path || rule->saved.count > 0 || rule->removal_count > 0 || rule->deletes_all;
 }
 
+/* An old marker stays true as long as nothing is delivered, so its removal alone is not worth keeping. */
 bool waiting_has_work(const struct waiting *waiting)
 {
-    for (size_t i = 0; i < waiting->job.plan.count; i++)
-        if (waiting_rule_has_work(&waiting->rules[i]))
+    for (const struct waiting_rule *rule = waiting->rules;
+         rule < waiting->rules + waiting->job.plan.count; rule++)
+        if (rule->route->rule->kind == RULE_DONE ? rule->path || rule->saved.count > 0
+                                                 : waiting_rule_has_work(rule))
             return true;
     return false;
 }
