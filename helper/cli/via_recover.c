@@ -47,7 +47,8 @@ static char *find_spool(const struct past_job *job, const char *user_job)
     AUTO_FREE char *since = accounting_since(job->submitted);
     AUTO_SLURM_TABLE struct slurm_table table = {0};
     struct error ignored;
-    slurm_table_read(&table, (const char *[]){"squeue", "--all", "--me", "--states=all", name, NULL},
+    slurm_table_read(&table,
+                     (const char *[]){"squeue", "--all", "--me", "--states=all", name, NULL},
                      "WorkDir", query_deadline(), &ignored);
     if (table.count == 0 && past_job_has_ended(job))
         slurm_table_read(&table, (const char *[]){"sacct", "-X", name, since, NULL}, "WorkDir",

@@ -132,9 +132,10 @@ static int prepare(struct engine *engine, struct run *run, struct transfer *tran
         return -1;
     if (remote->scheme != SCHEME_FILE) {
         active->store = registry_open(&engine->stores, remote, route->rule, &transfer->error);
-        transfer->failed = !active->store ||
-                           (active->store->operations->refresh &&
-                            active->store->operations->refresh(active->store, &transfer->error) < 0);
+        transfer->failed =
+            !active->store ||
+            (active->store->operations->refresh &&
+             active->store->operations->refresh(active->store, &transfer->error) < 0);
         if (transfer->failed)
             return -1;
     }

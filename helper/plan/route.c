@@ -308,9 +308,15 @@ static char *describe_side(const struct location *location, const struct places 
     return location_url(location, location->path);
 }
 
+char *route_final_url(const struct route *route)
+{
+    return location_url(&route->target, FIRST_OF(route->final_path, route->target.path));
+}
+
 char *route_describe(const struct route *route, const struct places *places)
 {
-    AUTO_FREE char *target = describe_side(&route->target, places);
+    AUTO_FREE char *target =
+        route->final_path ? route_final_url(route) : describe_side(&route->target, places);
     if (route->rule->kind == RULE_DONE)
         return text_copy(target);
     AUTO_FREE char *source = describe_side(&route->source, places);
@@ -332,6 +338,7 @@ void route_free(struct route *route)
     location_free(&route->target);
     selection_free(&route->selection);
     selection_free(&route->entries);
+    free(route->final_path);
     free(route->stage_dir);
     *route = (struct route){0};
 }

@@ -26,6 +26,7 @@ struct route {
     struct selection entries;   /* with extract, the filters apply to the archive's entries */
     struct location target;     /* where a directory's contents land */
     bool into_target;           /* a single file lands inside the target, not at it */
+    char *final_path;           /* where an output goes later, if its target is in the spool */
     char *stage_dir;            /* of an output: no link that it sends may lead there */
     struct route_mounts mounts; /* of an output: all that the job has */
 };
@@ -56,6 +57,8 @@ char *route_file_target(const struct route *route);
 char *route_destination(const struct route *route, const char *path, bool is_directory);
 /* The side of the route that is not in $STAGE_DIR; for a copy, the side that is a store. */
 const struct location *route_remote(const struct route *route);
+/* The target as a URL or path, or where it goes from the spool. */
+char *route_final_url(const struct route *route);
 /* "SOURCE -> TARGET", for the log. */
 char *route_describe(const struct route *route, const struct places *places);
 void route_mounts_free(struct route_mounts *mounts);

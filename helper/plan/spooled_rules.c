@@ -10,8 +10,8 @@
 
 uint64_t spooled_rules_selection(const struct rule *input)
 {
-    AUTO_FREE char *selection =
-        rule_option(input, OPTION_EXTRACT) ? text_copy(input->path) : rule_describe_selection(input);
+    AUTO_FREE char *selection = rule_option(input, OPTION_EXTRACT) ? text_copy(input->path)
+                                                                   : rule_describe_selection(input);
     return text_hash(selection, strlen(selection), 0);
 }
 
@@ -26,13 +26,15 @@ static int check_waiting(const struct route *routes, size_t count, const struct 
                          struct error *error)
 {
     if (rule_deletion(route->rule) >= DELETE_REMOVED)
-        return error_set(error, "with --via it would wait in the spool, where 'delete' cannot; " CURE);
+        return error_set(error,
+                         "with --via it would wait in the spool, where 'delete' cannot; " CURE);
     for (const struct route *other = routes; other < routes + count; other++) {
         if (other->rule->kind == RULE_IN && overlap(&other->source, &route->target))
-            return error_set(error,
-                             "with --via it would wait in the spool, and could not be compared with "
-                             "the input %s that it goes back to; " CURE,
-                             other->source.path);
+            return error_set(
+                error,
+                "with --via it would wait in the spool, and could not be compared with "
+                "the input %s that it goes back to; " CURE,
+                other->source.path);
         if (other != route && other->rule->kind == RULE_OUT &&
             overlap(&other->source, &route->source) && overlap(&other->target, &route->target))
             return error_set(error,
@@ -50,7 +52,8 @@ int spooled_rules_find(const struct route *routes, size_t count, bool *is_spoole
     for (size_t i = 0; i < count; i++) {
         const struct rule *rule = routes[i].rule;
         bool is_store = route_remote(&routes[i])->scheme != SCHEME_FILE;
-        is_spooled[i] = is_store || (rule->kind == RULE_OUT && follows_store) || rule->kind == RULE_DONE;
+        is_spooled[i] =
+            is_store || (rule->kind == RULE_OUT && follows_store) || rule->kind == RULE_DONE;
         follows_store |= is_store && rule->kind == RULE_OUT;
         if (is_spooled[i] && !is_store && rule->kind == RULE_OUT &&
             check_waiting(routes, count, &routes[i], error) < 0)
@@ -87,6 +90,7 @@ int spooled_rules_apply(struct rule *rules, struct route *routes, size_t count, 
         text_replace(&rules[i].spool_name, name_rule(&rules[i], i));
         if (rules[i].kind != RULE_OUT || routes[i].target.scheme != SCHEME_FILE)
             continue;
+        text_replace(&routes[i].final_path, text_copy(routes[i].target.path));
         text_replace(&routes[i].target.path,
                      spooled_rules_path(task, rules[i].spool_name, &routes[i]));
         routes[i].into_target = false;

@@ -3,6 +3,8 @@
 tests/unit/test_stored_plans.c opens the plans.
 """
 
+import fcntl
+import re
 import shutil
 from pathlib import Path
 
@@ -16,8 +18,11 @@ WORK_DIR = layout.SHARED / "stored-job"
 
 @pytest.fixture
 def work_dir(user):
-    yield user.mkdir(WORK_DIR)
-    shutil.rmtree(WORK_DIR)
+    """The samples name this one directory, so their tests take turns."""
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield user.mkdir(WORK_DIR)
+        shutil.rmtree(WORK_DIR)
 
 
 def test_a_kept_job_of_format_1_is_recovered(user, work_dir):
@@ -43,3 +48,23 @@ def test_a_kept_job_of_format_2_is_recovered(user, work_dir):
     delivered = tree(work_dir)
     assert delivered.pop("done") and not kept.exists()
     assert delivered == {"db/a": b"new", "db/c": b"c", "log": b"pushed"}
+
+
+def test_a_wrapped_script_of_format_1_runs(user, own_slurm, work_dir):
+    user.write(work_dir / "in", "first\n")
+    wrapper = user.write("wrapper", (STORED / "3" / "wrapper").read_bytes())
+    job = own_slurm(plugin=False).submit(f"--chdir={work_dir}", wrapper, "second")
+    assert job.wait().state == "COMPLETED"
+    assert user.read(work_dir / "out") == "first\nsecond\n" and user.exists(work_dir / "done")
+
+
+def test_a_spool_of_format_1_is_delivered(user, fake, work_dir):
+    """It had delivered `first`, failed at db/a, and withheld `last` and the marker."""
+    user.run("tar", "-C", work_dir, "-xzf",
+             user.write("spool.tar.gz", (STORED / "3" / "spool.tar.gz").read_bytes()))
+    (spool,) = work_dir.glob("sstage-spool.*/*")
+    for rule in spool.glob("tasks/0/rules/*"):  # They name the server that it was made with.
+        rule.write_text(re.sub(r"http://[0-9.:]+", fake.server.endpoint, rule.read_text()))
+    user.sstage("via-deliver", spool, "0")
+    assert fake.landed == ["db/a", "done"] and fake.get("db/a") == b"new\n"
+    assert user.read(work_dir / "last") == "last\n" and not (spool / "tasks/0").exists()

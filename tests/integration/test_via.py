@@ -1,6 +1,7 @@
 """sstage submit --via: only the transfer node reaches the stores, and every promise still holds."""
 
 import contextlib
+import json
 
 import pytest
 from sandbox.process import SandboxError, wait_until
@@ -86,13 +87,13 @@ def test_each_kind_of_rule_keeps_its_meaning_and_its_order(user, bucket, site):
              f"--stage-in={url}/a.tar,extract", f"--stage-in={url}/tree/,cache",
              f"--stage-in={url}/tree/,to=view,mount", f"--stage-in={url}/absent,optional",
              "--stage-out=first", f"--stage-out=own,to={url}/own/%N",
-             f"--stage-out=tree,to={url}/tree.tar,pack",
+             f"--stage-out=made,to={url}/made.tar,pack",
              f"--stage-out=new/,to={url}/mirror/,delete=all,exclude=*.txt", "--stage-out=last"]
     assert says(slurm.submit("--hold", *rules).sbatch_messages, "type 'sstage submit'")
     slurm.cluster.admin("scontrol", "update", "PartitionName=transfer", "State=DOWN")
     jobs = via.submit(slurm, *rules, via=None, script=(
         everywhere("cmp view/large tree/large; cat member local view/d/a >own")
-        + f"touch first last new/a added; sstage out added,to={url}/added-%j\n"
+        + f"cp -r tree made; touch first last new/a added; sstage out added,to={url}/added-%j\n"
         + 'touch "$SLURM_SUBMIT_DIR/up"\n' + until_exists("go")))
     slurm.cluster.admin("scontrol", "update", "PartitionName=transfer", "State=UP")
     user.wait_for("up")
@@ -104,11 +105,13 @@ def test_each_kind_of_rule_keeps_its_meaning_and_its_order(user, bucket, site):
     slurm.cluster.admin("scontrol", "release", jobs.deliver.id)
     assert jobs.wait().state == "COMPLETED" and not spools(user, "spool")
     assert set(bucket.contents("own/").values()) == {b"memberla"} and len(bucket.keys("own/")) == 2
-    assert unpacked(bucket.get("tree.tar")) == {"large": large, "d/a": b"a"}
+    assert unpacked(bucket.get("made.tar")) == {"large": large, "d/a": b"a"}
     assert sorted(bucket.contents("mirror/")) == ["a", "keep.txt"]
     assert bucket.keys("added") == [f"added-{jobs.compute.id}"]
     assert jobs.deliver.id in user.sstage("report", jobs.fetch.id).stdout
-    assert user.exists("last") and jobs.compute.id in user.read("done")
+    receipt = json.loads(user.read("done"))
+    assert user.exists("last") and receipt["job"] == jobs.compute.id
+    assert str(user.dir / "last") in receipt["outputs"]
 
 
 def test_what_changes_at_the_store_meanwhile_is_neither_replaced_nor_removed(user, fake, site):

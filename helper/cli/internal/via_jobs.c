@@ -31,7 +31,10 @@ static int run(enum via_job job, int count, char **words)
         tidy_run(&spool);
         status = EXIT_SUCCESS;
     } else {
-        text_to_number(count > 1 ? words[1] : spool.array ? getenv("SLURM_ARRAY_TASK_ID") : "0", &task);
+        text_to_number(count > 1     ? words[1]
+                       : spool.array ? getenv("SLURM_ARRAY_TASK_ID")
+                                     : "0",
+                       &task);
         status = job == VIA_FETCH ? fetch_run(&spool, task) : deliver_run(&spool, task, count > 1);
     }
     spool_free(&spool);

@@ -155,9 +155,10 @@ int submission_run(const struct submission *submission, const struct strings *mo
     add_words(&submission->call.line, &names, &run);
     if (more)
         strings_append(&run.options, more);
-    strings_take(&run.variables, submission->has_plugin && submission->is_staged
-                                     ? text_format(SPOOL_VARIABLE "=%s", FIRST_OF(submission->plan.spool, ""))
-                                     : text_copy(SPOOL_VARIABLE));
+    strings_take(&run.variables,
+                 submission->has_plugin && submission->is_staged
+                     ? text_format(SPOOL_VARIABLE "=%s", FIRST_OF(submission->plan.spool, ""))
+                     : text_copy(SPOOL_VARIABLE));
 
     AUTO_BUFFER struct buffer script = {0};
     struct error error;

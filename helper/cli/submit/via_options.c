@@ -33,7 +33,8 @@ void via_options_describe(const struct submission *submission, struct spool *spo
     settings_export(&submission->settings, ORIGIN_COMMAND_LINE, &spool->settings);
 }
 
-/* A job of the same name is not over until it is delivered, by a job with that name as its comment. */
+/* A job of the same name is not over until it is delivered, by a job with that name as its comment.
+ */
 static int add_singleton(const struct spool *spool, struct strings *dependencies,
                          struct error *error)
 {
@@ -84,8 +85,8 @@ static void pass_on(const struct submission *submission, const char *names, stru
     }
 }
 
-int via_options_add(const struct submission *submission, const struct spool *spool, enum via_job job,
-                    struct strings *argv, struct error *error)
+int via_options_add(const struct submission *submission, const struct spool *spool,
+                    enum via_job job, struct strings *argv, struct error *error)
 {
     static const char *const PREFIXES[] = {[VIA_FETCH] = VIA_FETCH_PREFIX,
                                            [VIA_DELIVER] = VIA_DELIVER_PREFIX,
@@ -107,8 +108,9 @@ int via_options_add(const struct submission *submission, const struct spool *spo
         strings_take(argv, text_format("--comment=%s", spool->job_name));
     }
     if (spool->array && job != VIA_TIDY)
-        strings_take(argv, job == VIA_FETCH ? text_format("--array=%s%%%u", spool->array, spool->ahead)
-                                            : text_format("--array=%s", spool->array));
+        strings_take(argv, job == VIA_FETCH
+                               ? text_format("--array=%s%%%u", spool->array, spool->ahead)
+                               : text_format("--array=%s", spool->array));
     if (job != VIA_FETCH)
         return 0;
     strings_add(argv, "--hold");
@@ -118,8 +120,8 @@ int via_options_add(const struct submission *submission, const struct spool *spo
 
 void via_options_environment(struct strings *environment)
 {
-    static const char *const NEEDED[] = {"SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_JWT=",
-                                         "SLURM_SACK_SOCKET="};
+    static const char *const NEEDED[] = {
+        "SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_JWT=", "SLURM_SACK_SOCKET="};
     for (char **variable = environ; *variable; variable++) {
         bool stays = !text_starts(*variable, "SBATCH_") && !text_starts(*variable, "SLURM_");
         for (size_t i = 0; i < COUNT_OF(NEEDED); i++)

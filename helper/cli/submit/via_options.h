@@ -7,7 +7,7 @@
 /* Fills in all of a zeroed spool but its directory, plan and ids. */
 void via_options_describe(const struct submission *submission, struct spool *spool);
 /* Adds sbatch's options for one of those jobs, once the job before it has its id. */
-int via_options_add(const struct submission *submission, const struct spool *spool, enum via_job job,
-                    struct strings *argv, struct error *error);
+int via_options_add(const struct submission *submission, const struct spool *spool,
+                    enum via_job job, struct strings *argv, struct error *error);
 /* Ours, less the variables that would shape them like the user's job. */
 void via_options_environment(struct strings *environment);

@@ -25,9 +25,10 @@
 
 static struct known_context context_of(const struct submission *submission)
 {
-    return (struct known_context){submission->work_dir, submission_value(submission, "export-file")
-                                                            ? "NONE"
-                                                            : submission_value(submission, "export")};
+    return (struct known_context){submission->work_dir,
+                                  submission_value(submission, "export-file")
+                                      ? "NONE"
+                                      : submission_value(submission, "export")};
 }
 
 bool via_submit_applies(const struct submission *submission)
@@ -82,7 +83,8 @@ static char *read_id(const struct buffer *output)
 /* It is held until the job that fetches has an id to depend on. */
 static int submit_users_job(const struct submission *submission, struct spool *spool)
 {
-    static const char *const DROPPED[] = {"wait", "dependency", "kill-on-invalid-dep", "quiet", NULL};
+    static const char *const DROPPED[] = {"wait", "dependency", "kill-on-invalid-dep", "quiet",
+                                          NULL};
     AUTO_STRINGS struct strings more = {0};
     AUTO_BUFFER struct buffer output = {0};
     strings_split(&more, "--parsable --hold --kill-on-invalid-dep=yes", " ");
@@ -91,8 +93,8 @@ static int submit_users_job(const struct submission *submission, struct spool *s
     return status ?: spool->ids[VIA_USER] ? 0 : EXIT_FAILURE;
 }
 
-static int submit_own_job(const struct submission *submission, struct spool *spool, enum via_job job,
-                          struct error *error)
+static int submit_own_job(const struct submission *submission, struct spool *spool,
+                          enum via_job job, struct error *error)
 {
     static const char *const COMMANDS[] = {
         [VIA_FETCH] = "via-fetch", [VIA_DELIVER] = "via-deliver", [VIA_TIDY] = "via-tidy"};
@@ -166,8 +168,8 @@ static void announce(const struct submission *submission, const struct spool *sp
     if (submission_value(submission, "parsable")) {
         puts(ids[VIA_DELIVER]);
     } else if (!submission_value(submission, "quiet")) {
-        message("job %s fetches, %s runs the script, and %s delivers", ids[VIA_FETCH], ids[VIA_USER],
-                ids[VIA_DELIVER]);
+        message("job %s fetches, %s runs the script, and %s delivers", ids[VIA_FETCH],
+                ids[VIA_USER], ids[VIA_DELIVER]);
         printf("Submitted batch job %s\n", ids[VIA_DELIVER]);
     }
     if (submission_value(submission, "hold"))
@@ -181,7 +183,8 @@ int via_submit(struct submission *submission)
     const char *array = submission_value(submission, "array");
     struct error error;
     if (submission_value(submission, "clusters")) {
-        message("--via and --clusters exclude each other; submit on that cluster, or add --via=none");
+        message(
+            "--via and --clusters exclude each other; submit on that cluster, or add --via=none");
         return EXIT_FAILURE;
     }
     if (store_use_check_spool(&submission->plan, &known_context, array, &error) < 0)

@@ -242,7 +242,8 @@ static void wait_for_next_tick(const struct stat *status)
         clock_sleep(tick - age);
 }
 
-/* A file that has only been appended to since it was listed is copied up to the size that it had. */
+/* A file that has only been appended to since it was listed is copied up to the size that it had.
+ */
 static enum admission check_version(struct item *item, struct error *error)
 {
     struct entry *entry = &item->entry;

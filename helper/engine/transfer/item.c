@@ -67,7 +67,8 @@ enum admission item_admit(struct item *item, struct error *error)
     }
     item->admitted = true;
     /* What nodes share was counted in advance, since its items are made as it arrives. */
-    if (!item->peers && (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
+    if (!item->peers &&
+        (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
         transfer->tally.files_found += entry->kind != ENTRY_DIRECTORY;
         transfer->tally.bytes_found += entry->size;
     }

@@ -60,7 +60,8 @@ bool manifest_next(struct manifest *manifest, struct manifest_entry *entry)
                                      version,
                                      name + 1,
                                      flags & IN_ONE_STREAM,
-                                     flags & IS_UNSHARED, le64toh(sample)};
+                                     flags & IS_UNSHARED,
+                                     le64toh(sample)};
     *manifest = (struct manifest){last + 1, (size_t)(end - last - 1)};
     return true;
 }

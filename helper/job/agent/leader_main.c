@@ -222,7 +222,7 @@ static int run_attempt(struct agent *agent, struct script *script)
 int leader_run(struct agent *agent, struct script *script)
 {
     int status = run_attempt(agent, script);
-    spool_notes_result(agent->job,
-                       (unsigned)(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)));
+    spool_notes_result(
+        agent->job, (unsigned)(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)));
     return status;
 }

@@ -50,7 +50,8 @@ void exclusions_init(struct exclusions *exclusions, const struct round *round, s
     for (size_t i = rule + 1; i < job->plan.count; i++)
         if ((round->due[i] || (round->is_periodic && job->plan.routes[i].rule->kind == RULE_OUT)) &&
             exclusion_may_hold_back(route, &job->plan.routes[i]) &&
-            exclusion_is_same_store(route, &job->plan.routes[i]) && answers(job, &job->plan.routes[i]))
+            exclusion_is_same_store(route, &job->plan.routes[i]) &&
+            answers(job, &job->plan.routes[i]))
             *ARRAY_APPEND(exclusions->later, exclusions->later_count) = &job->plan.routes[i];
 
     const struct route *marker = job_marker(&job->plan);

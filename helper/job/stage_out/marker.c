@@ -86,8 +86,7 @@ static char *compose_receipt(struct job *job)
     AUTO_STRINGS struct strings outputs = {0};
     for (size_t i = 0; i < job->plan.count; i++)
         if (journal_get(&job->journal, TABLE_RULES, i))
-            strings_take(&outputs, location_url(&job->plan.routes[i].target,
-                                                job->plan.routes[i].target.path));
+            strings_take(&outputs, route_final_url(&job->plan.routes[i]));
 
     AUTO_JSON struct json_object *json = json_object_new_object();
     json_set_text(json, "job", job->identity.id);

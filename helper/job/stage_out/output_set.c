@@ -1,8 +1,8 @@
 #include "job/stage_out/output_set.h"
 
-#include "job/changes/decision.h"
 #include "common/clock.h"
 #include "job/changes/changes.h"
+#include "job/changes/decision.h"
 #include "rpc/fanout.h"
 
 #include <stdlib.h>

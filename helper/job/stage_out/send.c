@@ -198,9 +198,9 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
 static int check_target(struct transfer *transfer, const struct entry *entry, struct error *error)
 {
     struct job *job = ((const struct sender *)transfer->context)->job;
-    return decision_check_shared(job, transfer->route, entry,
-                                 baselines_find(job->tracking.baselines, sender_key(transfer, entry)),
-                                 error);
+    return decision_check_shared(
+        job, transfer->route, entry,
+        baselines_find(job->tracking.baselines, sender_key(transfer, entry)), error);
 }
 
 /* A mode is the script's choice if it differs from the baseline's, or else from the umask's. */

@@ -43,8 +43,8 @@ int job_find_routes(const struct job_identity *identity, struct job_plan *plan, 
         spare_mounted_sources(plan);
         mount_record_apply(identity, plan->routes, plan->count);
     }
-    return plan->expanded.spool ? spooled_rules_apply(plan->expanded.rules, plan->routes, plan->count,
-                                                      plan->expanded.spool, error)
+    return plan->expanded.spool ? spooled_rules_apply(plan->expanded.rules, plan->routes,
+                                                      plan->count, plan->expanded.spool, error)
                                 : 0;
 }
 

@@ -55,7 +55,8 @@ int spool_notes_begin(struct job *job, struct error *error)
         return -1;
     for (const struct route *route = job->plan.routes; route < job->plan.routes + job->plan.count;
          route++)
-        if (route->rule->kind == RULE_IN && route->rule->spool && check_input(job, route, error) < 0)
+        if (route->rule->kind == RULE_IN && route->rule->spool &&
+            check_input(job, route, error) < 0)
             return -1;
     return 0;
 }

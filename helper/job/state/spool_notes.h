@@ -1,4 +1,5 @@
-/* What the user's job of `sstage submit --via` tells the job that delivers. Else these do nothing. */
+/* What the user's job of `sstage submit --via` tells the job that delivers. Else these do nothing.
+ */
 #pragma once
 
 #include "job/state/job.h"

@@ -39,7 +39,8 @@ struct spool_fetch spool_task_read_fetch(const char *task);
 struct spool_result spool_task_read_result(const char *task);
 int spool_task_save_fetch(const char *task, const struct spool_fetch *fetch, struct error *error);
 /* Leaves the result of a later attempt as it is. */
-int spool_task_save_result(const char *task, const struct spool_result *result, struct error *error);
+int spool_task_save_result(const char *task, const struct spool_result *result,
+                           struct error *error);
 
 /* Synced, and with the format's number. */
 int spool_task_save_json(const char *path, struct json_object *json, struct error *error);

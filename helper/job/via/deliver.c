@@ -21,7 +21,8 @@ struct delivery {
     struct transfer *transfers; /* for each rule */
 };
 
-static void tell(const struct waiting *waiting, const struct waiting_rule *rule, const char *outcome)
+static void tell(const struct waiting *waiting, const struct waiting_rule *rule,
+                 const char *outcome)
 {
     struct places places = job_places(&waiting->job.identity);
     AUTO_FREE char *description = route_describe(rule->route, &places);
@@ -96,9 +97,9 @@ static bool is_always(const struct waiting_rule *rule)
 }
 
 /*
- * As in a job's own stage-out, a rule that fails withholds the later ones that need success, and all
- * of them if it did not need success itself. The spool may hold the sum of many pushes, so `always`
- * rules remove only after the last of them, when `latest` names no checkpoint that goes.
+ * As in a job's own stage-out, a rule that fails withholds the later ones that need success, and
+ * all of them if it did not need success itself. The spool may hold the sum of many pushes, so
+ * `always` rules remove only after the last of them, when `latest` names no checkpoint that goes.
  */
 static int deliver_rules(struct delivery *delivery)
 {
@@ -230,7 +231,8 @@ int deliver_run(const struct spool *spool, uint64_t task, bool is_recovery)
     release_inputs(spool, task, directory);
     if (!waiting_remove_if_done(spool, task)) {
         AUTO_FREE char *id = spool_job_id(spool, VIA_DELIVER, task);
-        message("not delivered: what is kept in %s%s", is_delivered ? "the job's scratch" : directory,
+        message("not delivered: what is kept in %s%s",
+                is_delivered ? "the job's scratch" : directory,
                 result.keeps_due && !is_delivered ? " and in the job's scratch" : "");
         message("to finish, run: sstage recover %s", id);
         message("once Slurm has forgotten the job: sstage recover %s", directory);
@@ -241,7 +243,7 @@ int deliver_run(const struct spool *spool, uint64_t task, bool is_recovery)
         return is_delivered && !result.keeps_due ? EXIT_SUCCESS : EXIT_STAGE_OUT;
     if (fetch.state != FETCH_DONE)
         return EXIT_STAGE_IN;
-    return result.exit_status             ? (int)result.exit_status
+    return result.exit_status                 ? (int)result.exit_status
            : result.succeeded && is_delivered ? EXIT_SUCCESS
                                               : EXIT_STAGE_OUT;
 }

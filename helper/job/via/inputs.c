@@ -60,7 +60,8 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
     if (before >= entry->size)
         return ADMIT_MOVE;
     *input->room = 0;
-    return error_set(error, "the spool's file system has too little space; name another with --spool=");
+    return error_set(error,
+                     "the spool's file system has too little space; name another with --spool=");
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)
@@ -114,7 +115,8 @@ static int publish(const struct spool *spool, const struct fetched *input, struc
     AUTO_CLOSE int fd = open(input->unfinished, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (path_is_directory(directory))
         return job_file_remove_directory(input->unfinished, error);
-    if (io_save_file(unfinished_list, buffer_text(&input->records), input->records.length, error) < 0)
+    if (io_save_file(unfinished_list, buffer_text(&input->records), input->records.length, error) <
+        0)
         return -1;
     if (syncfs(fd) < 0 || rename(unfinished_list, list) < 0 ||
         (rename(input->unfinished, directory) < 0 && !path_is_directory(directory)))
@@ -242,8 +244,8 @@ static struct u64_map foresee(const struct spool *spool, const struct job *job)
         for (size_t i = 0; i < array.count; i++)
             for (size_t rule = 0;
                  !u64_map_get(&done_tasks, array.tasks[i] + 1) && rule < prediction.count; rule++)
-                u64_map_put(&selections, prediction_selection(&prediction, rule, array.tasks[i]) | 1,
-                            true);
+                u64_map_put(&selections,
+                            prediction_selection(&prediction, rule, array.tasks[i]) | 1, true);
     u64_map_free(&done_tasks);
     prediction_free(&prediction);
     array_free(&array);

@@ -83,7 +83,8 @@ int queue_wait(const char *job)
             is_over &= has_ended(state);
             failures += has_ended(state) && !text_equal(state, "COMPLETED");
         }
-        int latest = failures > 0 && (is_over || failures != known_failures) ? read_exit_status(job) : 0;
+        int latest =
+            failures > 0 && (is_over || failures != known_failures) ? read_exit_status(job) : 0;
         status = MAX(status, latest);
         known_failures = failures;
         if (is_over)

@@ -145,8 +145,8 @@ int spool_remove(struct waiting *waiting, const struct waiting_rule *rule, bool 
         return 0;
     struct removing removing = {waiting, rule, first, count};
     note_written(&removing);
-    int result =
-        engine_for_each(engine, rule->route, rule->removal_count, remove_recorded, &removing, error);
+    int result = engine_for_each(engine, rule->route, rule->removal_count, remove_recorded,
+                                 &removing, error);
     if (result == 0 && rule->deletes_all)
         result = find_unseen(&removing, error) < 0
                      ? -1

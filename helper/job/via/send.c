@@ -38,9 +38,9 @@ struct baseline spool_send_baseline(const struct waiting *waiting, const struct 
 static struct baseline baseline_for(const struct sending *sending, const struct entry *entry)
 {
     const struct waiting_rule *rule = sending->rule;
-    return entry->saved
-               ? spool_send_baseline(sending->waiting, rule->route, rule->writes[entry->saved->marks])
-               : (struct baseline){0};
+    return entry->saved ? spool_send_baseline(sending->waiting, rule->route,
+                                              rule->writes[entry->saved->marks])
+                        : (struct baseline){0};
 }
 
 /* In the journal: one more than the rule that has written a path on a file system. */
@@ -63,7 +63,8 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
     if ((entry->saved && sending->stays[entry->saved->marks]) ||
         (rule->kind == RULE_OUT && exclusions_find_reserved(&sending->exclusions, entry->target)))
         return ADMIT_SKIP;
-    return sending->rule->is_shared && rule->kind == RULE_OUT && !rule_option(rule, OPTION_NO_CLOBBER)
+    return sending->rule->is_shared && rule->kind == RULE_OUT &&
+                   !rule_option(rule, OPTION_NO_CLOBBER)
                ? ADMIT_SHARED
                : ADMIT_MOVE;
 }
@@ -80,8 +81,8 @@ static enum admission check(struct transfer *transfer, const struct entry *entry
     if (entry->kind == ENTRY_DIRECTORY || admit(transfer, entry, error) == ADMIT_SKIP ||
         !(baseline.input_rule || sending->is_late || is_other_rules))
         return ADMIT_SKIP;
-    if (destination_look(job, transfer->route, entry->target, entry->saved ? &baseline : NULL, &found,
-                         error) < 0)
+    if (destination_look(job, transfer->route, entry->target, entry->saved ? &baseline : NULL,
+                         &found, error) < 0)
         return error->kind == ERROR_DENIED && !sending->is_late ? ADMIT_SKIP : ADMIT_FAIL;
     if (found.finding != FOUND_OTHER || !(baseline.input_rule || found.is_recent))
         return ADMIT_SKIP;
@@ -97,10 +98,11 @@ static enum admission check(struct transfer *transfer, const struct entry *entry
     return error_set(error, "%s %s", url,
                      baseline.input_rule ? "has changed since it was fetched, and so has the job's "
                                            "copy; neither is overwritten"
-                     : is_other_rules ? "was made from another file by an earlier rule; give one its "
-                                        "own to="
-                                      : "was written by a later job or someone else, and is not "
-                                        "replaced");
+                     : is_other_rules
+                         ? "was made from another file by an earlier rule; give one its "
+                           "own to="
+                         : "was written by a later job or someone else, and is not "
+                           "replaced");
 }
 
 static void landed(struct transfer *transfer, const struct entry *entry)
@@ -175,8 +177,12 @@ int spool_send(struct waiting *waiting, const struct waiting_rule *rule, bool is
     describe_route(waiting, rule, &sending.plain, &sending.route);
     struct transfer checking = {&sending.route, TRANSFER_LIST, &CHECKS, &sending,
                                 .saved = rule->path ? NULL : &rule->saved};
-    *transfer = (struct transfer){&sending.route, TRANSFER_MOVE, &HOOKS, &sending,
-                                  .attempt_id = job->identity.attempt_id, .saved = checking.saved};
+    *transfer = (struct transfer){&sending.route,
+                                  TRANSFER_MOVE,
+                                  &HOOKS,
+                                  &sending,
+                                  .attempt_id = job->identity.attempt_id,
+                                  .saved = checking.saved};
     int result = job_run_transfers(job, NULL, &checking, 1, error) < 0
                      ? -1
                      : job_run_transfers(job, "deliver", transfer, 1, error);
@@ -186,13 +192,14 @@ int spool_send(struct waiting *waiting, const struct waiting_rule *rule, bool is
     return result == 0 && rule->path ? waiting_note_files_delivered(waiting, rule, error) : result;
 }
 
-int spool_send_copy(struct waiting *waiting, const struct waiting_rule *rule, const struct route *to,
-                    struct tally *total, struct error *error)
+int spool_send_copy(struct waiting *waiting, const struct waiting_rule *rule,
+                    const struct route *to, struct tally *total, struct error *error)
 {
     const struct location *real = &rule->route->target;
     if (rule->route->rule->kind != RULE_OUT || (!rule->path && rule->saved.count == 0))
         return 0;
-    AUTO_FREE char *below = path_join(FIRST_OF(real->bucket, ""), real->path + (*real->path == '/'));
+    AUTO_FREE char *below =
+        path_join(FIRST_OF(real->bucket, ""), real->path + (*real->path == '/'));
     AUTO_FREE char *target = path_join(to->target.path, below);
     struct rule plain;
     struct route route;

@@ -100,8 +100,9 @@ static void tidy_others(const struct spool *own)
     }
     AUTO_FREE char *user = text_format("--user=%u", getuid());
     AUTO_SLURM_TABLE struct slurm_table queue = {0};
-    bool is_known = count > 0 && slurm_table_read(&queue, (const char *[]){"squeue", "--all", user, NULL},
-                                                  "JobID,ArrayJobID", query_deadline(), &error) == 0;
+    bool is_known =
+        count > 0 && slurm_table_read(&queue, (const char *[]){"squeue", "--all", user, NULL},
+                                      "JobID,ArrayJobID", query_deadline(), &error) == 0;
     for (size_t i = 0; i < count; i++) {
         if (is_known && !is_queued(&others[i], &queue))
             tidy_spool(&others[i]);
@@ -113,8 +114,7 @@ void tidy_run(const struct spool *spool)
 {
     struct error ignored;
     for (enum via_job job = VIA_FETCH; job <= VIA_USER; job++)
-        for (double pause = FIRST_PAUSE;
-             queue_count_live(spool->ids[job], &ignored) != 0;
+        for (double pause = FIRST_PAUSE; queue_count_live(spool->ids[job], &ignored) != 0;
              pause = MIN(2 * pause, LONGEST_PAUSE)) {
             queue_cancel(spool->ids[job]);
             clock_sleep(pause);

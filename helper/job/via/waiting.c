@@ -78,12 +78,11 @@ static int add_write(struct waiting *waiting, struct waiting_rule *rule,
     size_t count = rule->saved.count;
     *ARRAY_APPEND(rule->writes, count) = entry;
     struct saved_entry *saved = ARRAY_APPEND(rule->saved.entries, rule->saved.count);
-    *saved = (struct saved_entry){text_copy(name),
-                                  .content = path_join(waiting->index->submission,
-                                                       FIRST_OF(entry->file, "")),
-                                  .kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE,
-                                  .is_protected = true,
-                                  .marks = (unsigned)count - 1};
+    *saved = (struct saved_entry){
+        text_copy(name),
+        .content = path_join(waiting->index->submission, FIRST_OF(entry->file, "")),
+        .kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE, .is_protected = true,
+        .marks = (unsigned)count - 1};
     if (stat(saved->content, &saved->status) < 0)
         return error_system(error, "cannot read %s, which holds %s", saved->content, key);
     if (!name || (uint64_t)saved->status.st_size != entry->size)
@@ -159,7 +158,8 @@ bool waiting_rule_has_work(const struct waiting_rule *rule)
     return rule->path || rule->saved.count > 0 || rule->removal_count > 0 || rule->deletes_all;
 }
 
-/* An old marker stays true as long as nothing is delivered, so its removal alone is not worth keeping. */
+/* An old marker stays true as long as nothing is delivered, so its removal alone is not worth
+ * keeping. */
 bool waiting_has_work(const struct waiting *waiting)
 {
     for (const struct waiting_rule *rule = waiting->rules;
@@ -235,6 +235,6 @@ bool waiting_remove_if_done(const struct spool *spool, uint64_t task)
         is_done = waiting_load(&waiting, spool, task, &ignored) == 0 && !waiting_has_work(&waiting);
         waiting_free(&waiting);
     }
-    return is_done && (!path_is_directory(directory) ||
-                       job_file_remove_directory(directory, &ignored) == 0);
+    return is_done &&
+           (!path_is_directory(directory) || job_file_remove_directory(directory, &ignored) == 0);
 }

@@ -15,9 +15,10 @@ static bool may_be_store(const struct prediction *prediction, size_t rule, uint6
     const struct rule *declared = prediction->rules[rule].declared;
     struct predicted_route predicted;
     bool is_known = prediction_route(prediction, rule, task, &predicted);
-    const char *remote = !declared                    ? ""
-                         : declared->kind == RULE_OUT ? FIRST_OF(rule_option(declared, OPTION_TO), "")
-                                                      : declared->path;
+    const char *remote = !declared ? ""
+                         : declared->kind == RULE_OUT
+                             ? FIRST_OF(rule_option(declared, OPTION_TO), "")
+                             : declared->path;
     bool may_be = is_known && (route_remote(&predicted.route)->scheme != SCHEME_FILE ||
                                (predicted.is_vague && *remote == '$'));
     predicted_route_free(&predicted);
@@ -44,7 +45,8 @@ bool store_use_is_likely(const struct plan *plan, const struct known_context *kn
 
 static int check_task(const struct prediction *prediction, uint64_t task, struct error *error)
 {
-    AUTO_FREE struct predicted_route *predicted = memory_new(prediction->count * sizeof(*predicted));
+    AUTO_FREE struct predicted_route *predicted =
+        memory_new(prediction->count * sizeof(*predicted));
     AUTO_FREE struct route *routes = memory_new(prediction->count * sizeof(*routes));
     size_t count = 0;
     int result = 0;
@@ -54,7 +56,8 @@ static int check_task(const struct prediction *prediction, uint64_t task, struct
             continue;
         if (route->rule->kind == RULE_IN && route->source.scheme != SCHEME_FILE &&
             prediction_names_node(predicted[i].rule.path)) {
-            error_set(error, "with --via it is fetched before the job has nodes, so %%N is unknown");
+            error_set(error,
+                      "with --via it is fetched before the job has nodes, so %%N is unknown");
             result = prediction_blame(prediction, i, error);
         }
         if (!predicted[i].is_vague)

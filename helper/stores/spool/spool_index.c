@@ -114,11 +114,12 @@ static void add_line(struct spool_index *index, const char *line)
     AUTO_JSON struct json_object *json = json_parse(line, "a record", &(struct error){0});
     const char *key = json_text(json, "key");
     if (key && strlen(key) >= PLACE_LENGTH)
-        add(index, &(struct spool_entry){
-                       (char *)key, json_number(json, "size"), (int64_t)json_number(json, "modified"),
-                       (char *)json_text(json, "version"), (char *)json_text(json, "file"),
-                       (char *)json_text(json, "rule"), (char *)json_text(json, "writer"),
-                       json_number(json, "sequence"), json_flag(json, "removed")});
+        add(index,
+            &(struct spool_entry){
+                (char *)key, json_number(json, "size"), (int64_t)json_number(json, "modified"),
+                (char *)json_text(json, "version"), (char *)json_text(json, "file"),
+                (char *)json_text(json, "rule"), (char *)json_text(json, "writer"),
+                json_number(json, "sequence"), json_flag(json, "removed")});
 }
 
 static int read_records(struct spool_index *index, const char *path, struct error *error)
@@ -177,10 +178,10 @@ int spool_index_record(struct spool_index *index, struct spool_entry entry, stru
                      ? error_system(error, "cannot write %s", path)
                      : 0;
     const struct spool_entry *before = spool_index_find(index, entry.key);
-    AUTO_FREE char *superseded = before && before->rule && before->file &&
-                                         !text_equal(before->file, entry.file)
-                                     ? path_join(index->submission, before->file)
-                                     : NULL;
+    AUTO_FREE char *superseded =
+        before && before->rule && before->file && !text_equal(before->file, entry.file)
+            ? path_join(index->submission, before->file)
+            : NULL;
     if (result == 0)
         add(index, &entry);
     pthread_mutex_unlock(&index->lock);

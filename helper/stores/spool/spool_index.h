@@ -1,7 +1,7 @@
 /*
- * What one task's spool holds: the objects that were fetched for it, and over those what its job has
- * written and removed. Each process appends to a file of records of its own, a line of JSON each,
- * since a shared file system cannot be trusted with appends from several nodes.
+ * What one task's spool holds: the objects that were fetched for it, and over those what its job
+ * has written and removed. Each process appends to a file of records of its own, a line of JSON
+ * each, since a shared file system cannot be trusted with appends from several nodes.
  */
 #pragma once
 

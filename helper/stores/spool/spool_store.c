@@ -77,19 +77,21 @@ static int list(struct store *store, const char *prefix, struct page *page, stru
     AUTO_FREE char *from = text_copy(FIRST_OF(page->cursor, start));
     page_free(page);
     pthread_mutex_lock(&index->lock);
-    for (const struct spool_entry *entry;
-         !page->cursor && (entry = spool_index_first_from(index, from)) &&
-         text_starts(entry->key, start);) {
+    for (const struct spool_entry *entry; !page->cursor &&
+                                          (entry = spool_index_first_from(index, from)) &&
+                                          text_starts(entry->key, start);) {
         const char *key = entry->key + strlen(start) - strlen(prefix);
         const char *slash = page->stops_at_directories ? strchr(key + strlen(prefix), '/') : NULL;
         if (slash)
             strings_take(&page->directories, text_slice(key, (size_t)(slash + 1 - key)));
         else
-            *ARRAY_APPEND(page->entries, page->count) = (struct listed){
-                text_copy(key), entry->size, text_copy(entry->version), .modified = entry->modified};
+            *ARRAY_APPEND(page->entries, page->count) =
+                (struct listed){text_copy(key), entry->size, text_copy(entry->version),
+                                .modified = entry->modified};
         /* The first text that sorts after the directory, or after the key. */
-        text_replace(&from, slash ? text_format("%.*s%c", (int)(slash - entry->key), entry->key, '/' + 1)
-                                  : text_format("%s\1", entry->key));
+        text_replace(&from,
+                     slash ? text_format("%.*s%c", (int)(slash - entry->key), entry->key, '/' + 1)
+                           : text_format("%s\1", entry->key));
         if (page->count + page->directories.count == KEYS_IN_A_PAGE)
             page->cursor = text_copy(from);
     }
@@ -164,13 +166,15 @@ static int write_block(void *context, const char *bytes, size_t length, struct e
 }
 
 /* As a store does, it refuses bytes that are not those of the checksum. */
-static int write_payload(struct store *store, struct writing *writing, const struct payload *payload,
-                         const struct checksum *checksum, struct call *call)
+static int write_payload(struct store *store, struct writing *writing,
+                         const struct payload *payload, const struct checksum *checksum,
+                         struct call *call)
 {
     hasher_start(&writing->hasher, checksum->algorithm);
-    int result = payload->bytes ? write_block(writing, payload->bytes, payload->length, &call->error)
-                                : pass_on(store, payload->fd, payload->offset, payload->length,
-                                          &(struct receiver){NULL, write_block, writing}, call);
+    int result = payload->bytes
+                     ? write_block(writing, payload->bytes, payload->length, &call->error)
+                     : pass_on(store, payload->fd, payload->offset, payload->length,
+                               &(struct receiver){NULL, write_block, writing}, call);
     struct checksum actual = hasher_finish(&writing->hasher);
     if (result < 0)
         return -1;
@@ -190,12 +194,12 @@ static int commit(struct store *store, const struct upload *upload, const char *
         return error_set_kind(error, ERROR_CHANGED, "it exists");
     AUTO_FREE char *key = key_of(store, upload->key);
     AUTO_FREE char *path = object_path(store, id);
-    return spool_index_record(
-        index,
-        (struct spool_entry){key, upload->size, time(NULL), (char *)id,
-                             (char *)path_below(index->submission, path),
-                             ((struct spool_store *)store)->rule, (char *)upload->attempt_id},
-        error);
+    return spool_index_record(index,
+                              (struct spool_entry){key, upload->size, time(NULL), (char *)id,
+                                                   (char *)path_below(index->submission, path),
+                                                   ((struct spool_store *)store)->rule,
+                                                   (char *)upload->attempt_id},
+                              error);
 }
 
 static int put_part(struct store *store, const struct upload *upload, unsigned number,
@@ -207,7 +211,8 @@ static int put_part(struct store *store, const struct upload *upload, unsigned n
     if (fd < 0)
         return errno == ENOENT ? error_set_kind(&call->error, ERROR_CHANGED, "its parts are gone")
                                : fail_on_file("write", path, &call->error);
-    return write_payload(store, &(struct writing){fd, (number - 1) * upload->part_size, .path = path},
+    return write_payload(store,
+                         &(struct writing){fd, (number - 1) * upload->part_size, .path = path},
                          payload, checksum, call);
 }
 
@@ -265,7 +270,8 @@ static int abort_upload(struct store *store, const struct upload *upload, struct
 {
     struct object object;
     AUTO_FREE char *path = object_path(store, upload->id);
-    if (stat_object(store, upload->key, &object, call) < 0 || !text_equal(object.version, upload->id))
+    if (stat_object(store, upload->key, &object, call) < 0 ||
+        !text_equal(object.version, upload->id))
         unlink(path);
     return 0;
 }
@@ -280,10 +286,10 @@ static int try_write(struct store *store, const char *key, struct call *call)
 static int remove_object(struct store *store, const char *key, struct call *call)
 {
     AUTO_FREE char *full = key_of(store, key);
-    return spool_index_record(index_of(store),
-                              (struct spool_entry){full, .rule = ((struct spool_store *)store)->rule,
-                                                   .is_removed = true},
-                              &call->error);
+    return spool_index_record(
+        index_of(store),
+        (struct spool_entry){full, .rule = ((struct spool_store *)store)->rule, .is_removed = true},
+        &call->error);
 }
 
 static int refresh(struct store *store, struct error *error)
