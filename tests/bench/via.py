@@ -25,7 +25,7 @@ def held_node(options: Options) -> None:
         with patch.dict(login.env, source.env):
             printed = Job(cluster, login.run(
                 *COMMANDS[row], "--parsable", f"--stage-in={place},to=data",
-                f"--stage-out=result,to={place}-result",
+                f"--stage-out=result,to={source.server.url}/result",
                 '--wrap=cd "$STAGE_DIR" && head -c 1M data/file >result',
                 env=cluster.env).stdout.strip())
         if printed.wait(900).state != "COMPLETED":

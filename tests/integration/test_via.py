@@ -51,7 +51,7 @@ def test_the_genomics_recipe_runs_and_then_runs_only_what_failed(user, fake, sit
     fake.put("reads/K017.fq", "K")
     jobs = via.submit(slurm, "align.sh")
     assert {jobs.wait().task(n).state for n in (1, 2, 3)} == {"COMPLETED"}
-    assert [bool(jobs.compute.task(n).field("BatchHost")) for n in (1, 2, 3)] == [False, True, False]
+    assert [n for n in (1, 2, 3) if jobs.compute.task(n).field("BatchHost")] == [2]
     assert fake.contents("aligned/") == {
         f"{name}.sam": f"@RG\\tID:{name}\nref {name[0].upper()}".encode()
         for name in ("liver", "kidney", "heart")}
@@ -278,7 +278,8 @@ def test_a_dependency_waits_for_delivery_and_wait_gives_the_status(user, fake, s
     assert first.deliver.id in second.fetch.field("Dependency")
     write.release()
     user.sstage("submit", "--via=transfer", "--wait", f"--dependency=afterok:{first.deliver.id}",
-                "--stage-in=s3://bucket/out", '--wrap=grep data "$STAGE_DIR/out" && exit 3', status=3)
+                "--stage-in=s3://bucket/out", '--wrap=grep data "$STAGE_DIR/out" && exit 3',
+                status=3)
     assert second.wait().state == "COMPLETED"
     wait_until(lambda: not spools(user), "the last spool to go")
 

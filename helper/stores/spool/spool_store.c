@@ -129,7 +129,7 @@ static int pass_on(struct store *store, int fd, uint64_t offset, uint64_t length
 static int get(struct store *store, const struct read_request *read,
                const struct receiver *receiver, struct call *call)
 {
-    struct object object;
+    struct object object = {0};
     AUTO_FREE char *path = NULL;
     if (look_up(store, read->key, &object, &path, &call->error) < 0)
         return -1;
