@@ -159,10 +159,20 @@ static enum recovery recover_everywhere(struct invocation *invocation,
 static enum recovery recover_via(const struct via_recovery *via, struct invocation invocation,
                                  const struct settings *settings)
 {
+    AUTO_STRINGS struct strings kept = {0};
+    AUTO_FREE char *named = via->kept ? realpath(via->kept, NULL) : NULL;
+    enum recovery on_nodes = RECOVERY_NOTHING_KEPT;
     invocation.job = via->user_job;
-    enum recovery on_nodes = via_recovery_needs_nodes(via, &invocation.options)
-                                 ? recover_everywhere(&invocation, settings)
-                                 : RECOVERY_NOTHING_KEPT;
+    if (via_recovery_needs_nodes(via, &invocation.options)) {
+        if (named)
+            moved_find_beside(named, &kept);
+        else
+            moved_find_runs(via->user_job, &kept);
+        on_nodes = kept.count > 0 ? recovery_run(&kept, &invocation.options, false)
+                                  : recover_everywhere(&invocation, settings);
+        if (on_nodes == RECOVERY_NOTHING_KEPT)
+            via_recovery_note_nodes_empty(via);
+    }
     enum recovery in_spool = via_recovery_run(via, &invocation.options, invocation.srun_options);
     return MAX(on_nodes, in_spool);
 }

@@ -28,9 +28,22 @@ static bool load(struct via_recovery *recovery, const char *directory)
     return false;
 }
 
+/* The task's directory in the spool, if this is what its job has kept. */
+static char *spool_of_kept(const char *directory)
+{
+    struct job job;
+    job_init(&job);
+    job_file_read(&job.identity, &job.plan, directory, &(struct error){0});
+    char *task = text_copy(job.plan.expanded.spool);
+    job_free(&job);
+    return task;
+}
+
 static void find_by_path(struct via_recovery *recovery, const char *given)
 {
-    AUTO_FREE char *path = realpath(given, NULL);
+    AUTO_FREE char *task = spool_of_kept(given);
+    recovery->kept = task ? given : NULL;
+    AUTO_FREE char *path = realpath(FIRST_OF(task, given), NULL);
     if (!path || load(recovery, path))
         return;
     AUTO_FREE char *tasks = path_parent(path);
@@ -97,12 +110,13 @@ bool via_recovery_needs_nodes(const struct via_recovery *recovery,
 {
     AUTO_FREE uint64_t *tasks = NULL;
     size_t count = list_tasks(recovery, &tasks);
-    bool needs = count == 0;
+    bool needs = count == 0 || recovery->kept;
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *directory = spool_task_path(&recovery->spool, tasks[i]);
         struct spool_result result = spool_task_read_result(directory);
         free(result.log);
-        needs |= result.keeps_due || (!result.succeeded && (options->to || options->discards));
+        needs |= spool_task_may_keep_due(&result) ||
+                 (!result.succeeded && (options->to || options->discards));
     }
     return needs;
 }
@@ -161,6 +175,17 @@ static int check_ended(const struct spool *spool, uint64_t task, struct error *e
     return 0;
 }
 
+static void note_nothing_kept(const char *directory)
+{
+    struct spool_result result = spool_task_read_result(directory);
+    if (result.has_begun && spool_task_may_keep_due(&result)) {
+        result.has_closed = true;
+        result.keeps_due = false;
+        spool_task_save_result(directory, &result, &(struct error){0});
+    }
+    free(result.log);
+}
+
 static enum recovery recover_task(const struct spool *spool, uint64_t task,
                                   const struct recovery_options *options, char **srun_options)
 {
@@ -168,7 +193,7 @@ static enum recovery recover_task(const struct spool *spool, uint64_t task,
     struct error error;
     int result = check_ended(spool, task, &error);
     if (result == 0 && waiting_remove_if_done(spool, task))
-        return RECOVERY_DONE;
+        return RECOVERY_NOTHING_KEPT;
     if (result == 0)
         result = options->discards ? job_file_remove_directory(directory, &error)
                  : options->to     ? copy(spool, task, options->to, &error)
@@ -178,6 +203,17 @@ static enum recovery recover_task(const struct spool *spool, uint64_t task,
     else if (options->discards)
         message("discarded %s", directory);
     return result < 0 ? RECOVERY_FAILED : RECOVERY_DONE;
+}
+
+void via_recovery_note_nodes_empty(const struct via_recovery *recovery)
+{
+    AUTO_FREE uint64_t *tasks = NULL;
+    size_t count = list_tasks(recovery, &tasks);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *directory = spool_task_path(&recovery->spool, tasks[i]);
+        if (check_ended(&recovery->spool, tasks[i], &(struct error){0}) == 0)
+            note_nothing_kept(directory);
+    }
 }
 
 enum recovery via_recovery_run(const struct via_recovery *recovery,

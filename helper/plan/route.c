@@ -308,15 +308,18 @@ static char *describe_side(const struct location *location, const struct places 
     return location_url(location, location->path);
 }
 
-char *route_final_url(const struct route *route)
+char *route_final_url(const struct route *route, const char *path)
 {
-    return location_url(&route->target, FIRST_OF(route->final_path, route->target.path));
+    const char *below = route->final_path ? path_below(route->target.path, path) : NULL;
+    if (!below)
+        return location_url(&route->target, path);
+    return *below ? path_join(route->final_path, below) : text_copy(route->final_path);
 }
 
 char *route_describe(const struct route *route, const struct places *places)
 {
     AUTO_FREE char *target =
-        route->final_path ? route_final_url(route) : describe_side(&route->target, places);
+        route->final_path ? text_copy(route->final_path) : describe_side(&route->target, places);
     if (route->rule->kind == RULE_DONE)
         return text_copy(target);
     AUTO_FREE char *source = describe_side(&route->source, places);

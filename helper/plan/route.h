@@ -57,8 +57,8 @@ char *route_file_target(const struct route *route);
 char *route_destination(const struct route *route, const char *path, bool is_directory);
 /* The side of the route that is not in $STAGE_DIR; for a copy, the side that is a store. */
 const struct location *route_remote(const struct route *route);
-/* The target as a URL or path, or where it goes from the spool. */
-char *route_final_url(const struct route *route);
+/* The URL of `path`, at or below the target. If that is in the spool, where it goes from there. */
+char *route_final_url(const struct route *route, const char *path);
 /* "SOURCE -> TARGET", for the log. */
 char *route_describe(const struct route *route, const struct places *places);
 void route_mounts_free(struct route_mounts *mounts);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define RUN_PREFIX "sstage."
 #define RUN_DIGITS 12
 
 /* As in .gitignore, a filter without a slash before its end applies at any depth. */
@@ -56,9 +55,9 @@ static bool names_kept(const char *name, size_t length)
     size_t prefix = strcspn(name, ".") + 1;
     if (text_starts(name, SELECTION_KEPT_PREFIX) || text_starts(name, SELECTION_SPOOL_PREFIX))
         return length > prefix && prefix + strspn(name + prefix, DIGITS) == length;
-    prefix = strlen(RUN_PREFIX);
-    return text_starts(name, RUN_PREFIX) && strspn(name + prefix, DIGITS "abcdef") == RUN_DIGITS &&
-           name[prefix + RUN_DIGITS] == '.';
+    prefix = strlen(SELECTION_RUN_PREFIX);
+    return text_starts(name, SELECTION_RUN_PREFIX) &&
+           strspn(name + prefix, DIGITS "abcdef") == RUN_DIGITS && name[prefix + RUN_DIGITS] == '.';
 }
 
 static bool is_in_kept(const char *name, bool is_directory)

@@ -5,6 +5,7 @@
 
 /* With a uid, the directory in a working directory to which that user's kept outputs move. */
 #define SELECTION_KEPT_PREFIX "sstage-kept."
+#define SELECTION_RUN_PREFIX "sstage."
 /* Likewise, the directory that holds the user's spools for `sstage submit --via`. */
 #define SELECTION_SPOOL_PREFIX "sstage-spool."
 

@@ -18,6 +18,8 @@ from test_recipes import programs  # noqa: F401
 RULES = ("--stage-in=s3://bucket/in", "--stage-out=log,to=s3://bucket/log,when=always",
          "--stage-out=out,to=s3://bucket/out", "--stage-done=s3://bucket/done", "--stage-chdir")
 WORK = "echo working >log; cp in out\n"
+# A file that was closed just before the signal would count as torn.
+SLEEP = 'sleep 1; touch "$SLURM_SUBMIT_DIR/up"; sleep 600'
 
 
 @pytest.fixture
@@ -137,13 +139,25 @@ def test_what_changes_at_the_store_meanwhile_is_neither_replaced_nor_removed(use
     assert fake.landed[-1] == "done" and not spools(user)
 
 
+@pytest.mark.parametrize("plugin", [True, False])
+def test_what_could_not_reach_the_spool_is_recovered_through_it(user, fake, site, plugin):
+    slurm = site(plugin=plugin)
+    fake.put("in", "data")
+    jobs = via.submit(slurm, *RULES,
+                      script=WORK + 'chmod -R a-w "$SLURM_SUBMIT_DIR"/sstage-spool.*')
+    assert jobs.wait().state == "FAILED" and fake.keys() == ["in"]
+    user.run("chmod", "-R", "u+w", ".")
+    user.sstage("recover", jobs.deliver.id)
+    assert fake.landed[-3:] == ["log", "out", "done"] and not spools(user)
+
+
 def test_a_question_about_removed_files_is_answered_through_to_the_store(user, fake, site):
-    slurm = site()
+    slurm = site(plugin=False)
     fake.put_all(named("a", "b"), "db/")
     jobs = via.submit(slurm, "--stage-in=s3://bucket/db/", "--stage-out=db,to=s3://bucket/db/",
                       "--stage-done=s3://bucket/done", script='rm "$STAGE_DIR/db/a"')
     assert jobs.wait().exit_status == STAGE_OUT_FAILED and fake.keys() == ["db/a", "db/b"]
-    user.sstage("recover", jobs.compute.id, "--delete")
+    user.sstage("recover", *user.dir.glob("sstage.*"), "--delete")
     assert fake.keys() == ["db/b", "done"] and not spools(user)
 
 
@@ -166,7 +180,7 @@ def test_if_the_script_ends_badly_only_its_log_is_delivered(user, fake, site, ho
     slurm = site()
     fake.put_all({"in": "data", "done": "old"})
     jobs = via.submit(slurm, *RULES, script=WORK + (
-        "exit 3" if how == "failed" else 'sleep 1; touch "$SLURM_SUBMIT_DIR/up"; sleep 600'))
+        "exit 3" if how == "failed" else SLEEP))
     if how != "failed":
         user.wait_for("up")
         jobs.compute.cancel()
@@ -210,7 +224,7 @@ def test_each_of_the_jobs_may_run_out_of_time(user, fake, site):
     held = [fake.hold("GetObject", key="fetch/in"), fake.hold("PutObject", key="deliver/out")]
     jobs = {name: via.submit(
         slurm, *(rule.replace("bucket", f"bucket/{name}") for rule in RULES),
-        script=WORK + 'touch "$SLURM_SUBMIT_DIR/up"; sleep 600' * (name == "compute"))
+        script=WORK + SLEEP * (name == "compute"))
         for name in names}
     user.wait_for("up")
     for request in held:
@@ -234,11 +248,11 @@ def test_cancelling_the_printed_id_ends_all_and_a_later_job_tidies_up(user, fake
     forgotten = via.submit(slurm, "--hold", *RULES, script=WORK)
     forgotten.fetch.wait()
     slurm.cluster.admin("scancel", forgotten.tidy.id, forgotten.deliver.id, forgotten.compute.id)
-    jobs = via.submit(slurm, *RULES, script='touch "$SLURM_SUBMIT_DIR/up"; sleep 600')
+    jobs = via.submit(slurm, *RULES, script=WORK + SLEEP)
     user.wait_for("up")
     jobs.deliver.cancel()
     jobs.wait()
-    assert jobs.compute.state == "CANCELLED" and fake.keys() == ["in"]
+    assert jobs.compute.state == "CANCELLED" and fake.keys() == ["in", "log"]
     assert not spools(user)
 
 
@@ -276,11 +290,14 @@ def test_a_dependency_waits_for_delivery_and_wait_gives_the_status(user, fake, s
     second = via.submit(slurm, "--job-name=chain", "--dependency=singleton", "--stage-chdir",
                         "--stage-in=s3://bucket/out", script="grep data out")
     assert first.deliver.id in second.fetch.field("Dependency")
+    third = via.submit(slurm, f"--dependency=afterok:{first.compute.id}",
+                       "--stage-in=s3://bucket/out", script="true")
+    assert third.fetch.field("Dependency") == f"afterok:{first.deliver.id}(unfulfilled)"
     write.release()
     user.sstage("submit", "--via=transfer", "--wait", f"--dependency=afterok:{first.deliver.id}",
                 "--stage-in=s3://bucket/out", '--wrap=grep data "$STAGE_DIR/out" && exit 3',
                 status=3)
-    assert second.wait().state == "COMPLETED"
+    assert second.wait().state == third.wait().state == "COMPLETED"
     wait_until(lambda: not spools(user), "the last spool to go")
 
 
@@ -288,6 +305,7 @@ def test_what_cannot_go_by_the_spool_is_refused_and_leaves_nothing(user, fake, s
     slurm = site()
     to_store = "--stage-out=a,to=s3://bucket/a"
     for words, cause in [(["--stage-in=s3://bucket/%N"], "%N is unknown"),
+                         ([f"{to_store}-$SLURM_NTASKS"], "$SLURM_NTASKS is unknown"),
                          ([to_store, "--stage-out=b,delete"], "before the first --stage-out"),
                          (["--stage-in=.", to_store, "--stage-out=b"], "goes back to"),
                          ([to_store, "--via=nowhere"], "--via=nowhere"),

@@ -24,9 +24,11 @@ static int run(enum via_job job, int count, char **words)
         status = EXIT_USAGE;
     } else if (spool_load(&spool, words[0], &error) < 0) {
         message("%s%s", error.text,
-                error.kind == ERROR_ABSENT ? "; the spool must be on a file system that the nodes "
-                                             "share, so name one with --spool="
-                                           : "");
+                error.kind != ERROR_ABSENT ? ""
+                : getenv("SLURM_RESTART_COUNT")
+                    ? "; the spool goes when the jobs have ended, so submit again"
+                    : "; the spool must be on a file system that the nodes share, so name one "
+                      "with --spool=");
     } else if (job == VIA_TIDY) {
         tidy_run(&spool);
         status = EXIT_SUCCESS;

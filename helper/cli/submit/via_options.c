@@ -10,6 +10,41 @@
 
 #define MOST_AHEAD 16
 
+/* A script that submits its next step knows only its own id, and means its delivery. */
+static char *wait_for_deliveries(const char *dependencies)
+{
+    AUTO_FREE char *user = text_format("--user=%u", getuid());
+    AUTO_SLURM_TABLE struct slurm_table queue = {0};
+    if (*dependencies)
+        slurm_table_read(&queue, (const char *[]){"squeue", "--all", user, NULL}, "ArrayJobID,Name",
+                         query_deadline(), &(struct error){0});
+    struct buffer changed = {0};
+    const char *kind = dependencies;
+    for (const char *at = dependencies; *at;) {
+        size_t length = at > dependencies && at[-1] == ':' && !text_starts(kind, "after:")
+                            ? strspn(at, DIGITS)
+                            : 0;
+        AUTO_FREE char *name = text_format(VIA_DELIVER_PREFIX "%.*s", (int)length, at);
+        size_t row = 0;
+        while (row < queue.count && !text_equal(queue.rows[row].cells[1], name))
+            row++;
+        if (row < queue.count)
+            buffer_add_text(&changed, queue.rows[row].cells[0]);
+        else
+            buffer_add(&changed, at, MAX(length, 1));
+        kind = strchr(",?", *at) ? at + 1 : kind;
+        at += MAX(length, 1);
+    }
+    return buffer_take(&changed);
+}
+
+static void split_dependencies(const struct submission *submission, struct strings *dependencies)
+{
+    AUTO_FREE char *all =
+        wait_for_deliveries(FIRST_OF(submission_value(submission, "dependency"), ""));
+    strings_split(dependencies, FIRST_OF(all, ""), ",");
+}
+
 void via_options_describe(const struct submission *submission, struct spool *spool)
 {
     const char *array = submission_value(submission, "array");
@@ -18,7 +53,7 @@ void via_options_describe(const struct submission *submission, struct spool *spo
     text_to_number(limit ? limit + 1 : NULL, &at_once);
     AUTO_STRINGS struct strings dependencies = {0};
     AUTO_STRINGS struct strings by_task = {0};
-    strings_split(&dependencies, FIRST_OF(submission_value(submission, "dependency"), ""), ",");
+    split_dependencies(submission, &dependencies);
     for (size_t i = 0; i < dependencies.count; i++)
         if (text_starts(dependencies.items[i], "aftercorr:") && !strchr(dependencies.items[i], '?'))
             strings_add(&by_task, dependencies.items[i]);
@@ -60,7 +95,7 @@ static int add_dependency(const struct submission *submission, const struct spoo
 {
     AUTO_STRINGS struct strings given = {0};
     AUTO_STRINGS struct strings dependencies = {0};
-    strings_split(&given, FIRST_OF(submission_value(submission, "dependency"), ""), ",");
+    split_dependencies(submission, &given);
     for (size_t i = 0; i < given.count; i++)
         if (strchr(given.items[i], '?') && strstr(given.items[i], "singleton"))
             return error_set(error, "with --via, singleton cannot be one of several choices");

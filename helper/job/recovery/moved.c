@@ -1,5 +1,6 @@
 #include "job/recovery/moved.h"
 
+#include "common/io.h"
 #include "common/path.h"
 #include "job/recovery/rescue_dir.h"
 #include "job/state/job_file.h"
@@ -79,6 +80,34 @@ void moved_find(const char *id, const struct settings *settings, const struct st
     for (size_t i = 0; i < work_dirs->count; i++) {
         AUTO_FREE char *root = rescue_dir_in_work_dir(work_dirs->items[i]);
         moved_find_in(root, id, directories);
+    }
+}
+
+static bool is_run_of(const char *directory, const char *id)
+{
+    struct job_identity identity;
+    struct stat status;
+    if (lstat(directory, &status) < 0 || status.st_uid != getuid())
+        return false;
+    bool is_its = job_file_read_identity(&identity, directory, &(struct error){0}) == 0 &&
+                  identity.id && text_starts(identity.id, id) &&
+                  strchr("_", identity.id[strlen(id)]) && moved_is_off_node(&identity);
+    job_identity_free(&identity);
+    return is_its;
+}
+
+void moved_find_runs(const char *id, struct strings *directories)
+{
+    AUTO_STRINGS struct strings work_dirs = {0};
+    moved_find_work_dirs(id, &work_dirs);
+    for (size_t i = 0; i < work_dirs.count; i++) {
+        AUTO_STRINGS struct strings names = {0};
+        io_list_directory(work_dirs.items[i], &names);
+        for (size_t n = 0; n < names.count; n++) {
+            AUTO_FREE char *path = path_join(work_dirs.items[i], names.items[n]);
+            if (text_starts(names.items[n], SELECTION_RUN_PREFIX) && is_run_of(path, id))
+                strings_add(directories, path);
+        }
     }
 }
 

@@ -14,6 +14,8 @@ void moved_find_work_dirs(const char *id, struct strings *work_dirs);
 /* Adds those in rescue-dir= and in these working directories. */
 void moved_find(const char *id, const struct settings *settings, const struct strings *work_dirs,
                 struct strings *directories);
+/* Adds those that a job without the plugin has moved to its working directory. */
+void moved_find_runs(const char *id, struct strings *directories);
 /* Whether some of the job's other nodes have yet to move theirs beside this one. */
 bool moved_is_partial(const char *directory);
 /* On a node: whether the directory of another of the job's nodes has moved. */

@@ -86,7 +86,8 @@ static char *compose_receipt(struct job *job)
     AUTO_STRINGS struct strings outputs = {0};
     for (size_t i = 0; i < job->plan.count; i++)
         if (journal_get(&job->journal, TABLE_RULES, i))
-            strings_take(&outputs, route_final_url(&job->plan.routes[i]));
+            strings_take(&outputs,
+                         route_final_url(&job->plan.routes[i], job->plan.routes[i].target.path));
 
     AUTO_JSON struct json_object *json = json_object_new_object();
     json_set_text(json, "job", job->identity.id);

@@ -47,10 +47,11 @@ int spool_notes_begin(struct job *job, struct error *error)
     struct spool_fetch fetch = spool_task_read_fetch(task);
     free(fetch.attempt_id);
     if (fetch.state != FETCH_DONE)
-        return error_set(error,
-                         "%s finds no inputs in %s: they were not fetched, or this node does not "
-                         "share that file system; name another with --spool=",
-                         job->identity.node, task);
+        return error_set(error, "%s finds no inputs in %s: %s", job->identity.node, task,
+                         job->identity.attempt > 0
+                             ? "the spool goes when the jobs have ended, so submit again"
+                             : "they were not fetched, or this node does not share that file "
+                               "system; name another with --spool=");
     if (save_result(job, (struct spool_result){0}, error) < 0)
         return -1;
     for (const struct route *route = job->plan.routes; route < job->plan.routes + job->plan.count;

@@ -25,6 +25,11 @@ struct json_object *spool_task_load_json(const char *path, struct error *error)
     return json;
 }
 
+bool spool_task_may_keep_due(const struct spool_result *result)
+{
+    return result->keeps_due || (result->has_begun && !result->has_closed);
+}
+
 static struct json_object *load(const char *task, const char *name)
 {
     AUTO_FREE char *path = path_join(task, name);

@@ -34,6 +34,9 @@ struct spool_result {
     char *log;
 };
 
+/* A job that never closed could not say what it keeps. */
+bool spool_task_may_keep_due(const struct spool_result *result);
+
 /* What cannot be read counts as not written. */
 struct spool_fetch spool_task_read_fetch(const char *task);
 struct spool_result spool_task_read_result(const char *task);

@@ -55,7 +55,7 @@ void stage_report_add(struct stage_report *report, const struct job_identity *id
         return;
     const struct route *route = transfer->route;
     AUTO_FREE char *source = location_url(&route->source, entry->source);
-    AUTO_FREE char *target = location_url(&route->target, entry->target);
+    AUTO_FREE char *target = route_final_url(route, entry->target);
     text_replace(&source, json_valid_text(source));
     text_replace(&target, json_valid_text(target));
     AUTO_JSON struct json_object *json = json_object_new_object();

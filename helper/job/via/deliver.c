@@ -231,10 +231,11 @@ int deliver_run(const struct spool *spool, uint64_t task, bool is_recovery)
     release_inputs(spool, task, directory);
     if (!waiting_remove_if_done(spool, task)) {
         AUTO_FREE char *id = spool_job_id(spool, VIA_DELIVER, task);
-        message("not delivered: what is kept in %s%s",
-                is_delivered ? "the job's scratch" : directory,
-                result.keeps_due && !is_delivered ? " and in the job's scratch" : "");
-        message("to finish, run: sstage recover %s", id);
+        if (!is_delivered)
+            message("not delivered: what is kept in %s", directory);
+        if (spool_task_may_keep_due(&result))
+            message("not delivered: what the script's job kept; its log says why");
+        message("to finish, run: sstage recover %s; to give up, add --discard", id);
         message("once Slurm has forgotten the job: sstage recover %s", directory);
     }
     if (!result.has_begun && fetch.state != FETCH_SKIPPED)

@@ -5,6 +5,7 @@
 #include "common/path.h"
 #include "job/state/job_file.h"
 #include "job/state/spool_task.h"
+#include "job/via/deliver.h"
 #include "job/via/queue.h"
 #include "job/via/waiting.h"
 #include "slurm/query.h"
@@ -31,14 +32,39 @@ static void remove_input_files(const struct spool *spool)
     }
 }
 
+/* The script's log, since these jobs have none. Returns -1 if there is none. */
+static int open_log(const char *directory)
+{
+    AUTO_FREE char *log = spool_task_read_result(directory).log;
+    return log ? open(log, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+}
+
+/* Cancelling the id that was printed is cancelling the script, whose `always` outputs are then due.
+ */
+static void deliver_for_cancelled(const struct spool *spool)
+{
+    AUTO_FREE uint64_t *tasks = NULL;
+    size_t count = spool_list_tasks(spool, &tasks);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *directory = spool_task_path(spool, tasks[i]);
+        struct spool_result result = spool_task_read_result(directory);
+        free(result.log);
+        if (!result.has_begun || result.succeeded || spool_is_done(spool, tasks[i]))
+            continue;
+        AUTO_CLOSE int log = open_log(directory);
+        if (log >= 0)
+            dup2(log, STDERR_FILENO);
+        deliver_run(spool, tasks[i], true);
+    }
+}
+
 /* The job that would have said so was cancelled or killed. */
 static void tell_in_log(const struct spool *spool, uint64_t task)
 {
     AUTO_FREE char *directory = spool_task_path(spool, task);
-    AUTO_FREE char *log = spool_task_read_result(directory).log;
     AUTO_FREE char *id = spool_job_id(spool, VIA_DELIVER, task);
     AUTO_FREE char *shown = text_printable(directory);
-    AUTO_CLOSE int fd = log ? open(log, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    AUTO_CLOSE int fd = open_log(directory);
     if (fd >= 0)
         dprintf(fd,
                 "sstage: job %s did not deliver all; the rest is kept in %s\n"
@@ -119,6 +145,7 @@ void tidy_run(const struct spool *spool)
             queue_cancel(spool->ids[job]);
             clock_sleep(pause);
         }
+    deliver_for_cancelled(spool);
     tidy_others(spool);
     tidy_spool(spool);
 }

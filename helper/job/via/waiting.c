@@ -228,7 +228,8 @@ bool waiting_remove_if_done(const struct spool *spool, uint64_t task)
     struct spool_result result = spool_task_read_result(directory);
     free(result.log);
     struct error ignored;
-    bool is_done = !result.keeps_due;
+    /* What its node keeps can be delivered only by way of this directory. */
+    bool is_done = !spool_task_may_keep_due(&result);
     /* The user's job says that it has begun before it writes anything. */
     if (is_done && result.has_begun) {
         struct waiting waiting;

@@ -216,6 +216,23 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
     return true;
 }
 
+char *prediction_job_variable(const struct prediction *prediction, size_t rule)
+{
+    static const char *const COMMON[] = {"SLURM_SUBMIT_",     "SLURM_ARRAY_",
+                                         "SLURM_JOB_USER",    "SLURM_JOB_UID",
+                                         "SLURM_JOB_ACCOUNT", "SLURM_CLUSTER_NAME"};
+    const struct strings *overrides = &prediction->rules[rule].overrides;
+    for (size_t i = 0; i < overrides->count; i++) {
+        const char *override = overrides->items[i];
+        bool differs = text_starts(override, "SLURM_") && strstr(override, "=" VARIABLE);
+        for (size_t n = 0; n < COUNT_OF(COMMON); n++)
+            differs &= !text_starts(override, COMMON[n]);
+        if (differs)
+            return text_slice(override, strcspn(override, "="));
+    }
+    return NULL;
+}
+
 bool prediction_names_node(const char *path)
 {
     return strstr(path, NODE);

@@ -47,6 +47,8 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
                       struct predicted_route *predicted_route);
 /* spooled_rules_selection() of the task's input; 0 for an output, or if it cannot be told. */
 uint64_t prediction_selection(const struct prediction *prediction, size_t rule, uint64_t task);
+/* One of Slurm's variables that the rule reads and that differs between jobs, or NULL. */
+char *prediction_job_variable(const struct prediction *prediction, size_t rule);
 /* Whether a predicted path holds %N. */
 bool prediction_names_node(const char *path);
 /* `path` on the remote side, with its unknown values spelt as patterns. */

@@ -54,10 +54,11 @@ static int check_task(const struct prediction *prediction, uint64_t task, struct
         const struct route *route = &predicted[i].route;
         if (!prediction->rules[i].declared || !prediction_route(prediction, i, task, &predicted[i]))
             continue;
-        if (route->rule->kind == RULE_IN && route->source.scheme != SCHEME_FILE &&
-            prediction_names_node(predicted[i].rule.path)) {
-            error_set(error,
-                      "with --via it is fetched before the job has nodes, so %%N is unknown");
+        AUTO_FREE char *variable = prediction_job_variable(prediction, i);
+        if (variable || (route->rule->kind == RULE_IN && route->source.scheme != SCHEME_FILE &&
+                         prediction_names_node(predicted[i].rule.path))) {
+            error_set(error, "with --via it is needed before the job has nodes, so %s%s is unknown",
+                      variable ? "$" : "%N", FIRST_OF(variable, ""));
             result = prediction_blame(prediction, i, error);
         }
         if (!predicted[i].is_vague)
