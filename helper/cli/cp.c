@@ -13,6 +13,7 @@
 #include "fs/tree.h"
 #include "job/agent/script.h"
 #include "job/changes/own_copies.h"
+#include "job/rerun/rerun.h"
 #include "job/services/copy_count.h"
 #include "job/services/credential_broker.h"
 #include "job/services/pin_broker.h"
@@ -48,10 +49,18 @@ static void catch_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-static bool watch(void *progress, const struct tally *total)
+struct watched {
+    struct progress progress;
+    struct rerun rerun;
+};
+
+static bool watch(void *context, const struct tally *total)
 {
-    if (total)
-        progress_show(progress, total);
+    struct watched *watched = context;
+    if (total) {
+        progress_show(&watched->progress, total);
+        rerun_save(&watched->rerun);
+    }
     return caught_signal != 0;
 }
 
@@ -59,7 +68,7 @@ static bool watch(void *progress, const struct tally *total)
 static int copy(struct engine *engine, const struct route *route, const char *scratch,
                 uint64_t temporary_key, struct error *error)
 {
-    struct progress progress;
+    struct watched watched;
     char attempt_id[ATTEMPT_ID_SIZE];
     attempt_id_make(attempt_id);
     struct transfer transfer = {.route = route,
@@ -68,18 +77,20 @@ static int copy(struct engine *engine, const struct route *route, const char *sc
                                 .temporary_key = temporary_key,
                                 .tolerate_growth = true};
     engine->watch = watch;
-    engine->watch_context = &progress;
+    engine->watch_context = &watched;
     catch_signals();
-    progress_start(&progress, "cp");
+    progress_start(&watched.progress, "cp");
     struct own_copies notes;
     own_copies_begin(&notes, &transfer);
-    struct space_client client;
-    int result = space_client_begin(&client, &transfer, engine, error) < 0
+    struct space_client client = {0};
+    int result = rerun_begin(&watched.rerun, &transfer, engine, &notes, error) < 0 ||
+                         space_client_begin(&client, &transfer, engine, error) < 0
                      ? -1
                      : engine_run(engine, &transfer, 1, error);
     space_client_end(&client);
     own_copies_end(&notes);
-    progress_end(&progress);
+    progress_end(&watched.progress);
+    rerun_end(&watched.rerun, result == 0);
     copy_count_tell_agent(&transfer);
     if (result < 0)
         return -1;

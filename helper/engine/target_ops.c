@@ -2,8 +2,8 @@
 
 #include "common/io.h"
 #include "common/path.h"
-#include "engine/move/copy.h"
 #include "engine/move/upload.h"
+#include "engine/target/unfinished.h"
 #include "fs/link_text.h"
 
 #include <errno.h>
@@ -73,7 +73,7 @@ int target_discard_parts(struct engine *engine, const struct route *route, const
                          const char *session, struct error *error)
 {
     if (route_remote(route)->scheme == SCHEME_FILE) {
-        AUTO_FREE char *file = copy_file_of_session(session);
+        AUTO_FREE char *file = unfinished_file(session);
         return file ? target_remove_path(engine, route, file, error) : 0;
     }
     AUTO_FREE char *id = text_copy(upload_id_of_session(session));

@@ -87,6 +87,12 @@ bool digest_times_are_reliable(const char *directory)
             system.f_type == BTRFS_SUPER_MAGIC);
 }
 
+bool digest_times_miss_writes(const char *path)
+{
+    struct statfs system;
+    return statfs(path, &system) < 0 || system.f_type == TMPFS_MAGIC;
+}
+
 bool digest_time_is_settled(struct timespec changed, uint64_t settled)
 {
     /* A file system that counts whole seconds could hide a change for the rest of this one. */

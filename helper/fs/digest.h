@@ -29,5 +29,7 @@ struct digests digest_parts(const char *path, uint64_t from, uint64_t middle, ui
 
 /* Whether files here get a new change time when they are written through a new mapping. */
 bool digest_times_are_reliable(const char *directory);
+/* Whether the file is in memory, where such a write is known to leave no trace. */
+bool digest_times_miss_writes(const char *path);
 /* Whether any later change gets another time. `settled` is from clock_next_tick(). */
 bool digest_time_is_settled(struct timespec changed, uint64_t settled);

@@ -19,6 +19,7 @@ enum {
     ALGORITHM,
     PARTS,
     ORIGIN,
+    OBJECT_MODE,
     OBJECT_FIELDS
 };
 enum {
@@ -115,7 +116,8 @@ void wire_describe(struct buffer *description, const struct manifest_entry *entr
     int64_t fields[OBJECT_FIELDS] = {[MODIFIED] = object->modified,
                                      [ALGORITHM] = object->checksum.algorithm,
                                      [PARTS] = object->checksum.parts,
-                                     [ORIGIN] = object->checksum_origin};
+                                     [ORIGIN] = object->checksum_origin,
+                                     [OBJECT_MODE] = object->mode};
     add_fields(description, fields, OBJECT_FIELDS);
     buffer_add(description, object->checksum.bytes, checksum_size(object->checksum.algorithm));
     if (!text_equal(object->version, entry->version))
@@ -155,6 +157,7 @@ static bool read_object(struct manifest rest, struct object *object)
         (uint64_t)fields[ORIGIN] > CHECKSUM_FROM_METADATA)
         return false;
     object->modified = fields[MODIFIED];
+    object->mode = (unsigned)fields[OBJECT_MODE];
     object->checksum_origin = (enum checksum_origin)fields[ORIGIN];
     object->checksum =
         (struct checksum){(enum checksum_algorithm)fields[ALGORITHM], (unsigned)fields[PARTS]};

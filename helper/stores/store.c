@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <time.h>
 
 /* Clocks that differ by no more than this cannot be told apart by a Date header. */
 #define CLOCK_NOISE 2
+#define EXECUTE_BITS (S_IXUSR | S_IXGRP | S_IXOTH)
 
 void store_free(struct store *store)
 {
@@ -24,6 +26,19 @@ void store_free(struct store *store)
     free(store->endpoint);
     free(store->account);
     free(store);
+}
+
+/* Most web servers make an ETag of the size and time, as we do in brackets where there is none. */
+bool store_version_is_exact(const struct location *location, const char *version)
+{
+    if (!version || !*version || *version == '(')
+        return false;
+    if (location->scheme != SCHEME_HTTP)
+        return true;
+    for (; *version; version++)
+        if (strspn(version, DIGITS "abcdefABCDEF") >= 2 * checksum_size(CHECKSUM_MD5))
+            return true;
+    return false;
 }
 
 int store_credentials(struct store *store, const struct credentials **credentials,
@@ -70,16 +85,22 @@ static int64_t read_date(const struct http_response *response, const char *name)
     return MAX(minutes * 60 + read_digits(text + 23, 2), 0);
 }
 
-int store_read_object(const struct http_response *response, const char *attempt_id_header,
-                      const char *part_size_header, struct object *object, struct error *error)
+static unsigned read_mode(const char *text)
 {
-    return store_read_object_as(response, http_header(response, "etag"), attempt_id_header,
-                                part_size_header, object, error);
+    return text && text_made_of(text, "01234567") && strlen(text) <= strlen("7777")
+               ? (unsigned)strtoul(text, NULL, 8)
+               : 0;
+}
+
+int store_read_object(const struct http_response *response, const struct metadata_headers *names,
+                      struct object *object, struct error *error)
+{
+    return store_read_object_as(response, http_header(response, "etag"), names, object, error);
 }
 
 int store_read_object_as(const struct http_response *response, const char *version,
-                         const char *attempt_id_header, const char *part_size_header,
-                         struct object *object, struct error *error)
+                         const struct metadata_headers *names, struct object *object,
+                         struct error *error)
 {
     *object = (struct object){.modified = read_date(response, "last-modified")};
     if (!text_to_number(http_header(response, "content-length"), &object->size) || !version ||
@@ -88,8 +109,9 @@ int store_read_object_as(const struct http_response *response, const char *versi
             error, "the reply has no Content-Length or ETag; is the endpoint an object store?");
     text_fit(object->version, sizeof(object->version), version);
     text_fit(object->attempt_id, sizeof(object->attempt_id),
-             FIRST_OF(http_header(response, attempt_id_header), ""));
-    text_to_number(http_header(response, part_size_header), &object->part_size);
+             FIRST_OF(http_header(response, names->attempt_id), ""));
+    text_to_number(http_header(response, names->part_size), &object->part_size);
+    object->mode = read_mode(http_header(response, names->mode));
     int64_t server_time = read_date(response, "date");
     if (server_time && labs(time(NULL) - server_time) > CLOCK_NOISE)
         object->modified += time(NULL) - server_time;
@@ -97,14 +119,15 @@ int store_read_object_as(const struct http_response *response, const char *versi
 }
 
 void store_describe_upload(const struct store *store, const struct upload *upload,
-                           const char *attempt_id_header, const char *part_size_header,
-                           struct header_list *headers)
+                           const struct metadata_headers *names, struct header_list *headers)
 {
     header_list_append(headers, store->creation_headers.items, store->creation_headers.count);
     if (upload->attempt_id)
-        HEADER_LIST_JOIN(headers, attempt_id_header, ":", upload->attempt_id);
+        HEADER_LIST_JOIN(headers, names->attempt_id, ":", upload->attempt_id);
     if (upload->part_size)
-        header_list_take(headers, text_format("%s:%" PRIu64, part_size_header, upload->part_size));
+        header_list_take(headers, text_format("%s:%" PRIu64, names->part_size, upload->part_size));
+    if (upload->mode & EXECUTE_BITS)
+        header_list_take(headers, text_format("%s:%03o", names->mode, upload->mode & ACCESSPERMS));
 }
 
 bool store_read_digest(const struct http_response *response, const char *name, const char *label,

@@ -7,6 +7,7 @@
 #include "auth/keyring.h"
 #include "net/checksum.h"
 #include "net/http.h"
+#include "plan/location.h"
 
 #define OBJECT_VERSION_SIZE 128
 #define ATTEMPT_ID_SIZE 64
@@ -30,6 +31,7 @@ struct object {
     bool only_whole;          /* it cannot be read in ranges */
     bool in_one_stream;       /* it can, but each would cost a login */
     uint64_t part_size;       /* if we uploaded it in parts */
+    unsigned mode;            /* if we uploaded it from an executable file */
     enum checksum_origin checksum_origin;
     struct checksum etag_md5; /* if `checksum` is from our metadata, and may prove outdated */
     bool may_be_segmented;    /* a large object of Swift's API, which is listed as an empty one */
@@ -86,6 +88,14 @@ struct upload {
     /* Of all `size` bytes, if the store wants it. A stream has it only by `finish`. */
     struct checksum digest;
     bool digest_is_late;
+    unsigned mode; /* of the file, which is stored if that is executable */
+};
+
+/* The names of the headers that carry our own metadata. */
+struct metadata_headers {
+    const char *attempt_id;
+    const char *part_size;
+    const char *mode;
 };
 
 struct commit;
@@ -152,22 +162,23 @@ struct store {
 };
 
 void store_free(struct store *store);
+/* Whether a write that keeps an object's size and time is sure to give it another version. */
+bool store_version_is_exact(const struct location *location, const char *version);
 
 /* What the stores share. `credentials` is NULL for a store without an identity. */
 int store_credentials(struct store *store, const struct credentials **credentials,
                       struct call *call);
 /* The store has called these expired. Returns whether there are others to try. */
 bool store_renew(struct store *store, const struct credentials *credentials, struct call *call);
-/* All but the checksum. The two headers carry our own metadata. */
-int store_read_object(const struct http_response *response, const char *attempt_id_header,
-                      const char *part_size_header, struct object *object, struct error *error);
+/* All but the checksum. */
+int store_read_object(const struct http_response *response, const struct metadata_headers *names,
+                      struct object *object, struct error *error);
 /* The same, where the ETag does not serve as the version. */
 int store_read_object_as(const struct http_response *response, const char *version,
-                         const char *attempt_id_header, const char *part_size_header,
-                         struct object *object, struct error *error);
+                         const struct metadata_headers *names, struct object *object,
+                         struct error *error);
 void store_describe_upload(const struct store *store, const struct upload *upload,
-                           const char *attempt_id_header, const char *part_size_header,
-                           struct header_list *headers);
+                           const struct metadata_headers *names, struct header_list *headers);
 /* Finds the base64 that follows `label` in any header called `name`. */
 bool store_read_digest(const struct http_response *response, const char *name, const char *label,
                        enum checksum_algorithm algorithm, struct checksum *checksum);

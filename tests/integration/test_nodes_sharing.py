@@ -11,7 +11,7 @@ from sandbox.process import call, wait_until
 from support.archives import packed
 from support.cache import cache_dir, entries
 from support.fake_s3 import faults
-from support.files import KIB, MIB, noise
+from support.files import KIB, MIB, flip_a_byte, noise
 from support.nodes import THREE, agent, everywhere, names
 from support.shell import STAGE_IN_FAILED, says
 from support.slurm import directories
@@ -43,17 +43,6 @@ def served(fake):
 
 def staged(job, node):
     return [path for directory in directories(job, node) for path in directory.glob("data/*")]
-
-
-def flip_a_byte(path):
-    """As a failing disk would: the size and the time stay."""
-    status = path.stat()
-    with path.open("r+b") as file:
-        file.seek(status.st_size // 2)
-        byte = file.read(1)
-        file.seek(-1, os.SEEK_CUR)
-        file.write(bytes([byte[0] ^ 1]))
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def test_five_nodes_read_a_real_store_once_through_the_ports_of_srun(own_slurm, user, bucket):
@@ -117,9 +106,12 @@ def test_a_server_without_ranges_is_read_by_one_node(slurm, user, web):
 def test_a_node_serves_its_cache_unless_that_is_damaged(own_slurm, user, fake):
     slurm = own_slurm(nodes=3)
     first, holder, last = slurm.cluster.nodes
-    fake.put_all(files := {"small": noise(KIB), "large": LARGE}, "data/")
+    files = {"small": noise(KIB), "large": LARGE}
+    for name, content in files.items():
+        fake.put(f"data/{name}", content, {"x-amz-meta-sstage-mode": "750"})
     slurm.run(f"--nodelist={holder.name}", f"{DATA},cache")
-    slurm.run(THREE, f"{DATA},cache", script=checks(user, files))
+    modes = everywhere('[ "$(stat -c %a small large | uniq)" = 550 ]')
+    slurm.run(THREE, f"{DATA},cache", script=f"set -e\n{modes}\n{checks(user, files)}")
     assert served(fake) == size(files)
 
     for name in files:

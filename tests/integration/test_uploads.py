@@ -75,7 +75,7 @@ def test_more_parts_than_files_start_at_once(user, fake):
     copy = user.start("sstage", "cp", "--retries=0", "huge", "s3://bucket/huge")
     parts.wait(20)
     copy.terminate()
-    assert user.finish(copy).returncode == -signal.SIGTERM and not fake.uploads
+    assert user.finish(copy).returncode == -signal.SIGTERM and not fake.objects
 
 
 def test_a_failed_multipart_upload_is_aborted(user, fake, large):
@@ -96,7 +96,7 @@ def test_a_false_completion_is_retried(user, fake, large, fault):
 def test_a_false_completion_is_never_a_success(user, fake, large, fault):
     fake.on(COMPLETE, FALSE_COMPLETIONS[fault])
     assert says(user.cp("--retries=1", "large", "s3://bucket/large", status=1).stderr, "large")
-    assert not fake.uploads and not fake.objects
+    assert not fake.objects
 
 
 @pytest.mark.parametrize("fault", [faults.lose_reply, faults.cut_body], ids=["lost", "cut"])

@@ -3,9 +3,11 @@
 #include "common/io.h"
 #include "engine/target/atomic_write.h"
 #include "engine/target/target_tree.h"
+#include "engine/target/unfinished.h"
 #include "engine/transfer/item_space.h"
 #include "engine/transfer/parts.h"
-#include "plan/url.h"
+#include "engine/transfer/range_checksum.h"
+#include "fs/digest.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,6 +26,7 @@ struct copy {
     int from;
     int to;
     char *session;
+    bool may_hold_others; /* other bytes, where the source has holes */
 };
 
 static bool has_holes(const struct stat *status)
@@ -38,7 +41,15 @@ static void note_written(const struct copy *copy, uint64_t offset, uint64_t leng
         copy->item->peers->wrote(copy->item, offset, length);
 }
 
-static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, struct error *error)
+/* Bytes that pass through our memory, rather than the kernel's alone. */
+struct passing {
+    struct hasher hasher;
+    uint64_t length;
+};
+
+/* `passing` may be NULL. */
+static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end,
+                      struct passing *passing, struct error *error)
 {
     const struct entry *entry = &copy->item->entry;
     /* The kernel can share extents or copy on the server. Where it cannot, it says so at once. */
@@ -60,6 +71,10 @@ static int copy_bytes(const struct copy *copy, uint64_t offset, uint64_t end, st
         if (io_write_at(copy->to, block, length, offset) < 0)
             return error_system(error, "cannot write %s", entry->target);
         note_written(copy, offset, length);
+        if (passing) {
+            hasher_add(&passing->hasher, block, length);
+            passing->length += length;
+        }
     }
     return 0;
 }
@@ -82,7 +97,8 @@ static int take_from_peer(struct parts *parts, uint64_t offset, const char *byte
     return 0;
 }
 
-static int copy_range(const struct copy *copy, uint64_t offset, uint64_t end, struct error *error)
+static int copy_range(const struct copy *copy, uint64_t offset, uint64_t end,
+                      struct passing *passing, struct error *error)
 {
     while (has_holes(&copy->item->entry.status) && offset < end) {
         off_t data = lseek(copy->from, (off_t)offset, SEEK_DATA);
@@ -92,10 +108,10 @@ static int copy_range(const struct copy *copy, uint64_t offset, uint64_t end, st
         if (hole <= data)
             break;
         offset = MIN((uint64_t)hole, end);
-        if (copy_bytes(copy, (uint64_t)data, offset, error) < 0)
+        if (copy_bytes(copy, (uint64_t)data, offset, passing, error) < 0)
             return -1;
     }
-    return copy_bytes(copy, offset, end, error);
+    return copy_bytes(copy, offset, end, passing, error);
 }
 
 /* Whether the source still begins with what was copied, and has merely become longer. */
@@ -151,28 +167,11 @@ static void conclude(struct copy *copy, const struct error *failure)
     }
 }
 
-char *copy_file_of_session(const char *session)
-{
-    const char *space = strchr(session, ' ');
-    return space ? url_decode(space + 1) : NULL;
-}
-
-static char *new_session(const char *temporary)
-{
-    char fresh[17];
-    text_random(fresh, sizeof(fresh));
-    struct buffer session = {0};
-    buffer_add_format(&session, "%s ", fresh);
-    url_add_encoded(&session, temporary, true);
-    return session.data;
-}
-
 static int open_files(struct copy *copy, struct error *error)
 {
     struct item *item = copy->item;
-    AUTO_FREE char *begun = copy->session ? copy_file_of_session(copy->session) : NULL;
     if ((!item->peer_copy && (copy->from = item_open_source(item, error)) < 0) ||
-        (copy->to = copy->session ? atomic_write_resume(item, begun, error)
+        (copy->to = copy->session ? unfinished_open(item, copy->session, error)
                                   : atomic_write_open(item, error)) < 0)
         return -1;
     if ((item->is_large || has_holes(&item->entry.status)) &&
@@ -184,9 +183,22 @@ static int open_files(struct copy *copy, struct error *error)
 static int move_part(struct parts *parts, const struct part *part, struct error *error)
 {
     struct copy *copy = (struct copy *)parts;
-    if (part->arrived < part->length &&
-        copy_range(copy, part->offset + part->arrived, part->offset + part->length, error) < 0)
+    struct passing passing = {0};
+    bool fills_holes =
+        copy->may_hold_others && fallocate(copy->to, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                           (off_t)part->offset, (off_t)part->length) < 0;
+    hasher_start(&passing.hasher,
+                 copy->item->active->transfer->may_be_rerun ? UNFINISHED_CHECKSUM : CHECKSUM_NONE);
+    int result =
+        part->arrived < part->length
+            ? (fills_holes ? copy_bytes : copy_range)(copy, part->offset + part->arrived,
+                                                      part->offset + part->length, &passing, error)
+            : 0;
+    struct checksum checksum = hasher_finish(&passing.hasher);
+    if (result < 0)
         return -1;
+    if (passing.length == part->length)
+        parts_remember_checksum(parts, part, &checksum);
     if (copy->item->active->transfer->scratch)
         return 0;
     /* Only a part that is known to have arrived may be skipped on resuming. */
@@ -194,6 +206,30 @@ static int move_part(struct parts *parts, const struct part *part, struct error 
         return error_system(error, "cannot write %s", copy->item->entry.target);
     parts->receipts[part->index] = text_copy("synced");
     return 0;
+}
+
+static bool equals_source(const struct copy *copy, const struct part *part)
+{
+    struct checksum sums[2];
+    for (size_t i = 0; i < COUNT_OF(sums); i++)
+        if (range_checksum(
+                copy->item->active, UNFINISHED_CHECKSUM,
+                &(struct payload){NULL, i ? copy->to : copy->from, part->offset, part->length},
+                NULL, &sums[i]) < 0)
+            return false;
+    return checksum_matches(&sums[0], &sums[1], 1);
+}
+
+/* What the kernel copied has no checksum, since that would have slowed it down. */
+static bool take_over_part(struct parts *parts, const struct part *part)
+{
+    struct copy *copy = (struct copy *)parts;
+    int matches = digest_times_miss_writes(copy->item->entry.source)
+                      ? -1
+                      : parts_match_checksum(parts, part, copy->to, UNFINISHED_CHECKSUM);
+    if (matches < 0)
+        matches = equals_source(copy, part);
+    return matches;
 }
 
 static void end_parts(struct parts *parts, const struct error *failure, bool resumable)
@@ -210,14 +246,17 @@ static void end_parts(struct parts *parts, const struct error *failure, bool res
 /* Takes over `session`, which may be NULL. */
 static void copy_in_parts(struct item *item, char *session)
 {
-    static const struct parts_method METHOD = {move_part, end_parts, take_from_peer};
+    static const struct parts_method METHOD = {move_part, end_parts, take_from_peer,
+                                               take_over_part};
     struct copy *copy = memory_new(sizeof(*copy));
     *copy = (struct copy){.item = item, .to = -1, .session = session};
+    copy->may_hold_others =
+        session && item->active->transfer->may_be_rerun && has_holes(&item->entry.status);
     parts_init(&copy->parts, item, &METHOD, parts_choose_size(item->entry.size));
     /* No later try need come by, so the file is noted before it exists, in case we are killed. */
     if (!session && item->active->transfer->lane == LANE_AHEAD) {
         AUTO_FREE char *name = atomic_write_name_ahead(item);
-        AUTO_FREE char *announced = new_session(name);
+        AUTO_FREE char *announced = unfinished_session(name);
         parts_remember_session(item, announced);
     }
     struct error error;
@@ -226,7 +265,7 @@ static void copy_in_parts(struct item *item, char *session)
         return;
     }
     if (!copy->session)
-        copy->session = new_session(item->temporary);
+        copy->session = unfinished_begin(item);
     parts_start(&copy->parts, copy->session);
 }
 
@@ -245,7 +284,7 @@ static bool append(struct item *item)
     struct error error;
     int result = (copy.from = item_open_source(item, &error)) < 0
                      ? -1
-                     : copy_bytes(&copy, offset, entry->size, &error);
+                     : copy_bytes(&copy, offset, entry->size, NULL, &error);
     if (result == 0)
         result = item_check_source(item, copy.from, &error);
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->status.st_mtim};
@@ -281,6 +320,6 @@ void copy_item(struct item *item)
     if (result == 0)
         result = item->peer_copy ? take_from_peer(&copy.parts, 0, item->peer_copy->bytes,
                                                   item->entry.size, &error)
-                                 : copy_range(&copy, 0, item->entry.size, &error);
+                                 : copy_range(&copy, 0, item->entry.size, NULL, &error);
     conclude(&copy, result == 0 ? NULL : &error);
 }

@@ -5,6 +5,7 @@
 #include "engine/source/listing.h"
 #include "engine/target/atomic_write.h"
 #include "engine/target/target_tree.h"
+#include "engine/target/unfinished.h"
 #include "engine/transfer/item_space.h"
 #include "stores/web/web_page.h"
 
@@ -30,8 +31,9 @@ struct download {
     enum next_step next;
     int fd;
     pthread_mutex_t writing;
-    struct verifier *verifier; /* for ranges */
-    struct hasher hasher;      /* the rest is for an object that comes whole */
+    struct verifier *verifier; /* these two are for ranges */
+    char *session;
+    struct hasher hasher; /* the rest is for an object that comes whole */
     struct block_buffer buffer;
     bool has_resumed;
     bool never_resumes;
@@ -72,6 +74,18 @@ static void open_buffer(struct block_buffer *buffer, struct download *download, 
     *buffer = (struct block_buffer){block_new(capacity), capacity, write_block, download, offset};
 }
 
+/* Its version must show a later process that the object is the same, or a checksum that it is not.
+ */
+static bool can_be_rerun(const struct download *download)
+{
+    const struct item *item = download->item;
+    const struct route *route = item->active->route;
+    return item->active->transfer->may_be_rerun && item->is_large && !item->entry.in_one_stream &&
+           item->entry.size > LARGE_FILE &&
+           (store_version_is_exact(&route->source, download->object.version) ||
+            download->object.checksum.algorithm || rule_option(route->rule, OPTION_SHA256));
+}
+
 /* Now that the object is known: chooses the next step and, if that is to receive, opens its file.
  */
 static int accept_object(struct download *download, struct error *error)
@@ -80,6 +94,7 @@ static int accept_object(struct download *download, struct error *error)
     bool asks_cache = item_is_cached(item) && !item->entry.version;
     if (item_learn_version(item, &download->object, error) < 0)
         return -1;
+    item->object_mode = download->object.mode;
     enum admission admission = item_admit(item, error);
     if (admission == ADMIT_FAIL)
         return -1;
@@ -96,7 +111,10 @@ static int accept_object(struct download *download, struct error *error)
         return -1;
     io_close(&download->fd);
     item_discard(item);
-    download->fd = atomic_write_open(item, error);
+    if (can_be_rerun(download))
+        text_replace(&download->session, parts_recall_session(item));
+    download->fd = download->session ? unfinished_open(item, download->session, error)
+                                     : atomic_write_open(item, error);
     return download->fd < 0 ? -1 : 0;
 }
 
@@ -247,6 +265,20 @@ static void conclude(struct download *download, const struct error *failure)
     }
 }
 
+/* A range whose checksum is noted. */
+struct noted_range {
+    struct download *download;
+    struct hasher hasher;
+};
+
+static int write_noted_block(void *context, uint64_t offset, const char *bytes, size_t length,
+                             struct error *error)
+{
+    struct noted_range *noted = context;
+    hasher_add(&noted->hasher, bytes, length);
+    return write_block(noted->download, offset, bytes, length, error);
+}
+
 static int read_range(struct download *download, const struct part *range, struct error *error)
 {
     if (download->item->entry.in_one_stream)
@@ -254,8 +286,18 @@ static int read_range(struct download *download, const struct part *range, struc
     struct range_reader reader = item_range_reader(download->item, -1);
     struct block_buffer buffer = {0};
     open_buffer(&buffer, download, range->offset + range->arrived, range->length - range->arrived);
+    struct noted_range noted = {download};
+    hasher_start(&noted.hasher, download->session ? UNFINISHED_CHECKSUM : CHECKSUM_NONE);
+    buffer = (struct block_buffer){buffer.bytes, buffer.capacity, write_noted_block, &noted,
+                                   buffer.offset};
     int result = range_reader_stream(&reader, &buffer, range->offset + range->length, error);
     free(buffer.bytes);
+    struct checksum checksum = hasher_finish(&noted.hasher);
+    /* It needs no sync, since the checksum shows whether it reached the disk. */
+    if (result == 0 && download->session) {
+        parts_remember_checksum(&download->parts, range, &checksum);
+        download->parts.receipts[range->index] = text_copy("written");
+    }
     return result;
 }
 
@@ -278,22 +320,32 @@ static int fetch_range(struct parts *parts, const struct part *range, struct err
     return verifier_range_arrived(download->verifier, range, error);
 }
 
+static bool take_over_range(struct parts *parts, const struct part *range)
+{
+    struct download *download = (struct download *)parts;
+    return parts_match_checksum(parts, range, download->fd, UNFINISHED_CHECKSUM) > 0 &&
+           verifier_range_arrived(download->verifier, range, &(struct error){0}) == 0;
+}
+
 static void end_ranges(struct parts *parts, const struct error *failure, bool resumable)
 {
-    (void)resumable;
     struct download *download = (struct download *)parts;
     struct error error;
     if (!failure && verifier_conclude(download->verifier, &error) < 0)
         failure = &error;
     verifier_free(download->verifier);
+    if (resumable)
+        text_replace(&download->item->temporary, NULL);
     conclude(download, failure);
     parts_free(parts);
+    free(download->session);
     free(download);
 }
 
 static int prepare_ranges(struct download *download, struct error *error)
 {
-    static const struct parts_method METHOD = {fetch_range, end_ranges, take_from_peer};
+    static const struct parts_method METHOD = {fetch_range, end_ranges, take_from_peer,
+                                               take_over_range};
     struct item *item = download->item;
     if (item->entry.size == 0 || fallocate(download->fd, 0, 0, (off_t)item->entry.size) == 0)
         item_filled(item, item->entry.size);
@@ -336,11 +388,14 @@ void download_item(struct item *item)
         result = RETRYING(retry, try_whole(download, &retry));
         drop_whole(download);
     } else if (receives && (result = prepare_ranges(download, &retry.call.error)) == 0) {
-        parts_start(&download->parts, NULL);
+        if (!download->session && can_be_rerun(download))
+            download->session = unfinished_begin(item);
+        parts_start(&download->parts, download->session);
         return;
     }
     conclude(download, result < 0 ? &retry.call.error : NULL);
     parts_free(&download->parts);
+    free(download->session);
     free(download);
 }
 

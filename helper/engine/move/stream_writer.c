@@ -175,7 +175,7 @@ static void close_object(struct stream_writer *output, const struct error *failu
     output->upload.size = output->written;
     output->upload.digest = hasher_finish(&output->digest);
     upload_conclude(item, &output->upload, output->receipts.items, output->receipts.count, failure,
-                    false);
+                    NULL);
     strings_free(&output->receipts);
 }
 

@@ -2,7 +2,9 @@
 
 #include "common/io.h"
 #include "engine/transfer/parts.h"
+#include "engine/transfer/range_checksum.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -29,55 +31,65 @@ static int digest(const struct item *item, enum checksum_algorithm algorithm,
         *checksum = checksum_of(algorithm, payload->bytes, payload->length);
         return 0;
     }
-    struct hasher hasher;
-    hasher_start(&hasher, algorithm);
-    ssize_t count = 0;
-    for (uint64_t done = 0; count >= 0 && done < payload->length; done += BLOCK_SIZE) {
-        count = io_read_at(payload->fd, block, MIN(payload->length - done, BLOCK_SIZE),
-                           payload->offset + done);
-        if (count < 0)
-            error_system(error, "cannot read %s", item->entry.source);
-        else if (done > 0 && item->active->run->cancelled)
-            count = error_set_kind(error, ERROR_CANCELLED, "interrupted");
-        else
-            hasher_add(&hasher, block, (size_t)count);
-    }
-    *checksum = hasher_finish(&hasher);
+    if (range_checksum(item->active, algorithm, payload, block, checksum) < 0)
+        return errno == ECANCELED ? error_set_kind(error, ERROR_CANCELLED, "interrupted")
+                                  : error_system(error, "cannot read %s", item->entry.source);
     if (payload->length <= BLOCK_SIZE)
         payload->bytes = block;
-    return count < 0 ? -1 : 0;
+    return 0;
+}
+
+static enum checksum_algorithm algorithm_of(const struct item *item, const struct upload *upload)
+{
+    return upload->algorithm ?: item->active->store->algorithm ?: CHECKSUM_MD5;
 }
 
 /*
  * The store checks the bytes against a digest taken earlier, so a file that was unchanged after
  * the digest cannot arrive torn.
  */
-int upload_send(const struct item *item, const struct upload *upload, unsigned number,
-                struct payload payload, char **receipt, struct error *error)
+static int send_checked(const struct item *item, const struct upload *upload, unsigned number,
+                        struct payload payload, char **receipt, struct checksum *checksum,
+                        struct error *error)
 {
     struct store *store = item->active->store;
     AUTO_FREE char *block =
         payload.bytes ? NULL : memory_checked(malloc(MIN(payload.length, BLOCK_SIZE) + 1));
-    enum checksum_algorithm algorithm = upload->algorithm ?: store->algorithm ?: CHECKSUM_MD5;
-    struct checksum checksum;
-    if (digest(item, algorithm, &payload, block, &checksum, error) < 0)
+    if (digest(item, algorithm_of(item, upload), &payload, block, checksum, error) < 0)
         return -1;
     struct retry retry;
     active_retry_init(&retry, item->active, "upload", upload->key);
     RETRYING(retry, payload.fd >= 0 && (number ? item_check_source_so_far : item_check_source)(
                                            item, payload.fd, &retry.call.error) < 0
                         ? -1
-                        : store->operations->put(store, upload, number, &payload, &checksum,
-                                                 receipt, &retry.call));
+                        : store->operations->put(store, upload, number, &payload, checksum, receipt,
+                                                 &retry.call));
     return retry_result(&retry, error);
+}
+
+int upload_send(const struct item *item, const struct upload *upload, unsigned number,
+                struct payload payload, char **receipt, struct error *error)
+{
+    return send_checked(item, upload, number, payload, receipt, &(struct checksum){0}, error);
 }
 
 static int send_part(struct parts *parts, const struct part *part, struct error *error)
 {
     const struct sending *sending = (struct sending *)parts;
-    return upload_send(sending->item, &sending->upload, (unsigned)part->index + 1,
-                       (struct payload){NULL, sending->fd, part->offset, part->length},
-                       &parts->receipts[part->index], error);
+    struct checksum checksum;
+    if (send_checked(sending->item, &sending->upload, (unsigned)part->index + 1,
+                     (struct payload){NULL, sending->fd, part->offset, part->length},
+                     &parts->receipts[part->index], &checksum, error) < 0)
+        return -1;
+    parts_remember_checksum(parts, part, &checksum);
+    return 0;
+}
+
+static bool take_over_part(struct parts *parts, const struct part *part)
+{
+    const struct sending *sending = (struct sending *)parts;
+    return parts_match_checksum(parts, part, sending->fd,
+                                algorithm_of(sending->item, &sending->upload)) > 0;
 }
 
 void upload_abort(struct active_transfer *active, const struct upload *upload)
@@ -127,7 +139,7 @@ int upload_begin(const struct item *item, struct upload *upload, int fd, struct 
 }
 
 void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,
-                     const struct error *failure, bool resumable)
+                     const struct error *failure, const struct parts *parts)
 {
     struct active_transfer *active = item->active;
     struct store *store = active->store;
@@ -136,8 +148,10 @@ void upload_conclude(struct item *item, struct upload *upload, char *const *rece
     if (!failure && upload->id &&
         RETRYING(retry, store->operations->finish(store, upload, receipts, count, &retry.call)) < 0)
         failure = &retry.call.error;
-    if (failure && !resumable && upload->id)
+    if (failure && upload->id && !(parts && parts_stay(parts, failure))) {
         upload_abort(active, upload);
+        parts_remember_session(item, "");
+    }
     text_replace(&upload->id, NULL);
     if (failure)
         item_failed(item, failure);
@@ -157,6 +171,7 @@ static bool must_go_whole(const struct item *item)
 
 static void end_parts(struct parts *parts, const struct error *failure, bool resumable)
 {
+    (void)resumable;
     struct sending *sending = (struct sending *)parts;
     struct error error;
     if (!failure && item_check_source(sending->item, sending->fd, &error) < 0)
@@ -167,13 +182,10 @@ static void end_parts(struct parts *parts, const struct error *failure, bool res
         failure = &error;
     }
     io_close(&sending->fd);
-    if (failure && !resumable)
-        parts_remember_session(sending->item, "");
     /* With no id, there is nothing to finish. */
     if (!failure && sending->item->active->transfer->lane == LANE_AHEAD)
         text_replace(&sending->upload.id, NULL);
-    upload_conclude(sending->item, &sending->upload, parts->receipts, parts->count, failure,
-                    resumable);
+    upload_conclude(sending->item, &sending->upload, parts->receipts, parts->count, failure, parts);
     parts_free(parts);
     free(sending->session);
     free(sending);
@@ -181,7 +193,7 @@ static void end_parts(struct parts *parts, const struct error *failure, bool res
 
 static void upload_in_parts(const struct sending *prepared)
 {
-    static const struct parts_method METHOD = {send_part, end_parts};
+    static const struct parts_method METHOD = {send_part, end_parts, .take_over = take_over_part};
     struct sending *sending = memory_new(sizeof(*sending));
     *sending = *prepared;
     struct item *item = sending->item;
@@ -256,7 +268,8 @@ void upload_item(struct item *item)
     struct sending sending = {.item = item,
                               .upload = {.key = marker ? marker : entry->target,
                                          .attempt_id = item->active->transfer->attempt_id,
-                                         .size = entry->size},
+                                         .size = entry->size,
+                                         .mode = marker ? 0 : entry->status.st_mode},
                               .fd = -1};
     struct error error;
     if (!marker && ((!is_ahead && upload_prepare(item, &sending.upload, &error) < 0) ||

@@ -1,7 +1,7 @@
 /* Sends a file, or the marker of an empty directory, to a store. */
 #pragma once
 
-#include "engine/transfer/item.h"
+#include "engine/transfer/parts.h"
 
 /* Ends the item, now or later. */
 void upload_item(struct item *item);
@@ -16,6 +16,7 @@ int upload_send(const struct item *item, const struct upload *upload, unsigned n
 /* The upload's id within the name of a session of parts. */
 const char *upload_id_of_session(const char *session);
 void upload_abort(struct active_transfer *active, const struct upload *upload);
-/* Finishes or aborts an upload that was begun, frees its id, and ends the item. */
+/* Finishes or aborts an upload that was begun, frees its id, and ends the item. `parts` is NULL for
+ * a stream, which cannot be resumed. */
 void upload_conclude(struct item *item, struct upload *upload, char *const *receipts, size_t count,
-                     const struct error *failure, bool resumable);
+                     const struct error *failure, const struct parts *parts);

@@ -106,10 +106,13 @@ int atomic_write_open(struct item *item, struct error *error)
 
 int atomic_write_resume(struct item *item, const char *begun, struct error *error)
 {
-    bool stays = begun && item->active->transfer->lane == LANE_AHEAD;
-    text_replace(&item->temporary, stays ? text_copy(begun) : prepare_name(item, error));
+    const struct transfer *transfer = item->active->transfer;
+    bool is_ahead = begun && transfer->lane == LANE_AHEAD;
+    text_replace(&item->temporary, is_ahead ? text_copy(begun) : prepare_name(item, error));
     if (!item->temporary)
         return -1;
+    if (begun && transfer->may_be_rerun)
+        text_replace(&item->temporary, text_copy(begun));
     /* If it is gone, what has our name may be of another version. */
     if (begun && !text_equal(begun, item->temporary) && rename(begun, item->temporary) < 0) {
         unlink(begun);
@@ -165,6 +168,7 @@ void atomic_write_commit(struct item *item, int fd, const struct timespec *times
     int result = set_attributes(item, fd, times, &status);
     if (result == 0 && in_scratch)
         item->entry.status = status;
+    item->entry.written = result == 0 ? entry_hash_written(&status) : 0;
     bool batched = result == 0 && sync_batch_takes(&active->tree->batch, item, status.st_dev);
     if (result == 0 && !in_scratch && !batched)
         result = unless_unsupported(fsync(fd));

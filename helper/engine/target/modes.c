@@ -5,17 +5,19 @@
 #define EXECUTE_BITS (S_IXUSR | S_IXGRP | S_IXOTH)
 #define READ_BITS (S_IRUSR | S_IRGRP | S_IROTH)
 
-/* Objects and new archives have none, and get the default. */
+/* New archives, and objects that were not executable, have none and get the default. */
 static bool has_mode(const struct item *item)
 {
-    return item->is_from_archive ||
+    return item->is_from_archive || item->object_mode ||
            (item->active->source->is_file_system && !item->entry.is_archive);
 }
 
 static mode_t mode_of(const struct item *item)
 {
-    return (item->entry.status.st_mode & ACCESSPERMS) |
-           (item->active->transfer->scratch ? S_IRUSR | S_IWUSR : 0);
+    /* Whoever wrote an object must not open its copy to everybody's writes, or close it to us. */
+    mode_t mode = item->object_mode ? (item->object_mode & ~(mode_t)S_IWOTH) | S_IRUSR
+                                    : item->entry.status.st_mode;
+    return (mode & ACCESSPERMS) | (item->active->transfer->scratch ? S_IRUSR | S_IWUSR : 0);
 }
 
 /* 0 unless the target's directory decides. */

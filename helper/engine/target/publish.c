@@ -10,7 +10,9 @@
 /* A process that was killed just after the rename leaves a copy that its journal does not know. */
 static bool is_own_copy(const struct item *item)
 {
-    return item->active->transfer->hooks && same_file_is_at(item->entry.target, item->temporary);
+    const struct transfer *transfer = item->active->transfer;
+    return (transfer->may_be_rerun ? transfer->is_rerun : transfer->hooks != NULL) &&
+           same_file_is_at(item->entry.target, item->temporary);
 }
 
 static int give_new_name(const struct item *item)

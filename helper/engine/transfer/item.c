@@ -28,6 +28,13 @@ char *entry_file_version(const struct stat *status)
                        (intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
 }
 
+uint64_t entry_hash_written(const struct stat *status)
+{
+    uint64_t traits[] = {status->st_ino, (uint64_t)status->st_size,
+                         clock_to_nanoseconds(status->st_mtim)};
+    return text_hash(traits, sizeof(traits), 0);
+}
+
 struct timespec entry_change_time(const struct stat *status)
 {
     return status->st_nlink > 1 && !(status->st_mode & S_IWUSR) ? (struct timespec){0}
@@ -67,7 +74,8 @@ enum admission item_admit(struct item *item, struct error *error)
     }
     item->admitted = true;
     /* What nodes share was counted in advance, since its items are made as it arrives. */
-    if (!item->peers && (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
+    if (!item->peers &&
+        (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
         transfer->tally.files_found += entry->kind != ENTRY_DIRECTORY;
         transfer->tally.bytes_found += entry->size;
     }

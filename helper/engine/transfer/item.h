@@ -22,6 +22,7 @@ struct item {
     bool is_from_archive; /* of an archive that is being extracted */
     bool is_remembered;   /* from an old listing, and not looked at since */
     bool has_inode;
+    mode_t object_mode; /* as in `struct object` */
     int cache_lock;
     _Atomic uint64_t unfilled; /* of the bytes reserved for it */
     uint64_t reserved;

@@ -1,5 +1,7 @@
 #include "engine/transfer/parts.h"
 
+#include "engine/transfer/range_checksum.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -64,15 +66,66 @@ void parts_remember_session(const struct item *item, const char *session)
     remember(item, PARTS_SESSION, session);
 }
 
+bool parts_are_noted(const struct item *item)
+{
+    AUTO_FREE char *session = recall(item, PARTS_SESSION);
+    return session && *session;
+}
+
+bool parts_stay(const struct parts *parts, const struct error *failure)
+{
+    const struct item *item = parts->item;
+    if (!parts->session || !resume_hooks(item))
+        return false;
+    if (!item->active->transfer->may_be_rerun)
+        return item->active->run->interrupted && failure->kind == ERROR_CANCELLED;
+    return (failure->kind == ERROR_CANCELLED || failure->kind == ERROR_TRANSIENT ||
+            failure->kind == ERROR_THROTTLED) &&
+           parts_are_noted(item);
+}
+
+static char *name_checksum(const struct parts *parts, const struct part *part)
+{
+    return text_format("%s/%zu checksum", parts->session, part->index);
+}
+
+void parts_remember_checksum(const struct parts *parts, const struct part *part,
+                             const struct checksum *checksum)
+{
+    if (!parts->session || !parts->item->active->transfer->may_be_rerun)
+        return;
+    AUTO_FREE char *name = name_checksum(parts, part);
+    remember(parts->item, name, checksum_base64(checksum).text);
+}
+
+int parts_match_checksum(const struct parts *parts, const struct part *part, int fd,
+                         enum checksum_algorithm algorithm)
+{
+    AUTO_FREE char *name = name_checksum(parts, part);
+    AUTO_FREE char *noted = recall(parts->item, name);
+    struct checksum found;
+    if (!noted)
+        return -1;
+    return range_checksum(parts->item->active, algorithm,
+                          &(struct payload){NULL, fd, part->offset, part->length}, NULL,
+                          &found) == 0 &&
+           text_equal(checksum_base64(&found).text, noted);
+}
+
 static int move_part(struct parts *parts, const struct part *part, uint64_t *moved,
                      struct error *error)
 {
     char **receipt = &parts->receipts[part->index];
     AUTO_FREE char *name = text_format("%s/%zu", parts->session ? parts->session : "", part->index);
-    if (parts->item->active->run->cancelled)
-        return error_set_kind(error, ERROR_CANCELLED, "interrupted");
-    if (parts->session && (*receipt = recall(parts->item, name)))
+    const struct active_transfer *active = parts->item->active;
+    if (parts->session && !active->run->cancelled && (*receipt = recall(parts->item, name)) &&
+        (!active->transfer->may_be_rerun || parts->method->take_over(parts, part))) {
+        parts->resumed += part->length;
         return 0;
+    }
+    text_replace(receipt, NULL);
+    if (active->run->cancelled)
+        return error_set_kind(error, ERROR_CANCELLED, "interrupted");
     if (parts->method->move(parts, part, error) < 0)
         return -1;
     if (parts->session && *receipt)
@@ -88,8 +141,8 @@ static void end(struct parts *parts)
 {
     struct item *item = parts->item;
     struct error failure = parts->error;
-    bool resumable = parts->session && resume_hooks(item) && item->active->run->interrupted &&
-                     failure.kind == ERROR_CANCELLED;
+    bool resumable = parts->failed && parts_stay(parts, &failure);
+    item->active->transfer->tally.resumed_bytes += parts->failed ? 0 : parts->resumed;
     item->active->transfer->tally.bytes_in_flight -= parts->moved;
     if (parts->failed && parts->session && !resumable)
         remember(item, PARTS_SESSION, "");

@@ -33,6 +33,8 @@ struct parts_method {
     /* For a target in scratch: writes bytes that a peer has sent. */
     int (*take)(struct parts *parts, uint64_t offset, const char *bytes, size_t length,
                 struct error *error);
+    /* With `may_be_rerun`: whether a part that has a receipt still needs no moving. */
+    bool (*take_over)(struct parts *parts, const struct part *part);
 };
 
 struct parts {
@@ -46,6 +48,7 @@ struct parts {
     struct part *tasks;
     atomic_size_t remaining;
     _Atomic uint64_t moved;
+    _Atomic uint64_t resumed;
     atomic_bool failed;
     struct error error;
 };
@@ -60,4 +63,14 @@ char *parts_recall_session(const struct item *item);
 void parts_remember_session(const struct item *item, const char *session);
 /* `session` names this try, for later ones; NULL if there is no resuming it. */
 void parts_start(struct parts *parts, const char *session);
+/* Whether a rerun could resume the file, as its session has been noted. */
+bool parts_are_noted(const struct item *item);
+/* Whether the unfinished work should stay after this failure. */
+bool parts_stay(const struct parts *parts, const struct error *failure);
+/* Notes the checksum of a part that has moved, if the transfer may be rerun. */
+void parts_remember_checksum(const struct parts *parts, const struct part *part,
+                             const struct checksum *checksum);
+/* Whether the part's bytes in `fd` have the noted checksum. -1 if there is none. */
+int parts_match_checksum(const struct parts *parts, const struct part *part, int fd,
+                         enum checksum_algorithm algorithm);
 void parts_free(struct parts *parts);

@@ -49,12 +49,15 @@ struct entry {
     /* Of the file or link that is read from a file system; once it is in scratch, of the copy. */
     struct stat status;
     const struct saved_entry *saved; /* set if it comes from a saved listing */
+    uint64_t written;                /* entry_hash_written() of its copy on a file system */
 };
 
 /* The path at which the bytes of an entry on a file system are read. */
 const char *entry_content(const struct entry *entry);
 /* "SIZE-MODIFIED-CHANGED" */
 char *entry_file_version(const struct stat *status);
+/* A hash of what a file keeps when it is renamed: its inode, size and modification time. */
+uint64_t entry_hash_written(const struct stat *status);
 /* The change time, or 0 for what may be a cached file: other jobs' links to that change it. */
 struct timespec entry_change_time(const struct stat *status);
 
@@ -147,8 +150,9 @@ struct tally {
     _Atomic uint64_t bytes_in_flight; /* of large files that have not landed */
     _Atomic uint64_t cache_hits;
     _Atomic uint64_t cache_bytes;
-    _Atomic uint64_t peer_bytes; /* that came from other nodes */
-    _Atomic uint64_t removed;    /* files, at the target */
+    _Atomic uint64_t peer_bytes;    /* that came from other nodes */
+    _Atomic uint64_t resumed_bytes; /* in parts that an earlier process had moved */
+    _Atomic uint64_t removed;       /* files, at the target */
 };
 
 /* See manifest.h. */
@@ -175,6 +179,12 @@ struct transfer {
     const char *attempt_id; /* marks what this attempt uploads */
     uint64_t temporary_key; /* names its temporary files; if 0, `attempt_id` does */
     bool tolerate_growth;   /* a file that grows is copied up to the size first seen */
+    /*
+     * The user may run this again at any time. So parts also stay after a passing failure, and as
+     * anything may happen to the files meanwhile, each is checked before it is taken over.
+     */
+    bool may_be_rerun;
+    bool is_rerun;
 
     enum lane lane;
     const struct saved_listing *saved; /* if set, exactly these entries move, as they were */

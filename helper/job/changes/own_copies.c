@@ -17,11 +17,11 @@
 /* In the job's directory: each file's destination_version(), in eight bytes, little-endian. */
 #define COPIED_FILE "copied"
 
-static void note_landing(struct transfer *transfer, const struct entry *entry)
+void own_copies_note(const struct own_copies *notes, const struct entry *entry)
 {
-    const struct own_copies *notes = transfer->context;
     struct stat status;
-    if (path_below(notes->stage_dir, entry->target) || lstat(entry->target, &status) < 0)
+    if (notes->fd < 0 || path_below(notes->stage_dir, entry->target) ||
+        lstat(entry->target, &status) < 0)
         return;
     uint64_t version = htole64(destination_version(destination_key_of_file(entry->target),
                                                    (uint64_t)status.st_size,
@@ -31,7 +31,6 @@ static void note_landing(struct transfer *transfer, const struct entry *entry)
 
 void own_copies_begin(struct own_copies *notes, struct transfer *transfer)
 {
-    static const struct transfer_hooks HOOKS = {.landed = note_landing};
     const char *stage_dir = text_from_environment(STAGE_DIR_VARIABLE);
     *notes = (struct own_copies){-1};
     if (!stage_dir)
@@ -47,11 +46,8 @@ void own_copies_begin(struct own_copies *notes, struct transfer *transfer)
             notes->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     }
     job_identity_free(&identity);
-    if (notes->fd >= 0) {
+    if (notes->fd >= 0)
         notes->stage_dir = path_resolve(stage_dir, NULL);
-        transfer->hooks = &HOOKS;
-        transfer->context = notes;
-    }
 }
 
 void own_copies_end(struct own_copies *notes)

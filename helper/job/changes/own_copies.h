@@ -14,6 +14,7 @@ struct own_copies {
 };
 
 void own_copies_begin(struct own_copies *notes, struct transfer *transfer);
+void own_copies_note(const struct own_copies *notes, const struct entry *entry);
 void own_copies_end(struct own_copies *notes);
 
 /* For the job: fills in `job->tracking.copied`. */

@@ -117,7 +117,7 @@ static int replay_line(struct journal *journal, const char *line, uint64_t boot,
     if (*line == LINE_OPENED && key > JOURNAL_FORMAT)
         return error_set(error, "the journal was written by a newer sstage; upgrade this one");
     if (*line == LINE_OPENED)
-        *opening = (struct opening){key, value == boot};
+        *opening = (struct opening){key, value == boot || journal->trusts_other_boots};
     else if (*line == LINE_FIELD && key < FIELD_COUNT)
         journal->fields[key] = value;
     else if (*line == LINE_NOTE && opening->is_this_boot)

@@ -101,6 +101,7 @@ enum table {
 
 struct journal {
     int fd;
+    bool trusts_other_boots; /* set before opening, by one who checks what each record says */
     pthread_mutex_t lock;
     struct buffer unwritten;
     bool has_unwritten_records;

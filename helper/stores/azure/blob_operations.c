@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ATTEMPT_ID_HEADER "x-ms-meta-sstagewriter"
-#define PART_SIZE_HEADER "x-ms-meta-sstagepartsize"
 /* Azure keeps no checksum of a blob that came in blocks, so we keep the MD5 of their MD5s. */
 #define PARTS_MD5_HEADER "x-ms-meta-sstagepartsdigest"
 #define FOLDER_HEADER "x-ms-meta-" BLOB_FOLDER
@@ -18,13 +16,16 @@
 /* All block ids of a blob must be as long. This makes ours as long as a UUID, like most tools'. */
 #define SESSION_DIGITS 30
 
+static const struct metadata_headers METADATA = {
+    "x-ms-meta-sstagewriter", "x-ms-meta-sstagepartsize", "x-ms-meta-sstagemode"};
+
 static int describe(struct store *store, const struct http_response *response,
                     struct object *object, struct error *error)
 {
     (void)store;
     if (text_is_true(http_header(response, FOLDER_HEADER)))
         return error_set_kind(error, ERROR_ABSENT, "it is a directory");
-    if (store_read_object(response, ATTEMPT_ID_HEADER, PART_SIZE_HEADER, object, error) < 0)
+    if (store_read_object(response, &METADATA, object, error) < 0)
         return -1;
     if (store_read_digest(response, "content-md5", "", CHECKSUM_MD5, &object->checksum))
         return 0;
@@ -97,7 +98,7 @@ static char *block_id(const struct upload *upload, size_t number)
 static void describe_upload(struct store *store, const struct upload *upload,
                             struct header_list *headers)
 {
-    store_describe_upload(store, upload, ATTEMPT_ID_HEADER, PART_SIZE_HEADER, headers);
+    store_describe_upload(store, upload, &METADATA, headers);
     if (upload->only_new)
         header_list_add(headers, ONLY_NEW);
 }

@@ -7,8 +7,8 @@
 #include <string.h>
 
 static const struct s3_dialect GOOGLE = {
-    .attempt_id_header = "x-goog-meta-sstage-writer",
-    .part_size_header = "x-goog-meta-sstage-part-size",
+    .metadata = {"x-goog-meta-sstage-writer", "x-goog-meta-sstage-part-size",
+                 "x-goog-meta-sstage-mode"},
     /* Otherwise an object stored with Content-Encoding: gzip comes unpacked, and unverifiable. */
     .read_header = "accept-encoding:gzip",
     .create_only_header = "x-goog-if-generation-match:0",

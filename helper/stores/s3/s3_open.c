@@ -9,8 +9,8 @@
 
 #define DIRECTORY_BUCKET_END "--x-s3"
 #define AMAZON_HEADERS                                                                             \
-    .attempt_id_header = "x-amz-meta-sstage-writer",                                               \
-    .part_size_header = "x-amz-meta-sstage-part-size",                                             \
+    .metadata = {"x-amz-meta-sstage-writer", "x-amz-meta-sstage-part-size",                        \
+                 "x-amz-meta-sstage-mode"},                                                        \
     .whole_read_header = "x-amz-checksum-mode:ENABLED", .create_only_header = "if-none-match:*"
 
 static const struct s3_dialect AMAZON = {.signing_name = "s3", AMAZON_HEADERS};

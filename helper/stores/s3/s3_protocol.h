@@ -9,8 +9,7 @@
 /* Where a kind of server departs from the protocol. */
 struct s3_dialect {
     const char *signing_name; /* NULL: it takes a bearer token, and has no regions */
-    const char *attempt_id_header;
-    const char *part_size_header;
+    struct metadata_headers metadata;
     const char *read_header;       /* may be NULL */
     const char *whole_read_header; /* may be NULL */
     const char *create_only_header;

@@ -18,8 +18,7 @@ int s3_describe(struct store *store, const struct http_response *response, struc
     const struct s3_dialect *dialect = s3_dialect_of(store);
     AUTO_FREE char *version = s3_read_other_version(response);
     if (store_read_object_as(response, FIRST_OF(version, http_header(response, "etag")),
-                             dialect->attempt_id_header, dialect->part_size_header, object,
-                             error) < 0)
+                             &dialect->metadata, object, error) < 0)
         return -1;
     if (s3_seems_unpacked(response))
         return error_set(error, "the server unpacks this object, and will not send it as stored");

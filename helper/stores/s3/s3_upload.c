@@ -36,8 +36,7 @@ static void describe_upload(const struct store *store, struct request *request,
                             const struct upload *upload, const struct checksum *digest)
 {
     const struct s3_dialect *dialect = s3_dialect_of(store);
-    store_describe_upload(store, upload, dialect->attempt_id_header, dialect->part_size_header,
-                          &request->headers);
+    store_describe_upload(store, upload, &dialect->metadata, &request->headers);
     if (!digest->algorithm)
         return;
     uint64_t size = request->payload->length ?: upload->size;

@@ -43,6 +43,17 @@ def tree(root):
     return found
 
 
+def flip_a_byte(path, offset=None):
+    """As a failing disk would: the size and the time stay."""
+    status = path.stat()
+    with path.open("r+b") as file:
+        file.seek(status.st_size // 2 if offset is None else offset)
+        byte = file.read(1)
+        file.seek(-1, os.SEEK_CUR)
+        file.write(bytes([byte[0] ^ 1]))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
 def sha256(stream):
     with stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
