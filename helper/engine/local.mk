@@ -34,6 +34,7 @@ helper_sources += \
 	helper/engine/target/sync_batch.c helper/engine/target/sync_batch.h \
 	helper/engine/target/target_tree.c helper/engine/target/target_tree.h \
 	helper/engine/target/temporary_key.c helper/engine/target/temporary_key.h \
+	helper/engine/target/unfinished.c helper/engine/target/unfinished.h \
 	helper/engine/target_ops.c helper/engine/target_ops.h \
 	helper/engine/transfer/active.c helper/engine/transfer/active.h \
 	helper/engine/transfer/context.h \
@@ -44,6 +45,7 @@ helper_sources += \
 	helper/engine/transfer/parts.c helper/engine/transfer/parts.h \
 	helper/engine/transfer/peer_hooks.h \
 	helper/engine/transfer/progress.c helper/engine/transfer/progress.h \
+	helper/engine/transfer/range_checksum.c helper/engine/transfer/range_checksum.h \
 	helper/engine/transfer/range_reader.c helper/engine/transfer/range_reader.h \
 	helper/engine/transfer/retry.c helper/engine/transfer/retry.h \
 	helper/engine/transfer/transfer.h \

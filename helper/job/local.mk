@@ -36,6 +36,9 @@ helper_sources += \
 	helper/job/recovery/rescue_limit.c helper/job/recovery/rescue_limit.h \
 	helper/job/recovery/resume.c helper/job/recovery/resume.h \
 	helper/job/recovery/watched.c helper/job/recovery/watched.h \
+	helper/job/rerun/record.c helper/job/rerun/record.h \
+	helper/job/rerun/rerun.c helper/job/rerun/rerun.h \
+	helper/job/rerun/sameness.c helper/job/rerun/sameness.h \
 	helper/job/retention/file_status.c helper/job/retention/file_status.h \
 	helper/job/retention/kept_size.c helper/job/retention/kept_size.h \
 	helper/job/retention/retention.c helper/job/retention/retention.h \
