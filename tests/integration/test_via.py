@@ -285,10 +285,10 @@ def test_a_dependency_waits_for_delivery_and_wait_gives_the_status(user, fake, s
     slurm = site()
     fake.put("in", "data")
     write = fake.hold("PutObject", key="out")
-    first = via.submit(slurm, "--job-name=chain", *RULES, script=WORK)
+    first = via.submit(slurm, "--job-name=chain", *RULES, script=WORK + "chmod +x out")
     write.wait()
     second = via.submit(slurm, "--job-name=chain", "--dependency=singleton", "--stage-chdir",
-                        "--stage-in=s3://bucket/out", script="grep data out")
+                        "--stage-in=s3://bucket/out", script="grep data out; test -x out")
     assert first.deliver.id in second.fetch.field("Dependency")
     third = via.submit(slurm, f"--dependency=afterok:{first.compute.id}",
                        "--stage-in=s3://bucket/out", script="true")

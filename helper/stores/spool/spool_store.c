@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define STEP (256 * KIB)
@@ -59,6 +60,9 @@ static int look_up(struct store *store, const char *key, struct object *object, 
         *path = entry->file ? path_join(index->submission, entry->file) : NULL;
     }
     pthread_mutex_unlock(&index->lock);
+    struct stat status;
+    if (*path && stat(*path, &status) == 0 && (status.st_mode & S_IXUSR))
+        object->mode = status.st_mode & ACCESSPERMS;
     return exists ? 0 : error_set_kind(error, ERROR_ABSENT, "it was not there to be fetched");
 }
 
@@ -194,6 +198,9 @@ static int commit(struct store *store, const struct upload *upload, const char *
         return error_set_kind(error, ERROR_CHANGED, "it exists");
     AUTO_FREE char *key = key_of(store, upload->key);
     AUTO_FREE char *path = object_path(store, id);
+    /* The file's own mode stands for the object's. */
+    if ((upload->mode & S_IXUSR) && chmod(path, (upload->mode & ACCESSPERMS) | S_IRUSR) < 0)
+        return fail_on_file("write", path, error);
     return spool_index_record(index,
                               (struct spool_entry){key, upload->size, time(NULL), (char *)id,
                                                    (char *)path_below(index->submission, path),
