@@ -21,6 +21,9 @@ static struct spank_option options[] = {
 #define DESCRIBE(name, placeholder, help) {name, placeholder, help, 0, 0, collect},
     STAGE_OPTIONS(DESCRIBE)};
 
+/* srun and salloc know the options only to say where they belong. */
+static char help_elsewhere[] = "only for sbatch and sstage run";
+
 /* Slurm forwards only the last use of an option, so we carry all of them ourselves. */
 static struct buffer collected;
 
@@ -67,6 +70,8 @@ void submit_register(spank_t spank)
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         options[i].val = (int)i;
         options[i].has_arg = options[i].arginfo != NULL;
+        if (!in_sbatch())
+            options[i].usage = help_elsewhere;
         spank_option_register(spank, &options[i]);
     }
 }

@@ -57,3 +57,10 @@ def test_bash_completes_commands_and_options_and_leaves_files_to_itself(user, li
     ("run --stage-chdir=yes -- true", "--stage-chdir takes no value")])
 def test_an_abbreviated_or_misused_option_is_refused_by_name(user, line, cause):
     assert cause in user.sstage(*line.split(), status=64).stderr
+
+
+def test_srun_and_salloc_say_that_the_options_are_for_sbatch(slurm, user):
+    for command in ("srun", "salloc", "sbatch"):
+        text = user.run(command, "--help").stdout
+        assert text.count("only for sbatch") == (command != "sbatch") * text.count("  --stage-")
+        assert "--stage-in" in text
