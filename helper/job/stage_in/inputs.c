@@ -228,6 +228,25 @@ static int make_output_directories(const struct job_identity *identity, const st
     return result;
 }
 
+/* The script writes to the path in env=. An input may have brought its directory, or a link. */
+static int make_variable_directories(const struct job_plan *plan, struct error *error)
+{
+    struct mkdirs directories;
+    mkdirs_init(&directories);
+    int result = 0;
+    for (const struct route *route = plan->routes;
+         result == 0 && route < plan->routes + plan->count; route++) {
+        if (route->rule->kind != RULE_OUT || !rule_option(route->rule, OPTION_ENV))
+            continue;
+        AUTO_FREE char *path = route->selection.must_be_directory ? text_copy(route->source.path)
+                                                                  : path_parent(route->source.path);
+        mkdirs_trust(&directories, route->stage_dir);
+        result = path_is_directory(path) ? 0 : mkdirs_ensure(&directories, path, error);
+    }
+    mkdirs_free(&directories);
+    return result;
+}
+
 static void set_variables(struct script_env *script_env, const struct strings *pairs,
                           const char *directory)
 {
@@ -312,7 +331,8 @@ int inputs_fetch(struct inputs *inputs, const struct manifest *manifests,
         error->kind = ERROR_FAILED; /* It is not in scratch. */
         return -1;
     }
-    if (make_output_directories(&job->identity, &job->plan, error) < 0 || fetch(inputs, error) < 0)
+    if (make_output_directories(&job->identity, &job->plan, error) < 0 ||
+        fetch(inputs, error) < 0 || make_variable_directories(&job->plan, error) < 0)
         return -1;
     describe_script_env(&job->identity, &job->plan, inputs->local_paths, script_env);
     return job_file_save_script_env(&job->identity, script_env, error);
