@@ -70,9 +70,9 @@ void help_cp(void)
 
 void help_ls(void)
 {
-    puts("\nPrints the size, a tab and the name of each entry of a directory. With a glob, "
-         "include=\n"
-         "or exclude=, prints all files that a rule would move. SOURCE is written as for cp.");
+    puts("\nPrints the size, a tab and the name of each entry of a directory. With a glob,\n"
+         "include=, exclude= or files=, prints all files that a rule would move. SOURCE is\n"
+         "written as for cp.");
     print_settings("--", REACH_TRANSFERS);
 }
 

@@ -64,16 +64,15 @@ static int list(struct engine *engine, const struct route *route, struct error *
 {
     const struct selection *selection = &route->selection;
     AUTO_FREE char *name = location_name(&route->source);
-    if (!*name && !location_can(&route->source, SCHEME_LISTS))
+    if (!*name && !selection->list && !location_can(&route->source, SCHEME_LISTS))
         return error_set(error, "a web or FTP server cannot be listed; name a file");
     if (stall_check_route(engine, route, error) < 0)
         return -1;
     struct directory directory = {0};
     /* One who may not list can still be shown a file, and hears of the refusal otherwise. */
-    if (location_can(&route->source, SCHEME_LISTS) && !selection_is_glob(selection) &&
-        selection->include.count + selection->exclude.count == 0 &&
-        directory_read(engine, route, "", &directory, error) < 0 && error->kind != ERROR_DENIED &&
-        error->kind != ERROR_ABSENT)
+    if (location_can(&route->source, SCHEME_LISTS) && !selection_picks(selection) &&
+        selection->exclude.count == 0 && directory_read(engine, route, "", &directory, error) < 0 &&
+        error->kind != ERROR_DENIED && error->kind != ERROR_ABSENT)
         return -1;
     print_entries(&directory);
     int result = directory.exists ? 0 : list_selection(engine, route, error);

@@ -3,6 +3,7 @@
 #include "common/message.h"
 #include "common/path.h"
 #include "job/state/parent_job.h"
+#include "plan/checks/input_lists.h"
 #include "plan/checks/mount_clashes.h"
 #include "plan/checks/protected_paths.h"
 #include "plan/checks/round_trip.h"
@@ -135,6 +136,7 @@ int review_plan(struct plan *plan, const struct known_context *known_context, co
     bool good = review_own_paths(plan, known_context->work_dir, error) == 0 &&
                 prediction_init(&prediction, plan, known_context, error) == 0 &&
                 review_rows(&prediction, &array, error) == 0 &&
+                input_lists_check(&prediction, &array, error) == 0 &&
                 task_clashes_check(&prediction, &array, &clashes, error) == 0 &&
                 review_task(&prediction, array.count ? array.tasks[0] : 1, error) == 0;
     plan->tasks.shares_directories = plan->tasks.path && clashes.shares_directories;

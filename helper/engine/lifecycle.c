@@ -6,6 +6,7 @@
 #include "engine/archive/pack.h"
 #include "engine/dispatch.h"
 #include "engine/endpoint_kinds.h"
+#include "engine/source/from_list.h"
 #include "engine/source/from_manifest.h"
 #include "engine/source/from_saved.h"
 #include "engine/source/links.h"
@@ -87,6 +88,8 @@ static uint64_t begin(struct task *task)
         from_saved_submit(active);
     } else if (active->transfer->manifest) {
         from_manifest_submit(active);
+    } else if (active->route->selection.list) {
+        from_list_submit(active);
     } else {
         active->source->list(active);
     }
@@ -112,7 +115,10 @@ static void describe_absence(const struct active_transfer *active, struct error 
     const struct route *route = active->route;
     const char *path = route->source.path;
     AUTO_FREE char *root = location_url(&route->source, path);
-    if (route->selection.include.count > 0 || active->source_exists)
+    if (route->selection.list)
+        error_set_kind(error, ERROR_ABSENT, "%s selects no file in %s",
+                       file_list_path(route->selection.list), root);
+    else if (route->selection.include.count > 0 || active->source_exists)
         error_set_kind(error, ERROR_ABSENT, "nothing in %s matches include=",
                        active->source_exists ? root : route->rule->path);
     else if (active_needs_match(active))
@@ -134,7 +140,8 @@ static void close_transfer(struct active_transfer *active)
     if (active->run->cancelled) {
         error_set_kind(&error, ERROR_CANCELLED, "interrupted");
         active_fail(active, &error);
-    } else if (!active->packed && walk_check_whole(active, &error) < 0) {
+    } else if ((!active->packed && walk_check_whole(active, &error) < 0) ||
+               from_list_conclude(active, &error) < 0) {
         active_fail(active, &error);
     } else if (reads_source(active) && !transfer->absent &&
                (!active->source_exists || lacks_included_entries(active))) {
@@ -183,6 +190,7 @@ void lifecycle_free(struct active_transfer *active)
     packing_free(active->packing);
     links_free(active->links);
     vanished_free(active->vanished);
+    free(active->first_missing);
     free(active->own_target);
     free(active->directory_target);
     free(active->file_target);

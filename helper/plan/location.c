@@ -244,6 +244,15 @@ char *location_name(const struct location *location)
     return text_slice(name, *location->path ? strlen(name) : strcspn(name, "@"));
 }
 
+char *location_path_below(const struct location *location, const char *name)
+{
+    if (!location_can(location, SCHEME_KEEPS_URL))
+        return path_join(location->path, name);
+    AUTO_BUFFER struct buffer encoded = {0};
+    url_add_encoded(&encoded, name, true);
+    return path_join(location->path, buffer_text(&encoded));
+}
+
 static char *show_bucket(const struct location *location)
 {
     if (!location_can(location, SCHEME_KEEPS_URL))

@@ -51,6 +51,8 @@ bool location_is_web(const char *text);
 struct location location_without_revision(const struct location *location);
 /* What a file or directory that stands for it would be called. */
 char *location_name(const struct location *location);
+/* The path or key of the file `name` below it. */
+char *location_path_below(const struct location *location, const char *name);
 /* The URL or path of `path` in the same place as `location`, with no secret in it. */
 char *location_url(const struct location *location, const char *path);
 /* What others may know of it: the bucket, or "file". */

@@ -3,10 +3,17 @@
 #include "common/path.h"
 #include "plan/hub_name.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+static void drop_last_slashes(char *path)
+{
+    for (size_t length = strlen(path); length > 0 && path[length - 1] == '/';)
+        path[--length] = '\0';
+}
 
 static int locate_outside(const char *text, const struct places *places, struct location *location,
                           struct error *error)
@@ -17,8 +24,7 @@ static int locate_outside(const char *text, const struct places *places, struct 
     if (location->scheme == SCHEME_FILE)
         text_replace(&location->path, path_absolute(places->work_dir, path));
     else if (!location_can(location, SCHEME_KEEPS_URL))
-        for (size_t length = strlen(path); length > 0 && path[length - 1] == '/';)
-            path[--length] = '\0';
+        drop_last_slashes(path);
     return 0;
 }
 
@@ -172,6 +178,59 @@ static int check_sides(const struct route *route, struct error *error)
     return 0;
 }
 
+static int check_list(const struct route *route, struct error *error)
+{
+    const struct rule *rule = route->rule;
+    if (selection_is_glob(&route->selection))
+        return error_set(error, "files= needs the directory that its paths start from, not a glob");
+    if (location_can(&route->source, SCHEME_KEEPS_URL) && strchr(route->source.path, '?'))
+        return error_set(error, "files= needs the URL of a directory, without a query");
+    if (rule_option(rule, OPTION_MOUNT))
+        return error_set(error, "'mount' and 'files' exclude each other; a mount fetches only what "
+                                "is read, so leave 'files' out");
+    if (rule_option(rule, OPTION_EXTRACT))
+        return error_set(error, "'extract' and 'files' exclude each other; choose archives with a "
+                                "glob, and their entries with include=");
+    if (rule_deletion(rule) == DELETE_ALL)
+        return error_set(error, "'delete=all' and 'files' exclude each other, since the rule "
+                                "touches only what is listed");
+    if (rule_deletion(rule) == DELETE_REMOVED && !rule_option(rule, OPTION_OPTIONAL))
+        return error_set(error, "'delete' with 'files' needs 'optional', since a listed file that "
+                                "the script removed is absent");
+    return 0;
+}
+
+static int add_list(struct route *route, const struct places *places, struct error *error)
+{
+    enum rule_kind kind = route->rule->kind;
+    const char *name = rule_option(route->rule, OPTION_FILES);
+    if (!name)
+        return 0;
+    AUTO_FREE char *path =
+        path_absolute(kind == RULE_OUT ? places->stage_dir : places->work_dir,
+                      kind == RULE_COPY && text_equal(name, "-") ? LIST_ON_STANDARD_INPUT : name);
+    route->selection.list = file_list_new(path, kind == RULE_OUT    ? LIST_MAY_CHANGE
+                                                : kind == RULE_COPY ? LIST_FROM_PIPE
+                                                                    : LIST_READ_ONCE);
+    route->selection.must_be_directory = true;
+    return check_list(route, error);
+}
+
+int route_read_list(const struct route *route, struct error *error)
+{
+    return route->selection.list ? file_list_read(route->selection.list, &route->source, error) : 0;
+}
+
+/* A list that cannot be read fails the transfer later. */
+char *route_describe_selection(const struct route *route)
+{
+    char *text = rule_describe_selection(route->rule);
+    if (route->selection.list && route_read_list(route, &(struct error){0}) == 0)
+        text_replace(&text,
+                     text_format("%s\n%" PRIx64, text, file_list_hash(route->selection.list)));
+    return text;
+}
+
 int route_init(struct route *route, const struct rule *rule, const struct places *places,
                struct error *error)
 {
@@ -191,6 +250,8 @@ int route_init(struct route *route, const struct rule *rule, const struct places
     if (selection_is_glob(&route->selection) && *root &&
         location_scheme_length(root) == strlen(root))
         return error_set(error, "a bucket's name cannot be a glob");
+    if (rule_option(rule, OPTION_FILES) && location_is_web(root))
+        drop_last_slashes(root);
     int result = rule->kind == RULE_IN    ? route_input(route, root, places, error)
                  : rule->kind == RULE_OUT ? route_output(route, root, places, error)
                                           : route_copy(route, root, places, error);
@@ -199,7 +260,7 @@ int route_init(struct route *route, const struct rule *rule, const struct places
     route->selection.spares_kept =
         result == 0 && rule->kind != RULE_COPY && route_remote(route)->scheme == SCHEME_FILE;
     route->selection.must_be_directory &= location_can(&route->source, SCHEME_LISTS);
-    return result < 0 ? -1 : check_sides(route, error);
+    return result < 0 || add_list(route, places, error) < 0 ? -1 : check_sides(route, error);
 }
 
 int route_refuse_idle_options(const struct route *route, struct error *error)

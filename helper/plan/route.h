@@ -44,6 +44,10 @@ enum archive_format route_archive_format(const struct route *route);
 /* `rule` must outlive the route. A marker's route has a target only. */
 int route_init(struct route *route, const struct rule *rule, const struct places *places,
                struct error *error);
+/* Reads the list of files=, if there is one: an output's each time, and any other once. */
+int route_read_list(const struct route *route, struct error *error);
+/* rule_describe_selection(), and what its list holds. */
+char *route_describe_selection(const struct route *route);
 /* Refuses a rule, still unexpanded, for which no job could find a route. Sets its weight. */
 int route_check(struct rule *rule, struct error *error);
 /* Apart from the rest, since a variable may hold the name's end. */

@@ -43,6 +43,14 @@ static int check_variable(const char *value, struct error *error)
     return 0;
 }
 
+static int check_list(const char *value, struct error *error)
+{
+    return location_scheme_length(value) > 0
+               ? error_set(error,
+                           "expected a file system path; fetch the list first, with sstage cp")
+               : 0;
+}
+
 static int check_cache(const char *value, struct error *error)
 {
     return !*value || strcasecmp(value, "immutable") == 0
@@ -96,6 +104,8 @@ const struct rule_option RULE_OPTIONS[OPTION_COUNT] = {
                         IN | OUT | COPY, TRAIT_REPEATS | TRAIT_PATTERNS | TRAIT_GLOB},
     [OPTION_EXCLUDE] = {"exclude", "GLOB", "leave out what matches; repeatable", NULL,
                         IN | OUT | COPY, TRAIT_REPEATS | TRAIT_PATTERNS | TRAIT_GLOB},
+    [OPTION_FILES] = {"files", "LIST", "move only the paths in this file, one on each line",
+                      check_list, IN | OUT | COPY, TRAIT_PATTERNS},
     [OPTION_WHEN] = {"when", "success|failure|always", "when an output is due; default success",
                      check_when, OUT, 0},
     [OPTION_NO_CLOBBER] = {"no-clobber", NULL, "fail instead of replacing a file", NULL, OUT | COPY,
@@ -212,7 +222,9 @@ char *rule_describe_selection(const struct rule *rule)
 {
     AUTO_FREE char *includes = strings_join(&rule->values[OPTION_INCLUDE], "\n");
     AUTO_FREE char *excludes = strings_join(&rule->values[OPTION_EXCLUDE], "\n");
-    return text_format("%s\n+%s\n-%s", rule->path, includes, excludes);
+    const char *list = rule_option(rule, OPTION_FILES);
+    return text_format("%s\n+%s\n-%s%s%s", rule->path, includes, excludes, list ? "\n=" : "",
+                       FIRST_OF(list, ""));
 }
 
 int rule_expand(const struct rule *rule, const struct pattern_values *values, struct rule *expanded,

@@ -19,6 +19,7 @@ enum rule_option_id {
     OPTION_OPTIONAL,
     OPTION_INCLUDE,
     OPTION_EXCLUDE,
+    OPTION_FILES,
     OPTION_WHEN,
     OPTION_NO_CLOBBER,
     OPTION_DELETE,
@@ -89,7 +90,7 @@ enum when rule_when(const struct rule *rule);
 /* Of every=, in seconds; 0 without it. */
 double rule_period(const struct rule *rule);
 enum deletion rule_deletion(const struct rule *rule);
-/* Its path and filters, as one text. */
+/* Its path, filters and the name of its list, as one text. */
 char *rule_describe_selection(const struct rule *rule);
 /* The result has no patterns left. Its path and filters are still globs. */
 int rule_expand(const struct rule *rule, const struct pattern_values *values, struct rule *expanded,

@@ -114,6 +114,8 @@ int rule_finish(struct rule *rule, struct error *error)
         return -1;
     if (rule->kind == RULE_OUT)
         drop_stage_dir(&rule->path);
+    if (rule->kind == RULE_OUT && rule_option(rule, OPTION_FILES))
+        drop_stage_dir(&rule->values[OPTION_FILES].items[0]);
     if (rule->kind == RULE_IN && rule_option(rule, OPTION_TO))
         drop_stage_dir(&rule->values[OPTION_TO].items[0]);
     return route_check(rule, error);

@@ -50,6 +50,11 @@ bool selection_is_glob(const struct selection *selection)
     return selection->match.count > 0;
 }
 
+bool selection_picks(const struct selection *selection)
+{
+    return selection_is_glob(selection) || selection->include.count > 0 || selection->list;
+}
+
 /* `sstage run` moves its directory under its own name, "sstage.RANDOM", and the node's. */
 static bool names_kept(const char *name, size_t length)
 {
@@ -88,7 +93,8 @@ static bool reaches(const struct selection *selection, const char *name, bool is
 
 bool selection_wants(const struct selection *selection, const char *name, bool is_directory)
 {
-    return reaches(selection, name, is_directory, GLOB_YES);
+    return (!selection->list || file_list_has(selection->list, name)) &&
+           reaches(selection, name, is_directory, GLOB_YES);
 }
 
 bool selection_enters(const struct selection *selection, const char *directory)
@@ -108,4 +114,5 @@ void selection_free(struct selection *selection)
     glob_free(&selection->match);
     glob_free(&selection->include);
     glob_free(&selection->exclude);
+    file_list_free(selection->list);
 }

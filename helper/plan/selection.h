@@ -1,6 +1,7 @@
-/* Which of the files below a rule's root it moves: its glob, include= and exclude=. */
+/* Which of the files below a rule's root it moves: its glob, files=, include= and exclude=. */
 #pragma once
 
+#include "plan/file_list.h"
 #include "plan/glob.h"
 
 /* With a uid, the directory in a working directory to which that user's kept outputs move. */
@@ -16,12 +17,15 @@ struct selection {
     struct glob match;
     struct glob include;
     struct glob exclude;
+    struct file_list *list; /* NULL without files= */
 };
 
 /* Splits `pattern` into its last literal directory, `root`, and the rest. */
 int selection_init(struct selection *selection, const char *pattern, const struct strings *includes,
                    const struct strings *excludes, char **root, struct error *error);
 bool selection_is_glob(const struct selection *selection);
+/* Whether it picks files out, as opposed to taking all that is not excluded. */
+bool selection_picks(const struct selection *selection);
 /* `name` is relative to the root. */
 bool selection_wants(const struct selection *selection, const char *name, bool is_directory);
 /* Whether anything below `directory` could be wanted. */

@@ -18,7 +18,7 @@ static bool ask_store(const struct questions *questions, const struct shared_fil
 {
     struct store *store = questions->store;
     AUTO_FREE char *key =
-        path_join(questions->holdings->routes[file->rule].source.path, file->entry.name);
+        location_path_below(&questions->holdings->routes[file->rule].source, file->entry.name);
     return store->operations->stat(store, key, object, &(struct call){questions->cancelled}) == 0 &&
            strstr(object->version, file->entry.version) && object->size == file->entry.size;
 }

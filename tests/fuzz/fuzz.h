@@ -14,6 +14,7 @@
     X(audit)                                                                                       \
     X(aws_config)                                                                                  \
     X(batch)                                                                                       \
+    X(file_list)                                                                                   \
     X(frame)                                                                                       \
     X(glob)                                                                                        \
     X(job)                                                                                         \

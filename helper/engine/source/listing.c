@@ -1,6 +1,7 @@
 #include "engine/source/listing.h"
 
 #include "common/path.h"
+#include "engine/source/from_list.h"
 #include "engine/source/listing_ranges.h"
 #include "engine/transfer/item.h"
 
@@ -282,7 +283,14 @@ static void listing_prefix(struct active_transfer *active, const struct error *a
 void listing_item_failed(struct item *item, const struct error *error)
 {
     struct active_transfer *active = item->active;
-    if (active->source_exists || active->source->is_file_system ||
+    if (item->is_unseen && !item->admitted && error->kind == ERROR_ABSENT) {
+        struct error refusal;
+        if (from_list_miss(active, item->entry.name, &refusal) < 0)
+            active_fail(active, &refusal);
+        item_free(item);
+        return;
+    }
+    if (active->source_exists || active->source->is_file_system || item->is_unseen ||
         (error->kind != ERROR_ABSENT && error->kind != ERROR_DENIED)) {
         item_failed(item, error);
         return;

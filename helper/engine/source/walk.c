@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/path.h"
+#include "engine/source/from_list.h"
 #include "engine/source/links.h"
 #include "engine/source/vanished.h"
 #include "engine/target/atomic_write.h"
@@ -209,7 +210,7 @@ void walk_source(struct active_transfer *active)
 
 static enum admission pass_over(struct item *item, const char *reason, struct error *error)
 {
-    if (!*item->entry.name || item->is_pinned)
+    if (!*item->entry.name || item->is_pinned || item->active->route->selection.list)
         return error_set(error, "cannot copy %s: %s", item->entry.source, reason);
     item->active->source_exists = true;
     active_note_once(item->active, "skipped %s: %s", item->entry.source, reason);
@@ -219,6 +220,8 @@ static enum admission pass_over(struct item *item, const char *reason, struct er
 static enum admission pass_over_vanished(struct item *item, struct error *error)
 {
     struct active_transfer *active = item->active;
+    if (active->route->selection.list && !item->is_pinned)
+        return from_list_miss(active, item->entry.name, error) < 0 ? ADMIT_FAIL : ADMIT_SKIP;
     /* A manifest's directories were not listed by us, so none of them counts as temporary. */
     if (!*item->entry.name || active->transfer->manifest) {
         AUTO_FREE char *directory = path_parent(item->entry.source);
@@ -242,7 +245,8 @@ static void wait_for_next_tick(const struct stat *status)
         clock_sleep(tick - age);
 }
 
-/* A file that has only been appended to since it was listed is copied up to the size that it had. */
+/* A file that has only been appended to since it was listed is copied up to the size that it had.
+ */
 static enum admission check_version(struct item *item, struct error *error)
 {
     struct entry *entry = &item->entry;
@@ -291,8 +295,9 @@ enum admission walk_inspect(struct item *item, struct error *error)
     if (entry->kind == ENTRY_DIRECTORY)
         return ADMIT_MOVE;
     text_replace(&entry->link_text, NULL);
-    /* A link that a rule names itself is followed, and so is one to an archive. */
-    bool follows = !*entry->name || entry->is_archive;
+    /* A link that a rule or its list names is followed, and so is one to an archive. */
+    bool is_listed = item->active->route->selection.list != NULL;
+    bool follows = !*entry->name || entry->is_archive || is_listed;
     if (fstatat(AT_FDCWD, entry->source, status, follows ? 0 : AT_SYMLINK_NOFOLLOW) < 0) {
         if (errno != ENOENT && errno != ELOOP && errno != ENOTDIR)
             return error_system(error, "cannot read %s", entry->source);
@@ -303,6 +308,10 @@ enum admission walk_inspect(struct item *item, struct error *error)
     enum admission admission = S_ISLNK(status->st_mode) ? inspect_link(item, error) : ADMIT_MOVE;
     if (admission != ADMIT_MOVE)
         return admission;
+    if (S_ISDIR(status->st_mode) && is_listed) {
+        entry->kind = ENTRY_DIRECTORY;
+        return from_list_check_directory(entry->source, error) < 0 ? ADMIT_FAIL : ADMIT_MOVE;
+    }
     if (S_ISDIR(status->st_mode))
         return pass_over(item, "it is a directory, where a file was expected", error);
     if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))

@@ -8,8 +8,7 @@ unsigned active_connections(const struct active_transfer *active)
 
 bool active_needs_match(const struct active_transfer *active)
 {
-    return selection_is_glob(&active->route->selection) ||
-           active->route->selection.include.count > 0;
+    return selection_picks(&active->route->selection);
 }
 
 void active_submit(struct active_transfer *active, struct task *task, enum priority priority)

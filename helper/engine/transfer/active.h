@@ -51,6 +51,9 @@ struct active_transfer {
     void (*add_to_archive)(struct active_transfer *active, const char *name);
     bool packed;
 
+    size_t missing_count; /* of the files of its list; the run's lock guards both */
+    char *first_missing;
+
     double started;
     atomic_bool source_exists;
     atomic_bool has_chosen_entry; /* of an archive that is extracted */

@@ -67,7 +67,8 @@ enum admission item_admit(struct item *item, struct error *error)
     }
     item->admitted = true;
     /* What nodes share was counted in advance, since its items are made as it arrives. */
-    if (!item->peers && (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
+    if (!item->peers &&
+        (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
         transfer->tally.files_found += entry->kind != ENTRY_DIRECTORY;
         transfer->tally.bytes_found += entry->size;
     }
@@ -81,7 +82,7 @@ struct item *item_new(struct active_transfer *active, const char *name)
     item->active = active;
     item->cache_lock = -1;
     item->entry.name = text_copy(name);
-    item->entry.source = path_join(active->route->source.path, name);
+    item->entry.source = location_path_below(&active->route->source, name);
     item->entry.target = path_join(*name ? active->directory_target : active->file_target, name);
     return item;
 }

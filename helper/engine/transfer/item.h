@@ -21,6 +21,7 @@ struct item {
     bool has_default_acl; /* in the directory where it lands */
     bool is_from_archive; /* of an archive that is being extracted */
     bool is_remembered;   /* from an old listing, and not looked at since */
+    bool is_unseen;       /* only files= names it, so its size comes with the first reply */
     bool has_inode;
     int cache_lock;
     _Atomic uint64_t unfilled; /* of the bytes reserved for it */

@@ -195,6 +195,10 @@ int take_here(struct job *job, const struct take *take, struct take_result *resu
     bool deletes = rule_deletion(route->rule) >= DELETE_REMOVED;
     if (take->is_periodic) {
         change_watch_begin(&snapshots->watch, take->rule, route->source.path);
+        if (route->selection.list) {
+            AUTO_FREE char *directory = path_parent(file_list_path(route->selection.list));
+            change_watch_add(&snapshots->watch, take->rule, directory);
+        }
         if (changes_load_baselines(job, error) < 0)
             return -1;
     }

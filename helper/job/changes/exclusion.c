@@ -21,7 +21,7 @@ bool exclusion_may_hold_back(const struct route *route, const struct route *late
     const char *inside = path_below(later->source.path, route->source.path);
     if (!inside)
         return path_below(route->source.path, later->source.path);
-    if (selection_is_glob(&later->selection) || later->selection.include.count > 0)
+    if (selection_picks(&later->selection))
         return !is_behind_link(later->source.path, route->source.path);
     return !*inside && rule_when(route->rule) == rule_when(later->rule);
 }
@@ -50,8 +50,12 @@ void exclusions_init(struct exclusions *exclusions, const struct round *round, s
     for (size_t i = rule + 1; i < job->plan.count; i++)
         if ((round->due[i] || (round->is_periodic && job->plan.routes[i].rule->kind == RULE_OUT)) &&
             exclusion_may_hold_back(route, &job->plan.routes[i]) &&
-            exclusion_is_same_store(route, &job->plan.routes[i]) && answers(job, &job->plan.routes[i]))
+            exclusion_is_same_store(route, &job->plan.routes[i]) &&
+            answers(job, &job->plan.routes[i]))
             *ARRAY_APPEND(exclusions->later, exclusions->later_count) = &job->plan.routes[i];
+    /* One whose list cannot be read holds nothing back, and fails in its turn. */
+    for (size_t i = 0; i < exclusions->later_count; i++)
+        route_read_list(exclusions->later[i], &(struct error){0});
 
     const struct route *marker = job_marker(&job->plan);
     if (marker && exclusion_is_same_store(route, marker))

@@ -32,6 +32,9 @@ void file_status_init(struct output_rules *rules, struct job *job)
             continue;
         bool undelivered = !succeeded && !journal_get(&job->journal, TABLE_RULES, i);
         rules->has_undelivered_rules |= undelivered;
+        route_read_list(route, &(struct error){0});
+        if (route->selection.list && (undelivered || succeeded))
+            strings_add(&rules->lists, file_list_path(route->selection.list));
         *ARRAY_APPEND(rules->declarations, rules->count) =
             (struct declaration){route, undelivered, due_is_pending(&job->plan, &job->journal, i)};
     }
@@ -42,6 +45,7 @@ void file_status_init(struct output_rules *rules, struct job *job)
 void file_status_free(struct output_rules *rules)
 {
     free(rules->declarations);
+    strings_free(&rules->lists);
 }
 
 /* The first declaration whose source is not before `path`. */
@@ -70,8 +74,12 @@ static enum file_status file_status_in(struct journal *journal,
     /* Finding a single file's exact destination would touch it, and it may hang. */
     AUTO_FREE char *destination =
         is_root ? text_copy(route->target.path) : route_destination(route, path, false);
+    /* A list that is missing or bad may yet be mended, and name any file. */
     if (!destination)
-        return FILE_UNDECLARED;
+        return declaration->undelivered && route->selection.list &&
+                       !file_list_hash(route->selection.list)
+                   ? FILE_UNDELIVERED
+                   : FILE_UNDECLARED;
     if (!declaration->undelivered)
         return FILE_DISPENSABLE;
     /* What an unfinished rule did send stays too, so that a copy of the kept outputs is whole. */
@@ -88,6 +96,8 @@ enum file_status file_status_of(const struct output_rules *rules, const char *pa
                                 const struct stat *status)
 {
     enum file_status strongest = FILE_UNDECLARED;
+    if (strings_contain(&rules->lists, path))
+        strongest = rules->succeeded ? FILE_DISPENSABLE : FILE_NEEDED_BY_RULE;
     size_t shortest = strlen(rules->job->identity.stage_dir);
     AUTO_FREE char *root = text_copy(path);
     for (; strlen(root) >= shortest; *strrchr(root, '/') = '\0')
@@ -113,6 +123,9 @@ bool file_status_leads_to_output(const struct output_rules *rules, const char *l
 bool file_status_is_outside_rules(const struct output_rules *rules, const char *directory)
 {
     AUTO_FREE char *path = text_format("%s/", directory);
+    for (size_t i = 0; i < rules->lists.count; i++)
+        if (text_starts(rules->lists.items[i], path))
+            return false;
     size_t next = find_declaration(rules, path);
     if (next < rules->count && text_starts(rules->declarations[next].route->source.path, path))
         return false;
@@ -131,6 +144,6 @@ bool file_status_is_delivered_whole(const struct output_rules *rules, const char
     if (rules->has_undelivered_rules || first == rules->count)
         return false;
     const struct route *route = rules->declarations[first].route;
-    return text_equal(route->source.path, directory) && !selection_is_glob(&route->selection) &&
-           route->selection.include.count == 0 && route->selection.exclude.count == 0;
+    return text_equal(route->source.path, directory) && !selection_picks(&route->selection) &&
+           route->selection.exclude.count == 0;
 }

@@ -16,7 +16,8 @@ struct output_rules {
     struct job *job;
     struct declaration *declarations; /* sorted by their source */
     size_t count;
-    bool succeeded; /* and delivered all */
+    struct strings lists; /* of files=: the undelivered rules', or all if the job succeeded */
+    bool succeeded;       /* and delivered all */
     bool has_undelivered_rules;
 };
 

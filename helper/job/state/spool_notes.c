@@ -13,9 +13,12 @@
 
 char *spool_notes_input_name(struct engine *engine, const struct route *route, struct error *error)
 {
+    if (route_read_list(route, error) < 0)
+        return NULL;
+    uint64_t listed = route->selection.list ? file_list_hash(route->selection.list) : 0;
     const struct store *store = registry_open(&engine->stores, &route->source, route->rule, error);
     return store ? text_format("%016" PRIx64 ".%016" PRIx64, spooled_rules_selection(route->rule),
-                               spool_index_place(&route->source, store))
+                               spool_index_place(&route->source, store) ^ listed)
                  : NULL;
 }
 
@@ -29,6 +32,9 @@ static int check_input(struct job *job, const struct route *route, struct error 
         return 0;
     error_set(error, "something else was fetched: with --via, a source or its server cannot depend "
                      "on the job's node, or on a variable that only this job has");
+    if (route->selection.list)
+        error_append(error, "; nor can %s change after the fetch",
+                     file_list_path(route->selection.list));
     return rule_blame(route->rule, error);
 }
 
@@ -55,7 +61,8 @@ int spool_notes_begin(struct job *job, struct error *error)
         return -1;
     for (const struct route *route = job->plan.routes; route < job->plan.routes + job->plan.count;
          route++)
-        if (route->rule->kind == RULE_IN && route->rule->spool && check_input(job, route, error) < 0)
+        if (route->rule->kind == RULE_IN && route->rule->spool &&
+            check_input(job, route, error) < 0)
             return -1;
     return 0;
 }

@@ -53,7 +53,8 @@ static void add_declared(struct prediction *prediction, const struct rule *decla
     struct prediction_rule *rule = ARRAY_APPEND(prediction->rules, prediction->count);
     *rule = (struct prediction_rule){declared, declared->kind};
     const char *texts[] = {declared->path, rule_option(declared, OPTION_TO),
-                           rule_option(declared, OPTION_ENDPOINT)};
+                           rule_option(declared, OPTION_ENDPOINT),
+                           rule_option(declared, OPTION_FILES)};
     AUTO_STRINGS struct strings names = {0};
     struct pattern_values values = {.placeholders = true, .mentioned = &names};
     struct error ignored;
@@ -115,9 +116,9 @@ static void suppose_task(const struct prediction *prediction, const struct predi
 static bool expand_briefly(const struct rule *declared, const struct pattern_values *values,
                            struct rule *rule)
 {
-    static const enum rule_option_id KEPT[] = {OPTION_TO,      OPTION_OPTIONAL, OPTION_WHEN,
-                                               OPTION_DELETE,  OPTION_EXTRACT,  OPTION_PACK,
-                                               OPTION_ENDPOINT};
+    static const enum rule_option_id KEPT[] = {OPTION_TO,       OPTION_OPTIONAL, OPTION_WHEN,
+                                               OPTION_DELETE,   OPTION_EXTRACT,  OPTION_PACK,
+                                               OPTION_ENDPOINT, OPTION_FILES};
     struct error ignored;
     rule->path = pattern_expand(declared->path, values, declared->kind != RULE_DONE, &ignored);
     if (!rule->path)
@@ -214,6 +215,11 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
     predicted_route->is_vague = holds(&predicted_route->rule, VARIABLE);
     predicted_route->depends_on_node = holds(&predicted_route->rule, NODE);
     return true;
+}
+
+bool prediction_is_certain(const char *path)
+{
+    return !strstr(path, MARK);
 }
 
 bool prediction_names_node(const char *path)

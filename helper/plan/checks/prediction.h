@@ -10,6 +10,7 @@ struct known_context {
     const char *work_dir;
     const char *exported;                /* as given to --export, or NULL */
     const struct pattern_values *values; /* of a task that has started; NULL at submission */
+    bool may_follow_job;                 /* which may write the files that this one reads */
 };
 
 /* A rule of the plan, or a dsub column that stands for one. */
@@ -47,6 +48,8 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
                       struct predicted_route *predicted_route);
 /* spooled_rules_selection() of the task's input; 0 for an output, or if it cannot be told. */
 uint64_t prediction_selection(const struct prediction *prediction, size_t rule, uint64_t task);
+/* Whether a predicted path holds nothing that only the job will know. */
+bool prediction_is_certain(const char *path);
 /* Whether a predicted path holds %N. */
 bool prediction_names_node(const char *path);
 /* `path` on the remote side, with its unknown values spelt as patterns. */
