@@ -141,7 +141,7 @@ static int add_path(const struct reader *reader, const char *path, struct error 
 /* find names each directory as well as its files. A name that ends in / is known to be one. */
 static int drop_repeats(struct strings *names, struct error *error)
 {
-    if (names->count == 0)
+    if (!names->items)
         return 0;
     qsort(names->items, names->count, sizeof(char *), list_text_compare);
     struct strings kept = {0};
@@ -150,7 +150,7 @@ static int drop_repeats(struct strings *names, struct error *error)
         char *name = names->items[i];
         bool is_directory = text_ends(name, "/");
         name[strlen(name) - is_directory] = '\0';
-        if (names->items[i + 1] && path_below(name, names->items[i + 1]))
+        if (i + 1 < names->count && path_below(name, names->items[i + 1]))
             continue;
         if (is_directory)
             result = error_set(error, "%s/ is a directory; " LIST_FILES_ADVICE, name);
