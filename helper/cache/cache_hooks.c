@@ -185,7 +185,7 @@ static bool load_list(struct cache_hooks *hooks)
 static void use_list(struct cache_hooks *hooks)
 {
     struct transfer *transfer = hooks->transfer;
-    AUTO_FREE char *selection = rule_describe_selection(transfer->route->rule);
+    AUTO_FREE char *selection = route_describe_selection(transfer->route);
     hooks->list_path = locate(hooks, transfer->route->source.path, selection, " (listing)");
     hooks->is_listing = !load_list(hooks);
     if (hooks->is_listing) {
@@ -232,7 +232,7 @@ bool cache_hooks_has(const struct cache *cache, struct engine *engine, const str
         route->source.scheme == SCHEME_FILE
             ? NULL
             : registry_open(&engine->stores, &route->source, route->rule, &(struct error){0});
-    AUTO_FREE char *path = path_join(route->source.path, entry->name);
+    AUTO_FREE char *path = location_path_below(&route->source, entry->name);
     AUTO_FREE char *cached =
         cache_dir_locate(cache->cache_dir, store, &route->source, path, entry->version, "");
     return access(cached, F_OK) == 0;

@@ -45,7 +45,8 @@ static bool clear_to_move(struct item *item)
     enum admission admission =
         source->inspect && !is_known ? source->inspect(item, &error) : ADMIT_MOVE;
     /* An object named by itself is admitted once its size has arrived. */
-    if (admission == ADMIT_MOVE && (source->inspect || *item->entry.name || item->entry.version))
+    if (admission == ADMIT_MOVE &&
+        (source->inspect || (*item->entry.name && !item->is_unseen) || item->entry.version))
         admission = item_admit(item, &error);
     if (admission == ADMIT_FAIL)
         item_failed(item, &error);

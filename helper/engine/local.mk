@@ -20,6 +20,7 @@ helper_sources += \
 	helper/engine/move/upload.c helper/engine/move/upload.h \
 	helper/engine/move/verifier.c helper/engine/move/verifier.h \
 	helper/engine/move/whole_object.c helper/engine/move/whole_object.h \
+	helper/engine/source/from_list.c helper/engine/source/from_list.h \
 	helper/engine/source/from_manifest.c helper/engine/source/from_manifest.h \
 	helper/engine/source/from_saved.c helper/engine/source/from_saved.h \
 	helper/engine/source/links.c helper/engine/source/links.h \

@@ -1,5 +1,6 @@
 helper_sources += \
 	helper/plan/access_point.c helper/plan/access_point.h \
+	helper/plan/checks/input_lists.c helper/plan/checks/input_lists.h \
 	helper/plan/checks/mount_clashes.c helper/plan/checks/mount_clashes.h \
 	helper/plan/checks/output_shape.c helper/plan/checks/output_shape.h \
 	helper/plan/checks/prediction.c helper/plan/checks/prediction.h \
@@ -8,8 +9,10 @@ helper_sources += \
 	helper/plan/checks/rule_clashes.c helper/plan/checks/rule_clashes.h \
 	helper/plan/checks/store_use.c helper/plan/checks/store_use.h \
 	helper/plan/checks/task_clashes.c helper/plan/checks/task_clashes.h \
+	helper/plan/file_list.c helper/plan/file_list.h \
 	helper/plan/glob.c helper/plan/glob.h \
 	helper/plan/hub_name.c helper/plan/hub_name.h \
+	helper/plan/list_text.c helper/plan/list_text.h \
 	helper/plan/location.c helper/plan/location.h \
 	helper/plan/options/stage_file.c helper/plan/options/stage_file.h \
 	helper/plan/options/stage_options.c helper/plan/options/stage_options.h \

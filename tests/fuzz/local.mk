@@ -1,6 +1,6 @@
 # `replay` runs the kept inputs in `make check`. `fuzzer` is built on demand, by tests/fuzz/run.
 fuzz_sources = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/audit.c tests/fuzz/batch.c \
-	tests/fuzz/configs.c \
+	tests/fuzz/configs.c tests/fuzz/file_list.c \
 	tests/fuzz/frame.c tests/fuzz/journal.c tests/fuzz/engine.c tests/fuzz/patterns.c \
 	tests/fuzz/plans.c tests/fuzz/plans.h tests/fuzz/record.c tests/fuzz/reply.c \
 	tests/fuzz/request.c tests/fuzz/script.c tests/fuzz/sheet.c tests/unit/same_plan.h

@@ -80,7 +80,8 @@ static int check_against_sbatch(struct plan *plan, const struct sbatch_call *cal
                                 "would do nothing; put cd \"$STAGE_DIR\" in the script");
     AUTO_FREE char *work_dir = sbatch_call_work_dir(call);
     struct known_context known_context = {
-        work_dir, sbatch_call_value(call, "export-file") ? "NONE" : exported};
+        work_dir, sbatch_call_value(call, "export-file") ? "NONE" : exported,
+        .may_follow_job = !saw_all || sbatch_call_value(call, "dependency")};
     if (review_plan(plan, &known_context, array, error) < 0)
         return -1;
     /* A script that we could not read may give the tasks other variables or another directory. */

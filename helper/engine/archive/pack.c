@@ -57,7 +57,8 @@ static int look_at(const struct active_transfer *active, const char *name, char 
 {
     *path = path_join(active->route->source.path, name);
     *status = (struct stat){0};
-    if (fstatat(AT_FDCWD, *path, status, *name ? AT_SYMLINK_NOFOLLOW : 0) < 0)
+    if (fstatat(AT_FDCWD, *path, status,
+                *name && !active->route->selection.list ? AT_SYMLINK_NOFOLLOW : 0) < 0)
         return errno == ENOENT ? 0 : error_system(error, "cannot read %s", *path);
     if (!S_ISLNK(status->st_mode))
         return 0;
