@@ -89,7 +89,7 @@ struct item *item_new(struct active_transfer *active, const char *name)
     item->active = active;
     item->cache_lock = -1;
     item->entry.name = text_copy(name);
-    item->entry.source = path_join(active->route->source.path, name);
+    item->entry.source = location_path_below(&active->route->source, name);
     item->entry.target = path_join(*name ? active->directory_target : active->file_target, name);
     return item;
 }
