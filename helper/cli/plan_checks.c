@@ -106,7 +106,7 @@ static int review_rows(const struct prediction *prediction, const struct array *
             predicted_route_free(&predicted_route);
             if (is_refused)
                 return error_prefix(error, "row %zu of %s",
-                                    (size_t)(array->tasks[n] + prediction->plan->tasks.offset),
+                                    prediction_row(prediction, i, array->tasks[n]),
                                     prediction->plan->tasks.path);
         }
     }

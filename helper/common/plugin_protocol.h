@@ -91,5 +91,6 @@ enum {
     X("stage-skip-done", NULL, "run nothing if the marker exists")                                 \
     X("stage-chdir", NULL, "start the script in $STAGE_DIR")                                       \
     X("stage-file", "FILE", "read these options from YAML")                                        \
-    X("stage-tasks", "FILE[,offset=N]", "give array task N row N of a sample sheet")               \
+    X("stage-tasks", "FILE[,group=COLUMN][,offset=N]",                                             \
+      "give array task N row N of a sample sheet")                                                 \
     X("stage-report", "FILE", "append a line of JSON for each file moved")

@@ -2,10 +2,12 @@
 
 #include "common/units.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define SPECIAL_CHARACTERS "*?[]{},\\"
 #define MOST_BRANCHES 4096
@@ -14,6 +16,7 @@
 /* Roughly what a piece of text costs in memory, besides its bytes. */
 #define WEIGHT_OF_A_PIECE 64
 #define MOST_SEGMENTS 62
+#define MOST_DIGITS 18
 
 static const char *next_character(const char *at)
 {
@@ -47,10 +50,71 @@ const char *glob_closing_brace(const char *open)
     return *close ? close : NULL;
 }
 
-/* As in the shell, braces without a comma are ordinary characters. */
+/* {2001..2010}, {01..12}, {0..90..30} or {a..f} */
+struct range {
+    long first;
+    long last;
+    long step;
+    int width; /* to which numbers are padded with zeros */
+    bool is_letters;
+};
+
+/* Returns what follows the number, or NULL. */
+static const char *read_bound(const char *at, long *number, int *width)
+{
+    const char *digits = at + (*at == '-');
+    size_t length = strspn(digits, DIGITS);
+    if (length == 0 || length > MOST_DIGITS)
+        return NULL;
+    *number = strtol(at, NULL, 10);
+    if (*digits == '0' && length > 1)
+        *width = MAX(*width, (int)(digits + length - at));
+    return digits + length;
+}
+
+static bool read_range(const char *open, struct range *range)
+{
+    const char *at = open + 1;
+    *range = (struct range){.step = 1};
+    if (isalpha((unsigned char)*at) && text_starts(at + 1, "..") &&
+        (islower((unsigned char)*at) ? islower((unsigned char)at[3])
+                                     : isupper((unsigned char)at[3]))) {
+        *range = (struct range){at[0], at[3], 1, .is_letters = true};
+        at += strlen("a..z");
+    } else {
+        at = read_bound(at, &range->first, &range->width);
+        at = at && text_starts(at, "..") ? read_bound(at + 2, &range->last, &range->width) : NULL;
+    }
+    if (at && text_starts(at, ".."))
+        at = read_bound(at + 2, &range->step, &(int){0});
+    range->step = MAX(labs(range->step), 1) * (range->last < range->first ? -1 : 1);
+    return at && *at == '}';
+}
+
+/* As in the shell, braces with neither a comma nor a range are ordinary characters. */
 static bool opens_choice(const char *at)
 {
-    return *at == '{' && *find_unnested(at + 1, ",}") == ',' && glob_closing_brace(at);
+    return *at == '{' && (read_range(at, &(struct range){0}) ||
+                          (*find_unnested(at + 1, ",}") == ',' && glob_closing_brace(at)));
+}
+
+/* Stops once there are too many. */
+static void list_choices(const char *open, const char *close, struct strings *choices)
+{
+    struct range range;
+    if (read_range(open, &range)) {
+        for (long i = 0; i <= MIN((range.last - range.first) / range.step, MOST_BRANCHES); i++) {
+            long value = range.first + i * range.step;
+            strings_take(choices, range.is_letters ? text_format("%c", (char)value)
+                                                   : text_format("%0*ld", range.width, value));
+        }
+        return;
+    }
+    for (const char *start = open + 1, *end; start <= close && choices->count <= MOST_BRANCHES;
+         start = end + 1) {
+        end = find_unnested(start, ",}");
+        strings_take(choices, text_slice(start, (size_t)(end - start)));
+    }
 }
 
 /* The ']' that closes the '[' at `open`; if there is none, the end of the name. */
@@ -115,17 +179,18 @@ int glob_add(struct glob *glob, const char *pattern, struct error *error)
         if (!*open && add_branch(glob, text, error) < 0)
             return -1;
         const char *close = *open ? glob_closing_brace(open) : open;
-        for (const char *start = open + 1; start <= close;) {
-            const char *end = find_unnested(start, ",}");
+        AUTO_STRINGS struct strings choices = {0};
+        if (*open)
+            list_choices(open, close, &choices);
+        for (size_t j = 0; j < choices.count; j++) {
             if (pending.count > MOST_BRANCHES)
                 return error_set(error, "a glob has more than %d alternatives", MOST_BRANCHES / 2);
-            if ((glob->weight += strlen(text) - (size_t)(close - open) + (size_t)(end - start) +
+            if ((glob->weight += strlen(text) - (size_t)(close - open) + strlen(choices.items[j]) +
                                  WEIGHT_OF_A_PIECE) > HEAVIEST_GLOB)
                 return error_set(error, "the alternatives of its globs come to more than %s",
                                  units_size(HEAVIEST_GLOB).text);
-            strings_take(&pending, text_format("%.*s%.*s%s", (int)(open - text), text,
-                                               (int)(end - start), start, close + 1));
-            start = end + 1;
+            strings_take(&pending, text_format("%.*s%s%s", (int)(open - text), text,
+                                               choices.items[j], close + 1));
         }
     }
     return 0;

@@ -1,4 +1,4 @@
-/* Globs over relative paths: *, ?, [...], {a,b} and **. A backslash makes a character literal. */
+/* Globs over relative paths: *, ?, [...], {a,b}, {1..9} and **. A backslash escapes. */
 #pragma once
 
 #include "common/error.h"

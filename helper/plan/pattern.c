@@ -3,6 +3,7 @@
 #include "common/path.h"
 #include "plan/glob.h"
 #include "plan/location.h"
+#include "plan/substitution.h"
 
 #include <pwd.h>
 #include <stdlib.h>
@@ -30,6 +31,7 @@ struct expansion {
     const struct pattern_values *values;
     bool as_glob;
     bool is_escaping; /* the result ends in a backslash that the rule itself holds */
+    bool is_in_braces;
     const char *at;
     struct buffer result;
 };
@@ -58,10 +60,14 @@ static void add_value(struct expansion *expansion, const char *value)
     if (expansion->as_glob && expansion->is_escaping)
         buffer_truncate(&expansion->result, expansion->result.length - 1);
     expansion->is_escaping = false;
-    if (expansion->as_glob)
-        glob_add_escaped(&expansion->result, value);
-    else
+    if (!expansion->as_glob)
         buffer_add_text(&expansion->result, value);
+    for (; expansion->as_glob && *value; value++) {
+        /* Within the rule's own braces, "1..9" would be a range. */
+        if (*value == '.' && expansion->is_in_braces)
+            buffer_add_char(&expansion->result, '\\');
+        glob_add_escaped(&expansion->result, (char[]){*value, '\0'});
+    }
 }
 
 static int expand_home(struct expansion *expansion, struct error *error)
@@ -112,6 +118,14 @@ const char *pattern_column_name(const char *variable)
     return strncasecmp(variable, COLUMN_PREFIX, length) == 0 ? variable + length : variable;
 }
 
+const char *pattern_without_row(const char *variable)
+{
+    const char *row = text_starts(variable, ROW_PREFIX) ? variable + strlen(ROW_PREFIX) : "";
+    size_t digits = strspn(row, DIGITS);
+    return digits > 0 && row[digits] == '_' ? row + digits + 1 : variable;
+}
+
+/* What follows the column's name in its pair, or NULL. */
 static const char *find_column(const struct pattern_values *values, const char *name)
 {
     const char *bare = pattern_column_name(name);
@@ -120,9 +134,36 @@ static const char *find_column(const struct pattern_values *values, const char *
         size_t length = strcspn(pair, "=");
         if ((strncasecmp(pair, name, length) == 0 && !name[length]) ||
             (strncasecmp(pair, bare, length) == 0 && !bare[length]))
-            return values->for_another_row ? "another" : pair + length + 1;
+            return values->for_another_row ? "=" UNKNOWN_MARK : pair + length;
     }
     return NULL;
+}
+
+static char *find_value(const struct pattern_values *values, const char *name,
+                        const char *operation, struct error *error)
+{
+    const char *column =
+        find_column(values, name) ?: find_column(values, pattern_without_row(name));
+    const char *value = column ? column + (*column == '=') : pattern_variable(values, name);
+    if (column && !*value) {
+        error_set(error,
+                  *column ? "the column %s is empty in this task's row"
+                          : "the column %s differs among this task's rows",
+                  name);
+        return NULL;
+    }
+    if (!value) {
+        error_set(error, "$%s is not set in the job's environment", name);
+        return NULL;
+    }
+    bool is_unknown = text_starts(value, UNKNOWN_MARK) || (!column && values->placeholders);
+    char *changed = substitution_apply(is_unknown ? "" : operation, value, error);
+    /* An empty cell would give several tasks one name. */
+    if (column && changed && !*changed) {
+        error_set(error, "'%s' leaves nothing of the column %s", operation, name);
+        text_replace(&changed, NULL);
+    }
+    return changed;
 }
 
 static int expand_variable(struct expansion *expansion, struct error *error)
@@ -131,23 +172,41 @@ static int expand_variable(struct expansion *expansion, struct error *error)
     const char *start = expansion->at + 1 + braced;
     AUTO_FREE char *name = text_slice(start, strspn(start, ALPHANUMERICS "_"));
     const char *end = start + strlen(name);
+    AUTO_FREE char *operation = text_slice(end, braced ? strcspn(end, "}") : 0);
+    end += strlen(operation);
     if (!text_is_variable_name(name) || (braced && *end++ != '}'))
-        return error_set(error, "expected $NAME or ${NAME} at '%.20s'; write $$ for a dollar sign",
-                         expansion->at);
+        return error_set(
+            error, "expected $NAME or ${NAME} at '%.20s'; write $$ for a dollar sign%s",
+            expansion->at, braced ? ", and quote a rule with # or a space in an #SBATCH line" : "");
+    if (substitution_check(operation, error) < 0)
+        return -1;
     if (expansion->values->mentioned)
         strings_add(expansion->values->mentioned, name);
-    const char *value = find_column(expansion->values, name);
-    /* It would give several tasks one name. */
-    if (value && !*value)
-        return error_set(error, "the column %s is empty in this task's row", name);
-    if (!value && !(value = pattern_variable(expansion->values, name)))
-        return error_set(error, "$%s is not set in the job's environment", name);
+    AUTO_FREE char *value = find_value(expansion->values, name, operation, error);
+    if (!value)
+        return -1;
     /* "$EMPTY/" must not turn into the root directory. */
     if (!*value && expansion->result.length == 0 && (*end == '/' || !*end))
-        return error_set(error, "$%s is empty", name);
+        return error_set(error, "%.*s is empty", (int)(end - expansion->at), expansion->at);
     add_value(expansion, value);
     expansion->at = end;
     return 0;
+}
+
+char *pattern_rename(const char *text, const struct strings *names, const char *prefix)
+{
+    struct buffer renamed = {0};
+    while (*text) {
+        size_t length = text_starts(text, "$$") || text_starts(text, "${") ? 2 : 1;
+        bool opens_name = *text == '$' && text[1] != '$';
+        buffer_add(&renamed, text, length);
+        text += length;
+        AUTO_FREE char *name =
+            opens_name ? text_slice(text, strspn(text, ALPHANUMERICS "_")) : NULL;
+        if (name && strings_contain(names, name))
+            buffer_add_text(&renamed, prefix);
+    }
+    return buffer_take(&renamed);
 }
 
 char *pattern_expand(const char *text, const struct pattern_values *values, bool as_glob,
@@ -173,6 +232,7 @@ char *pattern_expand(const char *text, const struct pattern_values *values, bool
             result = expand_variable(&expansion, error);
         } else {
             expansion.is_escaping = *at == '\\' && !expansion.is_escaping;
+            expansion.is_in_braces = *at == '{' || (expansion.is_in_braces && *at != '}');
             buffer_add_char(&expansion.result, *expansion.at++);
         }
         if (expansion.result.length > LONGEST_RESULT)

@@ -4,6 +4,7 @@
 #include "common/units.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define HEAVIEST_PLAN (64 * MIB)
 
@@ -63,6 +64,7 @@ int plan_expand(const struct plan *plan, const struct pattern_values *values, st
 {
     *expanded = (struct plan){
         .skip_done = plan->skip_done, .chdir = plan->chdir, .submitted = plan->submitted};
+    strings_append(&expanded->env_lines, &plan->env_lines);
     if (plan->report && !(expanded->report = pattern_expand(plan->report, values, false, error)))
         return error_prefix(error, "--stage-report");
     if (plan->spool && !(expanded->spool = pattern_expand(plan->spool, values, false, error)))
@@ -75,12 +77,26 @@ int plan_expand(const struct plan *plan, const struct pattern_values *values, st
     return 0;
 }
 
+char *plan_env_value(const struct plan *plan, const char *lines, char *const *local_paths)
+{
+    struct buffer value = {0};
+    while (*lines) {
+        size_t digits = strspn(lines, DIGITS);
+        size_t rule = digits ? strtoul(lines, NULL, 10) : plan->count;
+        buffer_add_text(&value, rule < plan->count ? local_paths[rule] : "\n");
+        lines += digits ?: 1;
+    }
+    return buffer_take(&value);
+}
+
 void plan_free(struct plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++)
         rule_free(&plan->rules[i]);
     free(plan->rules);
     free(plan->tasks.path);
+    free(plan->tasks.group);
+    strings_free(&plan->env_lines);
     free(plan->report);
     free(plan->spool);
     *plan = (struct plan){0};

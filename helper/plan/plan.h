@@ -12,6 +12,7 @@ struct tasks {
     size_t position;         /* among the rules, for those that the sheet adds */
     bool shares_directories; /* two rows send a rule's outputs to one directory */
     bool rows_compared;      /* in full at submission, so that no task has to */
+    char *group;             /* the column whose values are the tasks; NULL: each row is one */
 };
 
 struct plan {
@@ -24,6 +25,9 @@ struct plan {
     char *spool;        /* with --via, the task's directory there; a pattern until it is expanded */
     uint64_t submitted; /* seconds since the epoch; 0 if unknown */
     size_t weight;      /* of all the rules that were added */
+    /* NAME=LINES for an env= whose rule was copied or dropped. A line is a rule's index or empty.
+     */
+    struct strings env_lines;
 };
 
 /* Takes the rule over. */
@@ -33,5 +37,7 @@ int plan_check(const struct plan *plan, struct error *error);
 int plan_expand(const struct plan *plan, const struct pattern_values *values, struct plan *expanded,
                 struct error *error);
 bool plan_has_option(const struct plan *plan, enum rule_option_id id);
+/* Turns the LINES of `env_lines` into paths, given one for each rule. */
+char *plan_env_value(const struct plan *plan, const char *lines, char *const *local_paths);
 const struct rule *plan_marker(const struct plan *plan);
 void plan_free(struct plan *plan);

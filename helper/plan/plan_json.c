@@ -28,9 +28,12 @@ struct json_object *plan_to_json(const struct plan *plan)
     json_set_text(json, "report", plan->report);
     json_set_text(json, "spool", plan->spool);
     json_set_number(json, "submitted", plan->submitted);
+    if (plan->env_lines.count > 0)
+        json_set_strings(json, "env-lines", &plan->env_lines);
     if (plan->tasks.path) {
         struct json_object *tasks = json_object_new_object();
         json_set_text(tasks, "path", plan->tasks.path);
+        json_set_text(tasks, "group", plan->tasks.group);
         json_set_number(tasks, "offset", plan->tasks.offset);
         json_set_number(tasks, "fingerprint", plan->tasks.fingerprint);
         json_set_number(tasks, "position", plan->tasks.position);
@@ -83,7 +86,9 @@ int plan_from_json(struct json_object *json, struct plan *plan, struct error *er
     plan->tasks =
         (struct tasks){text_copy(json_text(tasks, "path")),    json_number(tasks, "offset"),
                        json_number(tasks, "fingerprint"),      json_number(tasks, "position"),
-                       json_flag(tasks, "shares-directories"), json_flag(tasks, "rows-compared")};
+                       json_flag(tasks, "shares-directories"), json_flag(tasks, "rows-compared"),
+                       text_copy(json_text(tasks, "group"))};
+    json_strings(json, "env-lines", &plan->env_lines);
     plan->submitted = json_number(json, "submitted");
     if (json_number(json, "format") > PLAN_FORMAT)
         return error_set(error, "the plan was written by a newer sstage; upgrade this one");

@@ -27,7 +27,8 @@ void fuzz_pattern(const struct buffer *input)
     AUTO_FREE char *plain = expand(text, value, false);
     if (!harmless || !pattern || !plain)
         return;
-    REQUIRE(glob_first_wildcard(harmless) || !glob_first_wildcard(pattern) || !*value);
+    REQUIRE(glob_first_wildcard(harmless) || !glob_first_wildcard(pattern) || !*value ||
+            strstr(text, "..") || strstr(text, "${"));
     AUTO_FREE char *unescaped = glob_unescape(pattern, strlen(pattern));
     REQUIRE(strchr(text, '\\') || text_equal(unescaped, plain));
 }

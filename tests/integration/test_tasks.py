@@ -29,6 +29,8 @@ def as_task(number):
     ([TASKS, "--array=1-3", "--stage-in=$raeds"], ["sample, reads", "did you mean 'reads'"]),
     ([TASKS, "--array=1-3", "--stage-in=$sample_1.fq"], ["${sample}_1"]),
     ([TASKS, "--array=1-3", "--stage-in=,env=READS"], ["empty", "single quotes"]),
+    ([TASKS, "--array=1-3", "--stage-in=$reads"], ["line 4", "reads is empty", "'optional'"]),
+    ([TASKS, "--array=3", "--stage-out=a,to=$reads,optional"], ["line 4", "reads is empty"]),
     (["--stage-tasks=s3://bucket/sheet.csv", "--array=1"], ["must be a file"]),
 ])
 def test_sbatch_says_what_to_change(slurm, options, words):
@@ -51,6 +53,50 @@ def test_a_cell_is_never_a_glob_a_pattern_or_an_option(user):
 def test_an_empty_cell_in_a_rule_stops_its_task(user):
     result = user.stage(TASKS, "--stage-out=a,to=out/$reads", env=as_task(3), status=USAGE)
     assert says(result.stderr, "reads", "empty")
+
+
+def test_an_optional_rule_passes_over_an_empty_cell(user):
+    result = user.stage(TASKS, "--stage-in=./$reads,optional,env=READS",
+                        script='ls "$STAGE_DIR"; echo "<$READS>"', env=as_task(3) | {"READS": "x"})
+    assert result.stdout == "<>\n"
+
+
+def test_a_substitution_finds_the_index_beside_a_file(user):
+    user.write_all(named("l.fq", "l.fai", "k.fai"))
+    assert user.staged(TASKS, "--stage-in=$reads", "--stage-in=${reads%.fq}.fai",
+                       env=as_task(1)) == named("l.fq", "l.fai")
+
+
+def test_substitutions_give_what_bash_gives(user):
+    value = "run.1/a*b.sorted.bam"
+    forms = ["%.*", "%%.*", "%.cram", "#*.", "##*/", "/./_", "//./_", "/s*d", "/#run/x", "/%bam/i",
+             "//\\//-", "//[ab]/", ":4", ":0:3", ": -3", ":2:-4", ":99"]
+    texts = [f"{n}/x${{V{form}}}y" for n, form in enumerate(forms)]
+    expected = user.run("bash", "-c", "".join(f'echo "{text}"\n' for text in texts),
+                        env={"V": value}).stdout.splitlines()
+    user.write("in", "")
+    assert set(user.staged(*(f"--stage-in=in,to={text}" for text in texts),
+                           env={"V": value})) == set(expected)
+
+
+@pytest.mark.parametrize("text, words", [
+    ("${reads:-x}", ["no substitution"]), ("${reads%$x}", ["cannot hold a variable"]),
+    ("a/${reads%%*}", ["leaves nothing"]), ("${reads", ["quote", "#SBATCH"])])
+def test_a_substitution_that_cannot_work_is_refused(user, text, words):
+    assert says(user.stage("--dry-run", TASKS, f"--stage-in={text}", status=USAGE).stderr, *words)
+
+
+def test_a_range_selects_years_but_never_comes_from_a_value(user):
+    user.write_all(named("2000.nc", "2001.nc", "2010.nc", "2011.nc", "{1..2}", "1"))
+    assert user.staged("--stage-in={2001..2010}.nc", "--stage-in={$V}", env={"V": "1..2"}) == named(
+        "2001.nc", "2010.nc", "{1..2}")
+
+
+def test_sbatch_shows_the_order_of_a_dsub_files_outputs(slurm, user):
+    user.write("tasks.tsv", "--output DONE\t--output VCF\ndone\ta.vcf\n")
+    result = user.run("sbatch", "--test-only", "--array=1", "--stage-out=log",
+                      "--stage-tasks=tasks.tsv", "--wrap=true")
+    assert says(result.stderr, "order: log, $DONE, $VCF")
 
 
 def test_a_row_reaches_the_steps_on_every_node(slurm, user):

@@ -251,6 +251,13 @@ static void describe_script_env(const struct job_identity *identity, const struc
         if (rule_option(&plan->expanded.rules[i], OPTION_ENV))
             script_env_set(script_env, rule_option(&plan->expanded.rules[i], OPTION_ENV),
                            local_paths[i]);
+    for (size_t i = 0; i < plan->expanded.env_lines.count; i++) {
+        const char *pair = plan->expanded.env_lines.items[i];
+        AUTO_FREE char *name = text_slice(pair, strcspn(pair, "="));
+        AUTO_FREE char *value =
+            plan_env_value(&plan->expanded, pair + strlen(name) + 1, local_paths);
+        script_env_set(script_env, name, value);
+    }
     if (plan->expanded.chdir)
         script_env->directory = text_copy(identity->stage_dir);
 }

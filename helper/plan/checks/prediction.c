@@ -9,7 +9,7 @@
 #include <strings.h>
 
 /* An unknown value is MARK, a kind, a name and END, which can stand even in a bucket's name. */
-#define MARK "_sstage-"
+#define MARK UNKNOWN_MARK
 #define END "-_"
 #define VARIABLE MARK "v"
 #define FIELD MARK "f"
@@ -31,27 +31,27 @@ static void note_variable(const struct prediction *prediction, struct prediction
 {
     static const char *const FORESEEN[] = {"SLURM_ARRAY_TASK_ID", "SLURM_JOB_ID", "SLURM_JOBID",
                                            "SLURM_ARRAY_JOB_ID", "SLURM_JOB_NAME"};
-    for (size_t i = 0; i < prediction->table.count; i++) {
-        const char *column = prediction->table.columns[i].name;
-        if (strcasecmp(column, name) == 0 || strcasecmp(column, pattern_column_name(name)) == 0) {
-            *ARRAY_APPEND(rule->columns, rule->column_count) = i;
-            rule->reads_row = true;
-            return;
-        }
+    const struct sheet_table *table = &prediction->rows.table;
+    const struct column *column = table_find(table, pattern_without_row(name));
+    if (column) {
+        *ARRAY_APPEND(rule->columns, rule->column_count) = (size_t)(column - table->columns);
+        rule->reads_row = true;
+        return;
     }
-    bool is_row = prediction->plan->tasks.path && strcasecmp(name, COLUMN_PREFIX "ROW") == 0;
+    bool is_row = prediction->plan->tasks.path && table_is_row_number(pattern_without_row(name));
     bool is_foreseen = is_row || is_known(&prediction->known_context, name);
     rule->reads_row |= is_row;
+    rule->reads_number |= is_row;
     for (size_t i = 0; i < COUNT_OF(FORESEEN); i++)
         is_foreseen |= text_equal(name, FORESEEN[i]);
     if (!is_foreseen)
         strings_take(&rule->overrides, text_format("%s=" VARIABLE "%s" END, name, name));
 }
 
-static void add_declared(struct prediction *prediction, const struct rule *declared)
+static void add_declared(struct prediction *prediction, const struct rule *declared, size_t place)
 {
     struct prediction_rule *rule = ARRAY_APPEND(prediction->rules, prediction->count);
-    *rule = (struct prediction_rule){declared, declared->kind};
+    *rule = (struct prediction_rule){declared, declared->kind, .place = place};
     const char *texts[] = {declared->path, rule_option(declared, OPTION_TO),
                            rule_option(declared, OPTION_ENDPOINT)};
     AUTO_STRINGS struct strings names = {0};
@@ -72,20 +72,29 @@ static void add_declared(struct prediction *prediction, const struct rule *decla
                  text_format("SLURM_JOB_USER=%s", FIRST_OF(getenv("USER"), FIELD "u" END)));
 }
 
+static bool is_for_each_row(const struct task_rows *rows, const struct prediction_rule *rule)
+{
+    bool differs = rule->reads_number;
+    for (size_t i = 0; i < rule->column_count; i++)
+        differs |= &rows->table.columns[rule->columns[i]] != rows->group;
+    return differs && rule->kind != RULE_DONE;
+}
+
 int prediction_init(struct prediction *prediction, const struct plan *plan,
                     const struct known_context *known_context, struct error *error)
 {
     *prediction = (struct prediction){plan, *known_context};
-    if (plan->tasks.path && table_load(&prediction->table, plan->tasks.path, error) < 0)
+    const struct task_rows *rows = &prediction->rows;
+    if (plan->tasks.path && task_rows_load(&prediction->rows, &plan->tasks, error) < 0)
         return -1;
-    if (plan->tasks.path && prediction->table.sheet.fingerprint != plan->tasks.fingerprint)
-        return error_set(error,
-                         "%s has changed since the job was submitted; restore it, or submit again",
-                         plan->tasks.path);
-    for (size_t i = 0; i < plan->count; i++)
-        add_declared(prediction, &plan->rules[i]);
-    for (size_t i = 0; i < prediction->table.count; i++) {
-        const struct purpose *purpose = prediction->table.columns[i].purpose;
+    for (size_t i = 0; i < plan->count; i++) {
+        add_declared(prediction, &plan->rules[i], 0);
+        bool repeats = is_for_each_row(rows, &prediction->rules[prediction->count - 1]);
+        for (size_t place = 1; repeats && place < rows->largest; place++)
+            add_declared(prediction, &plan->rules[i], place);
+    }
+    for (size_t i = 0; i < prediction->rows.table.count; i++) {
+        const struct purpose *purpose = prediction->rows.table.columns[i].purpose;
         if (!purpose || !purpose->folder)
             continue;
         struct prediction_rule *rule = ARRAY_APPEND(prediction->rules, prediction->count);
@@ -98,15 +107,15 @@ int prediction_init(struct prediction *prediction, const struct plan *plan,
 static void suppose_task(const struct prediction *prediction, const struct prediction_rule *rule,
                          uint64_t task, struct pattern_values *values)
 {
-    size_t row = task + prediction->plan->tasks.offset;
+    size_t row = task_rows_get(&prediction->rows, task, rule->place);
     strings_take(&values->overrides, text_format("SLURM_ARRAY_TASK_ID=%" PRIu64, task));
     strings_take(&values->overrides, text_format("SLURM_JOB_ID=" FIELD "j%" PRIu64 END, task));
     strings_take(&values->overrides, text_format("SLURM_JOBID=" FIELD "j%" PRIu64 END, task));
     strings_append(&values->overrides, &rule->overrides);
     for (size_t i = 0; i < rule->column_count; i++)
         strings_take(&values->columns,
-                     text_format("%s=%s", prediction->table.columns[rule->columns[i]].name,
-                                 sheet_cell(&prediction->table.sheet, row, rule->columns[i])));
+                     text_format("%s=%s", prediction->rows.table.columns[rule->columns[i]].name,
+                                 sheet_cell(&prediction->rows.table.sheet, row, rule->columns[i])));
     if (rule->reads_row)
         strings_take(&values->columns, text_format(COLUMN_PREFIX "ROW=%zu", row));
 }
@@ -160,12 +169,28 @@ static bool holds(const struct rule *rule, const char *mark)
            strstr(FIRST_OF(rule_option(rule, OPTION_ENDPOINT), ""), mark);
 }
 
+size_t prediction_row(const struct prediction *prediction, size_t rule, uint64_t task)
+{
+    return task_rows_get(&prediction->rows, task, prediction->rules[rule].place);
+}
+
+/* Also if an earlier row of the task gives the same rule. */
 static bool lacks_row(const struct prediction *prediction, const struct prediction_rule *rule,
                       uint64_t task)
 {
-    size_t rows = prediction->table.sheet.row_count;
-    uint64_t offset = prediction->plan->tasks.offset;
-    return rule->reads_row && (task == 0 || offset >= rows || task > rows - offset);
+    const struct sheet *sheet = &prediction->rows.table.sheet;
+    size_t row = task_rows_get(&prediction->rows, task, rule->place);
+    for (size_t place = 0; row && !rule->reads_number && place < rule->place; place++) {
+        size_t earlier = task_rows_get(&prediction->rows, task, place);
+        size_t same = 0;
+        while (same < rule->column_count &&
+               text_equal(sheet_cell(sheet, row, rule->columns[same]),
+                          sheet_cell(sheet, earlier, rule->columns[same])))
+            same++;
+        if (same == rule->column_count)
+            return true;
+    }
+    return rule->reads_row && !row;
 }
 
 uint64_t prediction_selection(const struct prediction *prediction, size_t rule, uint64_t task)
@@ -191,8 +216,7 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
                       struct predicted_route *predicted_route)
 {
     const struct prediction_rule *origin = &prediction->rules[rule];
-    const struct sheet *sheet = &prediction->table.sheet;
-    uint64_t offset = prediction->plan->tasks.offset;
+    const struct sheet *sheet = &prediction->rows.table.sheet;
     *predicted_route = (struct predicted_route){origin, {.kind = origin->kind}};
     if (lacks_row(prediction, origin, task))
         return false;
@@ -201,8 +225,9 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
         suppose_task(prediction, origin, task, &values);
     bool is_whole = origin->declared
                         ? expand_briefly(origin->declared, &values, &predicted_route->rule)
-                        : expand_column(&prediction->table.columns[*origin->columns],
-                                        sheet_cell(sheet, task + offset, *origin->columns),
+                        : expand_column(&prediction->rows.table.columns[*origin->columns],
+                                        sheet_cell(sheet, prediction_row(prediction, rule, task),
+                                                   *origin->columns),
                                         &predicted_route->rule);
     strings_free(&values.overrides);
     strings_free(&values.columns);
@@ -245,7 +270,7 @@ int prediction_blame(const struct prediction *prediction, size_t rule, struct er
     if (origin->declared)
         return rule_blame(origin->declared, error);
     return error_prefix(error, "the column '%s'",
-                        prediction->table.sheet.headers.items[*origin->columns]);
+                        prediction->rows.table.sheet.headers.items[*origin->columns]);
 }
 
 void predicted_route_free(struct predicted_route *predicted_route)
@@ -261,5 +286,5 @@ void prediction_free(struct prediction *prediction)
         strings_free(&prediction->rules[i].overrides);
     }
     free(prediction->rules);
-    table_free(&prediction->table);
+    task_rows_free(&prediction->rows);
 }

@@ -3,7 +3,7 @@
 
 #include "plan/plan.h"
 #include "plan/route.h"
-#include "plan/tasks/sheet_columns.h"
+#include "plan/tasks/task_rows.h"
 
 /* What is known of the job. */
 struct known_context {
@@ -20,12 +20,14 @@ struct prediction_rule {
     size_t column_count;
     bool reads_row;
     struct strings overrides;
+    bool reads_number; /* of the row */
+    size_t place;      /* among a task's rows: with group=, a rule may be here once for each */
 };
 
 struct prediction {
     const struct plan *plan;
     struct known_context known_context;
-    struct sheet_table table;
+    struct task_rows rows;
     struct prediction_rule *rules;
     size_t count;
 };
@@ -42,6 +44,8 @@ struct predicted_route {
 /* Free the prediction even if this fails. */
 int prediction_init(struct prediction *prediction, const struct plan *plan,
                     const struct known_context *known_context, struct error *error);
+/* The row that the rule reads in this task, or 0. */
+size_t prediction_row(const struct prediction *prediction, size_t rule, uint64_t task);
 /* False if the task has no such route, or would fail over it. Free the route in any case. */
 bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t task,
                       struct predicted_route *predicted_route);

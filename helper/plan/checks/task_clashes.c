@@ -67,14 +67,16 @@ static int name_tasks(const struct comparison *comparison, struct writer a, stru
                       struct error *error)
 {
     const struct prediction *prediction = comparison->prediction;
-    const struct sheet *sheet = &prediction->table.sheet;
-    size_t first = MIN(a.task, b.task) + prediction->plan->tasks.offset;
-    size_t second = MAX(a.task, b.task) + prediction->plan->tasks.offset;
-    if (!prediction->plan->tasks.path || first == 0 || second > sheet->row_count)
+    const struct sheet *sheet = &prediction->rows.table.sheet;
+    size_t row_a = prediction_row(prediction, a.rule, a.task);
+    size_t row_b = prediction_row(prediction, b.rule, b.task);
+    size_t first = MIN(row_a, row_b);
+    size_t second = MAX(row_a, row_b);
+    if (first == 0)
         return error_set(error, "the tasks of the array");
     return error_set(error, "rows %zu and %zu of %s (lines %zu and %zu)", first, second,
-                     prediction->plan->tasks.path, sheet->rows[sheet->first_data + first - 1].line,
-                     sheet->rows[sheet->first_data + second - 1].line);
+                     prediction->plan->tasks.path, sheet_line(sheet, first),
+                     sheet_line(sheet, second));
 }
 
 static int add_file(struct comparison *comparison, const struct predicted_route *predicted_route,

@@ -2,6 +2,8 @@
 
 #include "common/io.h"
 #include "common/units.h"
+#include "plan/tasks/heading.h"
+#include "plan/tasks/sheet_sections.h"
 
 #include <csv.h>
 #include <iconv.h>
@@ -17,6 +19,7 @@
 /* Where two fit equally well, the earlier is likelier to be meant. */
 #define SEPARATORS "\t;,"
 #define SAMPLE_SIZE (256 * KIB)
+#define ROWS_LIKE_HEADER 20
 
 struct reader {
     struct sheet *sheet;
@@ -48,8 +51,12 @@ static void take_cell(void *bytes, size_t length, void *context)
 static void end_row(int terminator, void *context)
 {
     struct reader *reader = context;
-    if (reader->column > 0 && reader->row.width > 0)
-        *ARRAY_APPEND(reader->sheet->rows, reader->sheet->all_rows) = reader->row;
+    struct sheet *sheet = reader->sheet;
+    /* A table that was copied from a README may still have the lines that fence it. */
+    bool is_fence = reader->column > 0 && reader->row.width == 1 &&
+                    text_starts(sheet->text.data + sheet->cells[reader->row.first_cell], "```");
+    if (reader->column > 0 && reader->row.width > 0 && !is_fence)
+        *ARRAY_APPEND(sheet->rows, sheet->all_rows) = reader->row;
     reader->line += !(terminator == '\n' && reader->after_return && reader->column == 0);
     reader->after_return = terminator == '\r';
     reader->column = 0;
@@ -171,6 +178,40 @@ static bool is_remark(const struct sheet *sheet, size_t index, size_t width)
            row[1].line > row->line + 1 && row[2].line == row[1].line + 1;
 }
 
+/* The first cell of the supposed header that is like those below it, or NULL. */
+static const char *find_data(const struct sheet *sheet, size_t header)
+{
+    size_t shift = sheet->headers.count;
+    size_t last = MIN(header + ROWS_LIKE_HEADER, sheet->all_rows - 1);
+    for (size_t column = 0; column < sheet->rows[header].width; column++) {
+        const char *heading = cell_of(sheet, &sheet->rows[header], column);
+        if (last == header && heading_is_data(heading, ""))
+            return heading;
+        for (size_t i = header + 1; i <= last; i++) {
+            const char *below = cell_of(sheet, &sheet->rows[i], column + shift);
+            if (!text_equal(heading, below) && heading_is_data(heading, *below ? below : "-"))
+                return heading;
+        }
+    }
+    return NULL;
+}
+
+/* Files that were joined, such as the batches of SRA's RunInfo, each bring the header. */
+static void drop_repeated_headers(struct sheet *sheet, size_t header)
+{
+    const struct sheet_row *own = &sheet->rows[header];
+    size_t kept = header + 1;
+    for (size_t i = kept; i < sheet->all_rows; i++) {
+        size_t same = 0;
+        while (same < own->width &&
+               text_equal(cell_of(sheet, own, same), cell_of(sheet, &sheet->rows[i], same)))
+            same++;
+        if (own->width == 1 || same < MAX(own->width, sheet->rows[i].width))
+            sheet->rows[kept++] = sheet->rows[i];
+    }
+    sheet->all_rows = kept;
+}
+
 static int find_header(struct sheet *sheet, struct error *error)
 {
     size_t width = usual_width(sheet);
@@ -194,11 +235,22 @@ static int find_header(struct sheet *sheet, struct error *error)
     }
     if (sheet->headers.count + sheet->rows[header].width > MOST_COLUMNS)
         return error_set(error, "it has more than %d columns", MOST_COLUMNS);
-    for (size_t i = 0; i < sheet->rows[header].width; i++)
-        strings_add(&sheet->headers, cell_of(sheet, &sheet->rows[header], i));
-    sheet->header_line = sheet->rows[header].line;
-    sheet->skipped_title = header > 0;
-    sheet->first_data = header + 1;
+    const char *data = find_data(sheet, header);
+    if (data && width > 1)
+        return error_set(error,
+                         "line %zu: '%s' looks like data; start the sheet with a line that names "
+                         "its columns",
+                         sheet->rows[header].line, data);
+    if (data) {
+        strings_add(&sheet->headers, LIST_HEADING);
+    } else {
+        for (size_t i = 0; i < sheet->rows[header].width; i++)
+            strings_add(&sheet->headers, cell_of(sheet, &sheet->rows[header], i));
+        sheet->header_line = sheet->rows[header].line;
+        drop_repeated_headers(sheet, header);
+    }
+    sheet->skipped_title |= header > 0;
+    sheet->first_data = header + !data;
     sheet->row_count = sheet->all_rows - sheet->first_data;
     return sheet->row_count > 0 ? 0 : error_set(error, "it has a header but no rows");
 }
@@ -223,6 +275,9 @@ static int check_rows(const struct sheet *sheet, struct error *error)
         while (same < sheet->headers.count &&
                strcasecmp(cell_of(sheet, row, same), sheet->headers.items[same]) == 0)
             same++;
+        if (row->width > 1 && !sheet->header_line)
+            return error_set(error, "line %zu has %zu cells, but no header names them", row->line,
+                             row->width);
         if (row->width > sheet->headers.count)
             return error_set(error,
                              "line %zu has %zu cells, but the header on line %zu has %zu; quote a "
@@ -271,14 +326,21 @@ int sheet_load(struct sheet *sheet, const char *path, struct error *error)
         result = sheet->all_rows > MOST_ROWS
                      ? error_set(error, "it has more than %d rows", MOST_ROWS)
                  : open_quote ? error_set(error, "a quote on line %zu is never closed", open_quote)
-                              : find_header(sheet, error);
+                              : sheet_sections_choose(sheet, error);
     }
-    return result < 0 || check_rows(sheet, error) < 0 ? error_prefix(error, "%s", path) : 0;
+    return result < 0 || find_header(sheet, error) < 0 || check_rows(sheet, error) < 0
+               ? error_prefix(error, "%s", path)
+               : 0;
 }
 
 const char *sheet_cell(const struct sheet *sheet, size_t row, size_t column)
 {
     return cell_of(sheet, &sheet->rows[sheet->first_data + row - 1], column);
+}
+
+size_t sheet_line(const struct sheet *sheet, size_t row)
+{
+    return sheet->rows[sheet->first_data + row - 1].line;
 }
 
 void sheet_free(struct sheet *sheet)

@@ -2,13 +2,10 @@
 
 #include "common/path.h"
 #include "common/slurm/slurm_config.h"
-#include "common/spelling.h"
-#include "plan/glob.h"
 #include "plan/location.h"
-#include "plan/tasks/array.h"
-#include "plan/tasks/sheet_columns.h"
+#include "plan/tasks/row_rules.h"
+#include "plan/tasks/task_start.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,36 +14,44 @@
 #include <unistd.h>
 
 #define OFFSET ",offset="
-#define ROW "ROW"
-#define LONGEST_VALUE 65536
+#define GROUP ",group="
 #define DEFAULT_ARRAY_SIZE 1001
+
+/* Cuts the option out of `text`, and returns its value or NULL. */
+static char *take_option(char *text, const char *key)
+{
+    char *start = strcasestr(text, key);
+    if (!start)
+        return NULL;
+    const char *end = strchrnul(start + 1, ',');
+    char *value = text_slice(start + strlen(key), (size_t)(end - start) - strlen(key));
+    memmove(start, end, strlen(end) + 1);
+    return value;
+}
 
 int tasks_declare(struct plan *plan, const char *value, struct error *error)
 {
-    const char *offset = strcasestr(value, OFFSET);
-    AUTO_FREE char *typed = text_slice(value, offset ? (size_t)(offset - value) : strlen(value));
+    AUTO_FREE char *typed = text_copy(value);
+    AUTO_FREE char *offset = take_option(typed, OFFSET);
+    text_replace(&plan->tasks.group, take_option(typed, GROUP));
     AUTO_FREE char *expanded = path_expand_home(typed);
     AUTO_FREE char *here = getcwd(NULL, 0);
-    plan->tasks.offset = 0;
-    if (offset && !text_to_number(offset + strlen(OFFSET), &plan->tasks.offset))
-        return error_set(error, "--stage-tasks: offset= is the number of rows to pass over");
+    plan->tasks.offset = plan->tasks.fingerprint = 0;
+    if (offset && !text_to_number(offset, &plan->tasks.offset))
+        return error_set(error, "--stage-tasks: offset= is the number of tasks to pass over");
     const char *comma = strrchr(typed, ',');
-    if (!*typed || (comma && strchr(comma, '=') && access(expanded, F_OK) < 0))
-        return error_set(error, "--stage-tasks takes FILE or FILE" OFFSET "N");
+    if (!*typed ||
+        (comma && (strchr(comma, '=') || plan->tasks.group) && access(expanded, F_OK) < 0))
+        return error_set(error, "--stage-tasks takes FILE, FILE" OFFSET "N or FILE" GROUP "COLUMN");
     if (location_scheme_length(typed))
         return error_set(error, "--stage-tasks: the sheet must be a file that the nodes can read");
     text_replace(&plan->tasks.path, path_absolute(here ? here : "/", expanded));
     plan->tasks.position = plan->count;
-    struct sheet_table table;
-    int result = table_load(&table, plan->tasks.path, error);
-    plan->tasks.fingerprint = table.sheet.fingerprint;
-    table_free(&table);
+    struct task_rows rows;
+    int result = task_rows_load(&rows, &plan->tasks, error);
+    plan->tasks.fingerprint = rows.table.sheet.fingerprint;
+    task_rows_free(&rows);
     return result < 0 ? error_prefix(error, "--stage-tasks") : 0;
-}
-
-static uint64_t rows_left(const struct plan *plan, const struct sheet_table *table)
-{
-    return table->sheet.row_count - MIN(table->sheet.row_count, plan->tasks.offset);
 }
 
 /* Only for advice: this machine may have no slurm.conf. */
@@ -57,10 +62,9 @@ static uint64_t highest_task(void)
     return (text_to_number(text, &size) && size > 1 ? size : DEFAULT_ARRAY_SIZE) - 1;
 }
 
-static int suggest_array(const struct plan *plan, const struct sheet_table *table,
-                         struct error *error)
+static int suggest_array(const struct plan *plan, const struct task_rows *rows, struct error *error)
 {
-    uint64_t left = rows_left(plan, table);
+    uint64_t left = rows->count;
     uint64_t highest = highest_task();
     error_append(error, "; use --array=1-%" PRIu64, MIN(left, highest));
     return left <= highest ? -1
@@ -70,45 +74,47 @@ static int suggest_array(const struct plan *plan, const struct sheet_table *tabl
                                           plan->tasks.offset + highest);
 }
 
-static int check_task(const struct plan *plan, const struct sheet_table *table, uint64_t task,
+static int check_task(const struct plan *plan, const struct task_rows *rows, uint64_t task,
                       struct error *error)
 {
-    uint64_t left = rows_left(plan, table);
+    uint64_t left = rows->count;
     if (task >= 1 && task <= left)
         return 0;
+    const char *noun = rows->group ? "group" : "row";
     if (left == 0)
-        return error_set(error, "%s has only %zu rows; lower offset=", plan->tasks.path,
-                         table->sheet.row_count);
+        return error_set(error, "%s has only %zu %ss; lower offset=", plan->tasks.path, rows->total,
+                         noun);
     if (task == 0)
-        error_set(error, "the rows of %s count from 1, so task 0 has none", plan->tasks.path);
+        error_set(error, "the %ss of %s count from 1, so task 0 has none", noun, plan->tasks.path);
     else
-        error_set(error, "%s has %" PRIu64 " row%s%s, so task %" PRIu64 " has none",
-                  plan->tasks.path, left, left == 1 ? "" : "s",
+        error_set(error, "%s has %" PRIu64 " %s%s%s, so task %" PRIu64 " has none",
+                  plan->tasks.path, left, noun, left == 1 ? "" : "s",
                   plan->tasks.offset ? " after the offset" : "", task);
-    return suggest_array(plan, table, error);
+    if (task == left + 1 && !rows->group && rows->table.sheet.header_line)
+        error_append(error, " (line %zu is the header)", rows->table.sheet.header_line);
+    return suggest_array(plan, rows, error);
 }
 
-static int check_array(const struct plan *plan, const struct sheet_table *table, const char *array,
+static int check_array(const struct plan *plan, const struct task_rows *rows, const char *array,
                        struct strings *remarks, struct error *error)
 {
     if (!*array) {
         error_set(error, "--stage-tasks needs a job array");
-        return rows_left(plan, table) ? suggest_array(plan, table, error)
-                                      : check_task(plan, table, 1, error);
+        return rows->count ? suggest_array(plan, rows, error) : check_task(plan, rows, 1, error);
     }
     AUTO_FREE struct array_range *ranges = NULL;
     size_t count = array_ranges(array, &ranges);
     uint64_t highest = 0;
     for (size_t i = 0; i < count; i++) {
-        if (check_task(plan, table, ranges[i].first, error) < 0 ||
-            check_task(plan, table, ranges[i].last, error) < 0)
+        if (check_task(plan, rows, ranges[i].first, error) < 0 ||
+            check_task(plan, rows, ranges[i].last, error) < 0)
             return -1;
         highest = MAX(highest, ranges[i].last);
     }
     if (highest > highest_task()) {
         struct error advice;
         error_set(&advice, "warning: Slurm may refuse task %" PRIu64, highest);
-        suggest_array(plan, table, &advice);
+        suggest_array(plan, rows, &advice);
         strings_add(remarks, advice.text);
     }
     return 0;
@@ -117,32 +123,13 @@ static int check_array(const struct plan *plan, const struct sheet_table *table,
 static int check_variable(const struct sheet_table *table, const char *name, const char *exported,
                           struct error *error)
 {
-    const char *bare = pattern_column_name(name);
-    if (getenv(name) || text_starts(name, "SLURM") || text_equal(name, COLUMN_PREFIX ROW) ||
-        (exported && strstr(exported, name)))
+    if (table_refuse_unusable(table, name, error) < 0)
+        return -1;
+    if (getenv(name) || text_starts(name, "SLURM") || table_is_row_number(name) ||
+        (exported && strstr(exported, name)) || table_find(table, name))
         return 0;
-    for (size_t i = 0; i < table->count; i++)
-        if (strcasecmp(table->columns[i].name, bare) == 0)
-            return 0;
-    AUTO_STRINGS struct strings names = {0};
-    struct spelling spelling = {.typed = bare};
-    for (size_t i = 0; i < table->count; i++) {
-        if (!*table->columns[i].name)
-            continue;
-        char *lower = text_copy(table->columns[i].name);
-        for (char *at = lower; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
-        strings_take(&names, lower);
-        spelling_offer(&spelling, lower);
-    }
-    AUTO_FREE char *list = strings_join(&names, ", ");
-    error_set(error, "$%s is neither set nor a column of the sheet (%.400s)", name, list);
-    for (size_t i = 0; i < names.count; i++) {
-        size_t length = strlen(names.items[i]);
-        if (strncasecmp(bare, names.items[i], length) == 0 && bare[length] == '_')
-            return error_append(error, "; did you mean ${%s}%s?", names.items[i], bare + length);
-    }
-    return spelling_hint(&spelling, error);
+    error_set(error, "$%s is neither set nor a column of the sheet", name);
+    return table_suggest(table, pattern_column_name(name), error);
 }
 
 /* With an offset, several arrays have the same task numbers. */
@@ -161,8 +148,8 @@ static bool relies_on_task_number(const struct rule *rule)
     return by_task && !strchr(target, '$');
 }
 
-static int check_rules(const struct plan *plan, const struct sheet_table *table,
-                       const char *exported, struct error *error)
+static int check_rules(const struct plan *plan, const struct task_rows *rows, const char *exported,
+                       bool *names_column, struct error *error)
 {
     for (size_t i = 0; i < plan->count; i++) {
         AUTO_STRINGS struct strings names = {0};
@@ -171,11 +158,13 @@ static int check_rules(const struct plan *plan, const struct sheet_table *table,
             &plan->rules[i], &(struct pattern_values){.placeholders = true, .mentioned = &names},
             &expanded, error);
         rule_free(&expanded);
-        for (size_t j = 0; result == 0 && j < names.count; j++)
-            result = check_variable(table, names.items[j], exported, error);
+        for (size_t j = 0; result == 0 && j < names.count; j++) {
+            result = check_variable(&rows->table, names.items[j], exported, error);
+            *names_column |= table_find(&rows->table, names.items[j]) != NULL;
+        }
         if (result == 0 && plan->tasks.offset > 0 && relies_on_task_number(&plan->rules[i]))
             result = error_set(
-                error, "with offset=, %%a is the same for different rows; use $" COLUMN_PREFIX ROW
+                error, "with offset=, %%a is the same for different rows; use $" ROW_VARIABLE
                        " or a column");
         if (result < 0)
             return rule_blame(&plan->rules[i], error);
@@ -183,92 +172,92 @@ static int check_rules(const struct plan *plan, const struct sheet_table *table,
     return 0;
 }
 
+static int check_cells(const struct plan *plan, const struct task_rows *rows, const char *text,
+                       struct error *error)
+{
+    struct array array;
+    array_parse(&array, text);
+    int result = row_rules_check(plan, rows, &array, error);
+    for (size_t i = 0; result == 0 && i < array.count; i++)
+        result = task_start_check(rows, array.tasks[i], error);
+    array_free(&array);
+    return result < 0 ? error_prefix(error, "%s", plan->tasks.path) : 0;
+}
+
+/* In a list of plain words, only a rule that names the first shows that it is a heading. */
+static void describe_header(const char *path, const struct sheet_table *table, bool names_column,
+                            struct strings *remarks)
+{
+    const struct sheet *sheet = &table->sheet;
+    bool may_be_list = table->count == 1 && !table->columns[0].purpose;
+    if (!sheet->header_line && !names_column)
+        strings_take(
+            remarks,
+            text_format("%s has no header, so each line (%zu in all) is a task's $" LIST_HEADING
+                        ", and $STAGE_ITEM in the script",
+                        path, sheet->row_count));
+    else if (sheet->header_line && (sheet->skipped_title || (may_be_list && !names_column)))
+        strings_take(
+            remarks,
+            text_format("%s: taking line %zu as the header (%.40s%s), with %zu rows below it", path,
+                        sheet->header_line, sheet->headers.items[0],
+                        table->count > 1 ? ", ..." : "", sheet->row_count));
+    for (size_t i = 0; i < table->count; i++) {
+        const char *lost = table->columns[i].lost_name;
+        AUTO_FREE char *variable = !lost ? NULL
+                                   : text_equal(lost, "DIR")
+                                       ? text_copy("dir")
+                                       : text_format(COLUMN_PREFIX "%s", lost);
+        struct error why;
+        if (!variable || table_refuse_unusable(table, variable, &why) == 0)
+            continue;
+        AUTO_FREE char *remark = text_format("warning: %s: %s", path, why.text);
+        if (!strings_contain(remarks, remark))
+            strings_add(remarks, remark);
+    }
+}
+
+/* dsub promises no order, so its files often have the column that signals the end first. */
+static void describe_order(const struct plan *plan, const struct sheet_table *table,
+                           struct strings *remarks)
+{
+    AUTO_STRINGS struct strings outputs = {0};
+    bool has_column = false;
+    for (size_t i = 0; i <= plan->count; i++) {
+        for (size_t j = 0; i == plan->tasks.position && j < table->count; j++) {
+            const struct column *column = &table->columns[j];
+            if (column_moves_files(column) && column->purpose->kind == RULE_OUT) {
+                strings_take(&outputs, text_format("$%s", column->own_name));
+                has_column = true;
+            }
+        }
+        if (i < plan->count && plan->rules[i].kind == RULE_OUT)
+            strings_add(&outputs, plan->rules[i].path);
+    }
+    AUTO_FREE char *list = strings_join(&outputs, ", ");
+    if (has_column && outputs.count > 1)
+        strings_take(remarks, text_format("outputs land in this order: %.1000s; one that says that "
+                                          "the task is done belongs last",
+                                          list));
+}
+
 int tasks_check(const struct plan *plan, const char *array, const char *exported,
                 struct strings *remarks, struct error *error)
 {
     if (!plan->tasks.path)
         return 0;
-    struct sheet_table table;
-    bool good = table_load(&table, plan->tasks.path, error) == 0 &&
-                (!array || check_array(plan, &table, array, remarks, error) == 0) &&
-                check_rules(plan, &table, exported, error) == 0;
-    if (good && table.sheet.skipped_title)
-        strings_take(remarks,
-                     text_format("%s: taking line %zu as the header, with %zu rows below it",
-                                 plan->tasks.path, table.sheet.header_line, table.sheet.row_count));
-    table_free(&table);
+    struct task_rows rows;
+    bool names_column = false;
+    bool good = task_rows_load(&rows, &plan->tasks, error) == 0 &&
+                (!array || check_array(plan, &rows, array, remarks, error) == 0) &&
+                check_rules(plan, &rows, exported, &names_column, error) == 0 &&
+                check_cells(plan, &rows, array, error) == 0;
+    if (good) {
+        describe_header(plan->tasks.path, &rows.table, names_column, remarks);
+        describe_order(plan, &rows.table, remarks);
+    }
+    task_rows_free(&rows);
     return good ? 0 : -1;
-}
-
-/* A file's name as a pattern that stands for itself, except that dsub's '*' stays a glob. */
-static char *as_pattern(const char *name)
-{
-    struct buffer pattern = {0};
-    for (; *name; name++)
-        if (*name == '%' || *name == '$')
-            buffer_add(&pattern, (char[]){*name, *name}, 2);
-        else if (*name == '*')
-            buffer_add_char(&pattern, '*');
-        else
-            glob_add_escaped(&pattern, (char[]){*name, '\0'});
-    return buffer_take(&pattern);
-}
-
-/* The value reaches its rule as a variable, so that it stays text. */
-static void add_file_rule(const struct column *column, const char *value, struct plan *added,
-                          struct pattern_values *values, struct strings *paths)
-{
-    const struct purpose *purpose = column->purpose;
-    AUTO_FREE char *folder = text_format("%s/%s/", purpose->folder, column->own_name);
-    AUTO_FREE char *name = text_slice(
-        path_name(value),
-        purpose->is_tree ? 0 : strcspn(path_name(value), location_is_web(value) ? "?" : ""));
-    AUTO_FREE char *pattern = as_pattern(name);
-    bool is_glob = strchr(name, '*') != NULL;
-    int length = (int)(strlen(value) - (is_glob ? strlen(name) : 0));
-    strings_take(&values->columns, text_format("SSTAGE_%s=%.*s", column->name, length ? length : 2,
-                                               length ? value : "./"));
-    AUTO_FREE char *remote = text_format("${SSTAGE_%s}", column->name);
-    struct rule *rule = ARRAY_APPEND(added->rules, added->count);
-    rule->kind = purpose->kind;
-    rule->path = purpose->kind == RULE_IN ? text_format("%s%s", remote, is_glob ? pattern : "")
-                                          : text_format("%s%s", folder, pattern);
-    strings_add(&rule->values[OPTION_TO], purpose->kind == RULE_IN ? folder : remote);
-    strings_take(paths, text_format("%s=%s%s", column->own_name, folder, name));
-}
-
-static int apply_row(struct plan *plan, const struct sheet_table *table, size_t row,
-                     struct pattern_values *values, struct strings *variables,
-                     struct strings *paths, struct error *error)
-{
-    struct plan added = {0};
-    strings_take(variables, text_format(COLUMN_PREFIX ROW "=%zu", row));
-    int result = 0;
-    for (size_t i = 0; i < table->count; i++) {
-        const struct column *column = &table->columns[i];
-        const char *value = sheet_cell(&table->sheet, row, i);
-        if (strlen(value) > LONGEST_VALUE)
-            result = error_set(error, "in row %zu, %s is longer than %d bytes", row, column->name,
-                               LONGEST_VALUE);
-        if (!*column->name)
-            continue;
-        strings_take(&values->columns, text_format("%s=%s", column->name, value));
-        strings_take(variables, text_format(COLUMN_PREFIX "%s=%s", column->name, value));
-        if (column->own_name && column->purpose->folder && *value)
-            add_file_rule(column, value, &added, values, paths);
-        else if (column->own_name)
-            strings_take(variables, text_format("%s=%s", column->own_name, value));
-    }
-    strings_take(&values->columns, text_format(COLUMN_PREFIX ROW "=%zu", row));
-    for (size_t i = 0; i < added.count; i++) {
-        size_t at = plan->tasks.position + i;
-        (void)ARRAY_APPEND(plan->rules, plan->count);
-        memmove(&plan->rules[at + 1], &plan->rules[at],
-                (plan->count - 1 - at) * sizeof(struct rule));
-        plan->rules[at] = added.rules[i];
-    }
-    free(added.rules);
-    return result;
 }
 
 int tasks_apply(struct plan *plan, struct pattern_values *values, struct strings *variables,
@@ -276,18 +265,13 @@ int tasks_apply(struct plan *plan, struct pattern_values *values, struct strings
 {
     if (!plan->tasks.path)
         return 0;
-    struct sheet_table table;
+    struct task_rows rows;
     uint64_t task = 0;
-    int result = table_load(&table, plan->tasks.path, error);
-    if (table.sheet.fingerprint && table.sheet.fingerprint != plan->tasks.fingerprint)
-        result = error_set(
-            error, "%s has changed since the job was submitted; restore it, or submit again",
-            plan->tasks.path);
-    else if (result == 0 && !text_to_number(pattern_variable(values, "SLURM_ARRAY_TASK_ID"), &task))
-        result = check_array(plan, &table, "", NULL, error);
-    if (result == 0 && (result = check_task(plan, &table, task, error)) == 0)
-        result =
-            apply_row(plan, &table, task + plan->tasks.offset, values, variables, paths, error);
-    table_free(&table);
+    int result = task_rows_load(&rows, &plan->tasks, error);
+    if (result == 0 && !text_to_number(pattern_variable(values, "SLURM_ARRAY_TASK_ID"), &task))
+        result = check_array(plan, &rows, "", NULL, error);
+    if (result == 0 && (result = check_task(plan, &rows, task, error)) == 0)
+        result = task_start(plan, &rows, task, values, variables, paths, error);
+    task_rows_free(&rows);
     return result;
 }
