@@ -6,8 +6,9 @@ import random
 import pytest
 from sandbox.job import Job
 from support import manual, via
+from support.archives import packed
 from support.files import named
-from support.shell import USAGE, says
+from support.shell import STAGE_IN_FAILED, USAGE, says
 from test_via import site  # noqa: F401
 
 HEADING = "Samples with several lanes"
@@ -54,6 +55,20 @@ def test_rows_that_agree_share_a_transfer_and_the_others_have_their_own(user):
     assert user.exists("liver.hg.fa")
 
 
+@pytest.mark.parametrize("rule", ["${r1%/*}/*.fq", "${r1%/*}.tar,extract"])
+def test_the_trees_of_rows_merge_unless_two_files_have_one_name(user, rule):
+    def write(**trees):
+        for name, files in trees.items():
+            user.write_all(files, name)
+            user.write(f"{name}.tar", packed(files))
+
+    write(a=named("l 1.fq"), b=named("l2.fq", "l3.fq", "m2.fq"))
+    assert len(user.staged(TASKS, f"--stage-in={rule}", env=as_task(1))) == 4
+    write(a=named("l2.fq"))
+    result = user.stage(TASKS, f"--stage-in={rule}", env=as_task(1), status=STAGE_IN_FAILED)
+    assert says(result.stderr, "l2.fq")
+
+
 def test_a_rule_added_later_may_name_only_what_the_rows_agree_on(user):
     result = user.stage(TASKS, "--stage-chdir", env=as_task(1), script="""
         touch a; sstage out 'a,to=$sample.$ref'; ! sstage out 'a,to=$lane'""")
@@ -66,7 +81,6 @@ def test_a_rule_added_later_may_name_only_what_the_rows_agree_on(user):
     ("--stage-tasks=sheet.csv,group=r2", ["group=r2", "empty on line 2"]),
     (f"{TASKS} --stage-in=$r2", ["line 2", "r2 is empty"]),
     (f"{TASKS} --stage-in=$r1,to=reads.fq", ["line 4", "line 2", "reads.fq", "to=$STAGE_ROW/"]),
-    (f"{TASKS} --stage-in=${{r1%/*}}/*.fq", ["line 4", "line 2", "to=$STAGE_ROW/"]),
     (f"{TASKS} --stage-done=$sample.$lane", ["one marker"]),
     (f"{TASKS} --stage-out=a.bam,to=$lane.bam", ["rows 1 and 2", "1.bam"]),
 ])
@@ -122,7 +136,8 @@ def alignments(user, sample):
 
 def test_the_manuals_array_aligns_mixed_lanes_and_then_runs_only_what_failed(slurm, user):
     def submit():
-        job = slurm.adopt(Job(slurm.cluster, manual.type_in(user, "sheets.md", HEADING).split()[-1]))
+        printed = manual.type_in(user, "sheets.md", HEADING)
+        job = slurm.adopt(Job(slurm.cluster, printed.split()[-1]))
         return [job.wait().task(n).state for n in (1, 2)]
 
     genome = "".join(random.Random(1).choices("ACGT", k=3000))
@@ -132,7 +147,8 @@ def test_the_manuals_array_aligns_mixed_lanes_and_then_runs_only_what_failed(slu
                     "run2/liver_R1.fq.gz": fastq(genome, [900])})
     assert user.run("bwa", "index", "ref/genome.fa").returncode == 0
     assert submit() == ["COMPLETED", "FAILED"]
-    assert alignments(user, "liver") == [("0", 1, at) for at in (100, 300, 500, 700)] + [("1", 0, 900)]
+    assert alignments(user, "liver") == [
+        ("0", 1, 100), ("0", 1, 300), ("0", 1, 500), ("0", 1, 700), ("1", 0, 900)]
     first = (user.dir / "aligned/liver.bam").stat()
 
     user.write("run1/kidney.fq.gz", fastq(genome, [2000]))

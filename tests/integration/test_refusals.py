@@ -63,7 +63,7 @@ def test_two_rows_with_one_file_in_dsubs_columns_are_refused(slurm, user):
     """R8"""
     user.write("sheet.csv", "--output A,--output B\nout/a,out/b\nout/c,\nout/b,\n")
     assert says(slurm.refusal(TASKS, "--array=1-3"), "rows 1 and 3", "--output", "out/b")
-    assert accepted(slurm, TASKS, "--array=2-3") == ""
+    assert says(accepted(slurm, TASKS, "--array=2-3"), "order: $A, $B")
 
 
 @pytest.mark.parametrize("options", [

@@ -67,6 +67,12 @@ def test_a_substitution_finds_the_index_beside_a_file(user):
                        env=as_task(1)) == named("l.fq", "l.fai")
 
 
+def test_a_cell_that_lists_a_pair_gives_each_file(user):
+    user.write_all(named("a_1", "a_2") | {"sheet.csv": "run\tfiles\nA\ta_1;a_2\n"})
+    assert user.staged(TASKS, "--stage-in=${files%;*}", "--stage-in=${files#*;}",
+                       env=as_task(1)) == named("a_1", "a_2")
+
+
 def test_substitutions_give_what_bash_gives(user):
     value = "run.1/a*b.sorted.bam"
     forms = ["%.*", "%%.*", "%.cram", "#*.", "##*/", "/./_", "//./_", "/s*d", "/#run/x", "/%bam/i",

@@ -20,7 +20,6 @@ struct landing {
     char *path;
     char *source;
     size_t row;
-    const struct rule *tree_rule; /* NULL for what may be one file */
 };
 
 struct task {
@@ -86,22 +85,21 @@ static int check_cells(const struct usage *usage, const struct sheet_table *tabl
     return 1;
 }
 
-/* Lanes from different runs often have one name, and one would take the other's place. */
-static int add_landing(struct task *task, const struct usage *usage, const struct route *route,
-                       size_t row, struct error *error)
+/* Lanes from different runs often have one name. Only stage-in can compare the files of trees. */
+static int add_landing(struct task *task, const struct route *route, size_t row,
+                       struct error *error)
 {
-    bool extracts = rule_option(route->rule, OPTION_EXTRACT) != NULL;
-    bool is_tree = route->selection.must_be_directory || extracts;
+    if (route->selection.must_be_directory || rule_option(route->rule, OPTION_EXTRACT))
+        return 0;
     struct landing *own = ARRAY_APPEND(task->landings, task->landing_count);
-    *own = (struct landing){is_tree ? text_copy(route->target.path) : route_file_target(route),
-                            location_url(&route->source, route->source.path), row,
-                            is_tree ? usage->rule : NULL};
+    *own = (struct landing){route_file_target(route),
+                            location_url(&route->source, route->source.path), row};
     /* That URL is shown without its query. */
     if (location_can(&route->source, SCHEME_KEEPS_URL))
         text_replace(&own->source, text_copy(route->rule->path));
     for (const struct landing *other = task->landings; other < own; other++)
-        if (other->row != row && other->tree_rule == own->tree_rule &&
-            text_equal(other->path, own->path) && !text_equal(other->source, own->source))
+        if (other->row != row && text_equal(other->path, own->path) &&
+            !text_equal(other->source, own->source))
             return error_set(error,
                              "it would land at %s, as another input of line %zu does; give each "
                              "row a directory with to=$STAGE_ROW/",
@@ -109,8 +107,8 @@ static int add_landing(struct task *task, const struct usage *usage, const struc
     return 0;
 }
 
-static int check_expanded(struct task *task, const struct usage *usage, const struct rule *rule,
-                          size_t row, struct error *error)
+static int check_expanded(struct task *task, const struct rule *rule, size_t row,
+                          struct error *error)
 {
     if (rule_option(rule, OPTION_ENV) &&
         (strchr(rule->path, '\n') || strchr(FIRST_OF(rule_option(rule, OPTION_TO), ""), '\n')))
@@ -119,7 +117,7 @@ static int check_expanded(struct task *task, const struct usage *usage, const st
     /* The task refuses a bad route itself, once it knows all the variables. */
     bool lands = rule->kind == RULE_IN &&
                  route_init(&route, rule, &(struct places){"/$STAGE_DIR", "/"}, error) == 0;
-    int result = lands ? add_landing(task, usage, &route, row, error) : 0;
+    int result = lands ? add_landing(task, &route, row, error) : 0;
     route_free(&route);
     return result;
 }
@@ -134,7 +132,7 @@ static char *spell_out(struct task *task, const struct usage *usage, size_t row,
     struct rule rule;
     AUTO_BUFFER struct buffer text = {0};
     bool good = rule_expand(usage->rule, &values, &rule, error) == 0 &&
-                check_expanded(task, usage, &rule, row, error) == 0;
+                check_expanded(task, &rule, row, error) == 0;
     for (size_t id = 0; good && id < OPTION_COUNT; id++)
         for (size_t i = 0; i < rule.values[id].count; i++)
             buffer_add_format(&text, "%zu:%s", strlen(rule.values[id].items[i]),

@@ -85,6 +85,30 @@ static const char *cell_of(const struct sheet *sheet, const struct sheet_row *ro
                : "";
 }
 
+/* Of a sheet with [Sections], only the rows of the one that lists the samples stay. */
+static int keep_samples(struct sheet *sheet, struct error *error)
+{
+    AUTO_FREE struct section *sections = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < sheet->all_rows; i++) {
+        const char *first = cell_of(sheet, &sheet->rows[i], 0);
+        if (sheet->rows[i].width == 1 && *first == '[' && text_ends(first, "]"))
+            *ARRAY_APPEND(sections, count) = (struct section){first, sheet->rows[i].line, i + 1};
+        else if (count > 0)
+            sections[count - 1].row_count++;
+    }
+    const struct section *chosen;
+    if (sheet_sections_choose(sections, count, &chosen, error) < 0)
+        return -1;
+    if (chosen) {
+        sheet->all_rows = chosen->row_count;
+        memmove(sheet->rows, sheet->rows + chosen->first_row,
+                sheet->all_rows * sizeof(*sheet->rows));
+        sheet->skipped_title = true;
+    }
+    return 0;
+}
+
 /* The width that most rows have. Single cells count only if all are. */
 static size_t usual_width(const struct sheet *sheet)
 {
@@ -326,7 +350,7 @@ int sheet_load(struct sheet *sheet, const char *path, struct error *error)
         result = sheet->all_rows > MOST_ROWS
                      ? error_set(error, "it has more than %d rows", MOST_ROWS)
                  : open_quote ? error_set(error, "a quote on line %zu is never closed", open_quote)
-                              : sheet_sections_choose(sheet, error);
+                              : keep_samples(sheet, error);
     }
     return result < 0 || find_header(sheet, error) < 0 || check_rows(sheet, error) < 0
                ? error_prefix(error, "%s", path)
