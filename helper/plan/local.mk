@@ -21,8 +21,14 @@ helper_sources += \
 	helper/plan/rule_text.c helper/plan/rule_text.h \
 	helper/plan/selection.c helper/plan/selection.h \
 	helper/plan/spooled_rules.c helper/plan/spooled_rules.h \
+	helper/plan/substitution.c helper/plan/substitution.h \
 	helper/plan/tasks/array.c helper/plan/tasks/array.h \
+	helper/plan/tasks/heading.c helper/plan/tasks/heading.h \
+	helper/plan/tasks/row_rules.c helper/plan/tasks/row_rules.h \
 	helper/plan/tasks/sheet.c helper/plan/tasks/sheet.h \
 	helper/plan/tasks/sheet_columns.c helper/plan/tasks/sheet_columns.h \
+	helper/plan/tasks/sheet_sections.c helper/plan/tasks/sheet_sections.h \
+	helper/plan/tasks/task_rows.c helper/plan/tasks/task_rows.h \
+	helper/plan/tasks/task_start.c helper/plan/tasks/task_start.h \
 	helper/plan/tasks/tasks.c helper/plan/tasks/tasks.h \
 	helper/plan/url.c helper/plan/url.h
