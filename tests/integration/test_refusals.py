@@ -27,7 +27,8 @@ def plan_of(user, array, *options, sbatch_options=()):
     """The plan that sbatch would give to Slurm."""
     script = user.write("job.sh", f"#!/bin/sh\n#SBATCH --array={array}\n")
     sbatch = user.write("sbatch", f"printf '%s\\0' {shlex.join(options)} | sstage plan; exit\n")
-    result = user.run("sh", sbatch, *sbatch_options, script)
+    # sstage reads its parent's words as sbatch's, in which -c takes a value and is no script.
+    result = user.run("sh", "-c", f". {sbatch}", *sbatch_options, script)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 
