@@ -1,5 +1,6 @@
 #include "cache/cache_dir.h"
 
+#include "cache/tree_entry.h"
 #include "common/io.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
@@ -20,7 +21,6 @@
 #define SLASH '|'
 #define OWNED_BY ", for %s)"
 #define SECTOR_SIZE 512
-#define PRIVATE_NAME "sstage-cache."
 
 static struct buffer boot;
 
@@ -118,16 +118,23 @@ static int by_last_use(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static bool look_at(int directory, struct cache_dir_entry *entry)
+static char *path_of(const char *cache_dir, const struct cache_dir_entry *entry)
+{
+    return text_format("%s/" CACHE_ENTRIES "/%s", cache_dir, entry->name);
+}
+
+static bool look_at(const char *cache_dir, int directory, struct cache_dir_entry *entry)
 {
     struct stat status;
     if (fstatat(directory, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         S_ISDIR(status.st_mode))
         return false;
-    entry->bytes = (uint64_t)status.st_blocks * SECTOR_SIZE;
+    entry->usage = (struct disk_usage){(uint64_t)status.st_blocks * SECTOR_SIZE, 1};
     entry->last_use =
         (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
-    entry->in_use = status.st_nlink > 1;
+    entry->is_tree = tree_entry_is_record(entry->name, &status);
+    AUTO_FREE char *record = entry->is_tree ? path_of(cache_dir, entry) : NULL;
+    entry->in_use = record ? tree_entry_measure(record, &entry->usage) : status.st_nlink > 1;
     return true;
 }
 
@@ -147,7 +154,7 @@ static size_t read_entries(const char *cache_dir, uint64_t named_until,
     *entries = NULL;
     for (struct dirent *child; listing && (child = readdir(listing));) {
         struct cache_dir_entry entry = {child->d_name};
-        if (!look_at(fd, &entry))
+        if (!look_at(cache_dir, fd, &entry))
             continue;
         entry.name = entry.last_use <= named_until ? text_copy(entry.name) : NULL;
         *ARRAY_APPEND(*entries, count) = entry;
@@ -203,9 +210,8 @@ void cache_dir_usage(const char *cache_dir, struct buffer *lines)
         struct idle_group idle = {0};
         for (size_t i = first; i < MIN(first + step, count); i++)
             if (!entries[i].in_use)
-                idle = (struct idle_group){
-                    entries[i].last_use,
-                    {idle.amount.bytes + entries[i].bytes, idle.amount.inodes + 1}};
+                idle = (struct idle_group){entries[i].last_use,
+                                           disk_usage_sum(idle.amount, entries[i].usage)};
         if (idle.amount.inodes > 0)
             buffer_add_format(lines, "%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", idle.last_use,
                               idle.amount.bytes, idle.amount.inodes);
@@ -225,10 +231,13 @@ static struct disk_usage evict(const char *cache_dir, struct idle_group share, u
     struct disk_usage freed = {0};
     for (size_t i = 0; i < count && entries[i].name && !disk_usage_fits(share.amount, freed); i++) {
         struct cache_dir_entry *entry = &entries[i];
-        if (entry->in_use || entry->last_use < since || (look_at(fd, entry) && entry->in_use))
+        if (entry->in_use || entry->last_use < since ||
+            (look_at(cache_dir, fd, entry) && entry->in_use))
             continue;
-        if (unlinkat(fd, entry->name, 0) == 0 || errno == ENOENT)
-            freed = disk_usage_sum(freed, (struct disk_usage){entry->bytes, 1});
+        AUTO_FREE char *record = entry->is_tree ? path_of(cache_dir, entry) : NULL;
+        if (record ? tree_entry_evict(record)
+                   : unlinkat(fd, entry->name, 0) == 0 || errno == ENOENT)
+            freed = disk_usage_sum(freed, entry->usage);
     }
     cache_dir_free_list(entries, count);
     AUTO_FREE char *path = path_join(cache_dir, CACHE_ENTRIES);
@@ -246,22 +255,9 @@ void cache_dir_evict_used_since(const char *cache_dir, uint64_t time)
     evict(cache_dir, CACHE_DIR_ALL_IDLE, time);
 }
 
-char *cache_dir_private_path(const char *root)
-{
-    return text_format("%s/" PRIVATE_NAME "%u", root, getuid());
-}
-
-char *cache_dir_of_job(const char *directory, bool has_plugin)
-{
-    AUTO_FREE char *parent = path_parent(directory);
-    AUTO_FREE char *scratch = path_parent(parent);
-    return has_plugin ? text_format("%s/" SCRATCH_CACHE "/%u", scratch, getuid())
-                      : cache_dir_private_path(parent);
-}
-
 void cache_dir_list_jobs(const char *cache_dir, struct strings *directories)
 {
-    bool is_private = text_starts(path_name(cache_dir), PRIVATE_NAME);
+    bool is_private = text_starts(path_name(cache_dir), CACHE_PATH_PRIVATE_NAME);
     AUTO_FREE char *parent = path_parent(cache_dir);
     AUTO_FREE char *scratch = path_parent(parent);
     AUTO_FREE char *root = is_private ? text_copy(parent) : path_join(scratch, SCRATCH_JOBS);

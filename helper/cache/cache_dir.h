@@ -1,11 +1,12 @@
 /*
  * One user's cache on one node: a directory of read-only files, each a hard link to a copy that a
  * job once fetched. An entry is in use while it has another link, and its change time is its last
- * use.
+ * use. Unpacked archives are among them; see tree_entry.h.
  */
 #pragma once
 
 #include "common/space/space_manager.h"
+#include "fs/cache_path.h"
 #include "plan/location.h"
 #include "stores/store.h"
 
@@ -16,9 +17,10 @@
 
 struct cache_dir_entry {
     char *name;
-    uint64_t bytes;
+    struct disk_usage usage;
     uint64_t last_use; /* nanoseconds since the epoch */
     bool in_use;
+    bool is_tree;
 };
 
 /*
@@ -49,10 +51,7 @@ void cache_dir_usage(const char *cache_dir, struct buffer *lines);
 struct disk_usage cache_dir_evict(const char *cache_dir, struct idle_group share);
 void cache_dir_evict_used_since(const char *cache_dir, uint64_t time);
 
-/* The cache of `sstage run`, in a scratch root that others may share. */
-char *cache_dir_private_path(const char *root);
+/* For the cache of `sstage run`, in a scratch root that others may share. */
 int cache_dir_make_private(const char *cache_dir, struct error *error);
-/* Our cache that goes with a job's directory. */
-char *cache_dir_of_job(const char *directory, bool has_plugin);
 /* Adds the paths that may be directories of the jobs that go with a cache, whoever owns them. */
 void cache_dir_list_jobs(const char *cache_dir, struct strings *directories);

@@ -32,11 +32,30 @@ static int release(struct space_hooks *space_hooks, struct disk_usage amount, st
     return error_prefix(error, "the job stood still for so long that its space went to others");
 }
 
-static char *locate(const struct cache_hooks *hooks, const char *path, const char *detail,
-                    const char *suffix)
+/* An archive has a tree for each way in which it is unpacked. */
+static char *locate_version(const char *cache_dir, const struct store *store,
+                            const struct route *route, const char *path, const char *version)
 {
-    return cache_dir_locate(hooks->cache.cache_dir, hooks->store, &hooks->transfer->route->source,
-                            path, detail, suffix);
+    static const enum rule_option_id SHAPING[] = {OPTION_INCLUDE, OPTION_EXCLUDE, OPTION_SHA256,
+                                                  OPTION_SETUP};
+    if (!rule_option(route->rule, OPTION_EXTRACT))
+        return cache_dir_locate(cache_dir, store, &route->source, path, version, "");
+    AUTO_BUFFER struct buffer detail = {0};
+    buffer_add_text(&detail, version);
+    for (size_t i = 0; i < COUNT_OF(SHAPING); i++) {
+        const struct strings *values = &route->rule->values[SHAPING[i]];
+        for (size_t j = 0; j < values->count; j++)
+            buffer_add_format(&detail, "\n%zu %zu %s", i, strlen(values->items[j]),
+                              values->items[j]);
+    }
+    return cache_dir_locate(cache_dir, store, &route->source, path, buffer_text(&detail),
+                            TREE_ENTRY_SUFFIX);
+}
+
+static char *locate(const struct cache_hooks *hooks, const struct entry *entry)
+{
+    return locate_version(hooks->cache.cache_dir, hooks->store, hooks->transfer->route,
+                          entry->source, entry->version);
 }
 
 /*
@@ -67,6 +86,33 @@ static bool is_cacheable(const struct cache_hooks *hooks, const struct entry *en
     return *entry->version && entry->size <= hooks->cache.limit;
 }
 
+/* `size` is what the entry takes in the cache. Tells the user why not. */
+static bool check_cacheable(const struct cache_hooks *hooks, const struct entry *entry,
+                            uint64_t size)
+{
+    if (*entry->version && size <= hooks->cache.limit)
+        return true;
+    AUTO_FREE char *url = location_url(&hooks->transfer->route->source, entry->source);
+    if (*entry->version)
+        hooks->engine->note("%s is staged without caching: its %s exceed the %s of cache-size=",
+                            url, units_size(size).text, units_size(hooks->cache.limit).text);
+    else
+        hooks->engine->note("%s is staged without caching: the server gives it no version", url);
+    return false;
+}
+
+static void note_altered(const struct cache_hooks *hooks, const struct entry *entry)
+{
+    AUTO_FREE char *url = location_url(&hooks->transfer->route->source, entry->source);
+    hooks->engine->note("the cached copy of %s was altered, and is fetched again", url);
+}
+
+static int take_lock(const struct cache_hooks *hooks, const char *cached)
+{
+    double timeout = space_manager_lapse_seconds(hooks->engine->settings) + TAKEOVER_DELAY;
+    return fetch_lock_take(hooks->cache.cache_dir, cached, timeout);
+}
+
 static enum lookup link_entry(const struct cache_hooks *hooks, const char *cached,
                               struct entry *entry, const char *path)
 {
@@ -78,8 +124,7 @@ static enum lookup link_entry(const struct cache_hooks *hooks, const char *cache
         entry->size = (uint64_t)status.st_size;
         return LOOKUP_HIT;
     }
-    AUTO_FREE char *url = location_url(&hooks->transfer->route->source, entry->source);
-    hooks->engine->note("the cached copy of %s was altered, and is fetched again", url);
+    note_altered(hooks, entry);
     unlink(path);
     unlink(cached);
     return LOOKUP_MISS;
@@ -89,12 +134,11 @@ static enum lookup look_up(struct space_hooks *space_hooks, struct entry *entry,
                            int *lock)
 {
     const struct cache_hooks *hooks = (struct cache_hooks *)space_hooks;
-    AUTO_FREE char *cached = locate(hooks, entry->source, entry->version, "");
+    AUTO_FREE char *cached = locate(hooks, entry);
     enum lookup found = *entry->version ? link_entry(hooks, cached, entry, path) : LOOKUP_MISS;
     if (found != LOOKUP_MISS || !is_cacheable(hooks, entry))
         return found;
-    double timeout = space_manager_lapse_seconds(hooks->engine->settings) + TAKEOVER_DELAY;
-    if ((*lock = fetch_lock_take(hooks->cache.cache_dir, cached, timeout)) < 0)
+    if ((*lock = take_lock(hooks, cached)) < 0)
         return LOOKUP_BUSY;
     /* Whoever held the lock may have finished since we looked. */
     return link_entry(hooks, cached, entry, path);
@@ -109,23 +153,69 @@ static void add_to_cache(struct space_hooks *space_hooks, const struct entry *en
     if (fstat(fd, &status) < 0 ||
         fchmod(fd, (status.st_mode & ACCESSPERMS & ~(mode_t)WRITE_BITS) | S_IRUSR) < 0)
         return;
-    if (!is_cacheable(hooks, entry)) {
-        AUTO_FREE char *url = location_url(source, entry->source);
-        if (*entry->version)
-            hooks->engine->note(
-                "%s is staged without caching: its %s exceed the %s of cache-size=", url,
-                units_size(entry->size).text, units_size(hooks->cache.limit).text);
-        else
-            hooks->engine->note("%s is staged without caching: the server gives it no version",
-                                url);
+    if (!check_cacheable(hooks, entry, entry->size))
         return;
-    }
     if (source->scheme != SCHEME_FILE)
         futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT},
                                          {status.st_mtim.tv_sec, seal_of(entry, &status)}});
-    AUTO_FREE char *cached = locate(hooks, entry->source, entry->version, "");
+    AUTO_FREE char *cached = locate(hooks, entry);
     hooks->added += cache_dir_add(hooks->cache.cache_dir, path, cached) == 0 ? entry->size : 0;
 }
+
+static enum lookup look_up_tree(struct space_hooks *space_hooks, const struct entry *entry,
+                                struct cached_tree *tree, int *lock)
+{
+    const struct cache_hooks *hooks = (struct cache_hooks *)space_hooks;
+    if (!*entry->version)
+        return LOOKUP_MISS;
+    AUTO_FREE char *cached = locate(hooks, entry);
+    if (tree_entry_open(cached, tree) && tree_entry_is_intact(tree))
+        return LOOKUP_HIT;
+    tree_entry_close(tree);
+    if ((*lock = take_lock(hooks, cached)) < 0)
+        return LOOKUP_BUSY;
+    /* Whoever held the lock may have finished since we looked. */
+    if (!tree_entry_open(cached, tree))
+        return LOOKUP_MISS;
+    if (tree_entry_is_intact(tree))
+        return LOOKUP_HIT;
+    note_altered(hooks, entry);
+    tree_entry_withdraw(tree);
+    tree_entry_close(tree);
+    return LOOKUP_MISS;
+}
+
+static int create_tree(struct space_hooks *space_hooks, const struct entry *entry,
+                       struct cached_tree *tree, struct error *error)
+{
+    AUTO_FREE char *cached = locate((struct cache_hooks *)space_hooks, entry);
+    return tree_entry_create(cached, tree, error);
+}
+
+static int add_tree(struct space_hooks *space_hooks, const struct entry *entry,
+                    struct cached_tree *tree, struct error *error)
+{
+    struct cache_hooks *hooks = (struct cache_hooks *)space_hooks;
+    AUTO_FREE char *cached = locate(hooks, entry);
+    AUTO_FREE char *url = location_url(&hooks->transfer->route->source, entry->source);
+    struct disk_usage usage;
+    if (tree_entry_seal(tree, &usage, error) < 0)
+        return error_prefix(error, "cannot cache %s", url);
+    if (check_cacheable(hooks, entry, usage.bytes) && tree_entry_publish(tree, cached))
+        hooks->added += usage.bytes;
+    return 0;
+}
+
+static void end_tree(struct space_hooks *space_hooks, struct cached_tree *tree, bool has_landed)
+{
+    struct held_trees *held = ((struct cache_hooks *)space_hooks)->cache.held;
+    if (held && has_landed)
+        held_trees_add(held, tree);
+    else
+        tree_entry_close(tree);
+}
+
+static const struct tree_hooks TREE_HOOKS = {look_up_tree, create_tree, add_tree, end_tree};
 
 static void add_to_listing(struct space_hooks *space_hooks, const struct entry *entry)
 {
@@ -186,7 +276,9 @@ static void use_list(struct cache_hooks *hooks)
 {
     struct transfer *transfer = hooks->transfer;
     AUTO_FREE char *selection = rule_describe_selection(transfer->route->rule);
-    hooks->list_path = locate(hooks, transfer->route->source.path, selection, " (listing)");
+    hooks->list_path =
+        cache_dir_locate(hooks->cache.cache_dir, hooks->store, &transfer->route->source,
+                         transfer->route->source.path, selection, " (listing)");
     hooks->is_listing = !load_list(hooks);
     if (hooks->is_listing) {
         buffer_free(&hooks->list);
@@ -212,7 +304,7 @@ int cache_hooks_begin(struct cache_hooks *hooks, struct transfer *transfer, stru
     if (!cache_option)
         return 0;
     hooks->space_hooks =
-        (struct space_hooks){reserve, release, look_up, add_to_cache, add_to_listing};
+        (struct space_hooks){reserve, release, look_up, add_to_cache, add_to_listing, &TREE_HOOKS};
     if (route->source.scheme != SCHEME_FILE) {
         hooks->store = registry_open(&engine->stores, &route->source, route->rule, error);
         if (!hooks->store)
@@ -233,8 +325,7 @@ bool cache_hooks_has(const struct cache *cache, struct engine *engine, const str
             ? NULL
             : registry_open(&engine->stores, &route->source, route->rule, &(struct error){0});
     AUTO_FREE char *path = path_join(route->source.path, entry->name);
-    AUTO_FREE char *cached =
-        cache_dir_locate(cache->cache_dir, store, &route->source, path, entry->version, "");
+    AUTO_FREE char *cached = locate_version(cache->cache_dir, store, route, path, entry->version);
     return access(cached, F_OK) == 0;
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "cache/reservation_client.h"
+#include "cache/tree_entry.h"
 #include "engine/engine.h"
 #include "engine/transfer/manifest.h"
 
 struct cache {
     const char *cache_dir;
-    uint64_t limit; /* a larger file is not cached */
+    uint64_t limit;          /* a larger file is not cached */
+    struct held_trees *held; /* NULL if trees need not stay once they have landed */
 };
 
 struct cache_hooks {

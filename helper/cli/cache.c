@@ -31,10 +31,10 @@ static void list(const char *cache_dir)
     for (size_t i = count; i-- > 0;) {
         AUTO_FREE char *url = cache_dir_url(entries[i].name);
         AUTO_FREE char *shown = text_printable(url);
-        printf("%10s  %-6s  %s  %s\n", units_size(entries[i].bytes).text,
+        printf("%10s  %-6s  %s  %s\n", units_size(entries[i].usage.bytes).text,
                entries[i].in_use ? "in use" : "idle",
                units_date((double)entries[i].last_use / 1e9).text, shown);
-        bytes[entries[i].in_use] += entries[i].bytes;
+        bytes[entries[i].in_use] += entries[i].usage.bytes;
     }
     printf("%s: %s, %s idle and %s in use\n", cache_dir, units_files(count).text,
            units_size(bytes[0]).text, units_size(bytes[1]).text);
@@ -76,9 +76,9 @@ static void find_cache_dirs(const struct settings *settings, struct strings *cac
     AUTO_FREE char *job = stage_dir ? path_parent(stage_dir) : NULL;
     AUTO_FREE char *beside_job = job ? path_parent(job) : NULL;
     bool is_named = settings->origin[SETTING_SCRATCH] == ORIGIN_COMMAND_LINE;
-    strings_take(cache_dirs, cache_dir_private_path(
-                                 FIRST_OF(is_named ? settings->text[SETTING_SCRATCH] : NULL,
-                                          beside_job, text_from_environment("TMPDIR"), "/tmp")));
+    strings_take(cache_dirs,
+                 cache_path_private(FIRST_OF(is_named ? settings->text[SETTING_SCRATCH] : NULL,
+                                             beside_job, text_from_environment("TMPDIR"), "/tmp")));
     AUTO_FREE char *root = path_join(settings->text[SETTING_SCRATCH], SCRATCH_CACHE);
     AUTO_STRINGS struct strings owners = {0};
     io_list_directory(root, &owners);

@@ -170,8 +170,8 @@ static enum recovery recover_via(const struct via_recovery *via, struct invocati
 /* The directory may be gone, and with it the record of whether the plugin made it. */
 static bool tell_of_evictions(const char *directory)
 {
-    AUTO_FREE char *plugins = cache_dir_of_job(directory, true);
-    AUTO_FREE char *own = cache_dir_of_job(directory, false);
+    AUTO_FREE char *plugins = cache_path_of_job(directory, true);
+    AUTO_FREE char *own = cache_path_of_job(directory, false);
     return undeclared_eviction_tell(plugins, path_name(directory)) ||
            undeclared_eviction_tell(own, path_name(directory));
 }

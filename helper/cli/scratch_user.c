@@ -120,7 +120,7 @@ static struct scratch_usage measure(const struct scratch_user *user, bool only_f
     size_t count = user->cache_dir ? cache_dir_list(user->cache_dir, &entries) : 0;
     for (size_t i = 0; i < count; i++)
         if (!entries[i].in_use)
-            usage.cached = disk_usage_sum(usage.cached, (struct disk_usage){entries[i].bytes, 1});
+            usage.cached = disk_usage_sum(usage.cached, entries[i].usage);
     cache_dir_free_list(entries, count);
     usage.freeable = disk_usage_sum(usage.freeable, usage.cached);
     return usage;

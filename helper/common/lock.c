@@ -13,6 +13,12 @@ bool lock_take(int fd, uint64_t start, uint64_t length)
     return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 
+bool lock_share(int fd, uint64_t start, uint64_t length)
+{
+    struct flock lock = range(F_RDLCK, start, length);
+    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
+}
+
 void lock_drop(int fd, uint64_t start, uint64_t length)
 {
     struct flock lock = range(F_UNLCK, start, length);

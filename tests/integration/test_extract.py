@@ -10,7 +10,7 @@ from support.archives import FORMATS, hard_link, packed, tar_entry, tar_of
 from support.fake_s3 import faults
 from support.files import KIB, MIB, named, noise
 from support.nodes import THREE, everywhere, names
-from support.shell import STAGE_IN_FAILED, USAGE, says
+from support.shell import STAGE_IN_FAILED, says
 from support.slurm import final_token, token
 from support.stores import at_hand
 from support.web import flipped, serving
@@ -179,10 +179,6 @@ def test_an_optional_archive_may_be_absent(user, fake):
     user.cp("s3://bucket/a.tar,extract,optional", "out")
     assert list(user.dir.iterdir()) == []
     assert says(refusal(user, "s3://bucket/a.tar,extract"), "a.tar", "NoSuchKey")
-
-
-def test_extract_and_cache_exclude_each_other(user):
-    assert says(user.stage("--stage-in=a.tar,extract,cache", status=USAGE).stderr, "'cache'")
 
 
 def test_cp_makes_the_directories_above_its_destination(user):

@@ -1,4 +1,4 @@
-/* Unpacks a tar or zip into scratch as it streams in. */
+/* `extract`: an archive's way into scratch, directly or through the cache. */
 #pragma once
 
 #include "engine/transfer/item.h"

@@ -7,6 +7,7 @@
 #include "engine/target/atomic_write.h"
 #include "engine/target/target_tree.h"
 #include "engine/transfer/item_space.h"
+#include "fs/link_text.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -149,13 +150,8 @@ static int place_hard_link(struct entry_writer *entries, struct item *item, cons
 static void note_if_leading_out(const struct entry_writer *entries, const struct item *item)
 {
     AUTO_FREE char *parent = path_parent(item->entry.name);
-    AUTO_FREE char *leads_to = path_join(parent, item->entry.link_text);
-    AUTO_STRINGS struct strings steps = {0};
-    strings_split(&steps, leads_to, "/");
-    long depth = *item->entry.link_text == '/' ? -1 : 0;
-    for (size_t i = 0; depth >= 0 && i < steps.count; i++)
-        depth += text_equal(steps.items[i], "..") ? -1 : !text_equal(steps.items[i], ".");
-    if (depth < 0)
+    AUTO_FREE char *inside = link_text_apply(parent, item->entry.link_text);
+    if (!inside)
         entries->active->engine->note("%s: the link %s points outside it, to %s", entries->url,
                                       item->entry.name, item->entry.link_text);
 }
@@ -290,12 +286,13 @@ int extract_entry_take(struct entry_writer *entries, struct archive_entry *heade
     return result;
 }
 
-struct entry_writer *extract_entry_new(struct item *item, const char *url, struct archive *archive)
+struct entry_writer *extract_entry_new(struct active_transfer *active, const char *source,
+                                       const char *url, struct archive *archive)
 {
     struct entry_writer *entries = memory_new(sizeof(*entries));
-    *entries = (struct entry_writer){item->active, item->entry.source, url, archive};
+    *entries = (struct entry_writer){active, source, url, archive};
     if (pool_processor_count() > 1)
-        entries->write_batch = write_batch_new(item->active->engine->memory, write_held, entries);
+        entries->write_batch = write_batch_new(active->engine->memory, write_held, entries);
     return entries;
 }
 

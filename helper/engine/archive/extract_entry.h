@@ -9,8 +9,9 @@
 
 struct entry_writer;
 
-/* `item` is the archive, and `url` names it in messages. */
-struct entry_writer *extract_entry_new(struct item *item, const char *url, struct archive *archive);
+/* `source` is the archive's path or key, and `url` names it in messages. */
+struct entry_writer *extract_entry_new(struct active_transfer *active, const char *source,
+                                       const char *url, struct archive *archive);
 /* Reads the entry whose header has just come. It may land later. */
 int extract_entry_take(struct entry_writer *entries, struct archive_entry *header,
                        struct error *error);

@@ -67,7 +67,8 @@ enum admission item_admit(struct item *item, struct error *error)
     }
     item->admitted = true;
     /* What nodes share was counted in advance, since its items are made as it arrives. */
-    if (!item->peers && (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
+    if (!item->peers &&
+        (!entry->is_archive || active->packing || transfer->mode != TRANSFER_MOVE)) {
         transfer->tally.files_found += entry->kind != ENTRY_DIRECTORY;
         transfer->tally.bytes_found += entry->size;
     }
@@ -251,7 +252,7 @@ void item_landed(struct item *item)
     struct transfer *transfer = item->active->transfer;
     transfer->tally.files += item->entry.kind != ENTRY_DIRECTORY;
     transfer->tally.bytes += item->entry.size;
-    if (transfer->space_hooks && transfer->space_hooks->landed)
+    if (transfer->space_hooks && transfer->space_hooks->landed && !item->is_from_archive)
         transfer->space_hooks->landed(transfer->space_hooks, &item->entry);
     if (transfer->hooks && transfer->hooks->landed)
         transfer->hooks->landed(transfer, &item->entry);

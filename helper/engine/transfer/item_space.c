@@ -29,7 +29,8 @@ void item_filled(struct item *item, uint64_t bytes)
 bool item_is_cached(const struct item *item)
 {
     const struct space_hooks *space_hooks = item->active->transfer->space_hooks;
-    return space_hooks && space_hooks->look_up && item->entry.kind == ENTRY_FILE;
+    return space_hooks && space_hooks->look_up && item->entry.kind == ENTRY_FILE &&
+           !item->is_from_archive;
 }
 
 bool item_reserve_whole(struct item *item)

@@ -106,6 +106,37 @@ enum lookup {
     LOOKUP_ELSEWHERE, /* the cache is on another mount */
 };
 
+/* An archive's entries in the cache. Starts zeroed. */
+struct cached_tree {
+    char *path;
+    uint64_t files; /* and links */
+    uint64_t bytes;
+    bool has_entries;
+    bool has_link_above; /* a relative one, that leads out of the tree */
+    bool was_found;      /* and not unpacked by us */
+
+    /* The rest is the cache's own. */
+    char *record;
+    int fd;
+    bool is_published;
+};
+
+struct space_hooks;
+
+/* `entry` is the archive. */
+struct tree_hooks {
+    /* `lock` is ours to close. */
+    enum lookup (*look_up)(struct space_hooks *hooks, const struct entry *entry,
+                           struct cached_tree *tree, int *lock);
+    /* Makes an empty tree, to be filled and then added. */
+    int (*create)(struct space_hooks *hooks, const struct entry *entry, struct cached_tree *tree,
+                  struct error *error);
+    int (*add)(struct space_hooks *hooks, const struct entry *entry, struct cached_tree *tree,
+               struct error *error);
+    /* Comes last, whatever has happened. */
+    void (*end)(struct space_hooks *hooks, struct cached_tree *tree, bool has_landed);
+};
+
 /* Reserves space, and caches files, for a target in scratch. Called from many threads at once. */
 struct space_hooks {
     /* May round `amount` up. All of it is released once it is on the disk, or not needed. */
@@ -119,6 +150,7 @@ struct space_hooks {
     void (*add_to_cache)(struct space_hooks *hooks, const struct entry *entry, int fd,
                          const char *path);
     void (*landed)(struct space_hooks *hooks, const struct entry *entry);
+    const struct tree_hooks *trees;
 };
 
 enum transfer_mode {
@@ -170,6 +202,7 @@ struct transfer {
      * in place, writable and unsynced; replacing one is an error; no link below it is followed.
      */
     const char *scratch;
+    bool has_target_alone; /* no other rule reads or writes at, above or below it */
     /* If set, takes the bytes of a single file, and the route's target is not touched. */
     const struct receiver *receiver;
     const char *attempt_id; /* marks what this attempt uploads */

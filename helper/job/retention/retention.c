@@ -61,7 +61,7 @@ static bool is_cache_entry(struct scan *scan, const struct stat *status)
         return false;
     if (!scan->has_read_cache) {
         AUTO_FREE char *cache_dir =
-            cache_dir_of_job(job->identity.directory, job->identity.has_plugin);
+            cache_path_of_job(job->identity.directory, job->identity.has_plugin);
         cache_dir_each_inode(cache_dir, note_cached, &scan->cached);
         scan->has_read_cache = true;
     }
@@ -184,7 +184,7 @@ void retention_drop_blocks(const struct job *job)
     const struct job_identity *identity = &job->identity;
     if (!plan_has_option(&job->plan.expanded, OPTION_MOUNT))
         return;
-    AUTO_FREE char *cache_dir = cache_dir_of_job(identity->directory, identity->has_plugin);
+    AUTO_FREE char *cache_dir = cache_path_of_job(identity->directory, identity->has_plugin);
     cache_dir_remove_owned(cache_dir, path_name(identity->directory));
 }
 

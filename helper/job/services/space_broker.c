@@ -64,14 +64,15 @@ static int open_manager(struct space_broker *space, struct error *error)
     struct job *job = space->job;
     if (space->cache_dir)
         return 0;
-    space->cache_dir = cache_dir_of_job(job->identity.directory, space->ask_root != NULL);
+    space->cache_dir = cache_path_of_job(job->identity.directory, space->ask_root != NULL);
     space->timeout = space_manager_lapse_seconds(&job->plan.settings);
     struct statvfs disk;
     if (statvfs(job->identity.directory, &disk) < 0)
         return error_system(error, "cannot measure %s", job->identity.directory);
-    space->cache =
-        (struct cache){space->cache_dir, space_manager_cache_limit(&job->plan.settings,
-                                                                   disk.f_blocks * disk.f_frsize)};
+    space->cache = (struct cache){
+        space->cache_dir,
+        space_manager_cache_limit(&job->plan.settings, disk.f_blocks * disk.f_frsize),
+        &space->held};
     if (space->ask_root)
         return 0;
     AUTO_FREE char *reservations_file = path_join(space->cache_dir, RESERVATIONS_FILE);
@@ -171,6 +172,7 @@ void space_broker_stop_watching(struct space_broker *space)
 
 void space_broker_tidy(struct space_broker *space)
 {
+    held_trees_close(&space->held);
     if (space->manager.reservation.fd >= 0)
         trim(space, 0);
 }
@@ -178,6 +180,7 @@ void space_broker_tidy(struct space_broker *space)
 void space_broker_free(struct space_broker *space)
 {
     space_broker_stop_watching(space);
+    held_trees_close(&space->held);
     io_close(&space->manager.reservation.fd);
     free(space->reservations);
     free(space->cache_dir);

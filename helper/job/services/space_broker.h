@@ -15,6 +15,7 @@ struct space_broker {
     struct job *job;
     char *cache_dir;
     struct cache cache;
+    struct held_trees held;
     /* space_manager_ask(), or space_manager_trim() for the bytes, by root. NULL without the plugin.
      */
     struct space_manager_answer (*ask_root)(struct disk_usage wanted, bool trim);

@@ -255,6 +255,19 @@ static void describe_script_env(const struct job_identity *identity, const struc
         script_env->directory = text_copy(identity->stage_dir);
 }
 
+static bool has_target_alone(const struct job_plan *plan, const struct route *route)
+{
+    for (const struct route *other = plan->routes; other < plan->routes + plan->count; other++) {
+        if (other == route || other->rule->kind == RULE_DONE)
+            continue;
+        bool is_input = other->rule->kind == RULE_IN;
+        const char *path = is_input ? other->target.path : other->source.path;
+        if (path_below(path, route->target.path) || path_below(route->target.path, path))
+            return false;
+    }
+    return true;
+}
+
 static struct transfer describe_transfer(const struct job_identity *identity,
                                          const struct job_plan *plan, const struct route *route,
                                          struct input *input)
@@ -277,6 +290,8 @@ static struct transfer describe_transfer(const struct job_identity *identity,
                              .hooks = &HOOKS,
                              .context = input,
                              .scratch = identity->stage_dir,
+                             .has_target_alone = rule_option(route->rule, OPTION_EXTRACT) &&
+                                                 has_target_alone(plan, route),
                              .tolerate_growth = true};
 }
 

@@ -94,7 +94,10 @@ static uint64_t count_bytes(struct manifest manifest)
     return bytes;
 }
 
-/* If some nodes have most of a rule in their caches, those that have the most supply all of it. */
+/*
+ * If some nodes have most of a rule in their caches, those that have the most supply all of it.
+ * But an unpacked tree cannot supply its archive, so those that have the fewest read the source.
+ */
 static void choose_readers(struct sharing_leader *leader, size_t rule, struct manifest manifest,
                            struct json_object *own_survey)
 {
@@ -113,11 +116,12 @@ static void choose_readers(struct sharing_leader *leader, size_t rule, struct ma
         most = MAX(most, cached[node]);
     }
     AUTO_FREE bool *reads = memory_new(count);
+    bool extracts = rule_option(leader->own.job->plan.routes[rule].rule, OPTION_EXTRACT);
     for (size_t node = 0; node < count; node++)
-        reads[node] = cached[node] == most;
+        reads[node] = cached[node] == (extracts ? least : most);
     AUTO_FREE char *key = text_format("%zu", rule);
     uint64_t total = count_bytes(manifest);
-    if (most <= total / 2)
+    if (most <= (extracts ? 0 : total / 2))
         json_set_flag(leader->readers, key, true);
     else if (least < total)
         request_set_flags(leader->readers, key, reads, count);
