@@ -14,7 +14,7 @@ from subprocess import PIPE, Popen
 
 from clients import Contenders, Sample, Testbed
 from datasets import files_in, tree
-from sandbox.process import SandboxError
+from sandbox.process import SandboxError, call
 from servers import MINIO_DATA, check_same
 
 TAR_FLAGS = {"tar": "", "tar.zst": "--zstd"}
@@ -48,6 +48,35 @@ def extract(testbed: Testbed, kind: str) -> Contenders:
     return {"sstage-run": partial(run, staged), "s5cmd-tar": partial(run, piped)}
 
 
+def environment(testbed: Testbed, kind: str) -> Contenders:
+    """Whole jobs that find the tree in the cache, against tar alone on a local archive."""
+    login = testbed.login
+    root = tree(login, "environment")
+    archive = login.dir / f"environment.{kind}"
+    pipeline(testbed, f"tar -cf - -C {root} . | {'gzip -1' if kind == 'tar.gz' else 'cat'}"
+                      f" >{archive}")
+    rule = f"--stage-in={archive},extract,cache,to="
+
+    def run(to: str, script: str = "true") -> Sample:
+        return testbed.command("sstage", "run", f"--scratch={login.dir}", rule + to, "--",
+                               "sh", "-c", script)
+
+    def untar() -> Sample:
+        target = login.mkdir(uuid.uuid4().hex)
+        sample = testbed.on_a_quiet_disk(
+            root, partial(testbed.command, "tar", "-xf", archive, "-C", target))
+        testbed.discard(root, target)
+        return sample
+
+    compare = f'diff -r {root} "$STAGE_DIR/env/"'
+    run("env", compare)
+    testbed.job(f"{rule}env", script=compare)
+    call("sync", "--file-system", root)
+    return {"sstage-run": partial(run, "env"),
+            "sbatch": partial(testbed.job, f"{rule}env", script="true"),
+            "sstage-run-hard-links": partial(run, "."), "tar": untar}
+
+
 def archive_contents(path: Path) -> dict[str, bytes]:
     with (Popen(["zstd", "-dcf", path], stdout=PIPE) as plain,
           tarfile.open(fileobj=plain.stdout, mode="r|") as tar):
@@ -78,5 +107,7 @@ def pack(testbed: Testbed, kind: str) -> Contenders:
 
 
 WORKLOADS = {"extract": partial(extract, kind="tar"), "pack": partial(pack, kind="tar"),
+             "environment": partial(environment, kind="tar"),
+             "environment-gzip": partial(environment, kind="tar.gz"),
              "extract-zstd": partial(extract, kind="tar.zst"),
              "pack-zstd": partial(pack, kind="tar.zst")}

@@ -50,6 +50,9 @@ SHAPES: dict[str, Shape] = {
     "labels": lambda chance: ((f"{n}.json", chance.randint(0, 2 * KIB)) for n in range(15_000)),
     "members": lambda chance: ((f"{n // 1000:03}/{n:06}", chance.randint(KIB, 4 * KIB))
                                for n in range(100_000)),
+    "environment": lambda chance: ((f"lib/{n // 300}/{n // 10 % 30}/{n}.py",
+                                    min(int(chance.lognormvariate(8.5, 1.8)), 64 * MIB))
+                                   for n in range(30_000)),
     "handful": lambda chance: ((str(n), chance.randint(4 * KIB, 16 * KIB)) for n in range(600)),
     "medium": lambda _: iter([("file", 256 * MIB)]),
     "twenty": flat(20),
@@ -62,7 +65,7 @@ SHAPES: dict[str, Shape] = {
 @cache
 def tree(login: Login, shape: str) -> Path:
     # The members of archives should compress, to about half.
-    return write_tree(login, shape, SHAPES[shape], compressible=shape == "members")
+    return write_tree(login, shape, SHAPES[shape], shape in ("members", "environment"))
 
 
 def write_tree(login: Login, directory: str, shape: Shape, compressible: bool = False) -> Path:
