@@ -91,7 +91,7 @@ def test_three_nodes_each_cache_their_copy_and_the_token_counts_every_hit(slurm,
     slurm.run(THREE, *cached("a"))
     job = slurm.run(THREE, *cached("a"), script=everywhere(checks({"a": data}))
                     + 'sstage cp s3://bucket/a,cache "$STAGE_DIR/again"')
-    assert downloads(fake) == 3
+    assert downloads(fake) == 1
     assert says(job.log, "3 files from the cache")
     fields = token(final_token(job))
     assert (fields["cache_hits"], fields["cache_bytes"]) == ("4", "4000")
