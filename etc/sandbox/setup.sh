@@ -110,12 +110,19 @@ install_azurite() {
     ln -sf "$(command -v node)" "$tools_dir/bin/node"
 }
 
+# A small conda environment, which the tests pack. conda-pack must be able to read its packages.
+install_environment() {
+    local tools_dir=$tools_dir/environment
+    CONDA_PKGS_DIRS=$tools_dir-packages install_tools conda-pack=conda-pack
+}
+
 install_test_servers() {
     install_tools minio=minio-server garage=garage rclone=rclone hf=huggingface_hub || {
-        heading "No micromamba: MinIO, Garage, S3 over TLS, Azurite and huggingface_hub go untested"
+        heading "No micromamba: MinIO, Garage, S3 over TLS, Azurite, hf and conda go untested"
         return
     }
     install_azurite # The tests look into it with rclone.
+    install_environment
 }
 
 # build DIRECTORY CONFIGURE_OPTION...: builds there, and installs below it for in_sandbox.

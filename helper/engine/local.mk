@@ -2,9 +2,13 @@ helper_sources += \
 	helper/engine/archive/contents.c helper/engine/archive/contents.h \
 	helper/engine/archive/decompress.c helper/engine/archive/decompress.h \
 	helper/engine/archive/extract.c helper/engine/archive/extract.h \
+	helper/engine/archive/extract_cached.c helper/engine/archive/extract_cached.h \
 	helper/engine/archive/extract_entry.c helper/engine/archive/extract_entry.h \
 	helper/engine/archive/libarchive.c helper/engine/archive/libarchive.h \
 	helper/engine/archive/pack.c helper/engine/archive/pack.h \
+	helper/engine/archive/setup_program.c helper/engine/archive/setup_program.h \
+	helper/engine/archive/tree_links.c helper/engine/archive/tree_links.h \
+	helper/engine/archive/unpack.c helper/engine/archive/unpack.h \
 	helper/engine/archive/write_batch.c helper/engine/archive/write_batch.h \
 	helper/engine/archive/zip_end.c helper/engine/archive/zip_end.h \
 	helper/engine/directory.c helper/engine/directory.h \

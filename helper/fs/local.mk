@@ -1,5 +1,6 @@
 helper_sources += \
 	helper/fs/acl.c helper/fs/acl.h \
+	helper/fs/cache_path.c helper/fs/cache_path.h \
 	helper/fs/digest.c helper/fs/digest.h \
 	helper/fs/lease.c helper/fs/lease.h \
 	helper/fs/link_text.c helper/fs/link_text.h \

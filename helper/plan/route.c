@@ -128,9 +128,12 @@ static int check_archive(const struct route *route, struct error *error)
     bool extracts = rule_option(rule, OPTION_EXTRACT) != NULL;
     if (extracts && (route->target.scheme != SCHEME_FILE || rule_option(rule, OPTION_PACK)))
         return error_set(error, "'extract' unpacks into a directory");
-    if (extracts && rule_option(rule, OPTION_CACHE))
-        return error_set(error, "'extract' and 'cache' exclude each other; cache the archive, and "
-                                "unpack it in the script");
+    const char *setup = rule_option(rule, OPTION_SETUP);
+    if (setup && !(extracts && rule_option(rule, OPTION_CACHE)))
+        return error_set(error, "setup= needs 'extract' and 'cache'; without them, run the program "
+                                "in the script");
+    if (setup && (*setup == '/' || path_climbs(setup)))
+        return error_set(error, "setup= names a program in the archive, such as bin/conda-unpack");
     if (rule_option(rule, OPTION_PACK) && rule_option(rule, OPTION_EVERY))
         return error_set(error, "'pack' and 'every' exclude each other, since an archive is made "
                                 "in one go; call 'sstage push' when the tree is whole");

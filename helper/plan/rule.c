@@ -115,6 +115,8 @@ const struct rule_option RULE_OPTIONS[OPTION_COUNT] = {
                       "fetch bytes when they are read; mount=all also in the background",
                       check_mount, IN, TRAIT_VALUE_IS_OPTIONAL},
     [OPTION_EXTRACT] = {"extract", NULL, "unpack a tar or zip as it arrives", NULL, IN | COPY, 0},
+    [OPTION_SETUP] = {"setup", "PATH",
+                      "with extract and cache: run this program of the archive once", NULL, IN, 0},
     [OPTION_PACK] = {"pack", NULL, "send a tree as the archive that the destination names", NULL,
                      OUT | COPY, 0},
     [OPTION_SPLIT] = {"split", NULL, "deal the files out over the nodes", NULL, IN, 0},

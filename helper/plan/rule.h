@@ -27,6 +27,7 @@ enum rule_option_id {
     OPTION_MOUNT,
     OPTION_SPLIT,
     OPTION_EXTRACT,
+    OPTION_SETUP,
     OPTION_PACK,
     OPTION_SHA256,
     OPTION_ENDPOINT,

@@ -2,6 +2,7 @@
 
 #include "common/path.h"
 #include "common/plugin_protocol.h"
+#include "fs/cache_path.h"
 #include "fs/link_text.h"
 #include "fs/same_file.h"
 
@@ -231,7 +232,8 @@ static void plan_for_output(const struct source_link *link, struct link_plan *pl
         return;
     }
     AUTO_FREE char *text = text_within_rule(link);
-    if (!text && !path_below(link->links->real_stage_dir, link->end))
+    if (!text && !path_below(link->links->real_stage_dir, link->end) &&
+        !cache_path_holds(link->links->real_stage_dir, link->end))
         text = text_copy(text_leading_out(link));
     if (!text)
         text = text_of_original(link, &plan->status);

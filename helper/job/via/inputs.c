@@ -82,7 +82,7 @@ static void landed(struct transfer *transfer, const struct entry *entry)
 static int prepare(struct fetched *input, struct job *job, const char *task, struct error *error)
 {
     static const enum rule_option_id LATER[] = {OPTION_CACHE, OPTION_MOUNT, OPTION_SPLIT,
-                                                OPTION_EXTRACT};
+                                                OPTION_EXTRACT, OPTION_SETUP};
     const struct route *declared = input->declared;
     input->rule = *declared->rule;
     for (size_t i = 0; i < COUNT_OF(LATER); i++)
