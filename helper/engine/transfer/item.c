@@ -259,7 +259,7 @@ void item_landed(struct item *item)
     struct transfer *transfer = item->active->transfer;
     transfer->tally.files += item->entry.kind != ENTRY_DIRECTORY;
     transfer->tally.bytes += item->entry.size;
-    if (transfer->space_hooks && transfer->space_hooks->landed)
+    if (transfer->space_hooks && transfer->space_hooks->landed && !item->is_from_archive)
         transfer->space_hooks->landed(transfer->space_hooks, &item->entry);
     if (transfer->hooks && transfer->hooks->landed)
         transfer->hooks->landed(transfer, &item->entry);
