@@ -6,7 +6,7 @@
 
 /*
  * Format 2 added "delete", "submitted", "shares-directories" and "rows-compared".
- * Format 3 added "spool", "group" and "env-lines".
+ * Format 3 added "spool", "group", "env-lines", "files" and "setup".
  */
 #define PLAN_FORMAT 3
 

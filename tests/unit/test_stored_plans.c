@@ -86,6 +86,24 @@ TEST(a_plan_of_format_2_means_the_options_that_made_it)
     plan_free(&stored);
 }
 
+TEST(a_plan_of_format_3_means_the_options_that_made_it)
+{
+    static const char *const OPTIONS[] = {
+        "--stage-in=s3://b/${reads%.fq}.bai,env=R", "--stage-in=s3://b/tree,files=list.txt",
+        "--stage-in=s3://b/env.tar,extract,cache,to=env,setup=bin/unpack"};
+    struct plan typed = {0};
+    struct plan stored = {0};
+    struct error error;
+    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
+        assert_int_equal(stage_options_add(&typed, OPTIONS[i], &error), 0);
+    open_stored("3/plan", &stored);
+    assert_true(same_plan(&stored, &typed));
+    assert_string_equal(stored.tasks.group, "sample");
+    assert_string_equal(stored.spool, "/shared/spool/tasks/%a");
+    plan_free(&typed);
+    plan_free(&stored);
+}
+
 TEST(a_plan_from_a_newer_version_is_refused)
 {
     struct error error;
@@ -160,5 +178,6 @@ RUN_TESTS(cmocka_unit_test(a_plan_of_format_1_means_the_options_that_made_it),
           cmocka_unit_test(a_compressed_plan_of_format_1_opens),
           cmocka_unit_test(a_plan_of_format_1_leaves_its_rows_to_be_compared_by_the_tasks),
           cmocka_unit_test(a_plan_of_format_2_means_the_options_that_made_it),
+          cmocka_unit_test(a_plan_of_format_3_means_the_options_that_made_it),
           cmocka_unit_test(a_plan_from_a_newer_version_is_refused),
           cmocka_unit_test(random_plans_come_back_unchanged))
