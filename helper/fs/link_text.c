@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -53,15 +54,20 @@ char *link_text_apply(const char *directory, const char *text)
         return NULL;
     AUTO_STRINGS struct strings steps = {0};
     strings_split(&steps, text, "/");
-    AUTO_FREE char *name = text_copy(directory);
+    AUTO_BUFFER struct buffer name = {0};
+    buffer_add_text(&name, directory);
     for (size_t i = 0; i < steps.count; i++) {
         bool climbs = text_equal(steps.items[i], "..");
-        if (climbs && !*name)
+        if (climbs && name.length == 0)
             return NULL;
-        if (!text_equal(steps.items[i], "."))
-            text_replace(&name, climbs ? path_parent(name) : path_join(name, steps.items[i]));
+        if (climbs) {
+            const char *slash = memrchr(name.data, '/', name.length);
+            buffer_truncate(&name, slash ? (size_t)(slash - name.data) : 0);
+        } else if (!text_equal(steps.items[i], ".")) {
+            buffer_add_format(&name, "%s%s", name.length ? "/" : "", steps.items[i]);
+        }
     }
-    return text_copy(name);
+    return text_copy(buffer_text(&name));
 }
 
 char *link_text_between(const char *directory, const char *name)

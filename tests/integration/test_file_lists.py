@@ -180,3 +180,10 @@ def test_via_tells_the_lists_of_two_tasks_apart(own_slurm, user, fake):
     assert [deliver.task(n).state for n in (1, 2)] == ["COMPLETED"] * 2
     assert fake.contents("out/") == {"1/a": b"a", "2/d/other": b"d/other"} == user.tree("got")
     assert not fake.requests("ListObjectsV2")
+
+
+def test_optional_does_not_excuse_a_list_that_starts_above_its_rule(user):
+    result = user.stage("--stage-chdir", "--stage-out=a/p,to=o,files=k,optional", "--stage-done=m",
+                        script="mkdir -p a/p; echo x >a/p/x; find a/p -type f >k",
+                        status=STAGE_OUT_FAILED)
+    assert says(result.stderr, "must be relative") and not user.exists("m")

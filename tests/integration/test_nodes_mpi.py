@@ -38,4 +38,4 @@ def test_every_rank_reads_the_input_and_every_node_delivers(slurm, user, fake, l
               script=f'export NUMBER="$STAGE_DIR/in/number"; {launcher} ./sum')
     assert fake.contents("out/") == {f"{names(slurm)[rank // 2]}/{rank}": b"42"
                                      for rank in range(6)}
-    assert len(fake.requests("ListObjectsV2")) == 1 and len(fake.requests("GetObject")) == 3
+    assert len(fake.requests("ListObjectsV2")) == len(fake.requests("GetObject")) == 1

@@ -57,7 +57,8 @@ def test_one_column_needs_no_separator(user):
 
 
 @pytest.mark.parametrize("first, second", [
-    ("SRR390728", "ERR12345"), ("s1", "s10"), ("a.fq.gz", "b.fq.gz"), ("/a", "/b"), ("7", "8")])
+    ("SRR390728", "ERR12345"), ("s1", "s10"), ("a.fq.gz", "b.fq.gz"), ("/a", "/b"), ("7", "8"),
+    ("1ABC", "4HHB"), ("P69905", "Q9Y261")])
 def test_each_line_of_a_list_without_a_header_is_a_task(user, first, second):
     assert row(user, f"{first}\n{second}\n", 1) == {"ROW": "1", "ITEM": first}
 

@@ -21,7 +21,7 @@ with open(script) as text, open("seen.json", "w") as seen:
 
 
 def follow(slurm, heading, original, **analysis):
-    """Nothing may come from `original`, and the second job finds the tree as the first left it."""
+    """Nothing may come from `original`, on any node, and a second job finds the tree unchanged."""
     user = slurm.shell
     user.write("analyse.py", ANALYSE.format(**analysis))
     user.env.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -35,7 +35,9 @@ def follow(slurm, heading, original, **analysis):
         return job
 
     first = check(manual.type_in(user, "software.md", heading))
-    second = check(user.run("sbatch", f"--nodelist={first.node.name}", "job.sh").stdout)
+    on_each = f'import sys, {analysis["package"]}; assert sys.prefix.startswith("{NODE_DISK}")'
+    user.write("job.sh", user.read("job.sh") + f"srun python -c '{on_each}'\n")
+    second = check(user.run("sbatch", "-N2", f"--nodelist={first.node.name}", "job.sh").stdout)
     assert says(second.log, "from the cache") and "altered" not in second.log
 
 

@@ -44,7 +44,10 @@ static int run(char *program, const char *tree, const atomic_bool *cancelled, st
     AUTO_STRINGS struct strings environment = {0};
     describe_environment(program, &environment);
     if (access(program, X_OK) < 0)
-        return error_set(error, "the archive has no such program");
+        return error_set(error,
+                         access(program, F_OK) == 0
+                             ? "it is not executable; chmod +x it, and pack again"
+                             : "the archive has no such program; give its path as tar -t lists it");
     pid_t child = fork();
     if (child == 0)
         become(program, tree, environment.items);

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Returns false, with errno set, if it is no directory. */
 static bool enter(struct active_transfer *active, const char *name)
@@ -102,11 +103,26 @@ void from_list_submit(struct active_transfer *active)
     }
 }
 
+/* As when `find DIR` wrote the list. Passing over these would leave all of the files behind. */
+static bool starts_above_root(const struct active_transfer *active, const char *name)
+{
+    const char *root = active->route->source.path;
+    for (const char *slash = root;
+         active->source->is_file_system && (slash = strchr(slash, '/'));) {
+        const char *below = path_below(++slash, name);
+        AUTO_FREE char *path = below && *slash ? path_join(root, below) : NULL;
+        if (path && access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int refuse(const struct active_transfer *active, const char *name, struct error *error)
 {
     const struct location *source = &active->route->source;
     AUTO_FREE char *root = location_url(source, source->path);
-    bool repeats_root = *source->path && path_below(path_name(source->path), name);
+    bool repeats_root = starts_above_root(active, name) ||
+                        (*source->path && path_below(path_name(source->path), name));
     return error_set(error, "%s names '%s', which is not in %s; %s",
                      file_list_path(active->route->selection.list), name, root,
                      repeats_root ? "its paths must be relative to that"
@@ -122,7 +138,8 @@ int from_list_miss(struct active_transfer *active, const char *name, struct erro
     if (active->transfer->lane != LANE_USUAL)
         return 0;
     /* The other outputs are worth delivering, but not an archive that lacks one. */
-    if (!rule_option(rule, OPTION_OPTIONAL) && (rule->kind != RULE_OUT || active->packing))
+    if ((!rule_option(rule, OPTION_OPTIONAL) && (rule->kind != RULE_OUT || active->packing)) ||
+        starts_above_root(active, name))
         return refuse(active, name, error);
     pthread_mutex_lock(&active->run->lock);
     if (active->missing_count++ == 0 || strcmp(name, active->first_missing) < 0)

@@ -33,12 +33,21 @@ static bool differ_in_numbers(const char *left, const char *right)
     }
 }
 
+/* As 1ABC and Q9Y261 are. A heading such as R1 is shorter, and FASTQ1 has its digit at the end. */
+static bool is_code(const char *text)
+{
+    const char *digit = strpbrk(text, DIGITS);
+    return strlen(text) >= 4 && text_made_of(text, UPPER_LETTERS DIGITS) && digit &&
+           digit - text <= 3 && digit[1];
+}
+
 bool heading_is_data(const char *heading, const char *below)
 {
     const char *ending = strrchr(heading, '.');
     return *heading == '/' || text_starts(heading, "./") || text_starts(heading, "../") ||
            text_starts(heading, "~/") || location_scheme_length(heading) ||
            text_made_of(heading, DIGITS ".") || differ_in_numbers(heading, below) ||
+           (is_code(heading) && is_code(below) && strlen(heading) == strlen(below)) ||
            (holds_accession(heading) && (!*below || holds_accession(below))) ||
            (ending && strpbrk(ending, LOWER_LETTERS UPPER_LETTERS) && text_ends(below, ending));
 }
