@@ -116,13 +116,21 @@ install_environment() {
     CONDA_PKGS_DIRS=$tools_dir-packages install_tools conda-pack=conda-pack
 }
 
+# With no Python of its own, its modules land in this directory, for Debian's to import.
+install_submitit() {
+    [[ -d $tools_dir/submitit/submitit ]] ||
+        quietly micromamba create --yes --prefix "$tools_dir/submitit" --override-channels \
+            --channel conda-forge --no-deps submitit cloudpickle typing_extensions
+}
+
 install_test_servers() {
     install_tools minio=minio-server garage=garage rclone=rclone hf=huggingface_hub || {
-        heading "No micromamba: MinIO, Garage, S3 over TLS, Azurite, hf and conda go untested"
+        heading "No micromamba: MinIO, Garage, S3 over TLS, Azurite and three recipes go untested"
         return
     }
     install_azurite # The tests look into it with rclone.
     install_environment
+    install_submitit
 }
 
 # build DIRECTORY CONFIGURE_OPTION...: builds there, and installs below it for in_sandbox.
