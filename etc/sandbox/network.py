@@ -59,6 +59,19 @@ def _shape(bytes_per_second: float) -> str:
     return f"rate {bytes_per_second * 8:.0f}bit burst {max(bytes_per_second / 200, 1 << 17):.0f}"
 
 
+def _queue(device: str, match: str, bytes_per_second: float) -> str:
+    """Not tbf, which would hold up the controller too. The queue is long enough to lose nothing,
+    since TCP lets each local connection put only a little in it.
+    """
+    return f"""
+        qdisc add {device} root handle 1: htb
+        class add {device} parent 1: classid 1:1 htb {_shape(bytes_per_second)} \\
+            cburst {1 << 18} quantum 65536
+        qdisc add {device} parent 1:1 pfifo limit 100000
+        filter add {device} parent 1: protocol ip u32 match ip {match} flowid 1:1
+        """
+
+
 class Network:
     """Nodes are given by name. Each change holds at once, for open connections too."""
 
@@ -151,16 +164,13 @@ class Network:
             call("tc", "-batch", "-", input=f"qdisc delete {device} root\n")
             self._limited.remove(None)
         if bytes_per_second:
-            # Not tbf, which would hold up the controller too. The queue is long enough to lose
-            # nothing, since TCP lets each local connection put only a little in it.
-            call("tc", "-batch", "-", input=f"""
-                qdisc add {device} root handle 1: htb
-                class add {device} parent 1: classid 1:1 htb {_shape(bytes_per_second)} \\
-                    cburst {1 << 18} quantum 65536
-                qdisc add {device} parent 1:1 pfifo limit 100000
-                filter add {device} parent 1: protocol ip u32 match ip src {self._stores} flowid 1:1
-                """)
+            call("tc", "-batch", "-", input=_queue(device, f"src {self._stores}", bytes_per_second))
             self._limited.add(None)
+
+    def limit_uploads(self, node: str, bytes_per_second: float) -> None:
+        """Sets for good the rate at which a node sends to the stores. It excludes `limit`."""
+        call(*self.inside(node), "tc", "-batch", "-",
+             input=_queue("dev eth0", f"dst {self._stores}", bytes_per_second))
 
     def cut(self, node: str) -> None:
         """All packets to and from the node are lost, Slurm's too, and no sender is told."""
