@@ -11,7 +11,6 @@ import time
 import zlib
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 WORKERS = 8
 BATCH = 16
@@ -32,12 +31,12 @@ def train(directory: str, seed: str, seconds: float) -> int:
     batches = [names[start:start + BATCH] for start in range(0, len(names), BATCH)]
     total = 0
     with ThreadPoolExecutor(WORKERS) as pool:
-        load = partial(pool.submit, sum_of, directory)
-        loading, waiting = deque(map(load, batches[:2 * WORKERS])), deque(batches[2 * WORKERS:])
+        loading = deque(pool.submit(sum_of, directory, batch) for batch in batches[:2 * WORKERS])
+        waiting = deque(batches[2 * WORKERS:])
         while loading:
             total += loading.popleft().result()
             if waiting:
-                loading.append(load(waiting.popleft()))
+                loading.append(pool.submit(sum_of, directory, waiting.popleft()))
             time.sleep(seconds / len(batches))
     return total
 

@@ -5,6 +5,7 @@ the floor finds the inputs in "in" and leaves "out". All ways run the same progr
 it reads a wrong byte. It sleeps for $COMPUTE seconds at a time, and copies its results from $MADE.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -23,6 +24,7 @@ set -eo pipefail
 """
 # Small parts, so that a lone file fills the link and its first part leaves early.
 PARTS = "--concurrency=8 --part-size=5"
+UPLOAD = "mv --concurrency=3 --part-size=5"
 OWN_DIRECTORY = "mkdir $LOCAL/$SLURM_JOB_ID; cd $LOCAL/$SLURM_JOB_ID; trap 'rm -rf $PWD' EXIT"
 
 
@@ -36,7 +38,7 @@ class Work:
     inputs: Callable[[float], Shape]
     outputs: Callable[[float], Shape]
     program: str
-    ways: dict[str, str]  # Those after "script" did worse than it, and run only on request.
+    ways: dict[str, str]  # Those after "script" did no better, and run only on request.
 
 
 def files(sizes: dict[str, int]) -> Callable[[float], Shape]:
@@ -49,7 +51,7 @@ def with_rclone_mount(prefetchers: int) -> str:
 rclone mount {RCLONE} {FULL_CACHE} --cache-dir=cache ":s3:${{IN#s3://}}" data & mount=$!
 until mountpoint -q data; do sleep 0.01; done
 {prefetch * bool(prefetchers)}
-saved() {{ s5 mv {PARTS} $1 $OUT/ & uploads+=" $!"; }}
+saved() {{ s5 {UPLOAD} $1 $OUT/ & uploads+=" $!"; }}
 timed train data ckpt saved
 kill $mount; rm -rf cache
 for upload in $uploads; do wait $upload; done; wait"""
@@ -71,11 +73,11 @@ TRAINING = Work(
 #SBATCH --stage-out=ckpt/,to=$OUT/,when=always
 saved() { sstage push --no-wait; rm $1; }
 timed train data ckpt saved""",
-        "script": with_rclone_mount(32),
+        "script": with_rclone_mount(12),
         "script-mount": with_rclone_mount(0),
         "script-copy": f"""{OWN_DIRECTORY}; mkdir ckpt
 s5 --numworkers=64 cp "$IN/*" data/
-saved() {{ s5 mv {PARTS} $1 $OUT/ & uploads+=" $!"; }}
+saved() {{ s5 {UPLOAD} $1 $OUT/ & uploads+=" $!"; }}
 timed train data ckpt saved
 rm -rf data
 for upload in $uploads; do wait $upload; done"""})
@@ -119,13 +121,21 @@ export -f infer""",
         "floor": f"timed srun {RANK} 'infer $LOCAL/in/model $LOCAL/out'",
         "ours": f"""#SBATCH --stage-in=$IN/model/ --stage-out=out/,to=$OUT/ --stage-chdir
 timed srun {RANK} 'infer model out'""",
+        # The first node reads the store once, and serves the others as the bytes arrive.
+        "script": f"""cd $LOCAL; secret=$SRANDOM$SRANDOM
+RCLONE_USER=job RCLONE_PASS=$secret rclone serve http --addr=:8080 --cache-dir=fetched \\
+    {re.sub("--attr-timeout=[^ ]*", FULL_CACHE, RCLONE)} ":s3:${{IN#s3://}}/model" & server=$!
+export SHARDS="http://job:$secret@$HOSTNAME:8080/[0-{len(SHARDS) - 1}].safetensors"
+until (: </dev/tcp/$HOSTNAME/8080) 2>/dev/null; do kill -0 $server; sleep 0.01; done
+srun {RANK} 'curl -sSfZ --parallel-immediate --create-dirs -o "model/#1.safetensors" \\
+    -K - <<<"url=$SHARDS"'
+kill $server
+{INFER_AND_SEND}""",
         # Each shard is broadcast while the next ones arrive.
-        "script": f"""cd $LOCAL
+        "script-sbcast": f"""cd $LOCAL
 printf '%s\\n' {' '.join(SHARDS)} |
     xargs -P2 -I@ bash -c 's5 cp {PARTS} $IN/model/@ fetched/ && echo @' |
     {{ srun mkdir model </dev/null; xargs -P4 -I@ sbcast fetched/@ $LOCAL/model/@; }}
-{INFER_AND_SEND}""",
-        "script-each": f"""srun s5cmd --log=error cp {PARTS} "$IN/model/*" $LOCAL/model/
 {INFER_AND_SEND}"""})
 
 STEPS = range(8)
@@ -144,6 +154,6 @@ timed simulate case out""",
         # The program's log names each file that it has closed, which one s5cmd then sends.
         "script": f"""{OWN_DIRECTORY}; mkdir out
 s5 cp {PARTS} "$IN/case/*" case/
-timed simulate case out | sed -u "s|.*|mv {PARTS} out/& $OUT/|" | s5 run"""})
+timed simulate case out | sed -u "s|.*|{UPLOAD} out/& $OUT/|" | s5 run"""})
 
 WORKS = {"training": TRAINING, "array": ARRAY, "model": MODEL, "simulation": SIMULATION}
