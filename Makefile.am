@@ -14,7 +14,7 @@ AM_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
 EXTRA_DIST = LICENSE .ci .clang-format .clang-tidy .gitignore etc plugin/exports.map \
 	tests/integration tests/stored tests/systems tests/run tests/check_includes.py tests/bench/run \
 	tests/fuzz/inputs tests/fuzz/run \
-	$(wildcard $(addprefix $(srcdir)/,*.md docs/*.md docs/*.awk tests/*/*.h tests/bench/*.py))
+	$(wildcard $(addprefix $(srcdir)/,*.md docs/*.md docs/*.awk docs/*.svg tests/*/*.h tests/bench/*.py))
 
 # The plugin shares only common/. docs/architecture.md gives the order of the other folders.
 helper_sources =

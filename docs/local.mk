@@ -26,4 +26,4 @@ $(manual_pages): $(srcdir)/docs/man.awk
 		-M date=$(man_date) -M source='$(PACKAGE_STRING)' -M volume=$(PACKAGE_NAME) | \
 		sed $(man_style) >$@
 
-doc_DATA = $(guides)
+doc_DATA = $(guides) $(wildcard $(srcdir)/docs/*.svg)

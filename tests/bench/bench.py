@@ -11,6 +11,7 @@ time that the disk then needs.
 submission until it is on all of them, and "allocated" from allocation. The bytes "read" at the
 source and "passed" between nodes are multiples of the input's size.
 "share-simulated" does without Slurm, for up to 1,000 nodes. "sent" is in MiB.
+"jobs" runs four whole jobs against the best scripts, and draws docs/idle.svg: see jobs.py.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pathlib import Path
 
 from caching import CACHE_STUDIES
 from clients import Contenders, Sample, Testbed
+from jobs import whole_jobs
 from sandbox import layout
 from scaling import STUDIES as SCALING_STUDIES
 from sharing import SHARING_STUDIES as CLUSTER_STUDIES, Options
@@ -32,7 +34,8 @@ from via import held_node
 from workloads import WORKLOADS
 
 STUDIES = {**SCALING_STUDIES, "submission": submission}
-SHARING_STUDIES = {**CLUSTER_STUDIES, "share-simulated": simulated, "via": held_node}
+SHARING_STUDIES = {**CLUSTER_STUDIES, "share-simulated": simulated, "via": held_node,
+                   "jobs": whole_jobs}
 COLUMNS = {"wall s": "wall", "with sync s": "synced", "client CPU s": "cpu", "peak MiB": "peak_mib",
            "fetched MiB": "fetched_mib"}
 
@@ -99,7 +102,7 @@ def main() -> None:
     parser.add_argument("--against", metavar="SSTAGE", type=Path,
                         help="the absolute path of another build's sstage, to compare with")
     parser.add_argument("--scale", type=float, default=1,
-                        help="multiplies the sizes of cache-* and share-*, and the nodes of "
+                        help="multiplies the sizes of cache-*, share-* and jobs, and the nodes of "
                         "share-simulated (default: 1)")
     arguments = parser.parse_args()
     workloads = [name for word in arguments.workloads
