@@ -7,6 +7,7 @@
 #include "engine/target/target_tree.h"
 #include "engine/target/unfinished.h"
 #include "engine/transfer/item_space.h"
+#include "engine/workers/shared_hasher.h"
 #include "stores/web/web_page.h"
 
 #include <errno.h>
@@ -33,7 +34,7 @@ struct download {
     pthread_mutex_t writing;
     struct verifier *verifier; /* these two are for ranges */
     char *session;
-    struct hasher hasher; /* the rest is for an object that comes whole */
+    struct shared_hasher hasher; /* the rest is for an object that comes whole */
     struct block_buffer buffer;
     bool has_resumed;
     bool never_resumes;
@@ -58,7 +59,7 @@ static int write_block(void *context, uint64_t offset, const char *bytes, size_t
     if (download->verifier)
         verifier_feed(download->verifier, offset, bytes, length);
     else
-        hasher_add(&download->hasher, bytes, length);
+        shared_hasher_add(&download->hasher, bytes, length);
     item_filled(item, length);
     if (download->verifier && item->peers)
         item->peers->wrote(item, offset, length);
@@ -121,7 +122,7 @@ static int accept_object(struct download *download, struct error *error)
 static void drop_whole(struct download *download)
 {
     text_replace(&download->buffer.bytes, NULL);
-    hasher_finish(&download->hasher);
+    shared_hasher_finish(&download->hasher);
 }
 
 static int begin_whole(void *context, const struct object *object, struct error *error)
@@ -129,7 +130,8 @@ static int begin_whole(void *context, const struct object *object, struct error 
     struct download *download = context;
     drop_whole(download);
     download->object = *object;
-    hasher_start(&download->hasher, verifier_expected(download->item, object)->algorithm);
+    shared_hasher_start(&download->hasher, verifier_expected(download->item, object)->algorithm,
+                        object->size);
     if (accept_object(download, error) < 0)
         return -1;
     if (download->next != STEP_RECEIVE)
@@ -211,7 +213,7 @@ static int try_whole(struct download *download, struct retry *retry)
         result = start_whole(download, call);
     if (result < 0 || download->next != STEP_RECEIVE)
         return result;
-    struct checksum actual = hasher_finish(&download->hasher);
+    struct checksum actual = shared_hasher_finish(&download->hasher);
     drop_whole(download);
     if (object->size_is_unknown)
         download->item->entry.size = download->buffer.offset;

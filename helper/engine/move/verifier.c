@@ -1,6 +1,7 @@
 #include "engine/move/verifier.h"
 
 #include "common/io.h"
+#include "engine/workers/shared_hasher.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@ struct span {
     uint64_t start;
     uint64_t position;
     uint64_t end;
-    struct hasher hasher;
+    struct shared_hasher hasher;
     bool busy;
 };
 
@@ -75,13 +76,15 @@ static void add_span(struct verifier *verifier, uint64_t start, uint64_t end)
 {
     struct span *span = ARRAY_APPEND(verifier->spans, verifier->count);
     *span = (struct span){.start = start, .position = start, .end = end};
-    hasher_start(&span->hasher, verifier->expected.algorithm);
+    /* A stream's spans come one after another, so they cannot be hashed together. */
+    shared_hasher_start(&span->hasher, verifier->expected.algorithm,
+                        verifier->ranges ? end - start : 0);
 }
 
 static void drop_spans(struct verifier *verifier)
 {
     while (verifier->count > 0)
-        hasher_finish(&verifier->spans[--verifier->count].hasher);
+        shared_hasher_finish(&verifier->spans[--verifier->count].hasher);
 }
 
 /* Parts are nearly always of one size. Each is asked for only once that has proved wrong. */
@@ -119,12 +122,13 @@ static int divide(struct verifier *verifier, const struct object *object, struct
     return 0;
 }
 
-struct verifier *verifier_new_for_stream(struct item *item, const struct object *object,
-                                         struct error *error)
+static struct verifier *create(struct item *item, const struct parts *ranges,
+                               const struct object *object, struct error *error)
 {
     struct verifier *verifier = memory_new(sizeof(*verifier));
     *verifier = (struct verifier){.item = item,
                                   .object = *object,
+                                  .ranges = ranges,
                                   .expected = *verifier_expected(item, object),
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     if (object->checksum.algorithm == CHECKSUM_NONE || divide(verifier, object, error) == 0)
@@ -133,13 +137,18 @@ struct verifier *verifier_new_for_stream(struct item *item, const struct object 
     return NULL;
 }
 
+struct verifier *verifier_new_for_stream(struct item *item, const struct object *object,
+                                         struct error *error)
+{
+    return create(item, NULL, object, error);
+}
+
 struct verifier *verifier_new(const struct parts *ranges, const struct object *object, int fd,
                               struct error *error)
 {
-    struct verifier *verifier = verifier_new_for_stream(ranges->item, object, error);
+    struct verifier *verifier = create(ranges->item, ranges, object, error);
     if (!verifier)
         return NULL;
-    verifier->ranges = ranges;
     verifier->fd = fd;
     verifier->arrived = memory_new(ranges->count * sizeof(bool));
     if (object->checksum.parts == 0 && checksum_can_be_joined(verifier->expected.algorithm)) {
@@ -173,7 +182,7 @@ void verifier_feed(struct verifier *verifier, uint64_t offset, const char *bytes
             continue;
         span->busy = true;
         pthread_mutex_unlock(&verifier->lock);
-        hasher_add(&span->hasher, bytes, taken);
+        shared_hasher_add(&span->hasher, bytes, taken);
         pthread_mutex_lock(&verifier->lock);
         span->busy = false;
         span->position += taken;
@@ -188,7 +197,7 @@ static int hash_up_to(const struct verifier *verifier, struct span *span, uint64
         size_t length = MIN(end - offset, BLOCK_SIZE);
         if (io_read_at(verifier->fd, block, length, offset) != (ssize_t)length)
             return -1;
-        hasher_add(&span->hasher, block, length);
+        shared_hasher_add(&span->hasher, block, length);
     }
     return 0;
 }
@@ -224,10 +233,10 @@ int verifier_conclude(struct verifier *verifier, struct error *error)
 {
     struct span *spans = verifier->spans;
     for (size_t i = 1; i < verifier->count && verifier->expected.parts == 0; i++)
-        hasher_join(&spans[0].hasher, &spans[i].hasher, spans[i].end - spans[i].start);
+        hasher_join(&spans[0].hasher.alone, &spans[i].hasher.alone, spans[i].end - spans[i].start);
     AUTO_FREE struct checksum *pieces = memory_new(verifier->count * sizeof(*pieces));
     for (size_t i = 0; i < verifier->count; i++)
-        pieces[i] = hasher_finish(&spans[i].hasher);
+        pieces[i] = shared_hasher_finish(&spans[i].hasher);
     struct item *item = verifier->item;
     size_t count = verifier->expected.parts > 0 ? verifier->count : 1;
     if (verifier->count == 0 ||
