@@ -38,6 +38,8 @@ typedef uint32_t vector __attribute__((vector_size(WIDTH * sizeof(uint32_t))));
 struct lanes {
     vector state[MOST_VECTORS][4];
     const unsigned char *bytes[MD5_LANES];
+    /* By pointer, since the compiler would spend three instructions on each known value. */
+    const uint32_t *sines;
 };
 
 /* From RFC 1321. */
@@ -82,14 +84,14 @@ INLINE void load_words(vector *words, const unsigned char *const *bytes, size_t 
     }
 }
 
-INLINE void take_step(vector *state, const vector *words, size_t step)
+INLINE void take_step(vector *state, const vector *words, size_t step, uint32_t sine)
 {
     size_t round = step / 16;
     vector b = state[(1 - step) % 4];
     vector c = state[(2 - step) % 4];
     vector d = state[(3 - step) % 4];
-    vector sum = state[-step % 4] + SINES[step] +
-                 words[(FIRST_WORD[round] + WORD_STRIDE[round] * step) % 16];
+    vector sum =
+        state[-step % 4] + sine + words[(FIRST_WORD[round] + WORD_STRIDE[round] * step) % 16];
     if (round == 0)
         sum += d ^ (b & (c ^ d));
     else if (round == 1)
@@ -119,7 +121,7 @@ INLINE void compress(struct lanes *lanes, size_t length, size_t vectors)
         for (size_t step = 0; step < COUNT_OF(SINES); step++) {
             UNROLLED
             for (size_t i = 0; i < vectors; i++)
-                take_step(state[i], words[i], step);
+                take_step(state[i], words[i], step, lanes->sines[step]);
         }
         UNROLLED
         for (size_t i = 0; i < 4 * vectors; i++)
@@ -151,7 +153,7 @@ __attribute__((target("avx512vl"))) static void by_avx512(struct lanes *lanes, s
 /* Takes as many whole blocks as every input has. Spare lanes repeat inputs, to no effect. */
 static void add_together(enum md5_vectors vectors, struct md5_input *const *inputs, size_t count)
 {
-    struct lanes lanes;
+    struct lanes lanes = {.sines = SINES};
     size_t length = SIZE_MAX;
     for (size_t i = 0; i < MD5_LANES; i++) {
         const struct md5_input *input = inputs[i < count ? i : 0];
