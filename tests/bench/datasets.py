@@ -47,6 +47,8 @@ SHAPES: dict[str, Shape] = {
     "photos": photos,
     "shards": lambda chance: ((f"{n}.tar", chance.randint(20 * MIB, 70 * MIB)) for n in range(24)),
     "chunks": lambda chance: ((f"c/{n}", chance.randint(MIB, 6 * MIB)) for n in range(300)),
+    "scans": lambda chance: ((f"{n}.tif", chance.randint(MIB, 9 * MIB)) for n in range(200)),
+    "volumes": lambda chance: ((str(n), chance.randint(200 * MIB, 300 * MIB)) for n in range(4)),
     "labels": lambda chance: ((f"{n}.json", chance.randint(0, 2 * KIB)) for n in range(15_000)),
     "members": lambda chance: ((f"{n // 1000:03}/{n:06}", chance.randint(KIB, 4 * KIB))
                                for n in range(100_000)),

@@ -22,7 +22,7 @@ def run(testbed: Testbed, client: Client, server: Server, original: Path, upload
     prefix = f"{below}{name if upload else original.name}/"
     if upload:
         call("cp", "--archive", "--link", original, directory)
-    transfer = Transfer(server, upload, original.name == "large", directory,
+    transfer = Transfer(server, upload, original.name in ("large", "volumes"), directory,
                         f"{server.url}/{prefix}")
     sample = testbed.on_a_quiet_disk(original, partial(client, testbed, transfer))
     if upload:

@@ -54,11 +54,15 @@ def sbatch(testbed: Testbed, transfer: Transfer) -> Sample:
     return testbed.job(rule, script=script, env=transfer.env)
 
 
-def rclone(testbed: Testbed, transfer: Transfer, tuned: bool = True) -> Sample:
+def rclone(testbed: Testbed, transfer: Transfer, tuned: bool = True,
+           verifies: bool | None = None) -> Sample:
     workers = 256 if transfer.server.is_distant else 32
     flags = RCLONE_LARGE if transfer.large else [
         *RCLONE_SMALL, f"--transfers={workers}", f"--checkers={workers}",
         *["--s3-no-head-object"] * (not transfer.upload)]
+    if verifies is not None:
+        flags = [*flags, f"--ignore-checksum={str(not verifies).lower()}",
+                 f"--s3-disable-checksum={str(not verifies).lower()}"]
     return testbed.command("rclone", "copy", *flags * tuned, *transfer.ends(":s3:"),
                            env=transfer.env)
 

@@ -2,7 +2,8 @@
  * stand-in PORT CERTIFICATE KEY
  * An S3 server so cheap that the client is the limit. It checks no signature and no MD5. The
  * bucket's name sets its manner: "distant" answers after 25 ms at 90 MB/s per connection, and
- * "busy" answers SlowDown above 500 requests a second.
+ * "busy" answers SlowDown above 500 requests a second. It ignores the CRC of an upload below
+ * "md5/".
  */
 #include "common/clock.h"
 #include "net/checksum.h"
@@ -145,6 +146,11 @@ static void send_object(struct request *request)
     uint64_t first = range ? strtoull(range + strcspn(range, "0123456789"), &rest, 10) : 0;
     uint64_t end =
         range && rest[1] ? MIN(strtoull(rest + 1, NULL, 10) + 1, object->size) : object->size;
+    AUTO_FREE char *part = parameter(request, "partNumber");
+    if (part && object->part_size) {
+        first = MIN((strtoull(part, NULL, 10) - 1) * object->part_size, object->size);
+        end = MIN(first + object->part_size, object->size);
+    }
     AUTO_BUFFER struct buffer headers = {0};
     buffer_add_format(&headers, "ETag: %s\r\nLast-Modified: Fri, 01 Jan 2027 00:00:00 GMT\r\n",
                       object->etag);
@@ -179,7 +185,8 @@ static void take_piece(struct request *request, struct stored *upload)
     AUTO_FREE char *crc = header(request, "\nx-amz-checksum-crc32c:");
     AUTO_FREE char *md5 = header(request, "\ncontent-md5:");
     AUTO_FREE char *number = parameter(request, "partNumber");
-    if (crc && !text_equal(text_trim(crc), checksum_base64(&request->body_crc32c).text)) {
+    if (crc && !text_starts(request->key, "md5/") &&
+        !text_equal(text_trim(crc), checksum_base64(&request->body_crc32c).text)) {
         refuse(request, 400, "BadDigest");
         return;
     }
@@ -232,7 +239,7 @@ static void serve_bucket(struct request *request)
     static const char *const NAMES[] = {
         "prefix",   "continuation-token", "start-after", "delimiter",
         "max-keys", "location",           "load",        "fill",
-        "take",     "refusals",           "sent"};
+        "take",     "refusals",           "sent",        "part-size"};
     enum {
         PREFIX,
         TOKEN,
@@ -244,7 +251,8 @@ static void serve_bucket(struct request *request)
         FILL,
         TAKE,
         REFUSALS,
-        SENT
+        SENT,
+        PART_SIZE
     };
     char *values[COUNT_OF(NAMES)];
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
@@ -252,7 +260,7 @@ static void serve_bucket(struct request *request)
     const char *prefix = FIRST_OF(values[PREFIX], "");
     struct buffer body = {0};
     if (values[LOAD])
-        bucket_load(values[LOAD], prefix);
+        bucket_load(values[LOAD], prefix, strtoull(FIRST_OF(values[PART_SIZE], "0"), NULL, 10));
     else if (values[FILL])
         bucket_fill(prefix, strtoull(values[FILL], NULL, 10));
     else if (values[TAKE])

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #define KEYS_PER_DIRECTORY 1000
@@ -96,31 +97,56 @@ void bucket_list(const char *prefix, const char *after, bool by_directory, size_
                       listed, truncated ? "true" : "false");
 }
 
-static struct stored *load_file(const char *path, uint64_t size, char *key)
+static void set_etag(struct stored *object, struct checksum md5, uint64_t parts)
+{
+    AUTO_BUFFER struct buffer etag = {0};
+    buffer_add_hex(&etag, md5.bytes, checksum_size(CHECKSUM_MD5));
+    if (parts > 0)
+        buffer_add_format(&etag, "-%" PRIu64, parts);
+    snprintf(object->etag, sizeof(object->etag), "\"%s\"", etag.data);
+}
+
+static struct checksum md5_of_parts(const struct stored *object)
+{
+    struct hasher hasher;
+    hasher_start(&hasher, CHECKSUM_MD5);
+    for (uint64_t at = 0; at < object->size; at += object->part_size) {
+        struct checksum part = checksum_of(CHECKSUM_MD5, object->bytes + at,
+                                           MIN(object->part_size, object->size - at));
+        hasher_add(&hasher, part.bytes, checksum_size(CHECKSUM_MD5));
+    }
+    return hasher_finish(&hasher);
+}
+
+static struct stored *load_file(const char *path, uint64_t size, char *key, uint64_t part_size)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY);
     struct stored *object = memory_new(sizeof(*object));
     *object = (struct stored){
         key, size, size ? mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0) : ""};
-    AUTO_BUFFER struct buffer md5 = {0};
-    buffer_add_hex(
-        &md5, checksum_of(CHECKSUM_MD5, object->bytes, size > LARGEST_WITH_MD5 ? 1 : size).bytes,
-        checksum_size(CHECKSUM_MD5));
-    snprintf(object->etag, sizeof(object->etag), "\"%s%s\"", md5.data,
-             size > LARGEST_WITH_MD5 ? "-128" : "");
+    object->part_size = part_size;
+    if (size <= (part_size ?: LARGEST_WITH_MD5))
+        set_etag(object, checksum_of(CHECKSUM_MD5, object->bytes, size), 0);
+    else if (part_size)
+        set_etag(object, md5_of_parts(object), howmany(size, part_size));
+    else
+        set_etag(object, checksum_of(CHECKSUM_MD5, object->bytes, 1), 128);
+    if (part_size)
+        return object;
     struct checksum crc = checksum_of(CHECKSUM_CRC64NVME, object->bytes, size);
     text_fit(object->crc64, sizeof(object->crc64), checksum_base64(&crc).text);
     return object;
 }
 
-void bucket_load(const char *directory, const char *prefix)
+void bucket_load(const char *directory, const char *prefix, uint64_t part_size)
 {
     FTS *walk = memory_checked(
         fts_open((char *[]){(char *)directory, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL));
     for (const FTSENT *entry; (entry = fts_read(walk));)
         if (entry->fts_info == FTS_F)
             bucket_put(load_file(entry->fts_path, (uint64_t)entry->fts_statp->st_size,
-                                 path_join(prefix, path_below(directory, entry->fts_path))));
+                                 path_join(prefix, path_below(directory, entry->fts_path)),
+                                 part_size));
     fts_close(walk);
 }
 

@@ -16,6 +16,7 @@ struct stored {
     char crc64[16];
     struct piece *pieces;
     size_t piece_count;
+    uint64_t part_size; /* if it was loaded with only an MD5 */
 };
 
 /* Takes the object over. Objects are never freed, since a reply may be using one. */
@@ -24,8 +25,10 @@ const struct stored *bucket_find(const char *key);
 void bucket_list(const char *prefix, const char *after, bool by_directory, size_t most,
                  struct buffer *xml);
 
-/* For the benchmark: serve a directory's files, make up empty keys, and report and forget uploads.
+/*
+ * For the benchmark: serve a directory's files, make up empty keys, and report and forget uploads.
+ * With a `part_size`, the files have only the ETag of an upload in such parts, and no CRC.
  */
-void bucket_load(const char *directory, const char *prefix);
+void bucket_load(const char *directory, const char *prefix, uint64_t part_size);
 void bucket_fill(const char *prefix, uint64_t count);
 void bucket_take(const char *prefix, struct buffer *lines);
