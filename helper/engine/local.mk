@@ -60,6 +60,7 @@ helper_sources += \
 	helper/engine/workers/pool.c helper/engine/workers/pool.h \
 	helper/engine/workers/priority.c helper/engine/workers/priority.h \
 	helper/engine/workers/probe.c helper/engine/workers/probe.h \
+	helper/engine/workers/shared_hasher.c helper/engine/workers/shared_hasher.h \
 	helper/engine/workers/side_thread.c helper/engine/workers/side_thread.h \
 	helper/engine/workers/stuck_threads.c helper/engine/workers/stuck_threads.h \
 	helper/engine/workers/throttle.c helper/engine/workers/throttle.h

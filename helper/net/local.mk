@@ -9,6 +9,7 @@ helper_sources += \
 	helper/net/drive.c helper/net/drive.h \
 	helper/net/http.c helper/net/http.h \
 	helper/net/http_response.c helper/net/http_response.h \
+	helper/net/md5_lanes.c helper/net/md5_lanes.h \
 	helper/net/netrc.c helper/net/netrc.h \
 	helper/net/pause.c helper/net/pause.h \
 	helper/net/server.c helper/net/server.h \

@@ -7,6 +7,7 @@ unit_tests = tests/unit/test_audit \
 	tests/unit/test_hub_reply \
 	tests/unit/test_journal \
 	tests/unit/test_layout \
+	tests/unit/test_md5_lanes \
 	tests/unit/test_partition \
 	tests/unit/test_plan \
 	tests/unit/test_retry \
