@@ -50,6 +50,7 @@ if "STAGE_SNAKEMAKE" in os.environ:
         assert list(user.tree("done")) == ["liver"]
 
         fake.put("reads/kidney.fq", "K")
+        user.write("done/kidney", "")  # As a job leaves it that is killed just after its script.
         assert attempt(user, "Snakemake").returncode == 0
         assert {name: gzip.decompress(data) for name, data in fake.contents("packed/").items()} == {
             "liver.fq.gz": b"L", "kidney.fq.gz": b"K"}
