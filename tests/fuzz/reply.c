@@ -77,7 +77,8 @@ static void check_headers(const char *line, const struct buffer *body)
     struct object object = {0};
     struct checksum checksum = {0};
     struct error error;
-    if (store_read_object(&response, "writer", "part-size", &object, &error) == 0)
+    if (store_read_object(&response, &(struct metadata_headers){"writer", "part-size", "mode"},
+                          &object, &error) == 0)
         REQUIRE(text_equal(object.version, http_header(&response, "etag")));
     s3_read_checksum(&response, false, &object);
     REQUIRE(object.checksum.parts <= 10000);
