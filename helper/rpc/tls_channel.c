@@ -178,7 +178,7 @@ struct tls_channel *tls_channel_greet(int fd, const struct tls_key *key, double 
 struct tls_channel *tls_channel_connect(const char *host, const char *port,
                                         const struct tls_key *key, struct error *error)
 {
-    struct error cause;
+    struct error cause = {0};
     int fd = tls_channel_dial(host, port, 0, &cause);
     if (fd >= 0)
         return tls_channel_greet(fd, key, 0, error);

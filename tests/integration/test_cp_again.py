@@ -187,7 +187,9 @@ def test_a_tree_is_uploaded_as_far_as_it_is_not_there(user, fake):
     user.cp("up", "s3://bucket/p")
     assert fake.contents("p/") == user.tree("up") and not records(user)
     assert [request.operation for request in fake.requests(key="p/same")] == ["HeadObject"]
-    assert len(fake.requests(key="p/last")) == 1 and not fake.requests("List*")
+    # One that the killed copy had sent may come in late.
+    assert {request.operation for request in fake.requests(key="p/last")} == {"PutObject"}
+    assert not fake.requests("List*")
 
 
 def test_a_tree_is_downloaded_as_far_as_it_is_not_there(user, fake):
