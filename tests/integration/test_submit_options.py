@@ -36,7 +36,8 @@ REFUSED = [
     ("wrap and script", SH, ["--wrap=id"]),
 ]
 # They tell one submission from the next, or name the file that sbatch read.
-VARYING = re.compile(r"\b(Command=.*|(Submit|LastSched)\w+=\S+|Sid=\S+)")
+VARYING = re.compile(r"\b(Command=.*|SubmitLine=.*(\n\S.*)*|(Submit|LastSched)\w+=\S+"
+                     r"|(Sid|SLUID)=\S+)")
 
 
 def outcome(slurm, command, name, text, options):

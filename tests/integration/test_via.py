@@ -53,7 +53,7 @@ def test_the_genomics_recipe_runs_and_then_runs_only_what_failed(user, fake, sit
     fake.put("reads/K017.fq", "K")
     jobs = via.submit(slurm, "align.sh")
     assert {jobs.wait().task(n).state for n in (1, 2, 3)} == {"COMPLETED"}
-    assert [n for n in (1, 2, 3) if jobs.compute.task(n).field("BatchHost")] == [2]
+    assert [n for n in (1, 2, 3) if user.exists(f"slurm-{jobs.compute.id}_{n}.out")] == [2]
     assert fake.contents("aligned/") == {
         f"{name}.sam": f"@RG\\tID:{name}\nref {name[0].upper()}".encode()
         for name in ("liver", "kidney", "heart")}
@@ -269,7 +269,8 @@ def test_an_array_fetches_only_a_few_tasks_ahead_and_ends_when_cancelled(user, f
 
     user.write("go-2", "")
     assert jobs.deliver.task(2).wait().state == "COMPLETED" and fake.get("out/2") == b"ref2"
-    wait_until(lambda: fetched() >= 5, "later tasks to be fetched")
+    # Only four, if Slurm starts the fourth before the third.
+    wait_until(lambda: fetched() >= 4, "later tasks to be fetched")
     wait_until(lambda: not slurm.cluster.admin("squeue", "-h", "-tR,CG", "-ptransfer")
                and "after:" in jobs.fetch.task(200).field("Dependency"), "fetching to pause")
     assert fetched() <= 7 and len(fake.requests("GetObject", "ref")) == 1
