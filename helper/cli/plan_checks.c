@@ -32,7 +32,7 @@ int review_routes(const struct route *routes, size_t count, struct error *error)
     return check_clashes(candidates, count, error);
 }
 
-static int check_place(const struct prediction *prediction, size_t rule,
+static int check_place(const struct prediction *prediction,
                        const struct predicted_route *predicted_route, struct error *error)
 {
     const struct location *remote = route_remote(&predicted_route->route);
@@ -40,7 +40,7 @@ static int check_place(const struct prediction *prediction, size_t rule,
     if ((remote->scheme == SCHEME_FILE && parent_job_check_path(remote->path, error) < 0) ||
         (!predicted_route->is_vague &&
          protected_check(&predicted_route->route, &places, error) < 0))
-        return prediction_blame(prediction, rule, error);
+        return prediction_blame(prediction, predicted_route->number, error);
     return 0;
 }
 
@@ -68,28 +68,22 @@ static void mention_delete(const struct clash_candidate *routes, size_t count)
 /* Rules that clash do so in nearly every row, and stage-out finds the rest. */
 static int review_task(const struct prediction *prediction, uint64_t task, struct error *error)
 {
-    AUTO_FREE struct predicted_route *predicted =
-        memory_new(prediction->count * sizeof(*predicted));
-    AUTO_FREE struct clash_candidate *known = memory_new(prediction->count * sizeof(*known));
+    AUTO_PREDICTED_TASK struct predicted_task all = prediction_task(prediction, task);
+    AUTO_FREE struct clash_candidate *known = memory_new(all.count * sizeof(*known));
     size_t count = 0;
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < prediction->count; i++) {
-        struct predicted_route *predicted_route = &predicted[i];
-        if (!prediction_route(prediction, i, task, predicted_route))
-            continue;
-        result = check_place(prediction, i, predicted_route, error);
-        if (!predicted_route->is_vague)
+    for (size_t i = 0; i < all.count; i++) {
+        const struct predicted_route *predicted = &all.routes[i];
+        if (check_place(prediction, predicted, error) < 0)
+            return -1;
+        if (!predicted->is_vague)
             known[count++] = (struct clash_candidate){
-                &predicted_route->route, !predicted_route->origin->declared &&
-                                             !predicted_route->route.selection.must_be_directory};
+                &predicted->route,
+                !predicted->origin->declared && !predicted->route.selection.must_be_directory};
     }
-    if (result == 0)
-        result = check_clashes(known, count, error);
-    if (result == 0)
-        mention_delete(known, count);
-    for (size_t i = 0; i < prediction->count; i++)
-        predicted_route_free(&predicted[i]);
-    return result;
+    if (check_clashes(known, count, error) < 0)
+        return -1;
+    mention_delete(known, count);
+    return 0;
 }
 
 /* It looks at the file system for each row, which only delete=all is worth. */
@@ -103,7 +97,7 @@ static int review_rows(const struct prediction *prediction, const struct array *
         for (size_t n = 0; n < array->count; n++) {
             struct predicted_route predicted_route;
             bool is_refused = prediction_route(prediction, i, array->tasks[n], &predicted_route) &&
-                              check_place(prediction, i, &predicted_route, error) < 0;
+                              check_place(prediction, &predicted_route, error) < 0;
             predicted_route_free(&predicted_route);
             if (is_refused)
                 return error_prefix(error, "row %zu of %s",

@@ -218,7 +218,7 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
 {
     const struct prediction_rule *origin = &prediction->rules[rule];
     const struct sheet *sheet = &prediction->rows.table.sheet;
-    *predicted_route = (struct predicted_route){origin, {.kind = origin->kind}};
+    *predicted_route = (struct predicted_route){origin, rule, {.kind = origin->kind}};
     if (lacks_row(prediction, origin, task))
         return false;
     struct pattern_values values = {0};
@@ -240,6 +240,19 @@ bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t
     predicted_route->is_vague = holds(&predicted_route->rule, VARIABLE);
     predicted_route->depends_on_node = holds(&predicted_route->rule, NODE);
     return true;
+}
+
+struct predicted_task prediction_task(const struct prediction *prediction, uint64_t task)
+{
+    /* A route points to the rule beside it, so the array must not move. */
+    struct predicted_route *routes = memory_new(prediction->count * sizeof(*routes));
+    size_t count = 0;
+    for (size_t i = 0; i < prediction->count; i++)
+        if (prediction_route(prediction, i, task, &routes[count]))
+            count++;
+        else
+            predicted_route_free(&routes[count]);
+    return (struct predicted_task){routes, count};
 }
 
 char *prediction_job_variable(const struct prediction *prediction, size_t rule)
@@ -300,6 +313,13 @@ void predicted_route_free(struct predicted_route *predicted_route)
 {
     route_free(&predicted_route->route);
     rule_free(&predicted_route->rule);
+}
+
+void predicted_task_free(struct predicted_task *predicted_task)
+{
+    for (size_t i = 0; i < predicted_task->count; i++)
+        predicted_route_free(&predicted_task->routes[i]);
+    free(predicted_task->routes);
 }
 
 void prediction_free(struct prediction *prediction)

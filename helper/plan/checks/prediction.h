@@ -36,11 +36,20 @@ struct prediction {
 /* One rule for one task. Its glob and filters are cut short, so they select nothing in earnest. */
 struct predicted_route {
     const struct prediction_rule *origin;
+    size_t number; /* of that rule in the prediction */
     struct rule rule;
     struct route route;
     bool is_vague;        /* it holds a value that only the job will know */
     bool depends_on_node; /* which two tasks may or may not share */
 };
+
+/* The routes that one task has, in the order of the rules. */
+struct predicted_task {
+    struct predicted_route *routes;
+    size_t count;
+};
+
+#define AUTO_PREDICTED_TASK __attribute__((cleanup(predicted_task_free)))
 
 /* Free the prediction even if this fails. */
 int prediction_init(struct prediction *prediction, const struct plan *plan,
@@ -50,6 +59,7 @@ size_t prediction_row(const struct prediction *prediction, size_t rule, uint64_t
 /* False if the task has no such route, or would fail over it. Free the route in any case. */
 bool prediction_route(const struct prediction *prediction, size_t rule, uint64_t task,
                       struct predicted_route *predicted_route);
+struct predicted_task prediction_task(const struct prediction *prediction, uint64_t task);
 /* spooled_rules_selection() of the task's input; 0 for an output, or if it cannot be told. */
 uint64_t prediction_selection(const struct prediction *prediction, size_t rule, uint64_t task);
 /* One of Slurm's variables that the rule reads and that differs between jobs, or NULL. */
@@ -63,4 +73,5 @@ char *prediction_show(const struct location *location, const char *path);
 /* Puts the name of the rule or column before the error. Returns -1. */
 int prediction_blame(const struct prediction *prediction, size_t rule, struct error *error);
 void predicted_route_free(struct predicted_route *predicted_route);
+void predicted_task_free(struct predicted_task *predicted_task);
 void prediction_free(struct prediction *prediction);

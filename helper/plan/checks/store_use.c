@@ -45,31 +45,26 @@ bool store_use_is_likely(const struct plan *plan, const struct known_context *kn
 
 static int check_task(const struct prediction *prediction, uint64_t task, struct error *error)
 {
-    AUTO_FREE struct predicted_route *predicted =
-        memory_new(prediction->count * sizeof(*predicted));
-    AUTO_FREE struct route *routes = memory_new(prediction->count * sizeof(*routes));
+    AUTO_PREDICTED_TASK struct predicted_task all = prediction_task(prediction, task);
+    AUTO_FREE struct route *routes = memory_new(all.count * sizeof(*routes));
     size_t count = 0;
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < prediction->count; i++) {
-        const struct route *route = &predicted[i].route;
-        if (!prediction->rules[i].declared || !prediction_route(prediction, i, task, &predicted[i]))
+    for (size_t i = 0; i < all.count; i++) {
+        const struct predicted_route *predicted = &all.routes[i];
+        const struct route *route = &predicted->route;
+        if (!predicted->origin->declared)
             continue;
-        AUTO_FREE char *variable = prediction_job_variable(prediction, i);
+        AUTO_FREE char *variable = prediction_job_variable(prediction, predicted->number);
         if (variable || (route->rule->kind == RULE_IN && route->source.scheme != SCHEME_FILE &&
-                         prediction_names_node(predicted[i].rule.path))) {
+                         prediction_names_node(predicted->rule.path))) {
             error_set(error, "with --via it is needed before the job has nodes, so %s%s is unknown",
                       variable ? "$" : "%N", FIRST_OF(variable, ""));
-            result = prediction_blame(prediction, i, error);
+            return prediction_blame(prediction, predicted->number, error);
         }
-        if (!predicted[i].is_vague)
+        if (!predicted->is_vague)
             routes[count++] = *route;
     }
     AUTO_FREE bool *is_spooled = memory_new(count);
-    if (result == 0)
-        result = spooled_rules_find(routes, count, is_spooled, error);
-    for (size_t i = 0; i < prediction->count; i++)
-        predicted_route_free(&predicted[i]);
-    return result;
+    return spooled_rules_find(routes, count, is_spooled, error);
 }
 
 /* The job that fetches checks each other task, still before it has a node. */
