@@ -3,14 +3,12 @@
 #include "common/io.h"
 #include "common/message.h"
 #include "common/path.h"
-#include "common/plugin_protocol.h"
 #include "job/state/job_file.h"
 #include "job/state/spool_task.h"
 #include "job/via/queue.h"
 #include "job/via/send.h"
 #include "job/via/tidy.h"
 #include "plan/rule_text.h"
-#include "slurm/query.h"
 #include "slurm/step.h"
 #include "slurm/via_jobs.h"
 
@@ -53,29 +51,13 @@ static void find_by_path(struct via_recovery *recovery, const char *given)
         load(recovery, directory);
 }
 
-/* It is the working directory of the job that tidies up. */
-static char *find_spool(const struct past_job *job, const char *user_job)
-{
-    AUTO_FREE char *name = text_format("--name=" VIA_TIDY_PREFIX "%s", user_job);
-    AUTO_FREE char *since = accounting_since(job->submitted);
-    AUTO_SLURM_TABLE struct slurm_table table = {0};
-    struct error ignored;
-    slurm_table_read(&table,
-                     (const char *[]){"squeue", "--all", "--me", "--states=all", name, NULL},
-                     "WorkDir", query_deadline(), &ignored);
-    if (table.count == 0 && past_job_has_ended(job))
-        slurm_table_read(&table, (const char *[]){"sacct", "-X", name, since, NULL}, "WorkDir",
-                         query_deadline(), &ignored);
-    return table.count ? text_copy(table.rows[table.count - 1].cells[0]) : NULL;
-}
-
 static void find_by_id(struct via_recovery *recovery, const char *job)
 {
     const char *suffix = strchrnul(job, '_');
     struct accounting accounting = {0};
     accounting_add_job(&accounting, job);
     AUTO_FREE char *user_job = accounting.count ? via_jobs_find_user_job(accounting.jobs) : NULL;
-    AUTO_FREE char *directory = user_job ? find_spool(accounting.jobs, user_job) : NULL;
+    AUTO_FREE char *directory = user_job ? via_jobs_find_spool(accounting.jobs) : NULL;
     accounting_free(&accounting);
     if (!directory)
         return;
@@ -114,7 +96,6 @@ bool via_recovery_needs_nodes(const struct via_recovery *recovery,
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *directory = spool_task_path(&recovery->spool, tasks[i]);
         struct spool_result result = spool_task_read_result(directory);
-        free(result.log);
         needs |= spool_task_may_keep_due(&result) ||
                  (!result.succeeded && (options->to || options->discards));
     }
@@ -156,7 +137,7 @@ static int deliver(const struct spool *spool, uint64_t task, char **srun_options
         strings_take(&argv, text_format("--account=%s", spool->account));
     for (char **option = srun_options; *option; option++)
         strings_add(&argv, *option);
-    strings_take(&argv, realpath("/proc/self/exe", NULL) ?: text_copy("sstage"));
+    strings_take(&argv, path_own_program("sstage"));
     strings_add(&argv, "via-deliver");
     strings_add(&argv, spool->directory);
     strings_take(&argv, text_format("%" PRIu64, task));
@@ -181,9 +162,9 @@ static void note_nothing_kept(const char *directory)
     if (result.has_begun && spool_task_may_keep_due(&result)) {
         result.has_closed = true;
         result.keeps_due = false;
-        spool_task_save_result(directory, &result, &(struct error){0});
+        AUTO_FREE char *log = spool_task_read_log(directory);
+        spool_task_save_result(directory, &result, log, &(struct error){0});
     }
-    free(result.log);
 }
 
 static enum recovery recover_task(const struct spool *spool, uint64_t task,

@@ -97,6 +97,11 @@ bool path_is_directory(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+char *path_own_program(const char *fallback)
+{
+    return realpath("/proc/self/exe", NULL) ?: text_copy(fallback);
+}
+
 const char *path_home(void)
 {
     const char *home = text_from_environment("HOME");

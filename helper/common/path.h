@@ -20,6 +20,8 @@ char *path_resolve(const char *path, char **existing);
 /* As above, but leaves the last component as it is. */
 char *path_resolve_parent(const char *path);
 bool path_is_directory(const char *path);
+/* Where this program is. If it cannot tell, as after an upgrade, `fallback`, which may be NULL. */
+char *path_own_program(const char *fallback);
 /* The user's home directory, or NULL. */
 const char *path_home(void);
 /* Replaces a leading "~/". */

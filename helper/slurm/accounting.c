@@ -66,9 +66,7 @@ static void add_jobs(struct accounting *accounting, const struct slurm_table *ta
 
 bool past_job_has_ended(const struct past_job *job)
 {
-    return !strstr("PENDING RUNNING SUSPENDED COMPLETING CONFIGURING REQUEUED RESIZING "
-                   "REQUEUE_HOLD REQUEUE_FED RESV_DEL_HOLD SIGNALING STAGE_OUT STOPPED",
-                   job->state);
+    return query_state_has_ended(job->state);
 }
 
 bool past_job_failed(const struct past_job *job)
@@ -303,7 +301,7 @@ static bool field_is(const struct past_job *job, const char *key, const char *ex
 bool past_job_is_waiting(const struct past_job *job)
 {
     return text_equal(job->state, "PENDING") || text_starts(job->state, "REQUEUE") ||
-           text_equal(job->state, "RESV_DEL_HOLD");
+           text_equal(job->state, "RESV_DEL_HOLD") || text_equal(job->state, "SPECIAL_EXIT");
 }
 
 char *past_job_outcome(const struct past_job *job, const char *direction)

@@ -4,6 +4,7 @@
 #include "common/slurm/slurm_config.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define TIMEOUT 60.0
 
@@ -20,6 +21,17 @@ int query_node_names(const char *list, struct strings *names, struct error *erro
         return -1;
     strings_split(names, buffer_text(&output), "\n");
     return 0;
+}
+
+bool query_state_has_ended(const char *state)
+{
+    static const char *const ENDS[] = {"COMPLETED", "FAILED",    "CANCELLED",
+                                       "TIMEOUT",   "NODE_FAIL", "PREEMPTED",
+                                       "BOOT_FAIL", "DEADLINE",  "OUT_OF_MEMORY"};
+    for (size_t i = 0; i < COUNT_OF(ENDS); i++)
+        if (text_equal(state, ENDS[i]))
+            return true;
+    return false;
 }
 
 bool query_controller_is_down(void)
@@ -66,4 +78,11 @@ int query_accounted_job(struct slurm_table *table, const char *job, const char *
         lacks_accounting())
         return 0;
     return error_prefix(error, "cannot ask Slurm's accounting about job %s", job);
+}
+
+int query_own_jobs(struct slurm_table *table, struct error *error)
+{
+    AUTO_FREE char *user = text_format("--user=%u", getuid());
+    return slurm_table_read(table, (const char *[]){"squeue", "--all", user, NULL},
+                            "JobID,ArrayJobID,Name,Comment", query_deadline(), error);
 }

@@ -1,6 +1,7 @@
 #include "slurm/via_jobs.h"
 
 #include "common/plugin_protocol.h"
+#include "slurm/query.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,23 @@ char *via_jobs_find_user_job(const struct past_job *job)
     char *user_job = NULL;
     classify(job, &user_job);
     return user_job;
+}
+
+/* It is the working directory of the job that tidies up. */
+char *via_jobs_find_spool(const struct past_job *job)
+{
+    AUTO_FREE char *user_job = via_jobs_find_user_job(job);
+    AUTO_FREE char *name = text_format("--name=" VIA_TIDY_PREFIX "%s", user_job);
+    AUTO_FREE char *since = accounting_since(job->submitted);
+    AUTO_SLURM_TABLE struct slurm_table table = {0};
+    struct error ignored;
+    slurm_table_read(&table,
+                     (const char *[]){"squeue", "--all", "--me", "--states=all", name, NULL},
+                     "WorkDir", query_deadline(), &ignored);
+    if (table.count == 0 && past_job_has_ended(job))
+        slurm_table_read(&table, (const char *[]){"sacct", "-X", name, since, NULL}, "WorkDir",
+                         query_deadline(), &ignored);
+    return table.count ? text_copy(table.rows[table.count - 1].cells[0]) : NULL;
 }
 
 /* Anyone can give a job any name, so only one user's jobs belong together. */
@@ -168,8 +186,7 @@ static bool lacks_computing(const struct past_job *job)
     return job->fetch && !job->compute;
 }
 
-/* With any other status of its own, the delivering job only passes on an earlier failure. */
-static bool passes_failure_on(const struct past_job *job)
+bool via_jobs_passes_failure_on(const struct past_job *job)
 {
     return text_equal(job->state, "FAILED") && job->status != EXIT_STAGE_OUT && job->status != 0;
 }
@@ -186,7 +203,7 @@ const struct past_job *via_jobs_culprit(const struct past_job *job, const char *
         if (earlier[i] && past_job_failed(earlier[i]) &&
             !(was_cancelled(earlier[i]) && was_cancelled(job)))
             culprit = earlier[i];
-    bool is_own = culprit == job && !(lacks_computing(job) && passes_failure_on(job));
+    bool is_own = culprit == job && !(lacks_computing(job) && via_jobs_passes_failure_on(job));
     *part = is_own ? "delivering" : culprit == job->fetch ? "fetching" : "computing";
     return culprit;
 }
@@ -197,12 +214,12 @@ bool via_jobs_was_skipped(const struct past_job *job)
            (was_cancelled(job->compute) || lacks_computing(job));
 }
 
-bool via_jobs_is_undelivered(const struct past_job *job)
+bool via_jobs_may_be_undelivered(const struct past_job *job)
 {
     const struct past_job *compute = job->compute;
     bool has_run =
         compute && past_job_has_ended(compute) && (!was_cancelled(compute) || compute->elapsed > 0);
-    return has_run && past_job_failed(job) && !passes_failure_on(job);
+    return has_run && past_job_failed(job);
 }
 
 const char *via_jobs_user_job(const struct past_job *job)

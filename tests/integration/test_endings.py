@@ -1,13 +1,12 @@
 """Every way for a job to end, in every phase. The cells run side by side on one cluster."""
 
-import contextlib
 import os
 import signal
 from dataclasses import dataclass
 
 import pytest
 from sandbox import cgroups
-from sandbox.process import SandboxError, wait_until
+from sandbox.process import wait_until
 from support.files import MIB, named, noise
 from support.mount_table import mounted_on
 from support.shell import STAGE_OUT_FAILED, says, writes
@@ -94,14 +93,8 @@ def submit(slurm, fake, cell):
 
 
 def strike(slurm, cell):
-    def times_out():
-        # Slurm refuses an end time that has passed by the time it looks.
-        with contextlib.suppress(SandboxError):
-            slurm.cluster.admin("scontrol", "update", f"JobId={cell.job.id}", "EndTime=now+1")
-            return True
-
     if cell.ending == "timeout":
-        wait_until(times_out, "a new end time", timeout=20)
+        slurm.time_out(cell.job)
     elif cell.ending == "cancel":
         cell.job.cancel()
     elif cell.ending == "requeue":

@@ -112,7 +112,8 @@ def test_the_jobs_of_via_are_one_whichever_is_named(slurm, user):
     fetch = slurm.submit(*held, f"-Jsstage-in.{own.id}", script="[ $SLURM_ARRAY_TASK_ID != 3 ]")
     deliver = slurm.submit(*held, f"-Jsstage-out.{own.id}",
                            script="ends=(- 0 0 74 75); exit ${ends[$SLURM_ARRAY_TASK_ID]}")
-    tidy = slurm.submit("--hold", f"-Jsstage-tidy.{own.id}")
+    user.write("spool/tasks/4/waiting", "")
+    tidy = slurm.submit("--hold", f"-Jsstage-tidy.{own.id}", f"--chdir={user.dir}/spool")
     for task in (2, 3):
         own.task(task).cancel()
     for job, phase in ((fetch, "to fetch"), (own, "for a node"), (deliver, "to deliver")):

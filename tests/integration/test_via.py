@@ -1,10 +1,9 @@
 """sstage submit --via: only the transfer node reaches the stores, and every promise still holds."""
 
-import contextlib
 import json
 
 import pytest
-from sandbox.process import SandboxError, wait_until
+from sandbox.process import wait_until
 from support import manual, via
 from support.archives import packed, unpacked
 from support.fake_s3 import faults
@@ -30,6 +29,13 @@ def site(own_slurm):
         return own_slurm(nodes=nodes + 1, transfer_nodes=1,
                          settings={"SchedulerParameters": parameters, "KillWait": "2"}, **fields)
     return start
+
+
+def is_reported_undelivered(user, jobs):
+    (row,) = json.loads(user.sstage("report", jobs.deliver.id, "--json").stdout)["jobs"]
+    advice = f"to finish the delivery: sstage recover {jobs.deliver.id}"
+    assert (advice in user.sstage("report", jobs.deliver.id).stdout) == row["undelivered"]
+    return row["undelivered"]
 
 
 def save_recipe(user, heading):
@@ -202,22 +208,17 @@ def test_if_delivery_ends_badly_the_spool_keeps_the_rest(user, fake, site, how):
         jobs.deliver.cancel()
     assert jobs.wait().state != "COMPLETED" and fake.keys() == ["in", "log"]
     assert f"sstage recover {jobs.deliver.id}" in jobs.deliver.log + jobs.compute.log
-    assert not list(spools(user)[0].glob("*/inputs/*/"))
+    assert not list(spools(user)[0].glob("*/inputs/*/")) and is_reported_undelivered(user, jobs)
 
     fake.heal()
     user.sstage("recover", jobs.deliver.id)
     assert fake.get("out") == b"data" and fake.landed[-1] == "done" and not spools(user)
+    assert not is_reported_undelivered(user, jobs)
 
 
 @pytest.mark.slow
 def test_each_of_the_jobs_may_run_out_of_time(user, fake, site):
     """All in one, since Slurm looks at time limits only twice a minute."""
-    def times_out(job):
-        # Slurm refuses an end time that has passed by the time it looks.
-        with contextlib.suppress(SandboxError):
-            slurm.cluster.admin("scontrol", "update", f"JobId={job.id}", "EndTime=now+1")
-            return True
-
     slurm = site(plugin_arguments=("stall-timeout=5m",))
     names = ("fetch", "compute", "deliver")
     fake.put_all({f"{name}/in": "data" for name in names})
@@ -230,7 +231,7 @@ def test_each_of_the_jobs_may_run_out_of_time(user, fake, site):
     for request in held:
         request.wait()
     for name in names:
-        wait_until(lambda: times_out(getattr(jobs[name], name)), "a new end time")
+        slurm.time_out(getattr(jobs[name], name))
     for name in names:
         assert jobs[name].wait().state != "COMPLETED"
         assert getattr(jobs[name], name).state == "TIMEOUT"
@@ -253,7 +254,7 @@ def test_cancelling_the_printed_id_ends_all_and_a_later_job_tidies_up(user, fake
     jobs.deliver.cancel()
     jobs.wait()
     assert jobs.compute.state == "CANCELLED" and fake.keys() == ["in", "log"]
-    assert not spools(user)
+    assert not spools(user) and not is_reported_undelivered(user, jobs)
 
 
 @pytest.mark.slow

@@ -248,7 +248,8 @@ static struct json_object *figures_to_json(const struct figures *figures, bool o
     return json;
 }
 
-static struct json_object *job_to_json(const struct past_job *job, const struct strings *moved)
+static struct json_object *job_to_json(const struct past_job *job, const struct strings *moved,
+                                       const char *spool)
 {
     static const char *const KEYS[] = {"kept", "from", "to"};
     struct figures figures = {0};
@@ -262,7 +263,7 @@ static struct json_object *job_to_json(const struct past_job *job, const struct 
     json_set_text(json, "in", in);
     json_set_text(json, "out", out);
     report_live_describe(job, json);
-    report_via_describe(job, json);
+    report_via_describe(job, spool, json);
     const char *token = past_job_computing(job)->token;
     for (size_t i = 0; token && i < COUNT_OF(KEYS); i++) {
         AUTO_FREE char *value = audit_field(token, KEYS[i]);
@@ -321,6 +322,7 @@ static void report_job(const struct accounting *accounting, const struct invocat
     AUTO_STRINGS struct strings moved = {0};
     if (any_kept)
         find_moved(keeper, &moved);
+    AUTO_FREE char *spool = report_via_find_spool(accounting);
     AUTO_FREE char *failed = accounting_failed_tasks(accounting);
     if (!invocation->as_json) {
         print_jobs(accounting, &moved);
@@ -334,7 +336,7 @@ static void report_job(const struct accounting *accounting, const struct invocat
             printf("moved to %s/data\n", shown);
         }
         print_how_to_recover(accounting, &moved, keeper);
-        report_via_print_recovery(accounting, shown_id);
+        report_via_print_recovery(accounting, spool, shown_id);
         return;
     }
     AUTO_JSON struct json_object *json = json_object_new_object();
@@ -343,7 +345,7 @@ static void report_job(const struct accounting *accounting, const struct invocat
     json_set_text(json, "failed_tasks", failed);
     json_object_object_add(json, "jobs", jobs);
     for (size_t i = 0; i < accounting->count; i++)
-        json_object_array_add(jobs, job_to_json(&accounting->jobs[i], &moved));
+        json_object_array_add(jobs, job_to_json(&accounting->jobs[i], &moved, spool));
     puts(json_line(json));
 }
 

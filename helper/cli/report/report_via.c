@@ -1,9 +1,14 @@
 #include "cli/report/report_via.h"
 
+#include "common/path.h"
 #include "common/units.h"
+#include "job/via/spool.h"
 #include "slurm/via_jobs.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 char *report_via_cells(const struct figures *figures)
 {
@@ -26,11 +31,40 @@ void report_via_print_failures(const struct accounting *accounting, size_t most)
     }
 }
 
-void report_via_print_recovery(const struct accounting *accounting, const char *id)
+char *report_via_find_spool(const struct accounting *accounting)
+{
+    size_t i = 0;
+    while (i < accounting->count && !via_jobs_may_be_undelivered(&accounting->jobs[i]))
+        i++;
+    AUTO_FREE char *spool =
+        i < accounting->count ? via_jobs_find_spool(&accounting->jobs[i]) : NULL;
+    AUTO_FREE char *root = path_parent(FIRST_OF(spool, ""));
+    AUTO_FREE char *base = path_parent(root);
+    return path_is_directory(base) ? text_copy(spool) : NULL;
+}
+
+/*
+ * A task's directory in the spool goes when nothing waits, of which Slurm hears nothing. So the
+ * job's status counts only where the spool cannot be looked into.
+ */
+static bool is_undelivered(const struct past_job *job, const char *spool)
+{
+    if (!via_jobs_may_be_undelivered(job))
+        return false;
+    const char *suffix = strchr(job->id, '_');
+    uint64_t task = 0;
+    text_to_number(suffix ? suffix + 1 : NULL, &task);
+    AUTO_FREE char *path = spool ? spool_task_path(&(struct spool){(char *)spool}, task) : NULL;
+    bool exists = path && access(path, F_OK) == 0;
+    return exists || (path && errno == ENOENT) ? exists : !via_jobs_passes_failure_on(job);
+}
+
+void report_via_print_recovery(const struct accounting *accounting, const char *spool,
+                               const char *id)
 {
     bool any = false;
     for (size_t i = 0; i < accounting->count; i++)
-        any |= via_jobs_is_undelivered(&accounting->jobs[i]);
+        any |= is_undelivered(&accounting->jobs[i], spool);
     if (any)
         printf("to finish the delivery: sstage recover %s\n", id);
 }
@@ -45,7 +79,7 @@ static void describe_part(const char *key, const struct past_job *part, struct j
     json_object_object_add(parts, key, json);
 }
 
-void report_via_describe(const struct past_job *job, struct json_object *json)
+void report_via_describe(const struct past_job *job, const char *spool, struct json_object *json)
 {
     if (!job->is_via)
         return;
@@ -59,5 +93,5 @@ void report_via_describe(const struct past_job *job, struct json_object *json)
         json_set_text(json, "failed_in", part);
     json_object_object_add(json, "skipped", json_object_new_boolean(via_jobs_was_skipped(job)));
     json_object_object_add(json, "undelivered",
-                           json_object_new_boolean(via_jobs_is_undelivered(job)));
+                           json_object_new_boolean(is_undelivered(job, spool)));
 }

@@ -11,13 +11,8 @@
 #define MOST_AHEAD 16
 
 /* A script that submits its next step knows only its own id, and means its delivery. */
-static char *wait_for_deliveries(const char *dependencies)
+static char *wait_for_deliveries(const char *dependencies, const struct slurm_table *queue)
 {
-    AUTO_FREE char *user = text_format("--user=%u", getuid());
-    AUTO_SLURM_TABLE struct slurm_table queue = {0};
-    if (*dependencies)
-        slurm_table_read(&queue, (const char *[]){"squeue", "--all", user, NULL}, "ArrayJobID,Name",
-                         query_deadline(), &(struct error){0});
     struct buffer changed = {0};
     const char *kind = dependencies;
     for (const char *at = dependencies; *at;) {
@@ -26,10 +21,10 @@ static char *wait_for_deliveries(const char *dependencies)
                             : 0;
         AUTO_FREE char *name = text_format(VIA_DELIVER_PREFIX "%.*s", (int)length, at);
         size_t row = 0;
-        while (row < queue.count && !text_equal(queue.rows[row].cells[1], name))
+        while (row < queue->count && !text_equal(queue->rows[row].cells[OWN_JOB_NAME], name))
             row++;
-        if (row < queue.count)
-            buffer_add_text(&changed, queue.rows[row].cells[0]);
+        if (row < queue->count)
+            buffer_add_text(&changed, queue->rows[row].cells[OWN_JOB_ARRAY_ID]);
         else
             buffer_add(&changed, at, MAX(length, 1));
         kind = strchr(",?", *at) ? at + 1 : kind;
@@ -38,71 +33,63 @@ static char *wait_for_deliveries(const char *dependencies)
     return buffer_take(&changed);
 }
 
-static void split_dependencies(const struct submission *submission, struct strings *dependencies)
-{
-    AUTO_FREE char *all =
-        wait_for_deliveries(FIRST_OF(submission_value(submission, "dependency"), ""));
-    strings_split(dependencies, FIRST_OF(all, ""), ",");
-}
-
 void via_options_describe(const struct submission *submission, struct spool *spool)
 {
     const char *array = submission_value(submission, "array");
     const char *limit = array ? strchr(array, '%') : NULL;
     uint64_t at_once = 0;
     text_to_number(limit ? limit + 1 : NULL, &at_once);
-    AUTO_STRINGS struct strings dependencies = {0};
-    AUTO_STRINGS struct strings by_task = {0};
-    split_dependencies(submission, &dependencies);
-    for (size_t i = 0; i < dependencies.count; i++)
-        if (text_starts(dependencies.items[i], "aftercorr:") && !strchr(dependencies.items[i], '?'))
-            strings_add(&by_task, dependencies.items[i]);
     *spool = (struct spool){.cluster = slurm_config_value("ClusterName"),
                             .partition = text_copy(settings_via(&submission->settings)),
                             .account = text_copy(submission_value(submission, "account")),
                             .job_name = text_copy(submission_value(submission, "job-name")),
                             .work_dir = text_copy(submission->work_dir),
                             .array = array ? text_slice(array, strcspn(array, "%")) : NULL,
-                            .dependency = by_task.count ? strings_join(&by_task, ",") : NULL,
                             .ahead = (unsigned)MIN(at_once ?: MOST_AHEAD, MOST_AHEAD)};
     settings_export(&submission->settings, ORIGIN_COMMAND_LINE, &spool->settings);
 }
 
 /* A job of the same name is not over until it is delivered, by a job with that name as its comment.
  */
-static int add_singleton(const struct spool *spool, struct strings *dependencies,
-                         struct error *error)
+static void add_singleton(const struct spool *spool, const struct slurm_table *queue,
+                          struct strings *dependencies)
 {
-    AUTO_FREE char *user = text_format("--user=%u", getuid());
-    AUTO_SLURM_TABLE struct slurm_table queue = {0};
-    if (slurm_table_read(&queue, (const char *[]){"squeue", "--all", user, NULL},
-                         "ArrayJobID,Name,Comment", query_deadline(), error) < 0)
-        return error_prefix(error, "--dependency=singleton");
-    for (size_t i = 0; i < queue.count; i++) {
-        const char *const *cells = queue.rows[i].cells;
-        const char *name = text_starts(cells[1], VIA_DELIVER_PREFIX) ? cells[2] : cells[1];
-        AUTO_FREE char *dependency = text_format("afterany:%s", cells[0]);
-        if (text_equal(name, spool->job_name) && !text_equal(cells[0], spool->ids[VIA_USER]) &&
-            !strings_contain(dependencies, dependency))
+    for (size_t i = 0; i < queue->count; i++) {
+        const char *const *cells = queue->rows[i].cells;
+        const char *id = cells[OWN_JOB_ARRAY_ID];
+        bool delivers = text_starts(cells[OWN_JOB_NAME], VIA_DELIVER_PREFIX);
+        AUTO_FREE char *dependency = text_format("afterany:%s", id);
+        if (text_equal(cells[delivers ? OWN_JOB_COMMENT : OWN_JOB_NAME], spool->job_name) &&
+            !text_equal(id, spool->ids[VIA_USER]) && !strings_contain(dependencies, dependency))
             strings_add(dependencies, dependency);
     }
-    return 0;
 }
 
 /* The inputs may be what the user's job was waiting for, so the job that fetches waits instead. */
-static int add_dependency(const struct submission *submission, const struct spool *spool,
-                          struct strings *argv, struct error *error)
+static int add_dependency(const char *asked, struct spool *spool, struct strings *argv,
+                          struct error *error)
 {
+    AUTO_SLURM_TABLE struct slurm_table queue = {0};
+    if (query_own_jobs(&queue, error) < 0)
+        return error_prefix(error, "--dependency=%s", asked);
+    AUTO_FREE char *all = wait_for_deliveries(asked, &queue);
     AUTO_STRINGS struct strings given = {0};
     AUTO_STRINGS struct strings dependencies = {0};
-    split_dependencies(submission, &given);
-    for (size_t i = 0; i < given.count; i++)
-        if (strchr(given.items[i], '?') && strstr(given.items[i], "singleton"))
+    AUTO_STRINGS struct strings by_task = {0};
+    strings_split(&given, all, ",");
+    for (size_t i = 0; i < given.count; i++) {
+        const char *dependency = given.items[i];
+        bool has_choices = strchr(dependency, '?');
+        if (has_choices && strstr(dependency, "singleton"))
             return error_set(error, "with --via, singleton cannot be one of several choices");
-        else if (!text_equal(given.items[i], "singleton"))
-            strings_add(&dependencies, given.items[i]);
-        else if (add_singleton(spool, &dependencies, error) < 0)
-            return -1;
+        if (text_equal(dependency, "singleton"))
+            add_singleton(spool, &queue, &dependencies);
+        else
+            strings_add(&dependencies, dependency);
+        if (!has_choices && text_starts(dependency, "aftercorr:"))
+            strings_add(&by_task, dependency);
+    }
+    spool->dependency = by_task.count ? strings_join(&by_task, ",") : NULL;
     AUTO_FREE char *list = strings_join(&dependencies, ",");
     if (*list)
         strings_take(argv, text_format("--dependency=%s", list));
@@ -120,8 +107,8 @@ static void pass_on(const struct submission *submission, const char *names, stru
     }
 }
 
-int via_options_add(const struct submission *submission, const struct spool *spool,
-                    enum via_job job, struct strings *argv, struct error *error)
+int via_options_add(const struct submission *submission, struct spool *spool, enum via_job job,
+                    struct strings *argv, struct error *error)
 {
     static const char *const PREFIXES[] = {[VIA_FETCH] = VIA_FETCH_PREFIX,
                                            [VIA_DELIVER] = VIA_DELIVER_PREFIX,
@@ -150,7 +137,8 @@ int via_options_add(const struct submission *submission, const struct spool *spo
         return 0;
     strings_add(argv, "--hold");
     pass_on(submission, "begin kill-on-invalid-dep", argv);
-    return add_dependency(submission, spool, argv, error);
+    const char *asked = submission_value(submission, "dependency");
+    return asked && *asked ? add_dependency(asked, spool, argv, error) : 0;
 }
 
 void via_options_environment(struct strings *environment)

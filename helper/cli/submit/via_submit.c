@@ -104,8 +104,7 @@ static int submit_own_job(const struct submission *submission, struct spool *spo
     if (via_options_add(submission, spool, job, &argv, error) < 0)
         return -1;
     strings_take(&argv, path_join(spool->directory, "job.sh"));
-    strings_take(&argv, realpath("/proc/self/exe", NULL)
-                            ?: text_copy(submission->settings.text[SETTING_HELPER]));
+    strings_take(&argv, path_own_program(submission->settings.text[SETTING_HELPER]));
     strings_add(&argv, COMMANDS[job]);
     strings_add(&argv, spool->directory);
     via_options_environment(&environment);

@@ -20,8 +20,7 @@
 
 static void add_follower_command(const struct job_plan *plan, struct strings *argv)
 {
-    strings_take(argv, realpath("/proc/self/exe", NULL)
-                           ?: text_copy(plan->settings.text[SETTING_HELPER]));
+    strings_take(argv, path_own_program(plan->settings.text[SETTING_HELPER]));
     strings_add(argv, "member");
 }
 

@@ -36,7 +36,11 @@ static int check(const char *program, struct error *error)
 
 char *mount_support_find(struct error *error)
 {
-    AUTO_FREE char *own = path_resolve("/proc/self/exe", NULL);
+    AUTO_FREE char *own = path_own_program(NULL);
+    if (!own) {
+        error_system(error, "'mount' needs " MOUNT_DAEMON ", but sstage cannot find its own path");
+        return NULL;
+    }
     AUTO_FREE char *directory = path_parent(own);
     AUTO_FREE char *program = path_join(directory, MOUNT_DAEMON);
     return check(program, error) < 0 ? NULL : text_copy(program);

@@ -41,8 +41,8 @@ static int check_input(struct job *job, const struct route *route, struct error 
 static int save_result(const struct job *job, struct spool_result result, struct error *error)
 {
     result.attempt = job->identity.attempt;
-    result.log = job->identity.logs.count ? job->identity.logs.items[0] : NULL;
-    return spool_task_save_result(job->plan.expanded.spool, &result, error);
+    const char *log = job->identity.logs.count ? job->identity.logs.items[0] : NULL;
+    return spool_task_save_result(job->plan.expanded.spool, &result, log, error);
 }
 
 int spool_notes_begin(struct job *job, struct error *error)

@@ -3,7 +3,6 @@
 #include "common/io.h"
 #include "common/path.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define FETCH_FILE "fetch.json"
@@ -63,15 +62,19 @@ struct spool_result spool_task_read_result(const char *task)
                                  (unsigned)json_number(json, "attempt"),
                                  json_flag(json, "succeeded"),
                                  json_flag(json, "keeps-due"),
-                                 (unsigned)json_number(json, "exit-status"),
-                                 text_copy(json_text(json, "log"))};
+                                 (unsigned)json_number(json, "exit-status")};
 }
 
-int spool_task_save_result(const char *task, const struct spool_result *result, struct error *error)
+char *spool_task_read_log(const char *task)
 {
-    struct spool_result before = spool_task_read_result(task);
-    free(before.log);
-    if (before.attempt > result->attempt)
+    AUTO_JSON struct json_object *json = load(task, RESULT_FILE);
+    return text_copy(json_text(json, "log"));
+}
+
+int spool_task_save_result(const char *task, const struct spool_result *result, const char *log,
+                           struct error *error)
+{
+    if (spool_task_read_result(task).attempt > result->attempt)
         return 0;
     AUTO_FREE char *path = path_join(task, RESULT_FILE);
     AUTO_JSON struct json_object *json = json_object_new_object();
@@ -80,6 +83,6 @@ int spool_task_save_result(const char *task, const struct spool_result *result, 
     json_set_flag(json, "succeeded", result->succeeded);
     json_set_flag(json, "keeps-due", result->keeps_due);
     json_set_number(json, "exit-status", result->exit_status);
-    json_set_text(json, "log", result->log);
+    json_set_text(json, "log", log);
     return spool_task_save_json(path, json, error);
 }

@@ -31,7 +31,6 @@ struct spool_result {
     bool succeeded;       /* and all that was due has left the node */
     bool keeps_due;       /* some of that is kept on the node instead */
     unsigned exit_status; /* of the job, as a shell gives it; 0 if unknown */
-    char *log;
 };
 
 /* A job that never closed could not say what it keeps. */
@@ -40,9 +39,11 @@ bool spool_task_may_keep_due(const struct spool_result *result);
 /* What cannot be read counts as not written. */
 struct spool_fetch spool_task_read_fetch(const char *task);
 struct spool_result spool_task_read_result(const char *task);
+/* The path of the script's log, which is saved with the result; or NULL. */
+char *spool_task_read_log(const char *task);
 int spool_task_save_fetch(const char *task, const struct spool_fetch *fetch, struct error *error);
 /* Leaves the result of a later attempt as it is. */
-int spool_task_save_result(const char *task, const struct spool_result *result,
+int spool_task_save_result(const char *task, const struct spool_result *result, const char *log,
                            struct error *error);
 
 /* Synced, and with the format's number. */

@@ -94,7 +94,7 @@ int wrapper_write(const struct sbatch_call *call, const struct strings *dropped,
                   const struct plan *plan, const struct settings *settings, struct buffer *wrapper,
                   struct error *error)
 {
-    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *program = path_own_program(NULL);
     if (!program)
         return error_system(error, "cannot find the path of sstage, which the job must run");
     AUTO_FREE char *packed = plan_codec_pack(plan, error);

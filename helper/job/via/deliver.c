@@ -186,7 +186,7 @@ static void show_fetch_log(const char *directory)
 
 /* How the job before this one has ended. */
 static void tell_of_jobs(const struct spool *spool, uint64_t task, const struct spool_fetch *fetch,
-                         const struct spool_result *result)
+                         const struct spool_result *result, const char *log)
 {
     enum via_job job = fetch->state == FETCH_UNFINISHED ? VIA_FETCH : VIA_USER;
     if (fetch->state == FETCH_SKIPPED)
@@ -201,8 +201,8 @@ static void tell_of_jobs(const struct spool *spool, uint64_t task, const struct 
                       FIRST_OF(state, "over"));
     if (result->exit_status)
         buffer_add_format(&line, ", with status %u", result->exit_status);
-    if (result->log)
-        buffer_add_format(&line, "; its log is %s", result->log);
+    if (log)
+        buffer_add_format(&line, "; its log is %s", log);
     message("%s", line.data);
 }
 
@@ -222,10 +222,10 @@ int deliver_run(const struct spool *spool, uint64_t task, bool is_recovery)
     struct spool_fetch fetch = spool_task_read_fetch(directory);
     struct spool_result result = spool_task_read_result(directory);
     free(fetch.attempt_id);
-    AUTO_FREE char *log = result.log;
+    AUTO_FREE char *log = spool_task_read_log(directory);
     if (!is_recovery) {
         show_fetch_log(directory);
-        tell_of_jobs(spool, task, &fetch, &result);
+        tell_of_jobs(spool, task, &fetch, &result, log);
     }
     bool is_delivered = !result.has_begun || deliver(spool, task, is_recovery, log) == 0;
     release_inputs(spool, task, directory);

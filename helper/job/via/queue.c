@@ -16,17 +16,6 @@
 #define LONGEST_WAIT 16.0
 #define EXIT_CODE " ExitCode="
 
-static bool has_ended(const char *state)
-{
-    static const char *const ENDS[] = {"COMPLETED", "FAILED",    "CANCELLED",
-                                       "TIMEOUT",   "NODE_FAIL", "PREEMPTED",
-                                       "BOOT_FAIL", "DEADLINE",  "OUT_OF_MEMORY"};
-    for (size_t i = 0; i < COUNT_OF(ENDS); i++)
-        if (text_equal(state, ENDS[i]))
-            return true;
-    return false;
-}
-
 int queue_count_live(const char *job, struct error *error)
 {
     AUTO_SLURM_TABLE struct slurm_table table = {0};
@@ -34,7 +23,7 @@ int queue_count_live(const char *job, struct error *error)
         return -1;
     int count = 0;
     for (size_t i = 0; i < table.count; i++)
-        count += !has_ended(table.rows[i].cells[0]);
+        count += !query_state_has_ended(table.rows[i].cells[0]);
     return count;
 }
 
@@ -80,8 +69,8 @@ int queue_wait(const char *job)
         size_t failures = 0;
         for (size_t i = 0; i < table.count; i++) {
             const char *state = table.rows[i].cells[0];
-            is_over &= has_ended(state);
-            failures += has_ended(state) && !text_equal(state, "COMPLETED");
+            is_over &= query_state_has_ended(state);
+            failures += query_state_has_ended(state) && !text_equal(state, "COMPLETED");
         }
         int latest =
             failures > 0 && (is_over || failures != known_failures) ? read_exit_status(job) : 0;
@@ -158,7 +147,6 @@ void queue_limit_fetching(const struct spool *spool)
             continue;
         AUTO_FREE char *path = spool_task_path(spool, tasks[i]);
         struct spool_result result = spool_task_read_result(path);
-        free(result.log);
         if (!result.has_begun)
             unstarted[unstarted_count++] = tasks[i];
         else if (result.has_closed)

@@ -35,7 +35,7 @@ static void remove_input_files(const struct spool *spool)
 /* The script's log, since these jobs have none. Returns -1 if there is none. */
 static int open_log(const char *directory)
 {
-    AUTO_FREE char *log = spool_task_read_result(directory).log;
+    AUTO_FREE char *log = spool_task_read_log(directory);
     return log ? open(log, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
 }
 
@@ -48,7 +48,6 @@ static void deliver_for_cancelled(const struct spool *spool)
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *directory = spool_task_path(spool, tasks[i]);
         struct spool_result result = spool_task_read_result(directory);
-        free(result.log);
         if (!result.has_begun || result.succeeded || spool_is_done(spool, tasks[i]))
             continue;
         AUTO_CLOSE int log = open_log(directory);
@@ -96,8 +95,8 @@ static bool is_queued(const struct spool *spool, const struct slurm_table *queue
 {
     for (size_t row = 0; row < queue->count; row++)
         for (size_t job = 0; job < VIA_JOB_COUNT; job++)
-            if (text_equal(queue->rows[row].cells[0], spool->ids[job]) ||
-                text_equal(queue->rows[row].cells[1], spool->ids[job]))
+            if (text_equal(queue->rows[row].cells[OWN_JOB_ID], spool->ids[job]) ||
+                text_equal(queue->rows[row].cells[OWN_JOB_ARRAY_ID], spool->ids[job]))
                 return true;
     return false;
 }
@@ -124,11 +123,8 @@ static void tidy_others(const struct spool *own)
         else
             spool_free(&others[count]);
     }
-    AUTO_FREE char *user = text_format("--user=%u", getuid());
     AUTO_SLURM_TABLE struct slurm_table queue = {0};
-    bool is_known =
-        count > 0 && slurm_table_read(&queue, (const char *[]){"squeue", "--all", user, NULL},
-                                      "JobID,ArrayJobID", query_deadline(), &error) == 0;
+    bool is_known = count > 0 && query_own_jobs(&queue, &error) == 0;
     for (size_t i = 0; i < count; i++) {
         if (is_known && !is_queued(&others[i], &queue))
             tidy_spool(&others[i]);

@@ -226,7 +226,6 @@ bool waiting_remove_if_done(const struct spool *spool, uint64_t task)
 {
     AUTO_FREE char *directory = spool_task_path(spool, task);
     struct spool_result result = spool_task_read_result(directory);
-    free(result.log);
     struct error ignored;
     /* What its node keeps can be delivered only by way of this directory. */
     bool is_done = !spool_task_may_keep_due(&result);

@@ -1,5 +1,6 @@
 """One test's use of a cluster."""
 
+import contextlib
 import dataclasses
 import re
 import time
@@ -7,7 +8,7 @@ import time
 from sandbox import layout
 from sandbox.cluster import Cluster
 from sandbox.job import Job
-from sandbox.process import reserve_ports, wait_until
+from sandbox.process import SandboxError, reserve_ports, wait_until
 
 from .files import tree
 from .shell import SANITIZER_REPORT, sanitizer_environment, take_reports
@@ -103,6 +104,16 @@ class Slurm:
         """End the job's attempt, epilog included, and hold back the next until `resume`."""
         self.cluster.admin("scontrol", "requeuehold", job.id)
         wait_until(lambda: job.state == "PENDING", f"job {job.id} to be pending again")
+
+    def time_out(self, job):
+        """Have the job's time end in a second."""
+        def is_accepted():
+            # Slurm refuses an end time that has passed by the time it looks.
+            with contextlib.suppress(SandboxError):
+                self.cluster.admin("scontrol", "update", f"JobId={job.id}", "EndTime=now+1")
+                return True
+
+        wait_until(is_accepted, "a new end time")
 
     def resume(self, job):
         """Start a requeued job without the two minutes that Slurm would let pass."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from sandbox.job import Job
-from sandbox.process import wait_until
 
 
 @dataclass
@@ -33,7 +32,3 @@ def submit(slurm, *words, script=None, via="--via=transfer"):
 
 def spools(user, base="."):
     return list((user.dir / base).glob("sstage-spool.*"))
-
-
-def wait_until_running(job):
-    wait_until(lambda: job.state == "RUNNING", f"job {job.id} to run")
