@@ -30,6 +30,13 @@ def test_files_of_every_size_come_and_go(user, place):
     assert place.contents("out") == {"d/a": b"a", "empty": b""}
 
 
+def test_each_store_gives_what_is_listed(user, object_store):
+    object_store.put_all(TREE)
+    user.write("list", LIST + "gone\n")
+    user.cp(f"{object_store.url},files=list,optional", "got")
+    assert user.tree("got") == CHOSEN
+
+
 def test_lists_as_programs_write_them(user):
     root = user.dir / "tree"
     user.write_all(TREE, "tree")
