@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -32,16 +33,34 @@ static int release(struct space_hooks *space_hooks, struct disk_usage amount, st
     return error_prefix(error, "the job stood still for so long that its space went to others");
 }
 
-/* An archive has a tree for each way in which it is unpacked. */
+/* Some servers put an ETag in quotes in a reply, but not in a listing. */
+static char *without_quotes(const char *version)
+{
+    bool is_quoted = *version == '"' && text_ends(version + 1, "\"");
+    return is_quoted ? text_slice(version + 1, strlen(version) - 2) : text_copy(version);
+}
+
+/* On these stores, the same bytes keep their ETag when uploaded again with another mode. */
+static bool version_ignores_mode(const struct location *source)
+{
+    return source->scheme == SCHEME_S3 || source->scheme == SCHEME_GCS;
+}
+
+/* An archive has a tree for each way in which it is unpacked, whatever its own mode is. */
 static char *locate_version(const char *cache_dir, const struct store *store,
-                            const struct route *route, const char *path, const char *version)
+                            const struct route *route, const char *path, const char *version,
+                            int64_t uploaded)
 {
     static const enum rule_option_id SHAPING[] = {OPTION_INCLUDE, OPTION_EXCLUDE, OPTION_SHA256,
                                                   OPTION_SETUP};
-    if (!rule_option(route->rule, OPTION_EXTRACT))
-        return cache_dir_locate(cache_dir, store, &route->source, path, version, "");
     AUTO_BUFFER struct buffer detail = {0};
-    buffer_add_text(&detail, version);
+    AUTO_FREE char *bare = without_quotes(version);
+    buffer_add_text(&detail, bare);
+    if (!rule_option(route->rule, OPTION_EXTRACT)) {
+        if (uploaded && version_ignores_mode(&route->source))
+            buffer_add_format(&detail, "\n%" PRId64, uploaded);
+        return cache_dir_locate(cache_dir, store, &route->source, path, buffer_text(&detail), "");
+    }
     for (size_t i = 0; i < COUNT_OF(SHAPING); i++) {
         const struct strings *values = &route->rule->values[SHAPING[i]];
         for (size_t j = 0; j < values->count; j++)
@@ -55,7 +74,7 @@ static char *locate_version(const char *cache_dir, const struct store *store,
 static char *locate(const struct cache_hooks *hooks, const struct entry *entry)
 {
     return locate_version(hooks->cache.cache_dir, hooks->store, hooks->transfer->route,
-                          entry->source, entry->version);
+                          entry->source, entry->version, entry->uploaded);
 }
 
 /*
@@ -64,10 +83,9 @@ static char *locate(const struct cache_hooks *hooks, const struct entry *entry)
  */
 static long seal_of(const struct entry *entry, const struct stat *status)
 {
+    AUTO_FREE char *bare = without_quotes(entry->version);
     uint64_t traits[] = {(uint64_t)status->st_size, (uint64_t)status->st_mtim.tv_sec};
-    return (long)(text_hash(traits, sizeof(traits),
-                            text_hash(entry->version, strlen(entry->version), 0)) %
-                  1000000000);
+    return (long)(text_hash(traits, sizeof(traits), text_hash(bare, strlen(bare), 0)) % 1000000000);
 }
 
 static bool is_intact(const struct cache_hooks *hooks, const struct entry *entry,
@@ -223,8 +241,9 @@ static void add_to_listing(struct space_hooks *space_hooks, const struct entry *
     if (!hooks->is_listing)
         return;
     pthread_mutex_lock(&hooks->lock);
-    manifest_add(&hooks->list, &(struct manifest_entry){entry->kind, entry->in_parts, entry->size,
-                                                        entry->version, entry->name});
+    manifest_add(&hooks->list,
+                 &(struct manifest_entry){entry->kind, entry->in_parts, entry->size, entry->version,
+                                          entry->name, .uploaded = entry->uploaded});
     pthread_mutex_unlock(&hooks->lock);
 }
 
@@ -325,7 +344,8 @@ bool cache_hooks_has(const struct cache *cache, struct engine *engine, const str
             ? NULL
             : registry_open(&engine->stores, &route->source, route->rule, &(struct error){0});
     AUTO_FREE char *path = location_path_below(&route->source, entry->name);
-    AUTO_FREE char *cached = locate_version(cache->cache_dir, store, route, path, entry->version);
+    AUTO_FREE char *cached =
+        locate_version(cache->cache_dir, store, route, path, entry->version, entry->uploaded);
     return access(cached, F_OK) == 0;
 }
 

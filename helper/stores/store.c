@@ -112,6 +112,7 @@ int store_read_object_as(const struct http_response *response, const char *versi
              FIRST_OF(http_header(response, names->attempt_id), ""));
     text_to_number(http_header(response, names->part_size), &object->part_size);
     object->mode = read_mode(http_header(response, names->mode));
+    object->uploaded = object->modified;
     int64_t server_time = read_date(response, "date");
     if (server_time && labs(time(NULL) - server_time) > CLOCK_NOISE)
         object->modified += time(NULL) - server_time;

@@ -32,6 +32,7 @@ struct object {
     bool in_one_stream;       /* it can, but each would cost a login */
     uint64_t part_size;       /* if we uploaded it in parts */
     unsigned mode;            /* if we uploaded it from an executable file */
+    int64_t uploaded;         /* `modified` on the store's clock, as a listing has it; or 0 */
     enum checksum_origin checksum_origin;
     struct checksum etag_md5; /* if `checksum` is from our metadata, and may prove outdated */
     bool may_be_segmented;    /* a large object of Swift's API, which is listed as an empty one */
@@ -45,7 +46,7 @@ struct listed {
     char *version;
     bool in_parts; /* its checksum is made of several */
     bool only_whole;
-    int64_t modified; /* only if the page stops at directories */
+    int64_t modified; /* only if the page stops at directories or, on S3, wants times */
 };
 
 /* One page of a listing. Start with a zeroed one, and ask again while `cursor` is set. */
@@ -56,6 +57,7 @@ struct page {
     bool can_be_divided; /* the store honours `start_after`, and lists in order */
     const char *start_after;
     bool stops_at_directories;
+    bool wants_times;
     struct strings directories;
 };
 

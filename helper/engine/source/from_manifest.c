@@ -27,6 +27,7 @@ struct item *from_manifest_item(struct active_transfer *active, const struct man
     item->entry.size = entry->size;
     item->entry.in_parts = entry->in_parts;
     item->entry.version = text_copy(entry->version);
+    item->entry.uploaded = entry->uploaded;
     item->sample = entry->sample;
     item->is_remembered = active->transfer->manifest_is_old;
     item->is_pinned = !item->is_remembered;

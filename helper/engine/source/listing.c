@@ -129,6 +129,7 @@ static int offer(struct lister *lister, const struct listed *listed, struct erro
     struct item *item = is_directory ? item_new_directory(active, name) : item_new(active, name);
     item->entry.size = listed->size;
     item->entry.version = text_copy(listed->version);
+    item->entry.uploaded = listed->modified;
     item->entry.in_parts = listed->in_parts;
     bool waits = !is_directory && listed->size == 0;
     if (!is_directory)
@@ -217,7 +218,8 @@ static int list_pages(struct lister *lister, struct error *error)
 {
     struct active_transfer *active = lister->active;
     struct store *store = active->store;
-    struct page page = {.start_after = lister->start};
+    struct page page = {.start_after = lister->start,
+                        .wants_times = rule_option(active->route->rule, OPTION_CACHE) != NULL};
     struct retry retry;
     active_retry_init(&retry, active, "list", lister->prefix);
     int result = 0;

@@ -147,6 +147,8 @@ int item_learn_version(struct item *item, const struct object *object, struct er
     item->entry.in_parts = object->checksum.parts > 1;
     item->entry.in_one_stream = object->only_whole || object->in_one_stream;
     item->entry.size_is_unknown = object->size_is_unknown;
+    if (!item->entry.version || !strstr(object->version, item->entry.version))
+        item->entry.uploaded = object->uploaded;
     text_replace(&item->entry.version, text_copy(object->version));
     return 0;
 }

@@ -12,6 +12,7 @@ struct manifest_entry {
     bool in_one_stream;
     bool is_unshared; /* a file that each node reads from the source itself */
     uint64_t sample;  /* digest_of_ends() of a file that may grow, or 0 */
+    int64_t uploaded;
 };
 
 void manifest_add(struct buffer *records, const struct manifest_entry *entry);

@@ -40,8 +40,9 @@ struct entry {
     char *target;         /* key, or path with the links in the route's target resolved */
     uint64_t size;
     char *version;
-    char *link_text; /* of ENTRY_LINK: what the new link holds */
-    bool is_archive; /* to be extracted, or a tree to be packed */
+    int64_t uploaded; /* as in `struct object`, when `version` was learned */
+    char *link_text;  /* of ENTRY_LINK: what the new link holds */
+    bool is_archive;  /* to be extracted, or a tree to be packed */
     bool from_cache;
     bool in_parts;        /* an object whose checksum is made of several */
     bool in_one_stream;   /* an object that cannot be read in ranges, or should not */

@@ -56,7 +56,8 @@ static enum admission note_entry(struct transfer *transfer, const struct entry *
     manifest_add(&listing->records,
                  &(struct manifest_entry){entry->kind, entry->in_parts, entry->size, entry->version,
                                           entry->name, entry->in_one_stream,
-                                          entry->size_is_unknown || is_sparse, sample});
+                                          entry->size_is_unknown || is_sparse, sample,
+                                          entry->uploaded});
     pthread_mutex_unlock(&listing->lock);
     return ADMIT_SKIP;
 }

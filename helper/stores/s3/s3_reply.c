@@ -266,8 +266,9 @@ static void read_element(void *context, const char *path, const char *text)
     } else if (strcmp(path, "/Contents") == 0) {
         struct tm time = {0};
         bool lacks_etag = is_blank(reader->entry.version);
-        bool is_dated = (lacks_etag || reader->page->stops_at_directories) &&
-                        strptime(reader->modified, "%FT%T", &time);
+        bool is_dated =
+            (lacks_etag || reader->page->stops_at_directories || reader->page->wants_times) &&
+            strptime(reader->modified, "%FT%T", &time);
         reader->entry.modified = is_dated ? timegm(&time) : 0;
         if (lacks_etag && is_dated)
             text_replace(&reader->entry.version,

@@ -54,7 +54,7 @@ static int look_up(struct store *store, const char *key, struct object *object, 
     const struct spool_entry *entry = spool_index_find(index, full);
     bool exists = entry && !entry->is_removed;
     if (exists) {
-        *object = (struct object){entry->size, entry->modified};
+        *object = (struct object){entry->size, entry->modified, .uploaded = entry->modified};
         text_fit(object->version, sizeof(object->version), entry->version);
         text_fit(object->attempt_id, sizeof(object->attempt_id), FIRST_OF(entry->attempt_id, ""));
         *path = entry->file ? path_join(index->submission, entry->file) : NULL;
