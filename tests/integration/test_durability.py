@@ -26,7 +26,7 @@ def synced(user):
     return set(re.findall(r"fsync\(\d+<(.*?)>", user.read("syncs")))
 
 
-def test_the_jobs_records_are_synced_when_its_script_starts(user):
+def test_the_jobs_records_are_synced_while_its_script_runs(user):
     process = start_watching_syncs(user, *user.run_arguments(
         "--stage-out=a,optional", script=": >up; until [ -e go ]; do sleep 0.1; done"))
     user.wait_for("up")

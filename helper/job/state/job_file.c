@@ -16,6 +16,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define SYNC_DELAY 1.0
 #define LARGEST_RECORD (64 * MIB)
 /* Format 2 added "shared-rules", and a plan of format 2. Its "writer" is as in attempt_id.h. */
 #define JOB_FORMAT 2
@@ -137,6 +138,7 @@ static void *sync_records(void *directory)
     static const char *const NAMES[] = {JOB_RECORD, JOB_JOURNAL, ".", ".."};
     AUTO_CLOSE int parent = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     free(directory);
+    clock_sleep(SYNC_DELAY);
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         AUTO_CLOSE int fd = openat(parent, NAMES[i], O_RDONLY | O_CLOEXEC);
         fsync(fd);
@@ -144,7 +146,10 @@ static void *sync_records(void *directory)
     return NULL;
 }
 
-/* The sync runs beside the script, since on a busy disk it can take seconds. */
+/*
+ * On a busy disk the sync can take seconds, and we cannot exit meanwhile. So it runs beside the
+ * script, and not at all for one that ends at once.
+ */
 void job_file_note_start(const struct job_identity *identity, struct journal *journal)
 {
     journal_set(journal, FIELD_SCRIPT_STARTED, clock_next_tick());
