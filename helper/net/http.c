@@ -6,6 +6,7 @@
 #include "net/drive.h"
 #include "net/pause.h"
 #include "net/site_limits.h"
+#include "net/tls_record.h"
 #include "plan/url.h"
 
 #include <ctype.h>
@@ -16,9 +17,7 @@
 
 #define LARGEST_HEADERS (256 * KIB)
 #define LARGEST_REPLY (32 * MIB)
-#define TLS_RECORD (16 * KIB)
 #define LARGEST_BUFFER (256 * KIB)
-#define READ_AHEAD (64 * KIB)
 
 struct http_client {
     char *ca_bundle;
@@ -154,7 +153,7 @@ static CURLcode on_tls_context(CURL *easy, void *tls, void *context)
         exchange->failed = true;
         return CURLE_SSL_CACERT_BADFILE;
     }
-    SSL_CTX_set_default_read_buffer_len(tls, READ_AHEAD);
+    SSL_CTX_set_default_read_buffer_len(tls, TLS_READ_AHEAD);
     SSL_CTX_set_mode(tls, SSL_MODE_RELEASE_BUFFERS);
     return CURLE_OK;
 }

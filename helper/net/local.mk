@@ -14,4 +14,5 @@ helper_sources += \
 	helper/net/pause.c helper/net/pause.h \
 	helper/net/server.c helper/net/server.h \
 	helper/net/site_limits.c helper/net/site_limits.h \
+	helper/net/tls_record.h \
 	helper/net/xml.c helper/net/xml.h

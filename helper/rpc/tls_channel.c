@@ -3,6 +3,7 @@
 #include "common/io.h"
 #include "common/slurm/slurm_config.h"
 #include "common/units.h"
+#include "net/tls_record.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -189,7 +190,7 @@ struct tls_channel *tls_channel_connect(const char *host, const char *port,
 void tls_channel_make_bulk(struct tls_channel *channel)
 {
     SSL *tls = channel->tls;
-    SSL_set_default_read_buffer_len(tls, BULK_BUFFER);
+    SSL_set_default_read_buffer_len(tls, TLS_READ_AHEAD);
     SSL_set_read_ahead(tls, true);
     SSL_clear_mode(tls, SSL_MODE_RELEASE_BUFFERS);
     BIO *gathering = memory_checked(BIO_new(BIO_f_buffer()));
