@@ -54,6 +54,17 @@ def test_finished_files_go_ahead_unseen_and_are_only_committed(user, fake):
     assert fake.landed[-1] == "done"
 
 
+def test_a_file_leaves_once_it_is_closed_but_the_next_waits_for_the_period(user, fake):
+    job = Running(user, "--stage-out=out/,to=s3://bucket/out/,every=1h")
+    job.put("out/first", FILES["one-part"])
+    wait_until(lambda: files_ahead(user) == 1, "the first file")
+    job.put("out/second", FILES["one-part"])
+    job.do("sleep 0.5")  # Time for a pass that must not come.
+    assert len(fake.uploads) == 1
+    job.end()
+    assert fake.contents("out/") == {"first": FILES["one-part"], "second": FILES["one-part"]}
+
+
 def test_on_real_stores(user, writable_store):
     job = Running(user, f"--stage-out=out/,to={writable_store.url}/out/,every=1s")
     write_all(job)

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/io.h"
+#include "common/memory.h"
 #include "engine/workers/priority.h"
 
 #include <errno.h>
@@ -15,8 +16,12 @@
 static bool sleep_until(struct alarm *alarm, double time)
 {
     eventfd_t rings;
-    if (!alarm->stops && poll(&(struct pollfd){alarm->wake, POLLIN}, 1,
-                              clock_poll_timeout(MIN(time, clock_monotonic() + LONGEST_SLEEP))) > 0)
+    struct pollfd sources[] = {{alarm->wake, POLLIN},
+                               {alarm->events ? *alarm->events : -1, POLLIN}};
+    if (!alarm->stops)
+        poll(sources, COUNT_OF(sources),
+             clock_poll_timeout(MIN(time, clock_monotonic() + LONGEST_SLEEP)));
+    if (sources[0].revents)
         eventfd_read(alarm->wake, &rings);
     return !alarm->stops;
 }

@@ -11,6 +11,7 @@ struct alarm {
     void *context;
     double first; /* the time of the first call; 0 for at once */
     bool has_low_priority;
+    const int *events; /* optional: a descriptor that also wakes it, and that `work` empties */
     atomic_bool stops;
 
     int wake;

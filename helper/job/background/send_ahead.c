@@ -13,13 +13,23 @@
 #include "job/state/mount_record.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 /* A file that was written this recently may be opened again at once. */
-#define QUIET_SECONDS 0.25
+#define QUIET_SECONDS 0.1
+/* After a pass that finds nothing to send, we wait this many times as long as it took. */
+#define REST_PER_LISTING 100
 /* A note of this name holds the session whose parts have all moved. */
 #define COMPLETE "complete"
+
+/* A file leaves once it is closed, but passes that send are a period apart. Times are monotonic. */
+struct schedule {
+    double due;      /* for what no event tells of */
+    double earliest; /* for what one does */
+    double wanted;   /* because of an event, or of a file that was too new; 0 if not */
+};
 
 struct pass {
     struct send_ahead *ahead;
@@ -27,6 +37,7 @@ struct pass {
     size_t rule;
     bool times_are_reliable;
     atomic_bool has_skipped;
+    atomic_bool has_sent;
 };
 
 static bool is_at_rest(const struct entry *entry)
@@ -73,6 +84,7 @@ static enum admission admit(struct transfer *transfer, const struct entry *entry
         pass->has_skipped = true;
         return ADMIT_SKIP;
     }
+    pass->has_sent = true;
     guard_content(transfer, entry);
     return ADMIT_MOVE;
 }
@@ -114,30 +126,32 @@ static bool is_stopped(void *context, const struct tally *total)
     return ahead->alarm.stops || ahead->job->tracking.ahead_must_yield;
 }
 
-static void send_rule(struct send_ahead *ahead, size_t rule)
+static void send_rule(struct pass *pass)
 {
     static const struct transfer_hooks HOOKS = {
         admit, landed, remember, recall, .looked_again = guard_content, .entered = entered};
-    struct job *job = ahead->job;
+    struct send_ahead *ahead = pass->ahead;
+    struct job *job = pass->job;
+    size_t rule = pass->rule;
     const struct route *route = &job->plan.routes[rule];
     if (!change_watch_is_due(&ahead->watch, rule, route->source.path))
         return;
     change_watch_begin(&ahead->watch, rule, route->source.path);
     resume_notes_discard_stale(job, rule, is_stopped, ahead);
 
-    struct pass pass = {ahead, job, rule, digest_times_are_reliable(job->identity.stage_dir)};
+    pass->times_are_reliable = digest_times_are_reliable(job->identity.stage_dir);
     AUTO_ROUTE_VIEW struct route view;
     struct transfer transfer = {&view,
                                 TRANSFER_MOVE,
                                 &HOOKS,
-                                &pass,
+                                pass,
                                 .attempt_id = job->identity.attempt_id,
                                 .lane = LANE_AHEAD};
     struct error error;
     bool failed = mount_record_view(&job->identity, route, &view, &error) < 0 ||
                   (engine_run_watched(&job->engine, &transfer, 1, is_stopped, ahead, &error) < 0 &&
                    !transfer.absent);
-    if (!failed && !pass.has_skipped)
+    if (!failed && !pass->has_skipped)
         change_watch_settle(&ahead->watch, rule);
     if (failed && error.kind != ERROR_CANCELLED && error.kind != ERROR_CHANGED &&
         !ahead->has_failed) {
@@ -155,33 +169,55 @@ static double period_of(const struct job *job, size_t rule)
     return resume_notes_go_ahead(expanded) ? rule_period(expanded) : 0;
 }
 
+static double next_pass(const struct schedule *schedule)
+{
+    return schedule->wanted > 0 ? MIN(schedule->due, MAX(schedule->wanted, schedule->earliest))
+                                : schedule->due;
+}
+
+static void make_pass(struct send_ahead *ahead, size_t rule, double period)
+{
+    pthread_mutex_t *lock = &ahead->job->tracking.ahead_lock;
+    struct pass pass = {ahead, ahead->job, rule};
+    /* With no event, a file that is skipped is still open, and its closing will give one. */
+    bool has_event = change_watch_has_event(&ahead->watch, rule);
+    double start = clock_monotonic();
+    if (!is_stopped(ahead, NULL) && pthread_mutex_trylock(lock) == 0) {
+        send_rule(&pass);
+        pthread_mutex_unlock(lock);
+    }
+    double now = clock_monotonic();
+    ahead->schedules[rule] = (struct schedule){
+        start + period, pass.has_sent ? start + period : now + REST_PER_LISTING * (now - start),
+        has_event && pass.has_skipped ? now + QUIET_SECONDS : 0};
+}
+
 static double work(void *context)
 {
     struct send_ahead *ahead = context;
-    double next = __builtin_inf();
-    for (size_t i = 0; i < ahead->job->plan.count && !ahead->alarm.stops; i++) {
+    size_t count = ahead->job->plan.count;
+    for (size_t i = 0; i < count; i++) {
         double period = period_of(ahead->job, i);
-        double due = (double)u64_map_get(&ahead->due, i + 1) / 1000;
-        double now = clock_monotonic();
-        if (!(period > 0))
-            continue;
-        if (now >= due) {
-            pthread_mutex_t *lock = &ahead->job->tracking.ahead_lock;
-            if (due > 0 && !is_stopped(ahead, NULL) && pthread_mutex_trylock(lock) == 0) {
-                send_rule(ahead, i);
-                pthread_mutex_unlock(lock);
-            }
-            due = now + period;
-            u64_map_put(&ahead->due, i + 1, (uint64_t)(due * 1000));
-        }
-        next = MIN(next, due);
+        if (period > 0 && clock_monotonic() >= next_pass(&ahead->schedules[i]))
+            make_pass(ahead, i, period);
+    }
+    double next = __builtin_inf();
+    for (size_t i = 0; i < count; i++) {
+        struct schedule *schedule = &ahead->schedules[i];
+        if (change_watch_has_event(&ahead->watch, i) && !(schedule->wanted > 0))
+            schedule->wanted = clock_monotonic() + QUIET_SECONDS;
+        if (period_of(ahead->job, i) > 0)
+            next = MIN(next, next_pass(schedule));
     }
     return next;
 }
 
 void send_ahead_init(struct send_ahead *ahead, struct job *job)
 {
-    *ahead = (struct send_ahead){job, {work, ahead, .has_low_priority = true}, CHANGE_WATCH_IDLE};
+    *ahead =
+        (struct send_ahead){job,
+                            {work, ahead, .has_low_priority = true, .events = &ahead->watch.events},
+                            CHANGE_WATCH_IDLE};
 }
 
 void send_ahead_mention_logs(const struct job *job)
@@ -197,7 +233,11 @@ void send_ahead_start(struct send_ahead *ahead)
     bool any = false;
     for (size_t i = 0; i < ahead->job->plan.count; i++)
         any |= period_of(ahead->job, i) > 0;
-    if (any && alarm_ring(&ahead->alarm) < 0)
+    if (!any)
+        return;
+    ahead->watch.awaits_closing = true;
+    ahead->schedules = memory_new(ahead->job->plan.count * sizeof(*ahead->schedules));
+    if (alarm_ring(&ahead->alarm) < 0)
         message("cannot send outputs ahead: %s", strerror(errno));
 }
 
@@ -205,5 +245,6 @@ void send_ahead_stop(struct send_ahead *ahead)
 {
     alarm_stop(&ahead->alarm);
     change_watch_free(&ahead->watch);
-    u64_map_free(&ahead->due);
+    free(ahead->schedules);
+    ahead->schedules = NULL;
 }

@@ -12,7 +12,7 @@ struct send_ahead {
     struct job *job;
     struct alarm alarm;
     struct change_watch watch;
-    struct u64_map due; /* one more than a rule -> monotonic milliseconds */
+    struct schedule *schedules; /* for each rule */
     bool has_failed;
 };
 
