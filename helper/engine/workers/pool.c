@@ -19,6 +19,9 @@
 #define SAMPLES_PER_ROUND 16
 #define CONGESTED 1.4
 #define FADING_SECONDS 10.0
+/* Once the script has been kept waiting: how the pool steps up to the limit, and back from it. */
+#define CAREFUL_STEP 1.25
+#define SHARE_OF_LIMIT 0.9
 
 struct shard {
     struct task *first;
@@ -47,7 +50,10 @@ struct pool {
     unsigned samples;
     double round_seconds;
     double round_cost;
+    bool round_was_awaited;
+    bool is_careful;
     double best_ratio;
+    double best_rate; /* cost for each second */
     double best_at;
 };
 
@@ -109,7 +115,8 @@ static struct task *dequeue(struct queue *queue)
 /*
  * A task that waits N times as long as it computes needs N workers for each processor. But where
  * the server or this machine is the limit, more workers only make each wait longer. So the pool
- * grows in steps, and only while a round goes about as fast as the best recent one.
+ * grows in steps, and only while a round goes about as fast as the best recent one. If the script's
+ * own requests wait in that queue, the pool shrinks to what the best rate and latency need.
  */
 static void learn(struct pool *pool, double seconds, uint64_t bytes)
 {
@@ -119,12 +126,23 @@ static void learn(struct pool *pool, double seconds, uint64_t bytes)
         return;
     double now = clock_monotonic();
     double ratio = pool->round_seconds / pool->round_cost;
-    double faded = pool->best_ratio * (1 + (now - pool->best_at) / FADING_SECONDS);
-    pool->best_ratio = pool->best_at > 0 ? MIN(ratio, faded) : ratio;
+    double fading = 1 + (now - pool->best_at) / FADING_SECONDS;
+    /* Tasks that end together would seem to have taken no time. */
+    double elapsed = MAX(now - pool->best_at, pool->round_seconds / pool->samples);
+    pool->best_rate = MAX(pool->round_cost / elapsed, pool->best_rate / fading);
+    pool->best_ratio = pool->best_at > 0 ? MIN(ratio, pool->best_ratio * fading) : ratio;
     pool->best_at = now;
     double useful = MIN(pool->best_ratio * pool_processor_count(), pool->shape.most);
-    double step = ratio > pool->best_ratio * CONGESTED ? 1 : useful >= pool->wanted * 8 ? 4 : 2;
+    bool is_congested = ratio > pool->best_ratio * CONGESTED;
+    if (is_congested && pool->round_was_awaited)
+        useful = MIN(useful, SHARE_OF_LIMIT * pool->best_rate * pool->best_ratio);
+    pool->is_careful = pool->round_was_awaited && (pool->is_careful || is_congested);
+    double step = is_congested                 ? 1
+                  : pool->is_careful           ? CAREFUL_STEP
+                  : useful >= pool->wanted * 8 ? 4
+                                               : 2;
     pool->wanted = MAX((unsigned)MIN(useful, pool->wanted * step), pool->shape.least);
+    pool->round_was_awaited = false;
     pool->samples = 0;
     pool->round_seconds = pool->round_cost = 0;
 }
@@ -207,6 +225,7 @@ static void *work(void *context)
                (is_bulk(priority) && pool->running_bulk == MOST_BULK_WORKERS))
             priority++;
         struct task *task = dequeue(&pool->queues[priority]);
+        pool->round_was_awaited |= priority == PRIORITY_AWAITED;
         pool->running++;
         worker.runs_bulk = is_bulk(priority);
         pool->running_bulk += worker.runs_bulk;
