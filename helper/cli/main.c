@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "common/message.h"
+#include "common/process.h"
 #include "common/spelling.h"
 #include "common/text.h"
 
@@ -14,7 +15,7 @@
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     int (*run)(int count, char **words);
     const char *usage; /* NULL: not for people */
@@ -63,7 +64,7 @@ static const struct command {
     {"via-tidy", command_via_tidy, NULL, NULL, NULL},
 };
 
-static const struct command *find_command(const char *name)
+static const struct subcommand *find_command(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         if (text_equal(name, COMMANDS[i].name))
@@ -107,7 +108,7 @@ static void print_overview(FILE *stream)
     fputs("\n`sstage COMMAND --help` and `man sstage` say more.\n", stream);
 }
 
-static int print_help(const struct command *command)
+static int print_help(const struct subcommand *command)
 {
     if (!command || !command->usage) {
         print_overview(stdout);
@@ -125,7 +126,7 @@ static bool asks_for_help(const char *word)
 }
 
 /* What follows `--`, or the name of a command or a script, belongs to another program. */
-static bool options_ask_for_help(const struct command *command, char **words)
+static bool options_ask_for_help(const struct subcommand *command, char **words)
 {
     bool runs_another = command->run == command_run || command->run == command_submit ||
                         command->run == command_batch;
@@ -162,10 +163,11 @@ int main(int argc, char **argv)
         puts("sstage " PACKAGE_VERSION);
         return EXIT_SUCCESS;
     }
-    const struct command *command = find_command(argv[1]);
+    const struct subcommand *command = find_command(argv[1]);
     if (!command)
         return refuse_unknown(argv[1]);
     if (options_ask_for_help(command, argv + 2))
         return print_help(command);
+    process_widen_descriptor_table();
     return command->run(argc - 2, argv + 2);
 }

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -18,6 +19,7 @@
 
 #define LONGEST_ARGUMENT ((size_t)128 << 10)
 #define EXEC_FAILED 127
+#define DESCRIPTORS_IN_TABLE 2048
 /* A killed process that is stuck in the kernel is left behind after this long. */
 #define KILL_TIMEOUT 0.5
 
@@ -140,6 +142,17 @@ void process_settle_user_command(void)
     if (setresgid(getgid(), getgid(), getgid()) < 0)
         _exit(EXEC_FAILED);
     prctl(PR_SET_DUMPABLE, 0);
+}
+
+void process_widen_descriptor_table(void)
+{
+    /* The script inherits the limit, so that must end as it was. */
+    struct rlimit before;
+    getrlimit(RLIMIT_NOFILE, &before);
+    uint64_t count = MIN(process_raise_descriptor_limit(), DESCRIPTORS_IN_TABLE);
+    int highest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)count - 1);
+    io_close(&highest);
+    setrlimit(RLIMIT_NOFILE, &before);
 }
 
 uint64_t process_raise_descriptor_limit(void)

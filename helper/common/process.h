@@ -32,5 +32,8 @@ void process_reset_signals(void);
  * the user cannot trace. This gives up that group, and keeps the user's debuggers out.
  */
 void process_settle_user_command(void);
+/* To call before any thread starts: later, the kernel stops them all each time the table doubles.
+ */
+void process_widen_descriptor_table(void);
 /* Allows this process as many descriptors as it may have, and returns that number. */
 uint64_t process_raise_descriptor_limit(void);

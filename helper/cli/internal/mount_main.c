@@ -9,6 +9,7 @@
 #include "common/mount_points.h"
 #include "common/path.h"
 #include "common/plugin_protocol.h"
+#include "common/process.h"
 #include "engine/engine.h"
 #include "engine/workers/side_thread.h"
 #include "job/services/credential_broker.h"
@@ -136,6 +137,7 @@ int main(int count, char **words)
     mallopt(M_MMAP_THRESHOLD, 2 * MOUNT_BLOCK);
     mallopt(M_TRIM_THRESHOLD, 2 * MOUNT_BLOCK);
     mallopt(M_ARENA_MAX, 2); /* Each would keep buffers of its own. */
+    process_widen_descriptor_table();
     struct error error;
     error_set(&error, "only a job's agent starts " MOUNT_DAEMON);
     if (count != 2 || fcntl(MOUNT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 ||
