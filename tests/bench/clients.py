@@ -20,7 +20,7 @@ from sandbox.job import Job
 from sandbox.process import Argument, SandboxError, call
 from sandbox.s3_client import Bucket
 from sandbox.users import ALICE, Login
-from servers import MINIO_DATA, client_environment
+from servers import MINIO_DATA, client_environment, use_stock_tls
 
 TOOLS = layout.SERVERS / "tools"
 
@@ -64,6 +64,7 @@ def touch_memory(size: int) -> None:
 
 class Testbed:
     def __init__(self) -> None:
+        use_stock_tls()
         self.litter: list[Path] = []
         self.bucket = Bucket(minio.start(tls=True, data=MINIO_DATA), "bench")
         self.login = Login(ALICE)

@@ -49,6 +49,9 @@ SHAPES: dict[str, Shape] = {
     "chunks": lambda chance: ((f"c/{n}", chance.randint(MIB, 6 * MIB)) for n in range(300)),
     "scans": lambda chance: ((f"{n}.tif", chance.randint(MIB, 9 * MIB)) for n in range(200)),
     "volumes": lambda chance: ((str(n), chance.randint(200 * MIB, 300 * MIB)) for n in range(4)),
+    "frames": lambda chance: ((f"{n // 50}/{n}.exr", chance.randint(500 * KIB, 1500 * KIB))
+                              for n in range(900)),
+    "reads": lambda chance: ((f"{n}.fq.gz", chance.randint(90 * MIB, 170 * MIB)) for n in range(7)),
     "labels": lambda chance: ((f"{n}.json", chance.randint(0, 2 * KIB)) for n in range(15_000)),
     "members": lambda chance: ((f"{n // 1000:03}/{n:06}", chance.randint(KIB, 4 * KIB))
                                for n in range(100_000)),

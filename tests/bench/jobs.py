@@ -31,27 +31,30 @@ from servers import StandIn, check_same
 from sharing import LOCAL, Options
 
 STORE_BYTES_PER_SECOND = 125_000_000
-WAYS = ["floor", "ours", "script"]
+WAYS = ["floor", "ours", "via", "script"]  # "via" submits our script with --via.
+CPUS_OF_A_NODE = 32
 CHART = Path(__file__).parents[2] / "docs/idle.svg"
 
 
 class Held(NamedTuple):
-    """Node-seconds in all, and before, during and after the job's program."""
+    """Node-seconds in all; before, during and after the job's program; and of --via's own jobs."""
 
     total: float
     before: float
     during: float
     after: float
+    elsewhere: float = 0
 
 
 Runs = dict[str, dict[str, list[list[float]]]]  # By job and way.
 
 
 @cache
-def cluster_for(nodes: int, plugin: bool) -> Cluster:
+def cluster_for(nodes: int, plugin: bool, transfer_nodes: int) -> Cluster:
     """Several nodes have their disks in memory, or the one that they share would be the limit."""
     cluster = Cluster(ClusterSpec(
-        nodes=nodes, plugin=plugin, scratch_size="4g" if nodes > 1 else None,
+        nodes=nodes + transfer_nodes, transfer_nodes=transfer_nodes, plugin=plugin,
+        scratch_size="4g" if nodes > 1 else None,
         settings={"DefMemPerNode": "16384", "DebugFlags": "Route"}))  # Logs each epilog's end.
     cluster.network.limit_stores(STORE_BYTES_PER_SECOND)
     for node in cluster.nodes:
@@ -59,15 +62,26 @@ def cluster_for(nodes: int, plugin: bool) -> Cluster:
     return cluster
 
 
-def held(log: str, marks: Path, nodes: float) -> Held:
+def allocation(log: str, job_id: str, nodes: int) -> tuple[float, float]:
     """From a job's allocation until its nodes are free: after the epilog, if a node runs one."""
     def times(event: str) -> list[float]:
-        named = event.format(rf"JobId=(?:{marks.name}\b|\d+_\d+\({marks.name}\))")
+        named = event.format(rf"JobId=(?:{job_id}\b(?!_)|\d+_\d+\({job_id}\))")
         return [datetime.fromisoformat(text).timestamp()
                 for text in re.findall(rf"^\[(\S+)\] .*{named}", log, re.MULTILINE)]
 
     (start,), (done,) = times("(?:Allocate|Started) {}"), times("{} done")
-    free = done + sum(end - done for end in times("epilog_complete: .* {}")) / math.ceil(nodes)
+    return start, done + sum(end - done for end in times("epilog_complete: .* {}")) / nodes
+
+
+def held_elsewhere(log: str, marks: Path) -> float:
+    """By the jobs that did not run the script. Each has one CPU."""
+    started = set(re.findall(r"(?:Allocate|Started) JobId=(?:\d+_\d+\()?(\d+)", log))
+    spans = [allocation(log, job_id, 1) for job_id in started - set(os.listdir(marks))]
+    return sum(free - start for start, free in spans) / CPUS_OF_A_NODE
+
+
+def held(log: str, marks: Path, nodes: float) -> Held:
+    start, free = allocation(log, marks.name, math.ceil(nodes))
     began, ended = map(float, marks.read_text().split())
     phases = [nodes * seconds for seconds in (began - start, ended - began, free - ended)]
     return Held(sum(phases), *phases)
@@ -90,13 +104,14 @@ class Trial:
             "EPOCH": login.write("epoch.py", Path(epoch.__file__).read_text())}.items()}
 
     def script(self, way: str) -> str:
-        lines = self.work.ways[way].splitlines()
+        lines = self.work.ways["ours" if way == "via" else way].splitlines()
         rules = [line for line in lines if line.startswith("#SBATCH")]
         return "\n".join(["#!/bin/bash", *rules, COMMON, self.work.program, *lines[len(rules):]])
 
     def run(self, way: str) -> Held:
         """Every run starts with nothing cached on its nodes, and only ours has the plugin."""
-        cluster = cluster_for(self.work.nodes, way == "ours")
+        is_ours = way in ("ours", "via")
+        cluster = cluster_for(self.work.nodes, is_ours, way == "via")
         disks = [node.outside(LOCAL) for node in cluster.nodes]
         for disk in disks:
             self.login.mkdir(disk / "out")
@@ -105,22 +120,35 @@ class Trial:
         prefix = uuid.uuid4().hex
         marks = self.login.mkdir(prefix)
         call("sync", "--file-system", self.inputs)
+        earlier = len((cluster.directory / "slurmctld.log").read_text())
         with patch.dict(self.login.env, self.env, OUT=f"{self.server.url}/{prefix}",
                         MARKS=str(marks)):
-            job = Job.submit(cluster, self.login, *self.work.options.split(),
-                             script=self.script(way))
-        log = self.wait(job)
+            job = self.submit(cluster, way)
+        log = self.wait(job)[earlier:]
         if way == "floor":
             with tempfile.TemporaryDirectory() as union:
                 call("cp", "--recursive", *(f"{disk}/out/." for disk in disks), union)
                 check_same(self.outputs, Path(union))
         else:
             self.server.take(self.outputs, f"{prefix}/")
-        if way == "ours":
-            cluster.admin("srun", f"--nodes={len(disks)}", "--chdir=/", "sstage", "cache", "prune")
+        if is_ours:
+            cluster.admin("srun", f"--nodes={self.work.nodes}", "--chdir=/",
+                          "sstage", "cache", "prune")
         for disk in disks:
             shutil.rmtree(disk)
-        return Held(*map(sum, zip(*(held(log, task, self.work.holds) for task in marks.iterdir()))))
+        parts = [held(log, task, self.work.holds) for task in marks.iterdir()]
+        elsewhere = held_elsewhere(log, marks)
+        return Held(*map(sum, zip(*parts, Held(elsewhere, 0, 0, 0, elsewhere))))
+
+    def submit(self, cluster: Cluster, way: str) -> Job:
+        options = self.work.options.split()
+        if way != "via":
+            return Job.submit(cluster, self.login, *options, script=self.script(way))
+        result = self.login.run("sstage", "submit", "--via=transfer", "--parsable", *options,
+                                self.login.write("job.sh", self.script(way)), env=cluster.env)
+        if result.returncode != 0:
+            raise SandboxError(result.stderr)
+        return Job(cluster, result.stdout.strip())
 
     @staticmethod
     def wait(job: Job) -> str:
@@ -130,6 +158,7 @@ class Trial:
                    f"job {job.id} to end", 900)
         states = job.wait(900).cluster.admin("squeue", "--noheader", "--states=all",
                                              f"--jobs={job.id}", "--format=%T")
+        wait_until(lambda: not job.cluster.admin("squeue", "--noheader"), "the other jobs to end")
         said = "".join(path.read_text() for path in job.logs())
         if set(states.split()) != {"COMPLETED"} or "only its length and version" in said:
             raise SandboxError(f"job {job.id} failed:\n{said}")
@@ -149,17 +178,18 @@ def report(runs: Runs, draw: bool) -> None:
             totals = [sample[0] for sample in samples]
             print_row([name, way, len(samples), *medians(samples), min(totals), max(totals),
                        idle(ways, way).median if "floor" in ways else "-"])
-    pairs = {WORKS[name].title: (idle(ways, "ours"), idle(ways, "script"))
-             for name, ways in runs.items() if set(WAYS) <= set(ways)}
-    if not pairs or min(bar.median for pair in pairs.values() for bar in pair) <= 0:
-        print("No ratios: they need all three ways, and times above the floor.")
+    bars = {WORKS[name].title: [idle(ways, way) for way in WAYS[1:]]
+            for name, ways in runs.items() if set(WAYS) <= set(ways)}
+    if not bars or min(bar.median for row in bars.values() for bar in row) <= 0:
+        print("No ratios: they need all four ways, and times above the floor.")
         return
-    ratios = {title: script.median / ours.median for title, (ours, script) in pairs.items()}
-    for title, ratio in {**ratios,
-                         "Geometric mean": statistics.geometric_mean(ratios.values())}.items():
-        print(f"{title}: the script's idle time is {ratio:.2f} times ours")
-    if draw and len(pairs) == len(WORKS):
-        CHART.write_text(idle_chart.svg(pairs))
+    for column, way in enumerate(WAYS[1:-1]):
+        ratios = {title: row[-1].median / row[column].median for title, row in bars.items()}
+        for title, ratio in {**ratios,
+                             "Geometric mean": statistics.geometric_mean(ratios.values())}.items():
+            print(f"{title}: the script's idle time is {ratio:.2f} times that of {way}")
+    if draw and len(bars) == len(WORKS):
+        CHART.write_text(idle_chart.svg(bars))
 
 
 def whole_jobs(options: Options) -> None:
@@ -167,7 +197,7 @@ def whole_jobs(options: Options) -> None:
     runs: Runs = json.loads(Path(record).read_text()) if record and Path(record).exists() else {}
     for name in options.rows(*WORKS) or WORKS:
         trial, samples = Trial(options, name), runs.setdefault(name, {})
-        ways = options.only and options.rows(*trial.work.ways) or WAYS
+        ways = options.only and options.rows("via", *trial.work.ways) or WAYS
         for _ in range(options.rounds):
             first = len(samples.get(ways[0], [])) % len(ways)  # So that drift hits all.
             for way in ways[first:] + ways[:first]:

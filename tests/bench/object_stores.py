@@ -6,13 +6,20 @@ from functools import cache, partial
 from pathlib import Path
 
 from clients import Contenders, Sample, Testbed, Workload
-from datasets import tree
-from peers import CLIENTS, UNTUNED, Client, Transfer, sstage_cp
+from datasets import MIB, tree
+from peers import CLIENTS, UNTUNED, Client, Transfer, on_one_core, sstage_cp
 from sandbox.process import SandboxError, call
 from servers import Minio, Server, StandIn, check_same
 
 KEYS = 1_000_000
 CROWD = 16
+SHAPES = ("small", "large", "mixed", "zarr", "photos", "shards", "chunks", "labels", "frames",
+          "reads")
+# Below this prefix, an object's only checksum is its ETag, as most tools leave it.
+ONLY_MD5 = "md5/"
+# The default part sizes of s5cmd and of the AWS CLI.
+PART_SIZES = {"scans": 50 * MIB, "volumes": 50 * MIB, "shards": 8 * MIB, "photos": 8 * MIB,
+              "reads": 8 * MIB}
 
 
 def run(testbed: Testbed, client: Client, server: Server, original: Path, upload: bool,
@@ -22,7 +29,7 @@ def run(testbed: Testbed, client: Client, server: Server, original: Path, upload
     prefix = f"{below}{name if upload else original.name}/"
     if upload:
         call("cp", "--archive", "--link", original, directory)
-    transfer = Transfer(server, upload, original.name in ("large", "volumes"), directory,
+    transfer = Transfer(server, upload, original.name in ("large", "volumes", "reads"), directory,
                         f"{server.url}/{prefix}")
     sample = testbed.on_a_quiet_disk(original, partial(client, testbed, transfer))
     if upload:
@@ -33,13 +40,19 @@ def run(testbed: Testbed, client: Client, server: Server, original: Path, upload
     return sample
 
 
-def transfers(testbed: Testbed, upload: bool, shape: str, place: str) -> Contenders:
+def transfers(testbed: Testbed, upload: bool, shape: str, place: str, below: str,
+              confined: bool) -> Contenders:
     server = Minio(testbed.bucket) if place == "minio" else StandIn(place)
     original = tree(testbed.login, shape)
-    if not upload:
+    if not upload and below == ONLY_MD5:
+        load_with_only_md5(testbed, shape)
+    elif not upload:
         load(testbed, shape, place == "minio")
     clients = CLIENTS | (UNTUNED if shape == "large" and server.is_distant else {})
-    return {name: partial(run, testbed, client, server, original, upload)
+    if confined:  # A job would not inherit the confinement.
+        clients = {name: partial(on_one_core, client)
+                   for name, client in clients.items() if "sbatch" not in name}
+    return {name: partial(run, testbed, client, server, original, upload, below)
             for name, client in clients.items()}
 
 
@@ -47,6 +60,12 @@ def transfers(testbed: Testbed, upload: bool, shape: str, place: str) -> Contend
 def load(testbed: Testbed, shape: str, on_minio: bool) -> None:
     server = Minio(testbed.bucket) if on_minio else StandIn("near")
     server.load(tree(testbed.login, shape), f"{shape}/")
+
+
+@cache
+def load_with_only_md5(testbed: Testbed, shape: str) -> None:
+    StandIn.ask(load=tree(testbed.login, shape), prefix=f"{ONLY_MD5}{shape}/",
+                **{"part-size": PART_SIZES[shape]})
 
 
 @cache
@@ -112,7 +131,11 @@ def crowd(testbed: Testbed) -> Contenders:
 
 
 WORKLOADS: dict[str, Workload] = {
-    **{f"{verb}-{shape}-{place}": partial(transfers, upload=verb == "put", shape=shape, place=place)
-       for shape in ("small", "large", "mixed", "zarr", "photos", "shards", "chunks", "labels")
-       for place in ("near", "distant", "minio") for verb in ("get", "put")},
+    **{f"{below.replace('/', '-')}{verb}-{shape}-{place}{cores}":
+       partial(transfers, upload=verb == "put", shape=shape, place=place, below=below,
+               confined=bool(cores))
+       for below, shapes, places in [("", SHAPES, ("near", "distant", "minio")),
+                                     (ONLY_MD5, tuple(PART_SIZES), ("near", "distant"))]
+       for shape in shapes for place in places for verb in ("get", "put")
+       for cores in ("", "-1core")},
     "full-prefix": full_prefix, "listing": listing, "million-files": million_files, "crowd": crowd}

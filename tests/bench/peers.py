@@ -1,11 +1,15 @@
 """The programs that are compared on S3. Peers get the best flags that we know of."""
 
+import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from clients import TOOLS, Sample, Testbed
+from sandbox.process import Argument
 from servers import Server
 
 RCLONE_SMALL = ("--fast-list --no-check-dest --s3-no-check-bucket --s3-no-head "
@@ -75,9 +79,10 @@ def s5cmd(testbed: Testbed, transfer: Transfer, tuned: bool = True) -> Sample:
                            f"{source}*", destination, env=transfer.env)
 
 
-def mc(testbed: Testbed, transfer: Transfer, tuned: bool = True) -> Sample:
+def mc(testbed: Testbed, transfer: Transfer, tuned: bool = True, verifies: bool = False) -> Sample:
     parts = {"MC_UPLOAD_MULTIPART_THREADS": "32", "MC_UPLOAD_MULTIPART_SIZE": "32MiB"}
-    return testbed.command("mc", "cp", "--recursive", "--quiet", *transfer.ends("s3/"),
+    return testbed.command("mc", "cp", "--recursive", "--quiet",
+                           *["--md5"] * (verifies and transfer.upload), *transfer.ends("s3/"),
                            env=transfer.env | (parts if tuned else {}))
 
 
@@ -87,9 +92,33 @@ def aws(testbed: Testbed, transfer: Transfer) -> Sample:
 
 
 Client = Callable[[Testbed, Transfer], Sample]
+
+
+def in_a_job(client: Client, testbed: Testbed, transfer: Transfer) -> Sample:
+    """With the job's start, memory limit and network link, as our `sbatch` has."""
+    def submit(*argv: Argument, env: dict[str, str]) -> Sample:
+        return testbed.job(script=shlex.join(map(str, argv)), env=env)
+
+    with patch.object(testbed, "command", submit):
+        return client(testbed, transfer)
+
+
 CLIENTS: dict[str, Client] = {
     "sstage-cp": sstage_cp, "sstage-run": sstage_run, "sbatch": sbatch, "rclone": rclone,
-    "s5cmd": s5cmd, "mc": mc, "aws-default": aws}
+    "s5cmd": s5cmd, "mc": mc, "aws-default": aws,
+    "rclone-sbatch": partial(in_a_job, rclone), "s5cmd-sbatch": partial(in_a_job, s5cmd),
+    "rclone-unverified": partial(rclone, verifies=False),
+    "rclone-verifying": partial(rclone, verifies=True), "mc-verifying": partial(mc, verifies=True)}
 UNTUNED: dict[str, Client] = {
     "rclone-default": partial(rclone, tuned=False), "s5cmd-default": partial(s5cmd, tuned=False),
     "mc-default": partial(mc, tuned=False)}
+
+
+def on_one_core(client: Client, testbed: Testbed, transfer: Transfer) -> Sample:
+    """The client inherits this thread's core. The server keeps them all."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        return client(testbed, transfer)
+    finally:
+        os.sched_setaffinity(0, cores)

@@ -16,13 +16,14 @@ from sandbox.s3_client import Bucket, S3Server
 MINIO_DATA = Path("/dev/shm/minio")
 
 
-# The peers have their own TLS, so a site's choice of curves for OpenSSL would slow only us.
-STOCK_TLS = {"OPENSSL_CONF": "/dev/null"}
+def use_stock_tls() -> None:
+    """In this sandbox. The peers have their own TLS, so a site's curves would slow only us."""
+    call("mount", "--bind", "/dev/null", "/usr/lib/ssl/openssl.cnf")
 
 
 def client_environment(server: S3Server) -> dict[str, str]:
     keys = f"{server.access_key}:{server.secret_key}"
-    return server.env | STOCK_TLS | {
+    return server.env | {
         "S3_ENDPOINT_URL": server.endpoint, "RCLONE_CONFIG": "/dev/null",
         "RCLONE_S3_PROVIDER": "Minio", "RCLONE_S3_ENV_AUTH": "true",
         "RCLONE_S3_ENDPOINT": server.endpoint, "RCLONE_CA_CERT": str(server.ca_bundle),
@@ -72,8 +73,7 @@ def start_stand_in() -> S3Server:
     port = reserve_ports()
     directory = layout.server_directory("stand-in")
     certificate, key = minio.make_certificate(directory)
-    Daemon.start(["stand-in", str(port), certificate, key], directory / "log",
-                 STOCK_TLS).wait_for_port(port)
+    Daemon.start(["stand-in", str(port), certificate, key], directory / "log").wait_for_port(port)
     return S3Server(f"https://127.0.0.1:{port}", "any-access", "any-secret", certificate)
 
 

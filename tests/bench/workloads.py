@@ -4,7 +4,6 @@ from functools import partial
 
 import archives
 import file_systems
-import md5_only
 import mounts
 import object_stores
 import pushes
@@ -35,7 +34,6 @@ def tiny_job(testbed: Testbed) -> Contenders:
 
 WORKLOADS: dict[str, Workload] = {
     **object_stores.WORKLOADS,
-    **md5_only.WORKLOADS,
     **file_systems.WORKLOADS,
     "tiny-job": tiny_job,
     **archives.WORKLOADS,
