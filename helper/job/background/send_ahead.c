@@ -19,8 +19,10 @@
 
 /* A file that was written this recently may be opened again at once. */
 #define QUIET_SECONDS 0.1
-/* After a pass that finds nothing to send, we wait this many times as long as it took. */
-#define REST_PER_LISTING 100
+/* A pass that sends nothing costs this many times its duration in rest, of which a little is saved.
+ */
+#define REST_PER_LISTING 50
+#define MOST_SAVED_REST 1.0
 /* A note of this name holds the session whose parts have all moved. */
 #define COMPLETE "complete"
 
@@ -28,6 +30,7 @@
 struct schedule {
     double due;      /* for what no event tells of */
     double earliest; /* for what one does */
+    double rested;   /* likewise, after the passes that sent nothing */
     double wanted;   /* because of an event, or of a file that was too new; 0 if not */
 };
 
@@ -35,6 +38,7 @@ struct pass {
     struct send_ahead *ahead;
     struct job *job;
     size_t rule;
+    bool has_event;
     bool times_are_reliable;
     atomic_bool has_skipped;
     atomic_bool has_sent;
@@ -126,6 +130,12 @@ static bool is_stopped(void *context, const struct tally *total)
     return ahead->alarm.stops || ahead->job->tracking.ahead_must_yield;
 }
 
+/* With no event, a file that is skipped is still open, and its closing will give one. */
+static bool wants_second_look(const struct pass *pass)
+{
+    return pass->has_event && pass->has_skipped;
+}
+
 static void send_rule(struct pass *pass)
 {
     static const struct transfer_hooks HOOKS = {
@@ -158,8 +168,8 @@ static void send_rule(struct pass *pass)
         message("could not send %s ahead, and will try again: %s", route->rule->path, error.text);
         ahead->has_failed = true;
     }
-    /* The next pass comes soon after one that found work, and wants the connections. */
-    if (transfer.tally.files == 0)
+    /* After these the next pass comes soon, and wants the connections. */
+    if (transfer.tally.files == 0 && !wants_second_look(pass))
         engine_rest(&job->engine);
 }
 
@@ -171,25 +181,28 @@ static double period_of(const struct job *job, size_t rule)
 
 static double next_pass(const struct schedule *schedule)
 {
-    return schedule->wanted > 0 ? MIN(schedule->due, MAX(schedule->wanted, schedule->earliest))
-                                : schedule->due;
+    double early = MAX(schedule->wanted, MAX(schedule->earliest, schedule->rested));
+    return schedule->wanted > 0 ? MIN(schedule->due, early) : schedule->due;
 }
 
 static void make_pass(struct send_ahead *ahead, size_t rule, double period)
 {
     pthread_mutex_t *lock = &ahead->job->tracking.ahead_lock;
-    struct pass pass = {ahead, ahead->job, rule};
-    /* With no event, a file that is skipped is still open, and its closing will give one. */
-    bool has_event = change_watch_has_event(&ahead->watch, rule);
+    struct pass pass = {ahead, ahead->job, rule, change_watch_has_event(&ahead->watch, rule)};
     double start = clock_monotonic();
     if (!is_stopped(ahead, NULL) && pthread_mutex_trylock(lock) == 0) {
         send_rule(&pass);
         pthread_mutex_unlock(lock);
     }
     double now = clock_monotonic();
-    ahead->schedules[rule] = (struct schedule){
-        start + period, pass.has_sent ? start + period : now + REST_PER_LISTING * (now - start),
-        has_event && pass.has_skipped ? now + QUIET_SECONDS : 0};
+    struct schedule *schedule = &ahead->schedules[rule];
+    schedule->due = start + period;
+    schedule->wanted = wants_second_look(&pass) ? now + QUIET_SECONDS : 0;
+    if (pass.has_sent)
+        schedule->earliest = schedule->due;
+    else
+        schedule->rested = MIN(schedule->due, MAX(schedule->rested, now - MOST_SAVED_REST) +
+                                                  REST_PER_LISTING * (now - start));
 }
 
 static double work(void *context)
