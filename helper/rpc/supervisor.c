@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/io.h"
+#include "common/message.h"
 #include "common/process.h"
 #include "common/units.h"
 #include "net/server.h"
@@ -171,8 +172,11 @@ static void serve_connection(void *context, int fd)
     struct frame hello = {0};
     struct tls_channel *channel = tls_channel_accept(
         fcntl(fd, F_DUPFD_CLOEXEC, 0), &supervisor->key, supervisor->plan.timeout, &ignored);
-    if (channel && tls_channel_receive(channel, &hello, &ignored) == 0 &&
-        json_number(hello.head, "protocol") == RPC_PROTOCOL) {
+    bool has_greeted = channel && tls_channel_receive(channel, &hello, &ignored) == 0;
+    if (has_greeted && json_number(hello.head, "protocol") != RPC_PROTOCOL) {
+        message("%s has another release of sstage; all of a job's nodes need the same",
+                FIRST_OF(json_text(hello.head, "node"), "a node"));
+    } else if (has_greeted) {
         struct json_object *request = json_member(hello.head, "request", json_type_object);
         AUTO_JSON struct json_object *reply = json_object_new_object();
         if (request) {

@@ -51,8 +51,8 @@ static int enter(const char *job, struct error *error)
     AUTO_FREE char *stage_dir = text_copy(text_from_environment(STAGE_DIR_VARIABLE));
     if (!stage_dir && !has_directory(job))
         return error_set(error,
-                         "job %s has no $STAGE_DIR: sbatch was given no stage option, or the job "
-                         "has only just started",
+                         "job %s has no $STAGE_DIR: it has no stage option, runs without the "
+                         "plugin, or has only just started",
                          job);
     if (!stage_dir || !script_state_is_running())
         return error_set(error,
