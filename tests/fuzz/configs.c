@@ -1,9 +1,11 @@
-/* Targets for plugstack.conf's settings, stage.yaml and the AWS files. */
+/* Targets for plugstack.conf's settings, stage.yaml, the AWS files and ~/.netrc. */
 #include "config/aws_config.h"
 #include "config/store_config.h"
 #include "fuzz.h"
+#include "net/netrc.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 static bool same_share(struct share left, struct share right)
 {
@@ -85,4 +87,24 @@ void fuzz_aws_config(const struct buffer *input)
         }
         aws_config_free(&config);
     }
+}
+
+static bool names_host(const char *before, const char *text)
+{
+    AUTO_BUFFER struct buffer file = {0};
+    buffer_add_format(&file, "%s%s", before, text);
+    fuzz_write_file(".netrc", &file);
+    bool is_named = netrc_names("b.test");
+    unlink(".netrc");
+    return is_named;
+}
+
+/* A host counts only with a whole entry of its own, ahead of any default. */
+void fuzz_netrc(const struct buffer *input)
+{
+    const char *text = input->data;
+    REQUIRE(!names_host("", text) || (strcasestr(text, "b.test") && strcasestr(text, "login") &&
+                                      strcasestr(text, "password")));
+    REQUIRE(names_host("machine b.test login a password b\n", text));
+    REQUIRE(!names_host("default login a password b\n", text));
 }

@@ -1,6 +1,7 @@
 /* Targets that run the engine on names from outside, and then look for anything that escaped. */
 #include "engine/engine.h"
 #include "common/path.h"
+#include "engine/archive/zip_end.h"
 #include "fs/tree.h"
 #include "fuzz.h"
 #include "plan/rule_text.h"
@@ -93,6 +94,10 @@ static void stage_in(const char *text)
 
 void fuzz_archive(const struct buffer *input)
 {
+    /* What follows a zip's last record does not move it. */
+    uint64_t end = zip_end_find(input, 0, false);
+    REQUIRE(end <= input->length && end <= zip_end_find(input, 0, true));
+    REQUIRE(zip_end_find(&(struct buffer){input->data, end}, 0, false) == end);
     fuzz_write_file("archive", input);
     stage_in("archive,extract,to=" TARGET);
 }

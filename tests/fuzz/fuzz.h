@@ -14,21 +14,28 @@
     X(audit)                                                                                       \
     X(aws_config)                                                                                  \
     X(batch)                                                                                       \
+    X(dialogue)                                                                                    \
     X(file_list)                                                                                   \
     X(frame)                                                                                       \
+    X(ftp)                                                                                         \
     X(glob)                                                                                        \
     X(job)                                                                                         \
     X(journal)                                                                                     \
     X(listing)                                                                                     \
+    X(mount_listing)                                                                               \
+    X(mount_record)                                                                                \
+    X(netrc)                                                                                       \
     X(pattern)                                                                                     \
     X(plan)                                                                                        \
     X(record)                                                                                      \
     X(reply)                                                                                       \
     X(request)                                                                                     \
+    X(rerun)                                                                                       \
     X(rule)                                                                                        \
     X(script)                                                                                      \
     X(settings)                                                                                    \
     X(sheet)                                                                                       \
+    X(spool)                                                                                       \
     X(stage_file)                                                                                  \
     X(store_config)
 
