@@ -63,6 +63,13 @@ def test_the_token_comes_to_say_that_the_outputs_were_recovered(slurm, user, fak
     assert comment.startswith("Mixed Case stage{") and token(comment)["out_files"] == "2"
 
 
+def test_recover_says_why_a_failed_jobs_other_outputs_stay(slurm, user):
+    job = slurm.run("--stage-chdir", "--stage-out=log,when=always", "--stage-out=result",
+                    script="touch log result; exit 1", status=1)
+    assert says(user.sstage("recover", job.id, status=STAGE_OUT_FAILED).stderr,
+                "the rest of the outputs were not due", "--to=DEST")
+
+
 @pytest.mark.parametrize("where", ["copy", "s3://bucket/copy"])
 def test_the_outputs_of_a_failed_job_are_only_copied_where_the_user_says(slurm, user, fake, where):
     job = slurm.run(*RULES, script=f"{writes('data/a', 'index', 'litter')}exit 1", status=1)

@@ -182,11 +182,15 @@ static const char *why_nothing_is_sent(struct job *job)
 {
     if (!retention_has_declared(&job->journal))
         return "no declared output is kept here";
-    bool any_due = journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
+    bool has_succeeded = journal_field(&job->journal, FIELD_VERDICT) == VERDICT_SUCCESS;
+    bool any_due = has_succeeded;
     for (size_t i = 0; i < job->plan.count; i++)
         any_due |= job->plan.expanded.rules[i].kind == RULE_OUT &&
                    journal_get(&job->journal, TABLE_RULES, i);
-    return any_due ? "all that was due has been delivered" : "nothing was due, as the job failed";
+    if (!any_due)
+        return "nothing was due, as the job failed";
+    return has_succeeded ? "all that was due has been delivered"
+                         : "the rest of the outputs were not due, as the job failed";
 }
 
 static enum recovery recover_one(const char *directory, const struct recovery_options *options,
