@@ -54,7 +54,16 @@ def test_finished_files_go_ahead_unseen_and_are_only_committed(user, fake):
     assert fake.landed[-1] == "done"
 
 
-def test_a_file_leaves_once_it_is_closed_but_the_next_waits_for_the_period(user, fake):
+@pytest.mark.parametrize("source", ["new/out", "new/out/*.nc", "new/out/a.nc"])
+def test_a_file_leaves_once_it_is_closed(user, fake, source):
+    job = Running(user, f"--stage-out={source},to=s3://bucket/out/,every=1h")
+    job.put("new/out/a.nc", FILES["one-part"])
+    wait_until(lambda: files_ahead(user) == 1, "the file")
+    job.end()
+    assert fake.contents("out/") == {"a.nc": FILES["one-part"]}
+
+
+def test_the_next_file_waits_for_the_period(user, fake):
     job = Running(user, "--stage-out=out/,to=s3://bucket/out/,every=1h")
     job.put("out/first", FILES["one-part"])
     wait_until(lambda: files_ahead(user) == 1, "the first file")
@@ -101,6 +110,19 @@ def test_a_file_that_changes_afterwards_is_sent_as_it_ends(user, fake, change, e
     assert job.do(change) == 0
     job.end()
     assert fake.contents("out/") == expected and not fake.uploads
+
+
+def test_a_file_that_changes_as_it_leaves_is_not_tried_again_at_once(user, fake):
+    job = Running(user, "--stage-out=out/,to=s3://bucket/out/,every=1h")
+    hold = fake.hold("UploadPart")
+    job.put("out/a", FILES["one-part"])
+    hold.wait()
+    job.do("printf more >>out/a")
+    hold.release()
+    wait_until(lambda: not fake.uploads, "the upload to be given up")
+    job.end()
+    assert [request.key for request in fake.requests("CreateMultipartUpload")].count("out/a") == 1
+    assert fake.contents("out/") == {"a": FILES["one-part"] + b"more"}
 
 
 def test_the_parts_of_a_removed_file_go_while_the_script_runs(user, fake):

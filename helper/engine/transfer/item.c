@@ -281,6 +281,11 @@ void item_failed(struct item *item, const struct error *error)
         item->peers->withdraw(item);
     item_discard(item);
     io_close(&item->cache_lock);
+    /* Nothing waits for it, and it may well change again. */
+    if (error->kind == ERROR_CHANGED && item->active->transfer->lane == LANE_AHEAD) {
+        item_free(item);
+        return;
+    }
     if (error->kind == ERROR_CHANGED && item->restarts < MOST_RESTARTS) {
         clock_sleep(RESTART_PAUSE * ++item->restarts);
         item_submit(item);

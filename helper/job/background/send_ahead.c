@@ -38,7 +38,7 @@ struct pass {
     struct send_ahead *ahead;
     struct job *job;
     size_t rule;
-    bool has_event;
+    bool has_event; /* or could not have had one */
     bool times_are_reliable;
     atomic_bool has_skipped;
     atomic_bool has_sent;
@@ -123,6 +123,15 @@ static void entered(struct transfer *transfer, const char *name, const struct st
         change_watch_add(&pass->ahead->watch, pass->rule, path);
 }
 
+/* For a single file, or a directory that the script has yet to make. */
+static void watch_above(struct send_ahead *ahead, size_t rule, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *existing = NULL;
+    free(path_resolve(parent, &existing));
+    change_watch_add(&ahead->watch, rule, existing);
+}
+
 static bool is_stopped(void *context, const struct tally *total)
 {
     (void)total;
@@ -147,6 +156,8 @@ static void send_rule(struct pass *pass)
     if (!change_watch_is_due(&ahead->watch, rule, route->source.path))
         return;
     change_watch_begin(&ahead->watch, rule, route->source.path);
+    if (!path_is_directory(route->source.path))
+        watch_above(ahead, rule, route->source.path);
     resume_notes_discard_stale(job, rule, is_stopped, ahead);
 
     pass->times_are_reliable = digest_times_are_reliable(job->identity.stage_dir);
@@ -188,14 +199,16 @@ static double next_pass(const struct schedule *schedule)
 static void make_pass(struct send_ahead *ahead, size_t rule, double period)
 {
     pthread_mutex_t *lock = &ahead->job->tracking.ahead_lock;
-    struct pass pass = {ahead, ahead->job, rule, change_watch_has_event(&ahead->watch, rule)};
+    struct schedule *schedule = &ahead->schedules[rule];
+    bool is_first = !(schedule->due > 0);
+    struct pass pass = {ahead, ahead->job, rule,
+                        is_first || change_watch_has_event(&ahead->watch, rule)};
     double start = clock_monotonic();
     if (!is_stopped(ahead, NULL) && pthread_mutex_trylock(lock) == 0) {
         send_rule(&pass);
         pthread_mutex_unlock(lock);
     }
     double now = clock_monotonic();
-    struct schedule *schedule = &ahead->schedules[rule];
     schedule->due = start + period;
     schedule->wanted = wants_second_look(&pass) ? now + QUIET_SECONDS : 0;
     if (pass.has_sent)
