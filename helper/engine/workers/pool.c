@@ -132,7 +132,8 @@ static void learn(struct pool *pool, double seconds, uint64_t bytes)
     pool->best_rate = MAX(pool->round_cost / elapsed, pool->best_rate / fading);
     pool->best_ratio = pool->best_at > 0 ? MIN(ratio, pool->best_ratio * fading) : ratio;
     pool->best_at = now;
-    double useful = MIN(pool->best_ratio * pool_processor_count(), pool->shape.most);
+    /* The costs err on the high side, which would leave a single processor half idle. */
+    double useful = MIN(pool->best_ratio * MAX(pool_processor_count(), 2), pool->shape.most);
     bool is_congested = ratio > pool->best_ratio * CONGESTED;
     if (is_congested && pool->round_was_awaited)
         useful = MIN(useful, SHARE_OF_LIMIT * pool->best_rate * pool->best_ratio);
