@@ -17,9 +17,11 @@ static void print_entry(const char *dashes, const char *name, const char *placeh
 
 static void print_rule_options(unsigned kinds)
 {
+    /* Only sstage out takes stage-out rules alone, and its script's environment is already set. */
+    bool takes_env = kinds != 1U << RULE_OUT;
     puts("\nOptions of a rule:");
     for (size_t id = 0; id < OPTION_COUNT; id++)
-        if (RULE_OPTIONS[id].kinds & kinds)
+        if (RULE_OPTIONS[id].kinds & kinds && (id != OPTION_ENV || takes_env))
             print_entry("", RULE_OPTIONS[id].key,
                         RULE_OPTIONS[id].traits & TRAIT_VALUE_IS_OPTIONAL
                             ? NULL

@@ -40,7 +40,7 @@ def test_the_page_of_sbatch_has_each_option_of_a_job_and_of_a_rule(slurm, user):
     assert offered(user, "run", "Options of a rule") == documented("jobs.md", "Options of a rule")
     rules = manual.rows(manual.sections("jobs.md")["Options of a rule"])
     assert offered(user, "out", "Options of a rule") == {
-        term.split("=")[0] for term, (on, _) in rules.items() if on != "in"}
+        term.split("=")[0] for term, (on, _) in rules.items() if on != "in"} - {"env"}
 
 
 def test_the_plugins_page_has_each_setting_with_its_default_and_reach(user):
