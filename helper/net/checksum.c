@@ -65,7 +65,7 @@ void hasher_add(struct hasher *hasher, const void *bytes, size_t length)
     else if (hasher->algorithm == CHECKSUM_CRC32C)
         hasher->crc = ~crc32_iscsi((unsigned char *)bytes, (int)length, ~crc32);
     else if (hasher->algorithm == CHECKSUM_CRC64NVME)
-        hasher->crc = crc64_nvme(hasher->crc, bytes, length);
+        hasher->crc = crc64_nvme(crc64_best_vectors(), hasher->crc, bytes, length);
 }
 
 bool checksum_can_be_joined(enum checksum_algorithm algorithm)

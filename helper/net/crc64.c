@@ -1,5 +1,7 @@
 #include "net/crc64.h"
 
+#include "common/memory.h"
+
 #include <endian.h>
 #include <pthread.h>
 #include <string.h>
@@ -7,11 +9,10 @@
 #include <immintrin.h>
 #endif
 
-#define LANES 8
-#define STRIDE (LANES * sizeof(uint64_t[2]))
+#define STRIDE ((size_t)256)
 
 static uint64_t table[8][256];
-static uint64_t stride_factors[2];
+static uint64_t stride_factors[4]; /* the same pair, for each half of a wide vector */
 
 static uint64_t times_x(uint64_t value, size_t power)
 {
@@ -26,8 +27,8 @@ static void prepare(void)
         for (size_t i = 0; i < 8; i++)
             table[i][byte] = times_x(i ? table[i - 1][byte] : byte, 8);
     /* One less than the distance, since a reflected product is one place off. */
-    stride_factors[0] = times_x((uint64_t)1 << 63, 8 * STRIDE + 63);
-    stride_factors[1] = times_x((uint64_t)1 << 63, 8 * STRIDE - 1);
+    stride_factors[0] = stride_factors[2] = times_x((uint64_t)1 << 63, 8 * STRIDE + 63);
+    stride_factors[1] = stride_factors[3] = times_x((uint64_t)1 << 63, 8 * STRIDE - 1);
 }
 
 static uint64_t by_table(uint64_t crc, const unsigned char *bytes, size_t length)
@@ -48,35 +49,55 @@ static uint64_t by_table(uint64_t crc, const unsigned char *bytes, size_t length
 
 #ifdef __x86_64__
 /* Folds whole strides onto the last, which then has the same remainder as all of them. */
-__attribute__((target("pclmul"))) static uint64_t
-by_folding(uint64_t crc, const unsigned char *bytes, size_t length)
-{
-    __m128i factors;
-    __m128i lanes[LANES];
-    memcpy(&factors, stride_factors, sizeof(factors));
-    memcpy(lanes, bytes, STRIDE);
-    lanes[0] ^= _mm_cvtsi64_si128((long long)crc);
-    for (size_t at = STRIDE; at < length; at += STRIDE)
-#pragma GCC unroll 8
-        for (size_t i = 0; i < LANES; i++) {
-            __m128i next;
-            memcpy(&next, bytes + at + i * sizeof(next), sizeof(next));
-            lanes[i] = next ^ _mm_clmulepi64_si128(lanes[i], factors, 0x00) ^
-                       _mm_clmulepi64_si128(lanes[i], factors, 0x11);
-        }
-    return by_table(0, (const unsigned char *)lanes, STRIDE);
-}
+#define DEFINE_FOLDING(name, features, vector, multiply)                                           \
+    __attribute__((target(features))) static uint64_t name(                                        \
+        uint64_t crc, const unsigned char *bytes, size_t length)                                   \
+    {                                                                                              \
+        vector factors;                                                                            \
+        vector lanes[STRIDE / sizeof(vector)];                                                     \
+        memcpy(&factors, stride_factors, sizeof(factors));                                         \
+        memcpy(lanes, bytes, STRIDE);                                                              \
+        lanes[0][0] ^= (long long)crc;                                                             \
+        for (size_t at = STRIDE; at < length; at += STRIDE) {                                      \
+            _Pragma("GCC unroll 16") for (size_t i = 0; i < COUNT_OF(lanes); i++)                  \
+            {                                                                                      \
+                vector next;                                                                       \
+                memcpy(&next, bytes + at + i * sizeof(next), sizeof(next));                        \
+                lanes[i] =                                                                         \
+                    next ^ multiply(lanes[i], factors, 0x00) ^ multiply(lanes[i], factors, 0x11);  \
+            }                                                                                      \
+        }                                                                                          \
+        return by_table(0, (const unsigned char *)lanes, STRIDE);                                  \
+    }
+
+DEFINE_FOLDING(by_narrow_vectors, "pclmul", __m128i, _mm_clmulepi64_si128)
+DEFINE_FOLDING(by_wide_vectors, "avx2,vpclmulqdq", __m256i, _mm256_clmulepi64_epi128)
 #endif
 
-uint64_t crc64_nvme(uint64_t crc, const unsigned char *bytes, size_t length)
+enum crc64_vectors crc64_best_vectors(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq"))
+        return CRC64_WIDE_VECTORS;
+    if (__builtin_cpu_supports("pclmul"))
+        return CRC64_NARROW_VECTORS;
+#endif
+    return CRC64_NO_VECTORS;
+}
+
+uint64_t crc64_nvme(enum crc64_vectors vectors, uint64_t crc, const unsigned char *bytes,
+                    size_t length)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare);
     size_t folded = 0;
     crc = ~crc;
+    if (vectors != CRC64_NO_VECTORS && length >= 2 * STRIDE) {
 #ifdef __x86_64__
-    if (length >= 2 * STRIDE && __builtin_cpu_supports("pclmul"))
-        crc = by_folding(crc, bytes, folded = length / STRIDE * STRIDE);
+        folded = length / STRIDE * STRIDE;
+        crc = (vectors == CRC64_WIDE_VECTORS ? by_wide_vectors : by_narrow_vectors)(crc, bytes,
+                                                                                    folded);
 #endif
+    }
     return ~by_table(crc, bytes + folded, length - folded);
 }

@@ -31,8 +31,11 @@ TEST(a_long_crc64_equals_one_made_of_short_pieces)
         bytes[i] = (unsigned char)text_hash(&i, sizeof(i), 0);
     uint64_t piecewise = 0;
     for (size_t length = 1; length <= sizeof(bytes); length++) {
-        piecewise = crc64_nvme(piecewise, bytes + length - 1, 1);
-        assert_int_equal(crc64_nvme(crc64_nvme(0, bytes, 1), bytes + 1, length - 1), piecewise);
+        piecewise = crc64_nvme(CRC64_NO_VECTORS, piecewise, bytes + length - 1, 1);
+        for (enum crc64_vectors vectors = 0; vectors <= crc64_best_vectors(); vectors++) {
+            uint64_t first = crc64_nvme(vectors, 0, bytes, 1);
+            assert_int_equal(crc64_nvme(vectors, first, bytes + 1, length - 1), piecewise);
+        }
     }
 }
 
