@@ -108,10 +108,13 @@ class Testbed:
             raise SandboxError(f"{argv[0]} failed:\n{result.stderr}")
         return Sample(wall, children_cpu() - cpu_before, float(usage.read_text()) / 1024)
 
-    def job(self, *options: str, script: str, env: dict[str, str] | None = None) -> Sample:
+    def submit(self, *options: str, script: str, env: dict[str, str] | None = None) -> Job:
         # Not by --export, for which slurmd would run a login shell within the job's time.
         with patch.dict(self.login.env, env or {}):
-            job = Job.submit(self.cluster, self.login, *options, script=f"#!/bin/sh\n{script}\n")
+            return Job.submit(self.cluster, self.login, *options, script=script)
+
+    def job(self, *options: str, script: str, env: dict[str, str] | None = None) -> Sample:
+        job = self.submit(*options, script=f"#!/bin/sh\n{script}\n", env=env)
         if job.wait(900).state != "COMPLETED":
             raise SandboxError(f"job {job.id} failed:\n{job.log}")
         return Sample(job_seconds(self.cluster, job))

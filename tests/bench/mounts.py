@@ -10,7 +10,6 @@ from pathlib import Path
 from clients import Contenders, Sample, Testbed, Workload, job_times
 from datasets import MIB, tree
 from file_systems import slow_view
-from sandbox.job import Job
 from sandbox.process import SandboxError, call
 from servers import StandIn
 
@@ -83,9 +82,8 @@ def reads(testbed: Testbed, work: Work) -> Contenders:
 
     def job() -> Sample:
         server.ask(sent=1)
-        testbed.login.env |= server.env
-        job = Job.submit(testbed.cluster, testbed.login, f"--stage-in={url},to=data,mount",
-                         script=f"#!/bin/sh\n{script('$STAGE_DIR/data', OUR_PEAK)}\n")
+        job = testbed.submit(f"--stage-in={url},to=data,mount", env=server.env,
+                             script=f"#!/bin/sh\n{script('$STAGE_DIR/data', OUR_PEAK)}\n")
         job.wait(900)
         start = job_times(testbed.cluster, job)[0].timestamp() - time.time() + time.monotonic()
         return judge(start, job.log)

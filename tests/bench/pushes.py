@@ -5,7 +5,6 @@ from functools import partial
 
 from clients import Contenders, Sample, Testbed, Workload, job_times
 from datasets import tree
-from sandbox.job import Job
 from sandbox.process import SandboxError
 from servers import StandIn
 
@@ -26,8 +25,7 @@ def run(testbed: Testbed, server: StandIn, how: str, rules: list[str],
     """The numbers that the script printed, and the time at which the job ended."""
     rules = ["--stage-chdir", *rules]
     if how == "sbatch":
-        testbed.login.env |= server.env
-        job = Job.submit(testbed.cluster, testbed.login, *rules, script=f"#!/bin/sh -e\n{script}\n")
+        job = testbed.submit(*rules, script=f"#!/bin/sh -e\n{script}\n", env=server.env)
         output = job.wait(900).log
         if job.state != "COMPLETED":
             raise SandboxError(f"job {job.id} failed:\n{output}")
