@@ -180,9 +180,12 @@ static int parse_web(const char *prefix, const char *rest, struct location *loca
         location->scheme = SCHEME_AZURE;
         return parse_bucket(prefix, respelt, location, error);
     }
-    if (location_scheme_length(rest) > 0)
-        return error_set(error, "the URL has two schemes: %s%s//", prefix, host);
-    if (hub_name_is_page(host, tail))
+    /* A job's record leaves out the login, and what remains must pass these checks too. */
+    const char *password_end = strrchr(host, '@');
+    const char *server = password_end ? password_end + 1 : host;
+    if (location_scheme_length(rest + (server - host)) > 0)
+        return error_set(error, "the URL has two schemes: %s%s//", prefix, server);
+    if (hub_name_is_page(server, tail))
         return error_set(error, "this is a page about the files; for them, write "
                                 "hf://[datasets/]OWNER/NAME[@REVISION][/PATH]");
     struct buffer path = {0};

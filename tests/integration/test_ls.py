@@ -102,6 +102,7 @@ def test_an_empty_folder_of_a_store_becomes_an_empty_directory(user, fake):
     ("cp a b,no-clobber", "SOURCE,no-clobber"), ("cp a b,sha256=1", "SOURCE,sha256=1"),
     ("cp a /dev/stdout", "give -"), ("cp --profile=lab s3://b/a .", "SOURCE,profile=lab"),
     ("cp a,include=*.a,*.b c", "repeat include="), ("ls ftp://ftp://host/a", "two schemes"),
+    ("ls ftp://ann:secret@ftp://host/a", "two schemes: ftp://ftp://"),
     ("cp hf://org/model,revision=v1 .", "@REVISION"),
     ("cp https://huggingface.co/org/model/tree/main .", "hf://"),
     ("cp https://hf.co/datasets/org/set .", "hf://")])
