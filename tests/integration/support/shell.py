@@ -12,6 +12,14 @@ from . import files
 
 SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|: runtime error: ")
 USAGE, STAGE_IN_FAILED, STAGE_OUT_FAILED = 64, 74, 75
+TSAN_SUPPRESSIONS = """\
+# glibc guards its time zone with a lock of its own, which ThreadSanitizer cannot see.
+race:tzset_internal
+# Nor can it see the atomic flag by which OpenSSL publishes a certificate's parsed extensions.
+race:ASN1_STRING_cmp
+# Once a file system has hung, we skip the exit handler that joins these threads.
+thread:probe_start
+"""
 
 
 def sanitizer_environment(directory):
@@ -19,8 +27,7 @@ def sanitizer_environment(directory):
     directory.mkdir()
     directory.chmod(0o1777)
     common = f"log_path={directory}/report:exitcode=99"
-    # glibc guards its time zone with a lock of its own, which ThreadSanitizer cannot see.
-    (suppressions := directory.with_suffix(".tsan")).write_text("race:tzset_internal\n")
+    (suppressions := directory.with_suffix(".tsan")).write_text(TSAN_SUPPRESSIONS)
     return {"ASAN_OPTIONS": common, "TSAN_OPTIONS": f"{common}:suppressions={suppressions}",
             "UBSAN_OPTIONS": f"{common}:halt_on_error=1:print_stacktrace=1"}
 
