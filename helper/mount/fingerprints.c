@@ -54,14 +54,6 @@ static int take(struct fingerprint *print, int fd, struct error *error)
     return result;
 }
 
-static int differs(const struct block *block, struct error *error)
-{
-    struct item *item = mount_new_item(block->mount, block->node);
-    AUTO_FREE char *url = location_url(&item->active->route->source, item->entry.source);
-    item_free(item);
-    return error_set(error, "cannot download %s: two reads gave different bytes", url);
-}
-
 int fingerprints_check(struct block *block, int fd, uint32_t length, struct error *error)
 {
     if (!node_comes_in_ranges(block->mount, block->node))
@@ -71,7 +63,7 @@ int fingerprints_check(struct block *block, int fd, uint32_t length, struct erro
         if (take(&now, fd, error) < 0)
             return -1;
         if (now.crc != old->crc)
-            return differs(block, error);
+            return error_set(error, "two reads gave different bytes");
         if (old->length == length && !old->next)
             return 0;
     }

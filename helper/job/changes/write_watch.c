@@ -49,6 +49,15 @@ static void note_closed(struct write_watch *watch, const char *path, const struc
                                  u64_map_get(&watch->opened, text_hash(path, strlen(path), 0))};
 }
 
+/* A file may be closed many times a second, but one that was renamed into place is final. */
+static bool must_save_now(const struct write_watch *watch)
+{
+    for (size_t i = 0; i < watch->closed_count; i++)
+        if (watch->closed[i].closed & RENAMED)
+            return true;
+    return false;
+}
+
 static void save(struct job *job)
 {
     struct write_watch *watch = job->tracking.write_watch;
@@ -208,7 +217,8 @@ static void *keep_watch(void *context)
 
         pthread_mutex_lock(&watch->lock);
         read_events(job);
-        if (sources[0].revents || (save_at > 0 && clock_monotonic() >= save_at))
+        if (sources[0].revents || must_save_now(watch) ||
+            (save_at > 0 && clock_monotonic() >= save_at))
             save(job);
         if (watch->closed_count == 0)
             save_at = 0;
