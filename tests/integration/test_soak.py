@@ -37,6 +37,8 @@ class Soak:
     def run(self, job):
         for task in job.tasks:
             task.lay_out()
+            if job.mount and not job.splits:
+                self.store_faults.unchecked.add(f"{task.name}/tree/first/large")
         options = job.options()
         if job.is_refused:
             self.store_faults.obstacles[job.second_rule] = faults.denied
@@ -85,8 +87,11 @@ class Soak:
         keeps = says(log, "to copy what is kept")
         checks.check_nothing_lost(task, self.copy_kept(task, ended) if keeps else [])
         if says(log, "to finish the stage-out"):
-            job.shell.sstage("recover", ended.id, timeout=TIMEOUT)
-            state += ", recovered"
+            result = job.shell.run("sstage", "recover", ended.id, timeout=TIMEOUT)
+            # An agent that is killed may not have seen the last rename. That file is then kept.
+            is_held = says(log, "the epilog goes on") and says(result.stderr, "open for writing")
+            assert result.returncode == (STAGE_OUT_FAILED if is_held else 0), result.stderr
+            state += ", held" if is_held else ", recovered"
             if checks.below(checks.check_destination(task), *checks.ON_SUCCESS):
                 checks.check_finished(task, was_recovered=True)
                 keeps = False

@@ -19,6 +19,7 @@ class StoreFaults:
         self._silence = threading.Event()
         self.obstacles = {}  # By prefix: a fault for each upload below it.
         self.obstacles_met = set()
+        self.unchecked = set()  # Keys of large mounted objects, which are read before their check.
         fake.on("*", self._answer)
 
     def _choices(self, request):
@@ -29,7 +30,7 @@ class StoreFaults:
             choices |= {"cut short": faults.cut_body, "stalled": self._stall}
         else:
             choices["stalled"] = self.stay_silent
-        if request.operation == "GetObject":
+        if request.operation == "GetObject" and request.key not in self.unchecked:
             choices["corrupted"] = faults.flip_download
         elif request.method == "PUT" and request.body:
             choices["corrupted"] = faults.flip_upload
