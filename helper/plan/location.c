@@ -167,6 +167,13 @@ static int parse_datastore(const char *prefix, const char *rest, struct location
     return 0;
 }
 
+/* The host and port of "[USER:PASSWORD@]HOST[:PORT]". */
+static const char *after_login(const char *authority)
+{
+    const char *password_end = strrchr(authority, '@');
+    return password_end ? password_end + 1 : authority;
+}
+
 /* Azure's own URL of a blob is that store, unless it is signed. */
 static int parse_web(const char *prefix, const char *rest, struct location *location,
                      struct error *error)
@@ -181,8 +188,7 @@ static int parse_web(const char *prefix, const char *rest, struct location *loca
         return parse_bucket(prefix, respelt, location, error);
     }
     /* A job's record leaves out the login, and what remains must pass these checks too. */
-    const char *password_end = strrchr(host, '@');
-    const char *server = password_end ? password_end + 1 : host;
+    const char *server = after_login(host);
     if (location_scheme_length(rest + (server - host)) > 0)
         return error_set(error, "the URL has two schemes: %s%s//", prefix, server);
     if (hub_name_is_page(server, tail))
@@ -261,9 +267,8 @@ static char *show_bucket(const struct location *location)
     if (!location_can(location, SCHEME_KEEPS_URL))
         return text_format("%s%s", prefix_of(location->scheme), location->bucket);
     size_t length = location_scheme_length(location->bucket);
-    const char *password_end = strrchr(location->bucket, '@');
     return text_format("%.*s%s", (int)length, location->bucket,
-                       password_end ? password_end + 1 : location->bucket + length);
+                       after_login(location->bucket + length));
 }
 
 char *location_url(const struct location *location, const char *path)
